@@ -1,0 +1,20 @@
+//! promprune drops and merges high-cardinality metrics between a broker and Prometheus.
+//!
+//! Imports run one way, down this list:
+//!
+//! - [`cli`] wires the rest together, a file per command.
+//! - [`serve`] answers HTTP requests, and [`author`] helps to write rules.
+//! - [`scrape`] finds targets and fetches them.
+//! - [`engine`] applies a plan to scrapes and keeps merged counters.
+//! - [`rules`] turns YAML into a plan.
+//! - [`exposition`] reads and writes the text format.
+//! - [`simulate`] is a Pulsar broker for the demo, the tests and the benchmarks.
+
+pub mod author;
+pub mod cli;
+pub mod engine;
+pub mod exposition;
+pub mod rules;
+pub mod scrape;
+pub mod serve;
+pub mod simulate;

@@ -1,0 +1,1 @@
+//! Turns YAML into a plan.
