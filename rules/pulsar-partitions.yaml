@@ -1,0 +1,152 @@
+# Pulsar: traffic and backlog for each partition, the rest as global_* totals for the cluster.
+#
+# The base of the other Pulsar packs, which go on to merge the partitions. Broker and JVM series,
+# namespace-level series and families that are not named here pass through.
+rules:
+  # Each client adds series, and a consumer's counters repeat its subscription's under one name.
+  - name: pulsar-clients
+    drop:
+      - pulsar_producer_*
+      - pulsar_consumer_msg_rate_*
+      - pulsar_consumer_msg_throughput_out
+      - pulsar_consumer_unacked_messages
+      - pulsar_consumer_blocked_on_unacked_messages
+      - pulsar_consumer_available_permits
+      - pulsar_consumer_msg_ack_rate{topic!=""}
+      - pulsar_out_*_total{consumer_name!=""}
+      - pulsar_out_*_total{consumer_id!=""}
+
+  # A broker prints these by topic or by namespace, never both, so either may feed the total.
+  # With a `subscription` label, a storage series is about a transaction log, not about the topic.
+  - name: pulsar-global
+    aggregate:
+      - pulsar_rate_in{namespace!=""}
+      - pulsar_rate_out{namespace!=""}
+      - pulsar_throughput_in{namespace!=""}
+      - pulsar_throughput_out{namespace!=""}
+      - pulsar_msg_backlog{namespace!=""}
+      - pulsar_topics_count{namespace!=""}
+      - pulsar_producers_count{namespace!=""}
+      - pulsar_consumers_count{namespace!=""}
+      - pulsar_subscriptions_count{namespace!=""}
+      - pulsar_storage_backlog_age_seconds{namespace!=""}
+      - pulsar_storage_size{namespace!="", subscription=""}
+      - pulsar_storage_logical_size{namespace!="", subscription=""}
+      - pulsar_storage_backlog_size{namespace!="", subscription=""}
+      - pulsar_storage_offloaded_size{namespace!="", subscription=""}
+      - pulsar_storage_write_rate{namespace!="", subscription=""}
+      - pulsar_storage_read_rate{namespace!="", subscription=""}
+      - pulsar_storage_write_latency_*{namespace!="", subscription=""}
+    by: [cluster]
+    as: global_*
+    continue: true
+
+  # From topics only: a namespace's counter falls part of the way when one of its topics is
+  # unloaded, which would be taken for a restart and counted again.
+  - name: pulsar-global-counters
+    aggregate:
+      - pulsar_in_bytes_total{topic!=""}
+      - pulsar_in_messages_total{topic!=""}
+      - pulsar_out_bytes_total{topic!=""}
+      - pulsar_out_messages_total{topic!=""}
+    by: [cluster]
+    as: global_*
+    continue: true
+
+  # Signs of trouble whose detail is dropped below. An alert on the total still fires.
+  - name: pulsar-global-trouble
+    aggregate:
+      - pulsar_publish_rate_limit_times
+      - pulsar_subscription_unacked_messages
+      - pulsar_subscription_msg_rate_redeliver
+      - pulsar_subscription_msg_rate_expired
+      - pulsar_subscription_msg_drop_rate
+      - pulsar_compaction_failed_count
+      - pulsar_ml_AddEntryErrors
+      - pulsar_ml_ReadEntriesErrors
+      - pulsar_ml_cursor_persist*Errors
+    by: [cluster]
+    as: global_*
+    continue: true
+
+  # One link can fail while the others are well, so each keeps its own total.
+  - name: pulsar-global-replication
+    aggregate:
+      - pulsar_replication_rate_*
+      - pulsar_replication_throughput_*
+      - pulsar_replication_backlog
+      - pulsar_replication_delay_in_seconds
+      - pulsar_replication_*connected_count
+    by: [cluster, remote_cluster]
+    as: global_*
+    continue: true
+
+  # Managed-ledger internals. The broker-wide pulsar_ml_cache_* and pulsar_ml_count stay.
+  - name: pulsar-managed-ledgers
+    drop:
+      - pulsar_ml_cursor_*
+      - pulsar_ml_*{namespace!=""}
+
+  # 35 of a topic's lines are buckets. Write latency lives on as global_*.
+  - name: pulsar-buckets
+    drop:
+      - pulsar_storage_write_latency_*{topic!=""}
+      - pulsar_storage_ledger_write_latency_*{topic!=""}
+      - pulsar_entry_size_*{topic!=""}
+
+  # Storage and housekeeping by topic. The admin API's topic stats have these when needed.
+  - name: pulsar-topic-detail
+    drop:
+      - pulsar_storage_size{topic!=""}
+      - pulsar_storage_logical_size{topic!=""}
+      - pulsar_storage_backlog_size{topic!=""}
+      - pulsar_storage_offloaded_size{topic!=""}
+      - pulsar_storage_write_rate{topic!=""}
+      - pulsar_storage_read_rate{topic!=""}
+      - pulsar_storage_read_cache_misses_rate{topic!=""}
+      - pulsar_storage_backlog_quota_exceeded_evictions_total{topic!=""}
+      - pulsar_storage_backlog_quota_limit*
+      - pulsar_subscriptions_count{topic!=""}
+      - pulsar_delayed_message_index_*{topic!=""}
+      - pulsar_txn_tb_active_total{topic!=""}
+      - pulsar_txn_tb_aborted_total{topic!=""}
+      - pulsar_txn_tb_committed_total{topic!=""}
+      - pulsar_average_msg_size
+      - pulsar_publish_rate_limit_times
+      - pulsar_compaction_*
+
+  # A subscription keeps its backlog and its unacknowledged messages.
+  - name: pulsar-subscription-detail
+    drop:
+      - pulsar_subscription_back_log_no_delayed
+      - pulsar_subscription_consumers_count
+      - pulsar_subscription_msg_*
+      - pulsar_subscription_total_msg_expired
+      - pulsar_subscription_last_*_timestamp
+      - pulsar_subscription_filter_*
+      - pulsar_subscription_dispatch_throttled_*
+      - pulsar_subscription_delayed_message_index_size_bytes
+      - pulsar_subscription_delayed{topic!=""}
+      - pulsar_subscription_in_replay{topic!=""}
+
+  # This flag costs a series only while it is raised.
+  - name: pulsar-not-blocked
+    drop: pulsar_subscription_blocked_on_unacked_messages
+    where: '== 0'
+
+  # Pulsar 2 prints a constant 0 for these. Left alone, it would pass for the dropped total.
+  - name: pulsar-placeholders
+    drop:
+      - pulsar_storage_size{namespace=""}
+      - pulsar_storage_logical_size{namespace=""}
+      - pulsar_storage_write_rate{namespace=""}
+      - pulsar_storage_read_rate{namespace=""}
+      - pulsar_subscriptions_count{namespace=""}
+
+  # Offload and transaction errors and timings are enough by namespace.
+  - name: pulsar-offload-and-transactions
+    aggregate:
+      - brk_ledgeroffloader_*{topic!=""}
+      - pulsar_txn_tb_client_*{topic!=""}
+      - pulsar_txn_tp_*{topic!=""}
+    without: [topic, subscription]
