@@ -9,6 +9,7 @@
 //! - [`rules`] turns YAML into a plan.
 //! - [`exposition`] reads and writes the text format.
 //! - [`simulate`] is a Pulsar broker for the demo, the tests and the benchmarks.
+//! - [`text`] decodes files as people save them.
 
 pub mod author;
 pub mod cli;
@@ -18,3 +19,4 @@ pub mod rules;
 pub mod scrape;
 pub mod serve;
 pub mod simulate;
+pub mod text;

@@ -1,1 +1,37 @@
-//! Turns YAML into a plan.
+//! Rule files in, a validated and immutable [`Plan`] out. Knows nothing of scrapes, state or time.
+//!
+//! [`load`] finds the files, [`yaml`] reads each into the written form in `schema`, and `compile` checks
+//! that form and turns it into [`Rule`]s.
+//!
+//! ```
+//! let plan = promprune::rules::parse("mine.yaml", "rules: [drop: jvm_*]")?;
+//! assert!(plan.rules[0].selectors[0].matches_name("jvm_threads"));
+//! # Ok::<(), promprune::rules::Error>(())
+//! ```
+
+mod built_in;
+mod comparison;
+mod compile;
+mod error;
+mod glob;
+mod load;
+mod overlap;
+mod pattern;
+mod plan;
+pub mod re2;
+mod relabel;
+mod schema;
+mod selector;
+mod template;
+pub mod yaml;
+
+pub use built_in::{Pack, packs};
+pub use comparison::Comparison;
+pub use error::{Error, Location, Mistake, closest};
+pub use glob::Glob;
+pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, parse};
+pub use pattern::Pattern;
+pub use plan::{Action, Aggregate, Grouping, Meaning, Merge, Plan, Rename, Rule, Top};
+pub use relabel::Relabel;
+pub use schema::json_schema;
+pub use selector::{Matcher, Operator, Selector};

@@ -1,0 +1,89 @@
+//! The rule packs and metric tables that `build.rs` puts in the binary.
+
+use std::sync::LazyLock;
+
+use super::compile::Compiler;
+use super::pattern::Patterns;
+use super::schema::RuleFile;
+use super::yaml::Document;
+use super::{Error, Meaning, Merge};
+
+/// A built-in rule file.
+#[derive(Clone, Copy, Debug)]
+pub struct Pack {
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+impl Pack {
+    /// The first comment line.
+    pub fn summary(&self) -> &'static str {
+        let mut comments = self.text.lines().filter_map(|line| line.strip_prefix('#')).map(str::trim);
+        comments.find(|comment| !comment.starts_with("yaml-language-server:")).unwrap_or_default()
+    }
+}
+
+/// Every pack, in the order of their names.
+pub fn packs() -> &'static [Pack] {
+    include!(concat!(env!("OUT_DIR"), "/packs.rs"))
+}
+
+const TABLES: &[Pack] = include!(concat!(env!("OUT_DIR"), "/tables.rs"));
+
+/// The packs roll `NAME` up as `global_NAME`, and a second stage must merge that the same way.
+const GLOBAL: &str = "global_";
+
+/// The entries of every table.
+pub(super) fn meanings() -> Result<&'static [Meaning], Error> {
+    static MEANINGS: LazyLock<Result<Vec<Meaning>, Error>> = LazyLock::new(|| compile(TABLES));
+    MEANINGS.as_deref().map_err(Error::clone)
+}
+
+fn compile(tables: &[Pack]) -> Result<Vec<Meaning>, Error> {
+    let (mut meanings, mut patterns) = (Vec::new(), Patterns::default());
+    for table in tables {
+        let label = format!("rules/metrics/{}.yaml", table.name);
+        let document = Document::new(&label, table.text);
+        for entry in document.parse::<RuleFile>()?.metrics.unwrap_or_default() {
+            let meaning = Compiler { document, patterns: &mut patterns }.meaning(&entry)?;
+            let meaning = Meaning { built_in: true, ..meaning };
+            let mut twin = meaning.clone();
+            for selector in &mut twin.selectors {
+                let prefixed = selector.prefixed(GLOBAL, &mut patterns);
+                *selector = prefixed.map_err(|mistake| document.error(entry.position, mistake.message))?;
+            }
+            if let Some(Merge::Mean { weight: Some(weight) }) = &mut twin.merge {
+                weight.insert_str(0, GLOBAL);
+            }
+            // The twin goes first, because a selector that starts with `*` matches both names.
+            meanings.extend([twin, meaning]);
+        }
+    }
+    Ok(meanings)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_table_and_pack_loads() {
+        meanings().unwrap_or_else(|error| panic!("{error}"));
+        for pack in packs() {
+            let plan =
+                crate::rules::load(&[pack.name], "".as_ref()).unwrap_or_else(|error| panic!("{error}"));
+            assert!(!plan.rules.is_empty() && plan.files.is_empty(), "{}", pack.name);
+            assert!(!pack.summary().is_empty(), "{} must start with a comment", pack.name);
+        }
+    }
+
+    #[test]
+    fn a_global_mean_is_weighed_by_the_global_weight() {
+        let text = "metrics: [{match: '*_size', merge: mean, weight: rate}]";
+        let meanings = compile(&[Pack { name: "table", text }]).unwrap();
+        for (name, weight) in [("a_size", "rate"), ("global_a_size", "global_rate")] {
+            let found = meanings.iter().find(|meaning| meaning.selectors[0].matches_name(name)).unwrap();
+            assert_eq!(found.merge, Some(Merge::Mean { weight: Some(weight.to_owned()) }));
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The options of an `aggregate` rule.
+
+use super::{Compiler, is_one_name};
+use crate::exposition::NAME_LABEL;
+use crate::rules::schema::{RuleEntry, TopEntry};
+use crate::rules::selector::is_metric_name;
+use crate::rules::yaml::{At, Strings};
+use crate::rules::{Aggregate, Error, Grouping, Rename, Top};
+
+impl Compiler<'_> {
+    pub(super) fn aggregate(&mut self, entry: &At<RuleEntry>) -> Result<Aggregate, Error> {
+        let grouping = match (&entry.by, &entry.without) {
+            (Some(by), None) => Grouping::By(self.labels(by)?),
+            (None, Some(without)) => Grouping::Without(self.labels(without)?),
+            (Some(_), Some(without)) => {
+                return Err(self.document.error(without.position, "give \"by\" or \"without\", not both"));
+            }
+            (None, None) => {
+                let message =
+                    "an aggregate needs \"by\" or \"without\": \"by: []\" makes one series of each name";
+                return Err(self.document.error(entry.position, message));
+            }
+        };
+        Ok(Aggregate {
+            rename: entry.rename.as_ref().map(|name| self.rename(name)).transpose()?,
+            relabel: self.relabels(entry.relabel_configs.as_ref().map_or(&[], |configs| &configs.value))?,
+            merge: self.merge(entry.merge.as_ref(), entry.weight.as_ref())?,
+            top: entry.top.as_ref().map(|top| self.top(top, &grouping)).transpose()?,
+            grouping,
+        })
+    }
+
+    fn rename(&self, name: &At<String>) -> Result<Rename, Error> {
+        if is_metric_name(&name.replace('*', "a")) {
+            return Ok(Rename(name.value.clone()));
+        }
+        let message = "\"as\" takes a metric name of letters, digits, _ and :, with * for the input's name";
+        Err(self.document.error(name.position, message))
+    }
+
+    fn top(&self, top: &TopEntry, grouping: &Grouping) -> Result<Top, Error> {
+        if top.count.value == 0 {
+            return Err(self.document.error(top.count.position, "\"count\" must be 1 or more"));
+        }
+        let mut folded = top.fold.iter().flat_map(|fold| &fold.items).chain([&top.of]);
+        if let Some(label) = folded.find(|label| ["le", "quantile"].contains(&label.as_str())) {
+            let message = format!("\"{}\" holds a number, so it cannot become __other__", label.value);
+            return Err(self.document.error(label.position, message));
+        }
+        let of = self.label(&top.of)?;
+        if !grouping.keeps(&of) {
+            let message =
+                format!("the aggregate removes \"{of}\", so there is nothing to rank: keep the label");
+            return Err(self.document.error(top.of.position, message));
+        }
+        if top.rank_by.items.is_empty() {
+            return Err(self.document.error(top.rank_by.position, "\"rank_by\" needs a metric's name"));
+        }
+        let rank_by =
+            top.rank_by.items.iter().map(|name| self.metric_name(name)).collect::<Result<_, _>>()?;
+        let fold = top.fold.as_ref().map(|fold| self.labels(fold)).transpose()?.unwrap_or_default();
+        Ok(Top { count: top.count.value, of, rank_by, fold })
+    }
+
+    /// Sorted, so that lists which mean the same are equal.
+    fn labels(&self, list: &Strings) -> Result<Vec<String>, Error> {
+        let mut labels: Vec<_> =
+            list.items.iter().map(|label| self.label(label)).collect::<Result<_, _>>()?;
+        labels.sort_unstable();
+        labels.dedup();
+        Ok(labels)
+    }
+
+    fn label(&self, label: &At<String>) -> Result<String, Error> {
+        let message = match label.as_str() {
+            NAME_LABEL => {
+                "each name is aggregated on its own: to merge several names, give them one with \"as\""
+            }
+            name if is_one_name(name) => return Ok(name.to_owned()),
+            _ => "expected a label's name, with no wildcard: write a list as [a, b]",
+        };
+        Err(self.document.error(label.position, message))
+    }
+}

@@ -1,0 +1,190 @@
+//! Checks the entries of one rule file and turns them into rules and meanings. Knows no other file.
+
+mod aggregate;
+mod deadline;
+
+use std::time::SystemTime;
+
+use super::error::advice;
+use super::pattern::Patterns;
+use super::schema::{MERGES, MetricEntry, RelabelConfig, RuleEntry};
+use super::yaml::{At, Document, Position, Strings};
+use super::{Action, Comparison, Error, Meaning, Merge, Relabel, Rule, Selector};
+
+/// What an entry of `rules` stands for.
+pub(super) enum Entry<'e> {
+    Rule(Box<Rule>),
+    Use { source: &'e At<String>, until: Option<SystemTime> },
+}
+
+pub(super) struct Compiler<'a> {
+    pub document: Document<'a>,
+    pub patterns: &'a mut Patterns,
+}
+
+impl Compiler<'_> {
+    pub fn meaning(&mut self, entry: &At<MetricEntry>) -> Result<Meaning, Error> {
+        let ignore = entry.ignore.iter().flat_map(|list| &list.items).map(|item| self.comparison(item));
+        Ok(Meaning {
+            ignore: ignore.collect::<Result<_, _>>()?,
+            selectors: self.selectors(&entry.selectors)?,
+            merge: self.merge(entry.merge.as_ref(), entry.weight.as_ref())?,
+            location: self.document.location(entry.position),
+            built_in: false,
+        })
+    }
+
+    pub fn entry<'e>(&mut self, entry: &'e At<RuleEntry>) -> Result<Entry<'e>, Error> {
+        self.check_keys(entry)?;
+        let until = entry.until.as_ref().map(|until| {
+            deadline::parse(until).ok_or_else(|| {
+                let message = "expected a date, or a time with its zone, such as 2027-03-01T09:00:00Z";
+                self.document.error(until.position, message)
+            })
+        });
+        let until = until.transpose()?;
+        let (selectors, action) = match &entry.value {
+            RuleEntry { include: Some(source), .. } => return Ok(Entry::Use { source, until }),
+            RuleEntry { drop: Some(selectors), .. } => (selectors, Action::Drop),
+            RuleEntry { keep: Some(selectors), .. } => (selectors, Action::Keep),
+            RuleEntry { aggregate: Some(selectors), .. } => {
+                (selectors, Action::Aggregate(self.aggregate(entry)?))
+            }
+            RuleEntry { relabel: Some(selectors), relabel_configs: Some(configs), .. } => {
+                (selectors, Action::Relabel(self.relabels(configs)?))
+            }
+            RuleEntry { relabel: Some(_), .. } => {
+                return Err(self.document.error(entry.position, "a relabel rule needs \"relabel_configs\""));
+            }
+            _ => {
+                let message = "a rule needs one of drop, keep, aggregate, relabel or use, with a value. \
+                               If these keys belong to the rule above, remove the \"-\"";
+                return Err(self.document.error(entry.position, message));
+            }
+        };
+        let mut rule = Rule {
+            selectors: self.selectors(selectors)?,
+            condition: entry.condition.as_ref().map(|text| self.comparison(text)).transpose()?,
+            until,
+            continues: entry.continues.as_ref().is_some_and(|continues| continues.value),
+            ..self.bare_rule(entry.position, action)
+        };
+        if let Some(name) = &entry.name {
+            if name.trim().is_empty() || name.contains(char::is_control) {
+                return Err(self.document.error(name.position, "a rule's name is one line of text"));
+            }
+            rule.name = name.value.clone();
+        }
+        Ok(Entry::Rule(Box::new(rule)))
+    }
+
+    /// The rule that a pasted `metric_relabel_configs` list stands for.
+    pub fn pasted(&mut self, configs: &At<Vec<At<RelabelConfig>>>) -> Result<Rule, Error> {
+        let action = Action::Relabel(self.relabels(configs)?);
+        Ok(self.bare_rule(configs.position, action))
+    }
+
+    fn bare_rule(&self, position: Position, action: Action) -> Rule {
+        let location = self.document.location(position);
+        let name = format!("{}:{}", location.file, location.line);
+        let selectors = vec![Selector::everything()];
+        Rule { name, location, selectors, condition: None, until: None, continues: false, action }
+    }
+
+    /// Refuses a second action, and options that the rule's action does not have.
+    fn check_keys(&self, entry: &RuleEntry) -> Result<(), Error> {
+        fn at<T>(value: &Option<At<T>>) -> Option<Position> {
+            value.as_ref().map(|value| value.position)
+        }
+        let list = |list: &Option<Strings>| list.as_ref().map(|list| list.position);
+        let actions = [
+            ("drop", list(&entry.drop)),
+            ("keep", list(&entry.keep)),
+            ("aggregate", list(&entry.aggregate)),
+            ("relabel", list(&entry.relabel)),
+            ("use", at(&entry.include)),
+        ];
+        let mut given: Vec<_> = actions.into_iter().filter_map(|(key, at)| Some((key, at?))).collect();
+        given.sort_by_key(|(_, position)| (position.line, position.column));
+        let action = match given[..] {
+            [] => return Ok(()),
+            [(action, _)] => action,
+            [(first, _), (second, position), ..] => {
+                let message =
+                    format!("this rule already has \"{first}\": start a new one with \"- {second}:\"");
+                return Err(self.document.error(position, message));
+            }
+        };
+        let (selecting, aggregate) = (&["drop", "keep", "aggregate", "relabel"][..], &["aggregate"][..]);
+        let options = [
+            ("where", at(&entry.condition), selecting),
+            ("continue", at(&entry.continues), selecting),
+            ("relabel_configs", at(&entry.relabel_configs), &["aggregate", "relabel"]),
+            ("by", list(&entry.by), aggregate),
+            ("without", list(&entry.without), aggregate),
+            ("as", at(&entry.rename), aggregate),
+            ("merge", at(&entry.merge), aggregate),
+            ("weight", at(&entry.weight), aggregate),
+            ("top", entry.top.as_ref().map(|top| top.count.position), aggregate),
+        ];
+        for (key, position, owners) in options {
+            if let Some(position) = position.filter(|_| !owners.contains(&action)) {
+                let message = format!("\"{key}\" does not go with {action}: it is for {}", owners.join(", "));
+                return Err(self.document.error(position, message));
+            }
+        }
+        Ok(())
+    }
+
+    fn selectors(&mut self, list: &Strings) -> Result<Vec<Selector>, Error> {
+        if list.items.is_empty() {
+            return Err(self.document.error(list.position, "the list is empty: write '*' for every series"));
+        }
+        let parse = |text: &At<String>| {
+            Selector::parse(text, self.patterns).map_err(|mistake| self.document.error_within(text, mistake))
+        };
+        list.items.iter().map(parse).collect()
+    }
+
+    fn relabels(&mut self, configs: &[At<RelabelConfig>]) -> Result<Vec<Relabel>, Error> {
+        configs.iter().map(|config| Relabel::compile(config, &self.document, self.patterns)).collect()
+    }
+
+    fn comparison(&self, text: &At<String>) -> Result<Comparison, Error> {
+        text.parse().map_err(|mistake| self.document.error_within(text, mistake))
+    }
+
+    fn merge(&self, merge: Option<&At<String>>, weight: Option<&At<String>>) -> Result<Option<Merge>, Error> {
+        let parse = |word: &At<String>| match word.as_str() {
+            "sum" => Ok(Merge::Sum),
+            "counter" => Ok(Merge::Counter),
+            "min" => Ok(Merge::Min),
+            "max" => Ok(Merge::Max),
+            "mean" => Ok(Merge::Mean { weight: weight.map(|name| self.metric_name(name)).transpose()? }),
+            "count" => Ok(Merge::Count),
+            unknown => {
+                let message = format!("unknown merge \"{unknown}\": {}", advice(unknown, &MERGES));
+                Err(self.document.error(word.position, message))
+            }
+        };
+        match (merge.map(parse).transpose()?, weight) {
+            (merge @ Some(Merge::Mean { .. }), _) | (merge, None) => Ok(merge),
+            (_, Some(weight)) => {
+                Err(self.document.error(weight.position, "\"weight\" needs \"merge: mean\""))
+            }
+        }
+    }
+
+    fn metric_name(&self, name: &At<String>) -> Result<String, Error> {
+        if is_one_name(name) {
+            return Ok(name.value.clone());
+        }
+        let message = format!("expected the name of one metric, but \"{}\" is not one", name.value);
+        Err(self.document.error(name.position, message))
+    }
+}
+
+/// Prometheus 3 allows any name, but one with these characters is far more likely a list or a selector.
+fn is_one_name(name: &str) -> bool {
+    !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || ",*{}()|\"".contains(c))
+}

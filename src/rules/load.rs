@@ -1,0 +1,210 @@
+//! Finds rule files and packs, follows `use`, and checks what only the whole plan shows.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use bytesize::ByteSize;
+
+use super::compile::{Compiler, Entry};
+use super::error::advice;
+use super::pattern::Patterns;
+use super::plan::Validated;
+use super::schema::RuleFile;
+use super::yaml::{Document, Position};
+use super::{Action, Error, Meaning, Plan, Rule, built_in, overlap, packs};
+
+/// The size of the largest rule file.
+pub const MAX_FILE_BYTES: u64 = 8 << 20;
+/// Each `relabel` rule with `where` doubles the ways that a series can take.
+pub const MAX_CONDITIONAL_RELABELS: usize = 8;
+/// Files that each `use` the next one twice would multiply without these three.
+const MAX_FILES: usize = 10_000;
+const MAX_TOTAL_BYTES: u64 = 4 * MAX_FILE_BYTES;
+const MAX_DEPTH: usize = 32;
+
+/// Loads packs and files as one plan. Relative paths start at `base`. A pack's name wins over a file's.
+pub fn load(sources: &[impl AsRef<str>], base: &Path) -> Result<Plan, Error> {
+    let mut loader = Loader::default();
+    for source in sources {
+        let file = loader.open(source.as_ref(), Some(base)).map_err(Error::new)?;
+        loader.add(file, None)?;
+    }
+    loader.finish()
+}
+
+/// Loads the text of a rule file, which errors call `label`. It may `use` packs, but no file is ever read.
+pub fn parse(label: &str, yaml: &str) -> Result<Plan, Error> {
+    if yaml.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::new(format!("{label} is over the limit of {}", ByteSize(MAX_FILE_BYTES))));
+    }
+    let mut loader = Loader::default();
+    loader.add(File { label: label.to_owned(), text: yaml.to_owned(), origin: Origin::Text }, None)?;
+    loader.finish()
+}
+
+struct File {
+    label: String,
+    text: String,
+    origin: Origin,
+}
+
+#[derive(Clone, PartialEq)]
+enum Origin {
+    Text,
+    Pack(&'static str),
+    /// The same file has the same `identity` by whichever path it is reached.
+    Disk {
+        folder: PathBuf,
+        identity: PathBuf,
+    },
+}
+
+#[derive(Default)]
+struct Loader {
+    rules: Vec<Rule>,
+    meanings: Vec<Meaning>,
+    paths: Vec<PathBuf>,
+    patterns: Patterns,
+    /// The files whose `use` is being followed, outermost first.
+    open: Vec<(String, Origin)>,
+    /// Kept to show a line in errors about the whole plan.
+    done: Vec<File>,
+    bytes: u64,
+}
+
+impl Loader {
+    /// With no `base`, only packs are found.
+    fn open(&mut self, source: &str, base: Option<&Path>) -> Result<File, String> {
+        let pack_advice = || advice(source, &packs().iter().map(|pack| pack.name).collect::<Vec<_>>());
+        let file = match (packs().iter().find(|pack| pack.name == source), base) {
+            (Some(pack), _) => {
+                File { label: pack.name.into(), text: pack.text.into(), origin: Origin::Pack(pack.name) }
+            }
+            (None, None) => {
+                return Err(format!("only a pack can be used here, not \"{source}\": {}", pack_advice()));
+            }
+            (None, Some(base)) => {
+                let path: PathBuf = base.join(source).components().collect();
+                let label = path.strip_prefix(".").unwrap_or(&path).display().to_string();
+                let text = crate::text::read_at_most(&path, MAX_FILE_BYTES).map_err(|error| {
+                    match error.kind() == io::ErrorKind::NotFound && !source.contains(['.', '/']) {
+                        true => format!("there is no pack or file \"{source}\": {}", pack_advice()),
+                        false => format!("cannot read the rule file {label}: {error}"),
+                    }
+                })?;
+                let identity = path.canonicalize().unwrap_or_else(|_| path.clone());
+                let folder = path.parent().unwrap_or(base).to_owned();
+                if !self.paths.contains(&path) {
+                    self.paths.push(path);
+                }
+                File { label, text, origin: Origin::Disk { folder, identity } }
+            }
+        };
+        self.admit(&file).map(|()| file)
+    }
+
+    fn admit(&mut self, file: &File) -> Result<(), String> {
+        let is_same = |(_, origin): &(String, Origin)| match (origin, &file.origin) {
+            (Origin::Disk { identity: one, .. }, Origin::Disk { identity: other, .. }) => one == other,
+            (one, other) => one == other,
+        };
+        if let Some(start) = self.open.iter().position(is_same) {
+            let cycle: Vec<&str> = self.open[start..].iter().map(|(label, _)| label.as_str()).collect();
+            return Err(format!("\"use\" goes in a circle: {} -> {}", cycle.join(" -> "), file.label));
+        }
+        self.bytes += file.text.len() as u64;
+        if self.open.len() >= MAX_DEPTH {
+            return Err(format!("\"use\" is nested deeper than the limit of {MAX_DEPTH} files"));
+        }
+        if self.done.len() >= MAX_FILES || self.bytes > MAX_TOTAL_BYTES {
+            let size = ByteSize(MAX_TOTAL_BYTES);
+            return Err(format!(
+                "the rules are over the limit of {MAX_FILES} files or {size}, counting each \"use\""
+            ));
+        }
+        Ok(())
+    }
+
+    /// Adds a file's entries. None of its rules outlasts `deadline`.
+    fn add(&mut self, file: File, deadline: Option<SystemTime>) -> Result<(), Error> {
+        let document = Document::new(&file.label, &file.text);
+        let written = document.parse::<Option<RuleFile>>()?.unwrap_or_default();
+        let mut compiler = Compiler { document, patterns: &mut self.patterns };
+        for entry in written.metrics.iter().flatten() {
+            self.meanings.push(compiler.meaning(entry)?);
+        }
+        if let Some(configs) = &written.metric_relabel_configs {
+            if written.rules.is_some() {
+                let message = "\"metric_relabel_configs\" cannot stand beside \"rules\", where order matters: \
+                               move the list into a rule with \"relabel: '*'\" and \"relabel_configs\"";
+                return Err(document.error(configs.position, message));
+            }
+            self.rules.push(Rule { until: deadline, ..compiler.pasted(configs)? });
+        }
+
+        let base = if let Origin::Disk { folder, .. } = &file.origin { Some(folder.as_path()) } else { None };
+        let earliest = |until: Option<SystemTime>| until.into_iter().chain(deadline).min();
+        let mut names = HashMap::new();
+        self.open.push((file.label.clone(), file.origin.clone()));
+        for entry in written.rules.iter().flatten() {
+            if let Some(name) = &entry.name
+                && let Some(line) = names.insert(name.as_str(), name.position.line)
+            {
+                let message =
+                    format!("the rule on line {line} is also called \"{}\": rename one", name.value);
+                return Err(document.error(name.position, message));
+            }
+            match (Compiler { document, patterns: &mut self.patterns }).entry(entry)? {
+                Entry::Rule(rule) => self.rules.push(Rule { until: earliest(rule.until), ..*rule }),
+                Entry::Use { source, until } => {
+                    let used = self.open(source, base).map_err(|why| document.error(source.position, why))?;
+                    self.add(used, earliest(until))?;
+                }
+            }
+        }
+        self.open.pop();
+        self.done.push(file);
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Plan, Error> {
+        number_repeated_names(&mut self.rules);
+        let conditional =
+            |rule: &&Rule| rule.condition.is_some() && matches!(rule.action, Action::Relabel(_));
+        if let Some(rule) = self.rules.iter().filter(conditional).nth(MAX_CONDITIONAL_RELABELS) {
+            let message = format!("at most {MAX_CONDITIONAL_RELABELS} relabel rules may have \"where\"");
+            return Err(self.error(rule, message));
+        }
+        if let Some((first, second)) = overlap::find(&self.rules) {
+            let (first, second) = (&self.rules[first], &self.rules[second]);
+            let message = format!(
+                "the rules \"{}\" ({}) and \"{}\" write the same series: join them, or give one another \"as\"",
+                first.name, first.location, second.name
+            );
+            return Err(self.error(second, message));
+        }
+        self.meanings.extend_from_slice(built_in::meanings()?);
+        Ok(Plan { rules: self.rules, meanings: self.meanings, files: self.paths, _validated: Validated })
+    }
+
+    fn error(&self, rule: &Rule, message: String) -> Error {
+        let location = &rule.location;
+        let text = self.done.iter().find(|file| file.label == location.file).map_or("", |file| &file.text);
+        Document::new(&location.file, text)
+            .error(Position { line: location.line, column: location.column }, message)
+    }
+}
+
+/// Files by different authors may use one name, and a metric's label must still tell the rules apart.
+fn number_repeated_names(rules: &mut [Rule]) {
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    for rule in rules {
+        while let Some(count) = uses.get_mut(&rule.name) {
+            *count += 1;
+            rule.name = format!("{} ({count})", rule.name);
+        }
+        uses.insert(rule.name.clone(), 1);
+    }
+}

@@ -1,0 +1,48 @@
+//! Finds two rules that evidently write the same series.
+//!
+//! Most overlaps depend on the data, and only the engine sees those. This check reports none that a doubt
+//! could excuse, since a plan that it refuses cannot be served at all.
+
+use std::collections::HashMap;
+
+use super::{Action, Aggregate, Grouping, Rule, Selector};
+
+/// The indexes of the first such pair, the earlier rule first.
+pub(super) fn find(rules: &[Rule]) -> Option<(usize, usize)> {
+    let mut writers: HashMap<_, (usize, &Selector)> = HashMap::new();
+    for (index, rule) in rules.iter().enumerate() {
+        let Action::Aggregate(aggregate) = &rule.action else { continue };
+        if rule.condition.is_some() || rule.until.is_some() || !aggregate.relabel.is_empty() {
+            continue;
+        }
+        // A merged counter that keeps its name gains a label, so there the merge tells outputs apart.
+        let rename = aggregate.rename.as_ref().map(|rename| rename.as_str()).filter(|name| *name != "*");
+        let output =
+            (rename, rename.is_none().then_some(&aggregate.merge), &aggregate.grouping, &aggregate.top);
+        for selector in &rule.selectors {
+            let input = (!hides_input(aggregate, selector)).then_some(selector);
+            let (earlier, its_selector) = *writers.entry((output, input)).or_insert((index, selector));
+            if earlier != index && reaches(rules, earlier, its_selector) && reaches(rules, index, selector) {
+                return Some((earlier, index));
+            }
+        }
+    }
+    None
+}
+
+/// Whether nothing in the output shows which selector fed it.
+fn hides_input(aggregate: &Aggregate, selector: &Selector) -> bool {
+    let fixed_name = aggregate.rename.as_ref().is_some_and(|rename| !rename.as_str().contains('*'));
+    let hidden = |label| !aggregate.grouping.keeps(label) && label != "le" && label != "quantile";
+    fixed_name
+        && matches!(aggregate.grouping, Grouping::By(_))
+        && selector.matchers().iter().all(|matcher| hidden(matcher.label()))
+}
+
+/// Whether every series of the selector arrives unchanged at the rule with this index.
+fn reaches(rules: &[Rule], index: usize, selector: &Selector) -> bool {
+    rules[..index].iter().rev().all(|rule| {
+        let passes_on = rule.continues && !matches!(rule.action, Action::Relabel(_));
+        passes_on || rule.selectors.iter().all(|own| own.shares_no_name_with(selector))
+    })
+}

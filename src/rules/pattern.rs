@@ -1,0 +1,198 @@
+//! A regex that matches as it does in Prometheus 3. Plain ones run without being compiled.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use regex::Regex;
+
+use super::{Glob, Mistake, re2};
+
+/// An anchored RE2 regex.
+#[derive(Debug)]
+pub struct Pattern {
+    prefix: String,
+    groups: Vec<String>,
+    program: Program,
+}
+
+#[derive(Debug)]
+enum Program {
+    /// `a|b|c`, sorted.
+    Literals(Vec<String>),
+    /// `a.*|.*b`.
+    Globs(Vec<Glob>),
+    /// `(.*)`, the default in relabelling.
+    Whole,
+    Regex(Regex),
+}
+
+impl Pattern {
+    pub fn new(source: &str) -> Result<Pattern, Mistake> {
+        let re2::Translation { pattern, groups, prefix, globs } = re2::translate(source)?;
+        let program = match globs {
+            Some(globs) if globs.iter().all(|glob| glob.literal().is_some()) => {
+                let mut literals: Vec<String> = globs.iter().map(|glob| glob.prefix().to_owned()).collect();
+                literals.sort_unstable();
+                Program::Literals(literals)
+            }
+            Some(globs) => Program::Globs(globs),
+            None if source == "(.*)" => Program::Whole,
+            // The syntax is our own output, so only size and depth are left to fail.
+            None => Program::Regex(
+                Regex::new(&pattern).map_err(|_| Mistake::new(0, "this regex is too large to compile"))?,
+            ),
+        };
+        Ok(Pattern { prefix, groups, program })
+    }
+
+    /// Whether the whole of `text` matches.
+    pub fn matches(&self, text: &str) -> bool {
+        match &self.program {
+            Program::Literals(literals) => literals.binary_search_by(|own| own.as_str().cmp(text)).is_ok(),
+            Program::Globs(globs) => globs.iter().any(|glob| glob.matches(text)),
+            Program::Whole => true,
+            Program::Regex(regex) => regex.is_match(text),
+        }
+    }
+
+    /// What every match starts with.
+    pub fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    /// The name of each group from the first on, or `""`.
+    pub(super) fn groups(&self) -> &[String] {
+        &self.groups
+    }
+
+    pub(super) fn captures<'t>(&self, text: &'t str) -> Option<Captures<'t>> {
+        match &self.program {
+            Program::Regex(regex) => regex.captures(text).map(Captures::Groups),
+            _ => self.matches(text).then_some(Captures::Whole(text)),
+        }
+    }
+}
+
+pub(super) enum Captures<'t> {
+    /// Every group that exists is the whole text.
+    Whole(&'t str),
+    Groups(regex::Captures<'t>),
+}
+
+impl<'t> Captures<'t> {
+    pub fn get(&self, group: usize) -> Option<&'t str> {
+        match self {
+            Captures::Whole(text) => Some(text),
+            Captures::Groups(groups) => groups.get(group).map(|found| found.as_str()),
+        }
+    }
+}
+
+/// The patterns of one load. Generated rule files repeat a few regexes thousands of times.
+#[derive(Default)]
+pub(super) struct Patterns(HashMap<String, Arc<Pattern>>);
+
+impl Patterns {
+    pub fn get(&mut self, source: &str) -> Result<Arc<Pattern>, Mistake> {
+        if let Some(pattern) = self.0.get(source) {
+            return Ok(pattern.clone());
+        }
+        let pattern = Arc::new(Pattern::new(source)?);
+        self.0.insert(source.to_owned(), pattern.clone());
+        Ok(pattern)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn matches_as_go_does() {
+        // The pattern, a text that it matches, and one that it does not.
+        let cases = [
+            (r"\Qa.b\E", "a.b", "axb"),
+            (r"\Qab\E+", "abb", "abab"),
+            ("/v1/{id}", "/v1/{id}", "/v1/"),
+            ("a{", "a{", "a"),
+            ("a{,2}", "a{,2}", "aa"),
+            ("a{1, 2}", "a{1, 2}", "aa"),
+            ("a{01}", "a{01}", "a"),
+            ("a{2,3}", "aaa", "a"),
+            (r"[\w-.]+", "a-.", "é"),
+            ("[a[b]", "[", "]"),
+            ("[]a]", "]", "["),
+            ("[a&&b]", "&", "c"),
+            ("[a~~b]", "~", "c"),
+            ("[+--]", ",", "."),
+            ("[:alpha:]", ":", "b"),
+            (r"\w", "_", "é"),
+            (r"\W", "é", "e"),
+            (r"\d", "7", "٧"),
+            (r"[^\D]", "7", "٧"),
+            (r"\s", "\x0c", "\x0b"),
+            (r"a\b.", "aé", "ab"),
+            (r"é\B.", "éé", "éa"),
+            (r"\<a\>", "<a>", "a"),
+            (r"\101\x42\x{43}\0", "ABC\0", "ABC"),
+            (r"\p{^Greek}", "a", "α"),
+            (r"\P{^Greek}\pL", "αa", "aa"),
+            ("(?P<n>a)|(?<n>b)", "b", "ab"),
+            ("[[:alpha:]][[:^digit:]]", "aé", "éa"),
+            ("(?i)é", "É", "e"),
+            ("(?:(?i)a)b", "Ab", "AB"),
+            ("(?i)a|b", "B", "c"),
+            ("a(?i)*", "aa", "A"),
+            ("a.b", "a\nb", "ab"),
+            ("(?-s).*", "a", "\n"),
+            ("a$", "a", "a\n"),
+            ("(?m)a$.^b", "a\nb", "a b"),
+            ("a|b", "b", "ab"),
+            ("a.*b|", "", "a"),
+            ("^*a #", "a #", "a"),
+        ];
+        for (source, yes, no) in cases {
+            let pattern = Pattern::new(source).unwrap_or_else(|error| panic!("{source}: {error}"));
+            assert!(pattern.matches(yes) && yes.starts_with(pattern.prefix()), "{source} on {yes:?}");
+            assert!(!pattern.matches(no), "{source} on {no:?}");
+        }
+    }
+
+    #[test]
+    fn refuses_what_go_refuses() {
+        let cases = [
+            ("a**", 2),
+            ("a++", 2),
+            ("a{2}{3}", 4),
+            ("(?x)a", 0),
+            ("(?i-)a", 0),
+            ("a{1001}", 1),
+            ("(a{40}){40}", 7),
+            ("a{2,1}", 1),
+            ("a)|(b", 1),
+            ("é(a", 2),
+            ("*a", 0),
+            ("[a", 0),
+            ("[b-a]", 1),
+            ("[[:nope:]]", 1),
+            (r"(a)\1", 3),
+            (r"\Z", 0),
+            (r"\p{Alphabetic}", 0),
+            ("(?!a)", 0),
+            ("a\\", 1),
+        ];
+        for (source, offset) in cases {
+            assert_eq!(Pattern::new(source).expect_err(source).offset, offset, "{source}");
+        }
+    }
+
+    #[test]
+    fn plain_patterns_are_not_compiled() {
+        for (source, prefix) in [(r"a\.b", "a.b"), ("p://a/b.*", "p://a/b"), ("ab|ac", "a"), ("(.*)", "")] {
+            let pattern = Pattern::new(source).unwrap();
+            assert!(!matches!(pattern.program, Program::Regex(_)), "{source}");
+            assert_eq!(pattern.prefix(), prefix);
+        }
+        assert_eq!(Pattern::new("abc?").unwrap().prefix(), "ab");
+    }
+}

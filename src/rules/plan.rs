@@ -1,0 +1,145 @@
+//! What rule files say, once they are known to be valid. Knows no YAML.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::{Comparison, Location, Relabel, Selector};
+
+/// Every rule and meaning of a set of rule files. Only [`load`](super::load) and
+/// [`parse`](super::parse) make one.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// In order, with each `use` replaced by the rules that it names.
+    pub rules: Vec<Rule>,
+    /// The user's `metrics`, then the built-in tables. The first match wins.
+    pub meanings: Vec<Meaning>,
+    /// Every file that was read.
+    pub files: Vec<PathBuf>,
+    pub(super) _validated: Validated,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Validated;
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// As given, or `file:line`. Unique in the plan.
+    pub name: String,
+    pub location: Location,
+    /// The rule takes a series that any of these matches.
+    pub selectors: Vec<Selector>,
+    /// `where`: a test of the sample's value.
+    pub condition: Option<Comparison>,
+    /// From this moment on the rule matches nothing.
+    pub until: Option<SystemTime>,
+    /// The series also goes on to the next rules.
+    pub continues: bool,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Drop,
+    Keep,
+    Relabel(Vec<Relabel>),
+    Aggregate(Aggregate),
+}
+
+#[derive(Clone, Debug)]
+pub struct Aggregate {
+    pub grouping: Grouping,
+    /// `as`.
+    pub rename: Option<Rename>,
+    /// Applied before grouping, for this aggregate alone.
+    pub relabel: Vec<Relabel>,
+    pub merge: Option<Merge>,
+    pub top: Option<Top>,
+}
+
+/// The labels that tell groups apart. Each list is sorted and names no label twice.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Grouping {
+    By(Vec<String>),
+    Without(Vec<String>),
+}
+
+impl Grouping {
+    /// Whether the rule, as written, keeps this label. `le` and `quantile` have rules of their own.
+    pub fn keeps(&self, label: &str) -> bool {
+        match self {
+            Grouping::By(labels) => labels.iter().any(|own| own == label),
+            Grouping::Without(labels) => labels.iter().all(|own| own != label),
+        }
+    }
+}
+
+/// An output name, in which `*` stands for the input's name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Rename(pub(super) String);
+
+impl Rename {
+    pub fn apply(&self, name: &str) -> String {
+        self.0.replace('*', name)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Rename {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A budget: `count` values of the label `of` keep their own series.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Top {
+    pub count: usize,
+    pub of: String,
+    /// Metric names, whose rankings are taken from in turn.
+    pub rank_by: Vec<String>,
+    /// Labels that become `__other__` along with `of`.
+    pub fold: Vec<String>,
+}
+
+/// How the members of a group become one number.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Merge {
+    Sum,
+    Counter,
+    Min,
+    Max,
+    /// `weight` names the metric whose series with the same labels weighs each member.
+    Mean {
+        weight: Option<String>,
+    },
+    Count,
+}
+
+impl fmt::Display for Merge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Merge::Sum => "sum",
+            Merge::Counter => "counter",
+            Merge::Min => "min",
+            Merge::Max => "max",
+            Merge::Mean { .. } => "mean",
+            Merge::Count => "count",
+        })
+    }
+}
+
+/// One `metrics` entry: what the numbers of some series mean.
+#[derive(Clone, Debug)]
+pub struct Meaning {
+    pub selectors: Vec<Selector>,
+    /// `None` leaves the merge to the TYPE line.
+    pub merge: Option<Merge>,
+    /// Values that stand for "unknown".
+    pub ignore: Vec<Comparison>,
+    pub location: Location,
+    pub built_in: bool,
+}

@@ -1,0 +1,198 @@
+//! Prometheus's relabelling, with its results. Knows nothing of values or of merging.
+
+mod config;
+
+use std::sync::Arc;
+
+use md5::{Digest, Md5};
+
+use super::pattern::Pattern;
+use super::template::Template;
+use crate::exposition::{Labels, NAME_LABEL};
+
+/// One entry of `relabel_configs`.
+#[derive(Clone, Debug)]
+pub struct Relabel(Step);
+
+#[derive(Clone, Debug)]
+enum Step {
+    Replace {
+        input: Input,
+        pattern: Arc<Pattern>,
+        target: Template,
+        replacement: Template,
+    },
+    /// `keep` and `drop`.
+    Filter {
+        input: Input,
+        pattern: Arc<Pattern>,
+        keep: bool,
+    },
+    /// `keepequal` and `dropequal`.
+    FilterEqual {
+        input: Input,
+        other: String,
+        keep: bool,
+    },
+    /// `hashmod`, `lowercase` and `uppercase`.
+    Derive {
+        input: Input,
+        target: String,
+        function: Function,
+    },
+    MapLabels {
+        pattern: Arc<Pattern>,
+        replacement: Template,
+    },
+    /// `labelkeep` and `labeldrop`.
+    FilterLabels {
+        pattern: Arc<Pattern>,
+        keep: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+struct Input {
+    labels: Vec<String>,
+    separator: String,
+}
+
+impl Input {
+    fn read<'a>(&self, labels: &'a Labels<'_>) -> std::borrow::Cow<'a, str> {
+        match &self.labels[..] {
+            [label] => labels.get(label).into(),
+            several => {
+                several.iter().map(|it| labels.get(it)).collect::<Vec<_>>().join(&self.separator).into()
+            }
+        }
+    }
+
+    fn has_name(&self) -> bool {
+        self.labels.iter().any(|label| label == NAME_LABEL)
+    }
+
+    /// The input, if the name alone makes it.
+    fn of_name(&self, name: &str) -> Option<String> {
+        let alone = self.labels.iter().all(|label| label == NAME_LABEL);
+        alone.then(|| vec![name; self.labels.len()].join(&self.separator))
+    }
+
+    /// What the input of every series with this name starts with.
+    fn start(&self, name: &str) -> String {
+        match &self.labels[..] {
+            [first, _, ..] if first == NAME_LABEL => format!("{name}{}", self.separator),
+            _ => String::new(),
+        }
+    }
+
+    /// Whether `pattern` matches the input of all series with this name, or of none.
+    fn decides(&self, pattern: &Pattern, name: &str) -> Option<bool> {
+        if let Some(input) = self.of_name(name) {
+            return Some(pattern.matches(&input));
+        }
+        let (start, prefix) = (self.start(name), pattern.prefix());
+        (!start.starts_with(prefix) && !prefix.starts_with(&start)).then_some(false)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Function {
+    HashMod(std::num::NonZeroU64),
+    Lowercase,
+    Uppercase,
+}
+
+impl Function {
+    fn apply(self, input: &str) -> String {
+        match self {
+            Function::HashMod(modulus) => {
+                let low_half = u128::from_be_bytes(Md5::digest(input).into()) as u64;
+                (low_half % modulus).to_string()
+            }
+            // Go maps one character to one: İ loses its dot, and a final Σ is not special.
+            Function::Lowercase => input.chars().filter_map(|c| c.to_lowercase().next()).collect(),
+            Function::Uppercase => input.chars().map(simple_uppercase).collect(),
+        }
+    }
+}
+
+/// Unicode's one-to-one mapping, which Go uses: ß stays ß, and Greek keeps its iota subscript.
+fn simple_uppercase(c: char) -> char {
+    let shifted = |by| char::from_u32(c as u32 + by).unwrap_or(c);
+    match c {
+        'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => shifted(8),
+        'ᾳ' | 'ῃ' | 'ῳ' => shifted(9),
+        _ if c.to_uppercase().len() == 1 => c.to_uppercase().next().unwrap_or(c),
+        _ => c,
+    }
+}
+
+impl Relabel {
+    /// Changes `labels`, which hold the name as `__name__`. False means that the series is dropped.
+    pub fn apply(&self, labels: &mut Labels<'_>) -> bool {
+        match &self.0 {
+            Step::Filter { input, pattern, keep } => return pattern.matches(&input.read(labels)) == *keep,
+            Step::FilterEqual { input, other, keep } => {
+                return (input.read(labels) == labels.get(other)) == *keep;
+            }
+            Step::Replace { input, pattern, target, replacement } => {
+                let input = input.read(labels);
+                let change = pattern.captures(&input).map(|it| (target.expand(&it), replacement.expand(&it)));
+                set_all(labels, change);
+            }
+            Step::Derive { input, target, function } => {
+                let value = function.apply(&input.read(labels));
+                labels.set(target.clone(), value);
+            }
+            Step::MapLabels { pattern, replacement } => {
+                let copy = |(name, value): (&str, &str)| {
+                    Some((replacement.expand(&pattern.captures(name)?), value.to_owned()))
+                };
+                let copies: Vec<_> = labels.iter().filter_map(copy).collect();
+                set_all(labels, copies);
+            }
+            Step::FilterLabels { pattern, keep } => labels.retain(|name| pattern.matches(name) == *keep),
+        }
+        true
+    }
+
+    /// Whether the outcome may depend on the value of `__name__`.
+    pub fn reads_name(&self) -> bool {
+        match &self.0 {
+            Step::Replace { input, .. } | Step::Filter { input, .. } | Step::Derive { input, .. } => {
+                input.has_name()
+            }
+            Step::FilterEqual { input, other, .. } => input.has_name() || other == NAME_LABEL,
+            Step::MapLabels { pattern, .. } => pattern.matches(NAME_LABEL),
+            Step::FilterLabels { .. } => false,
+        }
+    }
+
+    /// Whether `__name__` may be set or removed.
+    pub fn writes_name(&self) -> bool {
+        match &self.0 {
+            Step::Replace { target, .. } | Step::MapLabels { replacement: target, .. } => {
+                target.may_give(NAME_LABEL)
+            }
+            Step::Derive { target, .. } => target == NAME_LABEL,
+            Step::FilterLabels { pattern, keep } => pattern.matches(NAME_LABEL) != *keep,
+            Step::Filter { .. } | Step::FilterEqual { .. } => false,
+        }
+    }
+
+    /// `Some(false)` if every series of this name is dropped, and `Some(true)` if every one stays as it is.
+    pub fn on_name_alone(&self, name: &str) -> Option<bool> {
+        match &self.0 {
+            Step::Filter { input, pattern, keep } => Some(input.decides(pattern, name)? == *keep),
+            Step::Replace { input, pattern, .. } => (!input.decides(pattern, name)?).then_some(true),
+            _ => None,
+        }
+    }
+}
+
+/// A template can expand to an empty name, which no label may have.
+fn set_all(labels: &mut Labels<'_>, pairs: impl IntoIterator<Item = (String, String)>) {
+    for (name, value) in pairs.into_iter().filter(|(name, _)| !name.is_empty()) {
+        labels.set(name, value);
+    }
+}

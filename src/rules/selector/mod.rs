@@ -1,0 +1,249 @@
+//! PromQL's series selectors, with `*` allowed in the name. Knows nothing of metric types.
+
+mod parser;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::pattern::{Pattern, Patterns};
+use super::{Glob, Mistake};
+use crate::exposition::Labels;
+
+/// Such as `pulsar_rate_*{topic!=""}`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Selector {
+    /// `*` if none was written.
+    name: Glob,
+    /// Matchers on `__name__`.
+    name_matchers: Vec<Matcher>,
+    matchers: Vec<Matcher>,
+}
+
+impl Selector {
+    pub(super) fn parse(text: &str, patterns: &mut Patterns) -> Result<Selector, Mistake> {
+        parser::parse(text, patterns)
+    }
+
+    pub(super) fn everything() -> Selector {
+        Selector { name: Glob::new("*"), name_matchers: Vec::new(), matchers: Vec::new() }
+    }
+
+    pub fn matches_name(&self, name: &str) -> bool {
+        self.name.matches(name) && self.name_matchers.iter().all(|matcher| matcher.matches(name))
+    }
+
+    /// Tests every label but the name.
+    pub fn matches_labels(&self, labels: &Labels<'_>) -> bool {
+        self.matchers.iter().all(|matcher| matcher.matches(labels.get(&matcher.label)))
+    }
+
+    /// The matchers on every label but the name.
+    pub fn matchers(&self) -> &[Matcher] {
+        &self.matchers
+    }
+
+    /// What every matching name starts with.
+    pub fn name_prefix(&self) -> &str {
+        let prefixes = self.name_matchers.iter().map(Matcher::prefix).chain([self.name.prefix()]);
+        prefixes.max_by_key(|prefix| prefix.len()).unwrap_or_default()
+    }
+
+    /// The name, if it is written out in full.
+    pub fn exact_name(&self) -> Option<&str> {
+        self.name.literal()
+    }
+
+    pub fn matches_every_name(&self) -> bool {
+        self.name.matches_everything() && self.name_matchers.is_empty()
+    }
+
+    /// True only if no name matches both.
+    pub fn shares_no_name_with(&self, other: &Selector) -> bool {
+        match (self.exact_name(), other.exact_name()) {
+            (Some(name), _) => !other.matches_name(name),
+            (_, Some(name)) => !self.matches_name(name),
+            _ => {
+                let (own, other) = (self.name_prefix(), other.name_prefix());
+                !own.starts_with(other) && !other.starts_with(own)
+            }
+        }
+    }
+
+    /// Selects the same series once `prefix`, which holds no regex syntax, is put before their names.
+    pub(super) fn prefixed(&self, prefix: &str, patterns: &mut Patterns) -> Result<Selector, Mistake> {
+        let prefixed = |Matcher { label, operator, value, pattern }: &Matcher| {
+            let value =
+                if pattern.is_some() { format!("{prefix}(?:{value})") } else { format!("{prefix}{value}") };
+            Matcher::new(label.clone(), *operator, value, patterns)
+        };
+        let name_matchers = self.name_matchers.iter().map(prefixed).collect::<Result<_, _>>()?;
+        Ok(Selector { name: self.name.prefixed(prefix), name_matchers, matchers: self.matchers.clone() })
+    }
+}
+
+impl FromStr for Selector {
+    type Err = Mistake;
+
+    fn from_str(text: &str) -> Result<Selector, Mistake> {
+        Selector::parse(text, &mut Patterns::default())
+    }
+}
+
+/// Parses back to an equal selector.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut inside: Vec<String> =
+            self.name_matchers.iter().chain(&self.matchers).map(Matcher::to_string).collect();
+        match self.name.literal() {
+            Some(name) if !parser::is_metric_name(name) => inside.insert(0, quote(name)),
+            None if self.name.to_string() == "*" && !inside.is_empty() => {}
+            _ => write!(f, "{}", self.name)?,
+        }
+        if inside.is_empty() { Ok(()) } else { write!(f, "{{{}}}", inside.join(",")) }
+    }
+}
+
+pub(super) use parser::is_metric_name;
+
+fn quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => quoted.extend(['\\', c]),
+            '\n' => quoted += r"\n",
+            _ if c.is_control() => quoted += &format!(r"\u{:04x}", c as u32),
+            _ => quoted.push(c),
+        }
+    }
+    quoted + "\""
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operator {
+    Equal,
+    NotEqual,
+    Matches,
+    NotMatches,
+}
+
+impl Operator {
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Operator::Equal => "=",
+            Operator::NotEqual => "!=",
+            Operator::Matches => "=~",
+            Operator::NotMatches => "!~",
+        }
+    }
+}
+
+/// A test of one label. A series without the label has the value `""`.
+#[derive(Clone, Debug)]
+pub struct Matcher {
+    label: String,
+    operator: Operator,
+    value: String,
+    /// Made from `value`, for the two regex operators.
+    pattern: Option<Arc<Pattern>>,
+}
+
+impl Matcher {
+    fn new(
+        label: String,
+        operator: Operator,
+        value: String,
+        patterns: &mut Patterns,
+    ) -> Result<Self, Mistake> {
+        let is_regex = matches!(operator, Operator::Matches | Operator::NotMatches);
+        let pattern = is_regex.then(|| patterns.get(&value)).transpose()?;
+        Ok(Matcher { label, operator, value, pattern })
+    }
+
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    pub fn operator(&self) -> Operator {
+        self.operator
+    }
+
+    /// The text or the regex, as written but unescaped.
+    pub fn value(&self) -> &str {
+        &self.value
+    }
+
+    pub fn matches(&self, value: &str) -> bool {
+        let found = self.pattern.as_ref().map_or_else(|| self.value == value, |it| it.matches(value));
+        found == self.is_positive()
+    }
+
+    /// What every matching value starts with.
+    pub fn prefix(&self) -> &str {
+        if self.is_positive() { self.pattern.as_ref().map_or(&self.value, |it| it.prefix()) } else { "" }
+    }
+
+    fn is_positive(&self) -> bool {
+        matches!(self.operator, Operator::Equal | Operator::Matches)
+    }
+
+    fn written(&self) -> (&str, Operator, &str) {
+        (&self.label, self.operator, &self.value)
+    }
+}
+
+impl PartialEq for Matcher {
+    fn eq(&self, other: &Matcher) -> bool {
+        self.written() == other.written()
+    }
+}
+
+impl Eq for Matcher {}
+
+impl std::hash::Hash for Matcher {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.written().hash(state);
+    }
+}
+
+impl fmt::Display for Matcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plain = is_metric_name(&self.label) && !self.label.contains(':');
+        let label = if plain { self.label.clone() } else { quote(&self.label) };
+        write!(f, "{label}{}{}", self.operator.symbol(), quote(&self.value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_has_one_form() {
+        let cases = [
+            (" a:b_* ", "a:b_*"),
+            ("{}", "*"),
+            ("*_total { a = 'x' , b!~`\\d`, }", r#"*_total{a="x",b!~"\\d"}"#),
+            (r#"{"a.b*", "c d"!="\x41\u00e9\101\t\xc3\xa9"}"#, r#"{"a.b*","c d"!="AéA\u0009é"}"#),
+            (r#"{a="",__name__=~"x.+"}"#, r#"{__name__=~"x.+",a=""}"#),
+            (r#"{"up"}"#, "up"),
+        ];
+        for (text, shown) in cases {
+            let selector: Selector = text.parse().unwrap();
+            assert_eq!(selector.to_string(), shown);
+            assert_eq!(shown.parse(), Ok(selector));
+        }
+    }
+
+    #[test]
+    fn names_and_labels_are_matched_apart() {
+        let selector: Selector = r#"a*{__name__=~"ab.+",__name__!="abc",t=~"x.*",u=""}"#.parse().unwrap();
+        assert_eq!(["abd", "abc", "ab"].map(|name| selector.matches_name(name)), [true, false, false]);
+        assert_eq!((selector.name_prefix(), selector.matchers()[0].prefix()), ("ab", "x"));
+        assert!(selector.matches_labels(&[("t", "xy")].into_iter().collect()));
+        assert!(!selector.matches_labels(&[("t", "xy"), ("u", "1")].into_iter().collect()));
+
+        let twin = selector.prefixed("g_", &mut Patterns::default()).unwrap();
+        assert_eq!(["g_abd", "g_abc", "abd"].map(|name| twin.matches_name(name)), [true, false, false]);
+    }
+}
