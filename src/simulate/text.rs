@@ -1,0 +1,84 @@
+//! Prints lines the way a broker does, into a buffer that is handed on in large pieces.
+
+use std::io::{self, Write};
+
+const PIECE: usize = 128 * 1024;
+
+/// How a broker spells a value, which depends on its Java type.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Spelling {
+    /// `12`
+    Long,
+    /// `12.0`, `12.345`: cut after three decimals.
+    Double,
+}
+
+pub(super) fn thousandths(value: f64) -> u64 {
+    (value * 1000.0) as u64
+}
+
+pub(super) struct Text<'a> {
+    out: &'a mut dyn Write,
+    buffer: Vec<u8>,
+    /// What follows each value: a newline, after a timestamp in old releases.
+    line_end: String,
+    samples: u64,
+}
+
+impl<'a> Text<'a> {
+    pub fn new(out: &'a mut dyn Write) -> Text<'a> {
+        Text { out, buffer: Vec::with_capacity(PIECE + 1024), line_end: "\n".into(), samples: 0 }
+    }
+
+    pub fn set_timestamp(&mut self, milliseconds: Option<u128>) {
+        self.line_end = milliseconds.map_or("\n".into(), |time| format!(" {time}\n"));
+    }
+
+    pub fn push(&mut self, text: &str) {
+        self.buffer.extend_from_slice(text.as_bytes());
+    }
+
+    pub fn push_all(&mut self, parts: &[&str]) {
+        parts.iter().for_each(|part| self.push(part));
+    }
+
+    pub fn declare(&mut self, name: &str, kind: &str) {
+        self.push_all(&["# TYPE ", name, " ", kind, "\n"]);
+    }
+
+    /// A whole line. `labels` are joined as they are.
+    pub fn sample(&mut self, name: &str, labels: &[&str], spelling: Spelling, value: f64) -> io::Result<()> {
+        self.push_all(&[name, "{"]);
+        self.push_all(labels);
+        self.end_sample(spelling, value)
+    }
+
+    /// Closes the labels and adds the value.
+    pub fn end_sample(&mut self, spelling: Spelling, value: f64) -> io::Result<()> {
+        self.push("} ");
+        let mut digits = itoa::Buffer::new();
+        match spelling {
+            Spelling::Long => self.push(digits.format(value as i64)),
+            Spelling::Double if value.is_nan() => self.push("NaN"),
+            Spelling::Double => {
+                let fixed = thousandths(value);
+                self.push_all(&[digits.format(fixed / 1000), "."]);
+                let decimals = digits.format(1000 + fixed % 1000)[1..].trim_end_matches('0');
+                self.push(if decimals.is_empty() { "0" } else { decimals });
+            }
+        }
+        self.buffer.extend_from_slice(self.line_end.as_bytes());
+        self.samples += 1;
+        if self.buffer.len() >= PIECE {
+            self.out.write_all(&self.buffer)?;
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+
+    /// Returns the number of samples written.
+    pub fn finish(self) -> io::Result<u64> {
+        self.out.write_all(&self.buffer)?;
+        Ok(self.samples)
+    }
+}
