@@ -1,0 +1,90 @@
+//! What follows a sample's labels: the value, and perhaps a timestamp and an exemplar.
+
+use super::parse::{SyntaxError, is_blank, skip_blanks};
+
+/// A sample's number, as it was written and as it reads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Value<'a> {
+    pub number: f64,
+    pub spelling: &'a [u8],
+    /// Milliseconds in Prometheus text, seconds in OpenMetrics.
+    pub timestamp: Option<f64>,
+}
+
+/// Reads the rest of a line after its labels, without the newline. An exemplar is passed over.
+#[inline]
+pub fn parse_value(text: &[u8]) -> Result<Value<'_>, SyntaxError> {
+    // Fast path: one space, a finite number, and the end of the line.
+    if let [b' ', spelling @ ..] = text
+        && let Ok(number) = fast_float2::parse::<f64, _>(spelling)
+        && number.is_finite()
+    {
+        return Ok(Value { number, spelling, timestamp: None });
+    }
+    parse_words(text)
+}
+
+fn parse_words(text: &[u8]) -> Result<Value<'_>, SyntaxError> {
+    let (spelling, rest) = word(text);
+    if spelling.is_empty() {
+        return Err(SyntaxError::NoValue);
+    }
+    let number = parse_number(spelling).ok_or(SyntaxError::BadValue)?;
+    let mut value = Value { number, spelling, timestamp: None };
+    let (mut next, rest) = word(rest);
+    if !ends_sample(next) {
+        value.timestamp =
+            Some(parse_number(next).filter(|time| time.is_finite()).ok_or(SyntaxError::BadTimestamp)?);
+        next = word(rest).0;
+    }
+    if ends_sample(next) { Ok(value) } else { Err(SyntaxError::TrailingText) }
+}
+
+fn ends_sample(word: &[u8]) -> bool {
+    matches!(word, [] | [b'#', ..])
+}
+
+pub(super) fn word(text: &[u8]) -> (&[u8], &[u8]) {
+    let text = skip_blanks(text);
+    text.split_at(text.iter().position(|&byte| is_blank(byte)).unwrap_or(text.len()))
+}
+
+/// Reads the numbers that Prometheus reads, so that a spelling is safe to pass on.
+pub fn parse_number(text: &[u8]) -> Option<f64> {
+    let number: f64 = fast_float2::parse(text).ok()?;
+    // Go refuses a signed NaN, and digits that overflow.
+    let accepted = number.is_finite()
+        || text.eq_ignore_ascii_case(b"nan")
+        || (number.is_infinite() && !text.iter().any(u8::is_ascii_digit));
+    accepted.then_some(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values() {
+        for (text, number, spelling, timestamp) in [
+            (" 1.7013678E7", 17_013_678.0, "1.7013678E7", None),
+            ("\t 0.0  \r", 0.0, "0.0", None),
+            (" +Inf 1583774714170", f64::INFINITY, "+Inf", Some(1_583_774_714_170.0)),
+            (" -3 1.5 # {trace=\"a b\"} 1 2", -3.0, "-3", Some(1.5)),
+            (" 4 # {trace=\"a\"} 1", 4.0, "4", None),
+        ] {
+            let expected = Value { number, spelling: spelling.as_bytes(), timestamp };
+            assert_eq!(parse_value(text.as_bytes()), Ok(expected), "{text:?}");
+        }
+        assert!(parse_value(b" NaN").unwrap().number.is_nan());
+    }
+
+    #[test]
+    fn what_prometheus_would_refuse_is_refused() {
+        for text in [" 1e999", " -NaN", " 0x10", " 1_000", " 1,5", " 1e", " ."] {
+            assert_eq!(parse_value(text.as_bytes()), Err(SyntaxError::BadValue), "{text:?}");
+        }
+        assert_eq!(parse_value(b" "), Err(SyntaxError::NoValue));
+        assert_eq!(parse_value(b" 1 soon"), Err(SyntaxError::BadTimestamp));
+        assert_eq!(parse_value(b" 1 2 3"), Err(SyntaxError::TrailingText));
+    }
+}
