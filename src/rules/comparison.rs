@@ -34,6 +34,11 @@ const SYMBOLS: [(&str, Relation); 7] = [
 ];
 
 impl Comparison {
+    /// The number that values are compared with.
+    pub fn threshold(&self) -> f64 {
+        self.operand
+    }
+
     /// As in PromQL, NaN fails every comparison but `!=`.
     #[inline]
     pub fn holds(&self, value: f64) -> bool {

@@ -82,9 +82,10 @@ pub(super) struct RuleEntry {
     #[serde(rename = "use")]
     pub include: Option<At<String>>,
     /// A test of the sample's value, such as '> 0'.
-    #[serde(rename = "where")]
+    #[serde(rename = "where", default, deserialize_with = "null_as_empty")]
     pub condition: Option<At<String>>,
     /// When the rule stops matching, such as 2027-03-01T00:00:00Z.
+    #[serde(default, deserialize_with = "null_as_empty")]
     pub until: Option<At<String>>,
     /// Whether the series also goes on to the next rules.
     #[serde(rename = "continue")]
@@ -94,7 +95,7 @@ pub(super) struct RuleEntry {
     /// The labels that an aggregate removes.
     pub without: Option<Strings>,
     /// The name of an aggregate's output, in which `*` is the input's name.
-    #[serde(rename = "as")]
+    #[serde(rename = "as", default, deserialize_with = "null_as_empty")]
     pub rename: Option<At<String>>,
     /// The aggregate's merge, in place of what `metrics` or the TYPE line says.
     #[schemars(extend("enum" = MERGES))]
@@ -146,7 +147,8 @@ pub(super) struct RelabelConfig {
     pub replacement: Option<At<String>>,
 }
 
-/// To Prometheus, a key with no value means the empty string and not the default.
+/// A key with no value is not a key left out. To Prometheus it is the empty string, and a `where` whose
+/// value was forgotten must not widen its rule.
 fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<At<String>>, D::Error> {
     let At { value, position } = At::<Option<String>>::deserialize(deserializer)?;
     Ok(Some(At { value: value.unwrap_or_default(), position }))

@@ -13,7 +13,7 @@ use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
-use super::error::{Error, Location, Mistake, advice};
+use super::error::{Error, Location, Mistake, advice, closest};
 
 /// The text of one YAML file, and the name by which errors call it.
 #[derive(Clone, Copy)]
@@ -99,22 +99,21 @@ impl<'a> Document<'a> {
 
     fn describe(&self, error: &serde_saphyr::Error) -> String {
         use serde_saphyr::Error as E;
-        // A slip such as `password:hunter2` makes a key of a secret.
-        let quoted = |word: &str| match self.secret && word.contains(|c: char| c != '_' && !c.is_alphabetic())
-        {
-            true => String::new(),
-            false => format!(" \"{word}\""),
+        // A slip such as `{password: a, b}` makes a key of a secret, so only near misses are quoted there.
+        let quoted = |word: &str, known: &[&str]| {
+            let safe = !self.secret || closest(word, known.iter().copied()).is_some();
+            if safe { format!(" \"{word}\"") } else { String::new() }
         };
         match error {
             E::SerdeUnknownField { field, expected, .. } => {
-                format!("unknown key{}: {}", quoted(field), advice(field, expected))
+                format!("unknown key{}: {}", quoted(field, expected), advice(field, expected))
             }
             E::SerdeUnknownVariant { variant, expected, .. } => {
-                format!("unknown value{}: {}", quoted(variant), advice(variant, expected))
+                format!("unknown value{}: {}", quoted(variant, expected), advice(variant, expected))
             }
             E::SerdeMissingField { field, .. } => format!("the key \"{field}\" is missing"),
             E::DuplicateMappingKey { key, .. } => {
-                let key = key.as_deref().map(quoted).unwrap_or_default();
+                let key = key.as_deref().map(|key| quoted(key, &[])).unwrap_or_default();
                 format!("the key{key} stands twice: remove one, or start a new list entry with \"- \"")
             }
             E::SerdeInvalidType { expected, .. } | E::SerdeInvalidValue { expected, .. } => {
@@ -142,7 +141,12 @@ impl<'a> Document<'a> {
             E::Budget { .. } | E::AliasReplayLimitExceeded { .. } => {
                 "YAML aliases expand this file beyond the limit for a file of its size".to_owned()
             }
-            other => UserMessageFormatter.format_message(other).into_owned(),
+            other => match UserMessageFormatter.format_message(other) {
+                message if message.split(' ').any(|word| word == "tab" || word == "tabs") => {
+                    "a tab indents this line or the next: YAML needs spaces".to_owned()
+                }
+                message => message.into_owned(),
+            },
         }
     }
 }
@@ -151,7 +155,7 @@ impl<'a> Document<'a> {
 /// describe what it made of the line, which does not help.
 fn hint(line: &str) -> Option<&'static str> {
     const OUTSIDE_QUOTES: &str = r#"^(?:[^'"\#]|'[^']*'|"[^"]*")*"#;
-    const HINTS: [(&str, &str); 4] = [
+    const HINTS: [(&str, &str); 5] = [
         (
             r#"(?:[:-]\s|[\[,])\s*\{\s*(?:\w+|"[^"]*")\s*[=!]"#,
             "YAML reads a leading { as a mapping: put the selector in single quotes, as in '{job=\"a\"}'",
@@ -165,12 +169,10 @@ fn hint(line: &str) -> Option<&'static str> {
             "YAML reads a leading * as an alias: put the value in single quotes",
         ),
         (r"(?:where|ignore):[\s\[]*(?:>|!=)", "a comparison needs single quotes, as in '> 0'"),
+        (r#"\{[^}]*:\s*[^\s'"]*\$\{"#, "inside { }, a value with ${1} needs single quotes"),
     ];
-    static PATTERNS: LazyLock<[Option<Regex>; 4]> =
+    static PATTERNS: LazyLock<[Option<Regex>; HINTS.len()]> =
         LazyLock::new(|| HINTS.map(|(pattern, _)| Regex::new(&format!("{OUTSIDE_QUOTES}{pattern}")).ok()));
-    if line.trim_start_matches(' ').starts_with('\t') {
-        return Some("YAML does not allow tabs for indentation: use spaces");
-    }
     let found = PATTERNS.iter().position(|pattern| pattern.as_ref().is_some_and(|it| it.is_match(line)))?;
     Some(HINTS[found].1)
 }

@@ -1,1 +1,3 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
+mod rule_errors;
+mod rule_files;

@@ -2,6 +2,8 @@
 
 mod config;
 
+use std::borrow::Cow;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use md5::{Digest, Md5};
@@ -58,7 +60,7 @@ struct Input {
 }
 
 impl Input {
-    fn read<'a>(&self, labels: &'a Labels<'_>) -> std::borrow::Cow<'a, str> {
+    fn read<'a>(&self, labels: &'a Labels<'_>) -> Cow<'a, str> {
         match &self.labels[..] {
             [label] => labels.get(label).into(),
             several => {
@@ -97,7 +99,7 @@ impl Input {
 
 #[derive(Clone, Copy, Debug)]
 enum Function {
-    HashMod(std::num::NonZeroU64),
+    HashMod(NonZeroU64),
     Lowercase,
     Uppercase,
 }
@@ -170,13 +172,36 @@ impl Relabel {
 
     /// Whether `__name__` may be set or removed.
     pub fn writes_name(&self) -> bool {
+        self.may_write(NAME_LABEL)
+    }
+
+    /// Whether the label may be set, changed or removed.
+    pub fn may_write(&self, label: &str) -> bool {
         match &self.0 {
             Step::Replace { target, .. } | Step::MapLabels { replacement: target, .. } => {
-                target.may_give(NAME_LABEL)
+                target.may_give(label)
             }
-            Step::Derive { target, .. } => target == NAME_LABEL,
-            Step::FilterLabels { pattern, keep } => pattern.matches(NAME_LABEL) != *keep,
-            Step::Filter { .. } | Step::FilterEqual { .. } => false,
+            Step::Derive { target, .. } => target == label,
+            _ => self.removes(label),
+        }
+    }
+
+    /// Whether a `labeldrop` or a `labelkeep` removes the label from every series.
+    pub fn removes(&self, label: &str) -> bool {
+        matches!(&self.0, Step::FilterLabels { pattern, keep } if pattern.matches(label) != *keep)
+    }
+
+    /// Whether this is one of the actions that drop series.
+    pub fn may_drop(&self) -> bool {
+        matches!(self.0, Step::Filter { .. } | Step::FilterEqual { .. })
+    }
+
+    /// The one label that this writes, if its name is fixed.
+    pub fn target(&self) -> Option<&str> {
+        match &self.0 {
+            Step::Replace { target, .. } | Step::MapLabels { replacement: target, .. } => target.constant(),
+            Step::Derive { target, .. } => Some(target),
+            _ => None,
         }
     }
 
