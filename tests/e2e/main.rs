@@ -1,0 +1,5 @@
+//! Tests against real programs: Prometheus, promtool, Kubernetes and others. `tests/e2e/run` installs them.
+
+pub mod harness;
+
+mod simulator;
