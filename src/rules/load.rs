@@ -26,22 +26,22 @@ const MAX_DEPTH: usize = 32;
 
 /// Loads packs and files as one plan. Relative paths start at `base`. A pack's name wins over a file's.
 pub fn load(sources: &[impl AsRef<str>], base: &Path) -> Result<Plan, Error> {
-    let mut loader = Loader::default();
-    for source in sources {
-        let file = loader.open(source.as_ref(), Some(base)).map_err(Error::new)?;
-        loader.add(file, None)?;
-    }
-    loader.finish()
+    Loader::default().load(sources, base)
 }
 
 /// Loads the text of a rule file, which errors call `label`. It may `use` packs, but no file is ever read.
 pub fn parse(label: &str, yaml: &str) -> Result<Plan, Error> {
+    parse_then(label, yaml, &[""; 0], Path::new(""))
+}
+
+/// The text as [`parse`] reads it, followed by `sources` as [`load`] reads them.
+pub fn parse_then(label: &str, yaml: &str, sources: &[impl AsRef<str>], base: &Path) -> Result<Plan, Error> {
     if yaml.len() as u64 > MAX_FILE_BYTES {
         return Err(Error::new(format!("{label} is over the limit of {}", ByteSize(MAX_FILE_BYTES))));
     }
     let mut loader = Loader::default();
     loader.add(File { label: label.to_owned(), text: yaml.to_owned(), origin: Origin::Text }, None)?;
-    loader.finish()
+    loader.load(sources, base)
 }
 
 struct File {
@@ -75,6 +75,14 @@ struct Loader {
 }
 
 impl Loader {
+    fn load(mut self, sources: &[impl AsRef<str>], base: &Path) -> Result<Plan, Error> {
+        for source in sources {
+            let file = self.open(source.as_ref(), Some(base)).map_err(Error::new)?;
+            self.add(file, None)?;
+        }
+        self.finish()
+    }
+
     /// With no `base`, only packs are found.
     fn open(&mut self, source: &str, base: Option<&Path>) -> Result<File, String> {
         let pack_advice = || advice(source, &packs().iter().map(|pack| pack.name).collect::<Vec<_>>());

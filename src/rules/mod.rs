@@ -27,9 +27,10 @@ pub mod yaml;
 
 pub use built_in::{Pack, packs};
 pub use comparison::Comparison;
+pub use compile::parse_time;
 pub use error::{Error, Location, Mistake, closest};
 pub use glob::Glob;
-pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, parse};
+pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, parse, parse_then};
 pub use pattern::Pattern;
 pub use plan::{Action, Aggregate, Grouping, Meaning, Merge, Plan, Rename, Rule, Top};
 pub use relabel::Relabel;

@@ -20,7 +20,7 @@ pub(super) fn find(rules: &[Rule]) -> Option<(usize, usize)> {
         let output =
             (rename, rename.is_none().then_some(&aggregate.merge), &aggregate.grouping, &aggregate.top);
         for selector in &rule.selectors {
-            let input = (!hides_input(aggregate, selector)).then_some(selector);
+            let input = (!hides_input(aggregate, selector)).then(|| selector.to_string());
             let (earlier, its_selector) = *writers.entry((output, input)).or_insert((index, selector));
             if earlier != index && reaches(rules, earlier, its_selector) && reaches(rules, index, selector) {
                 return Some((earlier, index));

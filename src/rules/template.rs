@@ -43,11 +43,11 @@ impl Template {
     }
 
     pub fn expand(&self, captures: &Captures<'_>) -> String {
-        let expand = |part| match part {
-            &Part::Text(ref text) => text.as_str(),
+        let parts = self.0.iter().map(|part| match part {
+            Part::Text(text) => text.as_str(),
             Part::Group(groups) => groups.iter().find_map(|group| captures.get(*group)).unwrap_or_default(),
-        };
-        self.0.iter().map(expand).collect()
+        });
+        parts.collect()
     }
 
     /// The only result, if it has no group.

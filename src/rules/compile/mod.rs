@@ -1,7 +1,7 @@
 //! Checks the entries of one rule file and turns them into rules and meanings. Knows no other file.
 
 mod aggregate;
-mod deadline;
+mod time;
 
 use std::time::SystemTime;
 
@@ -10,6 +10,8 @@ use super::pattern::Patterns;
 use super::schema::{MERGES, MetricEntry, RelabelConfig, RuleEntry};
 use super::yaml::{At, Document, Position, Strings};
 use super::{Action, Comparison, Error, Meaning, Merge, Relabel, Rule, Selector};
+
+pub use time::parse_time;
 
 /// What an entry of `rules` stands for.
 pub(super) enum Entry<'e> {
@@ -37,7 +39,7 @@ impl Compiler<'_> {
     pub fn entry<'e>(&mut self, entry: &'e At<RuleEntry>) -> Result<Entry<'e>, Error> {
         self.check_keys(entry)?;
         let until = entry.until.as_ref().map(|until| {
-            deadline::parse(until).ok_or_else(|| {
+            parse_time(until).ok_or_else(|| {
                 let message = "expected a date, or a time with its zone, such as 2027-03-01T09:00:00Z";
                 self.document.error(until.position, message)
             })

@@ -132,6 +132,18 @@ fn simple_uppercase(c: char) -> char {
 impl Relabel {
     /// Changes `labels`, which hold the name as `__name__`. False means that the series is dropped.
     pub fn apply(&self, labels: &mut Labels<'_>) -> bool {
+        self.apply_after(labels, &mut Written(None))
+    }
+
+    /// Applies a whole `relabel_configs` list. Unlike single steps, this also agrees with Prometheus on
+    /// which label wins when a `labelmap` gives two the same name.
+    pub fn apply_all(steps: &[Relabel], labels: &mut Labels<'_>) -> bool {
+        let order_matters = steps.iter().any(|step| matches!(step.0, Step::MapLabels { .. }));
+        let mut written = Written(order_matters.then(Vec::new));
+        steps.iter().all(|step| step.apply_after(labels, &mut written))
+    }
+
+    fn apply_after(&self, labels: &mut Labels<'_>, written: &mut Written) -> bool {
         match &self.0 {
             Step::Filter { input, pattern, keep } => return pattern.matches(&input.read(labels)) == *keep,
             Step::FilterEqual { input, other, keep } => {
@@ -140,18 +152,20 @@ impl Relabel {
             Step::Replace { input, pattern, target, replacement } => {
                 let input = input.read(labels);
                 let change = pattern.captures(&input).map(|it| (target.expand(&it), replacement.expand(&it)));
-                set_all(labels, change);
+                written.set(labels, change);
             }
             Step::Derive { input, target, function } => {
                 let value = function.apply(&input.read(labels));
-                labels.set(target.clone(), value);
+                written.set(labels, [(target.clone(), value)]);
             }
             Step::MapLabels { pattern, replacement } => {
                 let copy = |(name, value): (&str, &str)| {
                     Some((replacement.expand(&pattern.captures(name)?), value.to_owned()))
                 };
-                let copies: Vec<_> = labels.iter().filter_map(copy).collect();
-                set_all(labels, copies);
+                let mut visited: Vec<_> = labels.iter().collect();
+                visited.sort_by_key(|(name, _)| written.position(name));
+                let copies: Vec<_> = visited.into_iter().filter_map(copy).collect();
+                written.set(labels, copies);
             }
             Step::FilterLabels { pattern, keep } => labels.retain(|name| pattern.matches(name) == *keep),
         }
@@ -215,9 +229,23 @@ impl Relabel {
     }
 }
 
-/// A template can expand to an empty name, which no label may have.
-fn set_all(labels: &mut Labels<'_>, pairs: impl IntoIterator<Item = (String, String)>) {
-    for (name, value) in pairs.into_iter().filter(|(name, _)| !name.is_empty()) {
-        labels.set(name, value);
+/// The labels that earlier steps wrote, oldest first, if anyone will ask. Prometheus's `labelmap` visits
+/// them in this order, after all the others.
+struct Written(Option<Vec<String>>);
+
+impl Written {
+    fn position(&self, name: &str) -> Option<usize> {
+        self.0.iter().flatten().position(|own| own == name)
+    }
+
+    fn set(&mut self, labels: &mut Labels<'_>, pairs: impl IntoIterator<Item = (String, String)>) {
+        // A template can expand to an empty name, which no label may have.
+        for (name, value) in pairs.into_iter().filter(|(name, _)| !name.is_empty()) {
+            if let Some(names) = &mut self.0 {
+                names.retain(|own| !labels.get(own).is_empty());
+                names.extend((!names.contains(&name)).then(|| name.clone()));
+            }
+            labels.set(name, value);
+        }
     }
 }

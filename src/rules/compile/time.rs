@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 /// Reads RFC 3339, or a date alone as its start in UTC. A time without a zone is ambiguous, so it is refused.
-pub(super) fn parse(text: &str) -> Option<SystemTime> {
+pub fn parse_time(text: &str) -> Option<SystemTime> {
     let text = text.trim().to_ascii_uppercase();
     let in_utc = |local: &str| humantime::parse_rfc3339(&format!("{}Z", local.replacen(' ', "T", 1))).ok();
     if text.len() == "2027-03-01".len() {
@@ -34,11 +34,11 @@ mod tests {
         for text in
             ["2027-03-01", "2027-03-01T00:00:00Z", "2027-03-01 05:30:00+05:30", "2027-02-28t16:00:00-08:00"]
         {
-            assert_eq!(parse(text), Some(midnight), "{text}");
+            assert_eq!(parse_time(text), Some(midnight), "{text}");
         }
         for text in ["2027-03-01T00:00:00", "2027-02-30", "10m", "2027-03-01T00:00:00+25:00", "ééééé", ""]
         {
-            assert_eq!(parse(text), None, "{text}");
+            assert_eq!(parse_time(text), None, "{text}");
         }
     }
 }
