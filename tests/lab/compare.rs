@@ -9,7 +9,7 @@ type Series = BTreeMap<Labels, f64>;
 
 /// What the served series that one selector picks must equal. The selector starts with a name.
 pub struct Check {
-    served: String,
+    pub served: String,
     expression: String,
     /// For a merged counter: the raw series whose increases it adds up.
     members: Option<String>,

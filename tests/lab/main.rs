@@ -1,7 +1,12 @@
 //! The lab: real servers with real traffic, scraped by a real Prometheus both raw and through
 //! their packs. `tests/lab/run` installs the tools and runs it; see `docs/lab.md`.
 
+mod bookkeeper;
 mod compare;
+#[path = "../e2e/harness/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "the end-to-end tests use the rest")]
+mod harness;
 mod java;
 mod process;
+mod pulsar;
 mod rig;

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// JVMs start slowly on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 /// Holds downloads and runs. It is outside the tree, and `tests/lab/run` chooses it.
 pub fn cache() -> PathBuf {
@@ -30,7 +30,7 @@ pub fn free_port() -> u16 {
 
 /// A client that ignores any proxy in the environment.
 pub fn http() -> reqwest::blocking::Client {
-    // Fails only if a provider is already installed.
+    #[allow(deprecated, reason = "plain HTTP, but reqwest demands a provider")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap()
 }

@@ -15,7 +15,8 @@ use axum::http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::process::{Process, free_port, get, http};
+use crate::harness::{Prometheus, Release};
+use crate::process::{Process, free_port, get, wait_for};
 
 /// Also the time-out of a scrape, so it leaves room for an unoptimised build.
 const SCRAPE_INTERVAL: &str = "3s";
@@ -32,8 +33,7 @@ pub struct Rig {
     scrapes: usize,
     jobs: usize,
     exporter_address: String,
-    prometheus_address: String,
-    prometheus: Process,
+    prometheus: Prometheus,
     _exporter: Process,
     _tap_runtime: Runtime,
 }
@@ -74,13 +74,8 @@ impl Rig {
 
         let exporter_address = format!("127.0.0.1:{}", free_port());
         let exporter = start_exporter(folder, &exporter_address, &addresses, packs);
-        let prometheus_address = format!("127.0.0.1:{}", free_port());
         let config = prometheus_config(&exporter_address, &addresses, packs);
-        fs::write(folder.join("prometheus.yml"), config.to_string()).unwrap();
-        let mut command = Command::new("prometheus");
-        command.current_dir(folder).arg(format!("--web.listen-address={prometheus_address}"));
-        let mut prometheus = Process::start(&mut command, folder.join("prometheus.log"));
-        prometheus.wait_for("Prometheus", || get(&format!("http://{prometheus_address}/-/ready")).ok());
+        let prometheus = Prometheus::start(Release::Three, &config.to_string());
 
         Rig {
             folder: folder.to_owned(),
@@ -88,7 +83,6 @@ impl Rig {
             taps,
             scrapes: 0,
             exporter_address,
-            prometheus_address,
             prometheus,
             _exporter: exporter,
             _tap_runtime: runtime,
@@ -108,11 +102,10 @@ impl Rig {
         let changed = now();
         // Prometheus dates a scrape by its start. Just before the oldest of the latest scrapes,
         // none is still under way, so what it holds for that time is final.
-        let address = &self.prometheus_address;
         let fresh = format!("count(up == 1 and timestamp(up) > {changed})");
-        let single = |expression: &str, at| query(address, expression, at).first().map(|row| row.1);
+        let single = |expression: &str, at| self.query(expression, at).first().map(|row| row.1);
         let what = format!("every target to be up; see {}", self.folder.display());
-        self.prometheus.wait_for(&what, || {
+        wait_for(&what, || {
             let settled = Moment(single("min(timestamp(up))", Moment(now()))?);
             (single(&fresh, settled)? == self.jobs as f64).then_some(settled)
         })
@@ -120,7 +113,7 @@ impl Rig {
 
     /// The result of a PromQL expression, without the labels that only the rig gave it.
     pub fn query(&self, expression: &str, at: Moment) -> Vec<(Labels, f64)> {
-        let mut rows = query(&self.prometheus_address, expression, at);
+        let mut rows = query(&self.prometheus, expression, at);
         for (labels, _) in &mut rows {
             labels.retain(|name, value| match name.as_str() {
                 "job" => !value.starts_with("lab-"),
@@ -183,16 +176,11 @@ fn now() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs_f64()
 }
 
-fn query(prometheus: &str, expression: &str, at: Moment) -> Vec<(Labels, f64)> {
-    let parameters = [("query", expression), ("time", &at.0.to_string())];
-    let url = format!("http://{prometheus}/api/v1/query");
-    let url = url::Url::parse_with_params(&url, parameters).unwrap();
-    let answer: Value = http().get(url).send().unwrap().json().unwrap();
-    let rows = answer["data"]["result"].as_array();
-    let rows = rows.unwrap_or_else(|| panic!("{expression}: {}", answer["error"]));
+fn query(prometheus: &Prometheus, expression: &str, at: Moment) -> Vec<(Labels, f64)> {
+    let data = prometheus.api("query", &[("query", expression), ("time", &at.0.to_string())]);
     let row = |row: &Value| {
         let value = row["value"][1].as_str().unwrap().parse().unwrap();
         (serde_json::from_value(row["metric"].clone()).unwrap(), value)
     };
-    rows.iter().map(row).collect()
+    data["result"].as_array().unwrap().iter().map(row).collect()
 }

@@ -1,0 +1,76 @@
+//! A Pulsar standalone, with its bookie, and its admin API.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use reqwest::Method;
+use serde_json::Value;
+
+use crate::java::{class_path, java};
+use crate::process::{Process, free_port, get, http};
+
+pub const CLUSTER: &str = "lab";
+
+/// How often the broker works out its rates, buckets and backlog ages. The default is a minute.
+pub const STATS_PERIOD: Duration = Duration::from_secs(3);
+
+const OPENED_PACKAGES: [&str; 8] = [
+    "java.base/java.io",
+    "java.base/java.nio",
+    "java.base/java.util.zip",
+    "java.base/jdk.internal.misc",
+    "java.base/jdk.internal.platform",
+    "java.base/sun.net",
+    "java.management/sun.management",
+    "jdk.management/com.sun.management.internal",
+];
+
+pub struct Broker {
+    pub port: u16,
+    client: reqwest::blocking::Client,
+    _process: Process,
+}
+
+impl Broker {
+    /// `settings` are further lines of `standalone.conf`, which the bookie reads too.
+    pub fn start(folder: &Path, version: &str, settings: &str) -> Broker {
+        let port = free_port();
+        let config = format!(
+            "{fixed}clusterName={CLUSTER}\nwebServicePort={port}\nbrokerServicePort={binary_port}\n\
+             statsUpdateFrequencyInSecs={period}\nmanagedLedgerStatsPeriodSeconds={period}\n\
+             backlogQuotaCheckIntervalInSeconds={period}\n{settings}\n",
+            fixed = include_str!("standalone.conf"),
+            binary_port = free_port(),
+            period = STATS_PERIOD.as_secs(),
+        );
+        fs::write(folder.join("standalone.conf"), config).unwrap();
+
+        let jars = class_path(
+            &format!("pulsar-{version}"),
+            &[&format!("org.apache.pulsar:pulsar-broker:{version}")],
+            &[&format!("org.apache.pulsar:pulsar:{version}")],
+        );
+        let mut command = java(900, &jars);
+        command.args(OPENED_PACKAGES.map(|package| format!("--add-opens={package}=ALL-UNNAMED")));
+        command.args(["-XX:MaxDirectMemorySize=500m", "org.apache.pulsar.PulsarStandaloneStarter"]);
+        command.args(["--config", "standalone.conf", "--no-functions-worker", "--no-stream-storage"]);
+        command.args(["--metadata-dir", "metadata", "--bookkeeper-dir", "bookie"]);
+        let mut process = Process::start(command.current_dir(folder), folder.join("pulsar.log"));
+        let last_made = format!("http://127.0.0.1:{port}/admin/v2/namespaces/pulsar/system");
+        process.wait_for("Pulsar", || get(&last_made).ok());
+        Broker { port, client: http(), _process: process }
+    }
+
+    pub fn metrics_url(&self) -> String {
+        format!("http://127.0.0.1:{}/metrics", self.port)
+    }
+
+    /// Calls the admin API, which must succeed. A `Null` body is not sent.
+    pub fn admin(&self, method: Method, path: &str, body: Value) {
+        let request = self.client.request(method, format!("http://127.0.0.1:{}/admin/v2/{path}", self.port));
+        let response = if body.is_null() { request } else { request.json(&body) }.send().unwrap();
+        let status = response.status();
+        assert!(status.is_success(), "{path}: {status}: {}", response.text().unwrap());
+    }
+}

@@ -1,0 +1,152 @@
+//! What each merged Pulsar family must equal, in PromQL over the broker's own series.
+//! Written from what the families mean; nothing here reads a pack.
+
+use std::collections::BTreeSet;
+
+use crate::compare::Check;
+
+const COUNTERS: [&str; 4] = ["in_bytes_total", "in_messages_total", "out_bytes_total", "out_messages_total"];
+const TRAFFIC: [&str; 8] = [
+    "rate_in",
+    "rate_out",
+    "throughput_in",
+    "throughput_out",
+    "msg_backlog",
+    "storage_backlog_age_seconds",
+    "producers_count",
+    "consumers_count",
+];
+const SUBSCRIPTIONS: [&str; 3] =
+    ["subscription_back_log", "subscription_unacked_messages", "subscription_blocked_on_unacked_messages"];
+const SIZES: [&str; 4] =
+    ["storage_size", "storage_logical_size", "storage_backlog_size", "storage_offloaded_size"];
+const TROUBLE: [&str; 9] = [
+    "publish_rate_limit_times",
+    "subscription_unacked_messages",
+    "subscription_msg_rate_redeliver",
+    "subscription_msg_rate_expired",
+    "subscription_msg_drop_rate",
+    "compaction_failed_count",
+    "ml_AddEntryErrors",
+    "ml_ReadEntriesErrors",
+    "ml_cursor_persist*Errors",
+];
+
+/// Builds the checks of each pack for the families that one broker prints.
+pub struct Meanings {
+    /// Versions and switches differ in their families. These have a `namespace` label.
+    pub printed: BTreeSet<String>,
+}
+
+impl Meanings {
+    pub fn global(&self) -> Vec<Check> {
+        let others = ["topics_count", "subscriptions_count", "storage_write_rate", "storage_read_rate"];
+        let by_cluster = [&COUNTERS[..], &TRAFFIC, &SIZES, &TROUBLE, &others, &["storage_write_latency_*"]];
+        let levels = [(by_cluster.concat(), "cluster"), (vec!["replication_*"], "cluster, remote_cluster")];
+        let checks = levels.iter().flat_map(|(families, by)| {
+            self.names(families).map(|name| check(format!("global_{name}"), name, by, str::to_owned))
+        });
+        checks.collect()
+    }
+
+    pub fn topics(&self) -> Vec<Check> {
+        self.key_families("cluster, namespace, topic", ", subscription", without_partition)
+    }
+
+    pub fn namespaces(&self) -> Vec<Check> {
+        let mut checks = self.key_families("cluster, namespace", "", str::to_owned);
+        let storage = [&SIZES[..], &["subscriptions_count"]].concat();
+        checks.extend(self.level(&storage, "cluster, namespace", str::to_owned));
+        checks
+    }
+
+    /// Which topics are named is the pack's choice, so that alone is read from its output.
+    pub fn top(&self) -> Vec<Check> {
+        self.key_families("cluster, namespace, topic", ", subscription", |series| {
+            let (series, named) = (without_partition(series), "pulsar_top:pulsar_rate_in");
+            // `was` keeps the members apart until they are merged.
+            let rest = format!(
+                r#"label_join({series} unless on (topic) {named}, "was", "/", "topic", "subscription")"#
+            );
+            let rest = format!(r#"label_replace({rest}, "topic", "__other__", "", "")"#);
+            let rest = format!(r#"label_replace({rest}, "subscription", "__other__", "subscription", ".+")"#);
+            format!("(({series} and on (topic) {named}) or {rest})")
+        })
+    }
+
+    pub fn dashboards(&self) -> Vec<Check> {
+        let topic = [
+            "subscriptions_count",
+            "storage_size",
+            "storage_backlog_size",
+            "storage_offloaded_size",
+            "storage_backlog_quota_limit",
+            "storage_write_latency_le_*",
+            "storage_write_latency_overflow",
+            "entry_size_le_*",
+        ];
+        let delivery = [
+            "subscription_msg_rate_out",
+            "subscription_msg_throughput_out",
+            "subscription_msg_rate_redeliver",
+            "subscription_delayed",
+            "consumer_msg_rate_redeliver",
+        ];
+        let namespace = ["storage_write_rate", "storage_read_rate", "storage_write_latency_count"];
+        let mut checks = self.topics();
+        checks.extend(self.level(&topic, "cluster, namespace, topic", without_partition));
+        let consumer = "cluster, namespace, topic, subscription, consumer_name";
+        checks.extend(self.level(&delivery, consumer, without_partition));
+        checks.extend(self.level(&namespace, "cluster, namespace", str::to_owned));
+        checks.extend(self.level(&["ml_AddEntryBytesRate"], "cluster", str::to_owned));
+        checks
+    }
+
+    fn key_families(&self, by: &str, subscription: &str, rename: fn(&str) -> String) -> Vec<Check> {
+        let mut checks = self.global();
+        checks.extend(self.level(&[&COUNTERS[..], &TRAFFIC].concat(), by, rename));
+        checks.extend(self.level(&SUBSCRIPTIONS, &format!("{by}{subscription}"), rename));
+        checks.extend(self.level(&["replication_*"], &format!("{by}, remote_cluster"), rename));
+        checks
+    }
+
+    fn level(&self, families: &[&str], by: &str, rename: fn(&str) -> String) -> Vec<Check> {
+        self.names(families).map(|name| check(name.clone(), name, by, rename)).collect()
+    }
+
+    fn names(&self, families: &[&str]) -> impl Iterator<Item = &String> {
+        let pattern = format!("^pulsar_({})$", families.join("|").replace('*', ".*"));
+        let pattern = regex::Regex::new(&pattern).unwrap();
+        self.printed.iter().filter(move |name| pattern.is_match(name))
+    }
+}
+
+fn check(served: String, name: &str, by: &str, rename: fn(&str) -> String) -> Check {
+    let members = match name {
+        // Printed again for each consumer.
+        "pulsar_out_bytes_total" | "pulsar_out_messages_total" => format!(r#"{name}{{consumer_id=""}}"#),
+        // Printed again for transaction logs, which are other ledgers.
+        _ if name.contains("_storage_") || name.contains("_entry_size_") => {
+            format!(r#"{name}{{subscription=""}}"#)
+        }
+        _ => name.to_owned(),
+    };
+    if name.ends_with("_total") || name.contains("_compaction_") || name.contains("_cursor_persist") {
+        return Check::counter(served, members, format!("sum by ({by}) ({})", rename("$increase")));
+    }
+    let members = rename(&members);
+    let expression = if name.contains("_blocked_") {
+        format!("max by ({by}) ({members}) > 0")
+    } else if name.ends_with("_seconds") || name.ends_with("_quota_limit") {
+        format!("max by ({by}) ({members})")
+    } else {
+        format!("sum by ({by}) ({members})")
+    };
+    Check::gauge(served, expression)
+}
+
+/// Moves a partition's number from the end of `topic` into a label of its own.
+fn without_partition(series: &str) -> String {
+    let suffix = r#""topic", "(.+)-partition-([0-9]+)""#;
+    format!(r#"label_replace(label_replace({series}, "partition", "$2", {suffix}), "topic", "$1", {suffix})"#)
+}
