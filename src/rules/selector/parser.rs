@@ -90,9 +90,9 @@ impl<'a> Parser<'a> {
         let is_quoted = quoted.is_some();
         let label = quoted.unwrap_or_else(|| self.word(in_label_name).to_owned());
         if is_quoted && label.is_empty() {
-return Err(Mistake::new(start, "a name cannot be empty"));
-}
-if !is_quoted && !is_metric_name(&label) {
+            return Err(Mistake::new(start, "a name cannot be empty"));
+        }
+        if !is_quoted && !is_metric_name(&label) {
             return Err(Mistake::new(start, "expected a label's name or }"));
         }
         if is_quoted && self.rest.starts_with([',', '}']) {
