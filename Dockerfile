@@ -1,0 +1,23 @@
+ARG BUILD_IMAGE=docker.io/library/rust:1.95-slim-bookworm
+# glibc, CA certificates and nothing else: no shell, no package manager.
+ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian12:nonroot
+
+FROM ${BUILD_IMAGE} AS build
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/src/target \
+    cargo build --release --locked --bin promprune && cp target/release/promprune /promprune
+
+FROM ${RUNTIME_IMAGE}
+LABEL org.opencontainers.image.title="promprune" \
+      org.opencontainers.image.description="Drops and merges high-cardinality broker metrics before Prometheus stores them" \
+      org.opencontainers.image.licenses="Apache-2.0"
+COPY --from=build /promprune /usr/local/bin/promprune
+COPY LICENSE /usr/share/doc/promprune/LICENSE
+# A number, so that Kubernetes can verify runAsNonRoot.
+USER 65532:65532
+ENV PROMPRUNE_LISTEN=0.0.0.0:9779
+EXPOSE 9779
+ENTRYPOINT ["/usr/local/bin/promprune"]
+CMD ["serve", "--config", "/etc/promprune/promprune.yaml"]

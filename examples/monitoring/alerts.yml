@@ -1,0 +1,62 @@
+# Alerts on promprune itself. They expect /-/metrics to be scraped as job="promprune".
+groups:
+  - name: promprune
+    rules:
+      - alert: PrompruneDown
+        expr: up{job="promprune"} == 0 or absent(up{job="promprune"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: promprune cannot be scraped, so alerts on the brokers behind it cannot fire.
+
+      - alert: PrompruneJobFailing
+        expr: |
+          sum without (outcome) (rate(promprune_job_scrapes_total{outcome="failure"}[5m])) > 0
+          unless sum without (outcome) (rate(promprune_job_scrapes_total{outcome!="failure"}[5m])) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No target of job {{ $labels.job_name }} can be read. The status page says why.
+
+      # The job still answers 200, so Prometheus's own `up` does not show this.
+      - alert: PrompruneTargetDown
+        expr: promprune_fetch_success == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} cannot be read, so the totals of job {{ $labels.job_name }} lack its share."
+
+      - alert: PrompruneDiscoveryFailing
+        expr: rate(promprune_job_discovery_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.job_name }} is using an old list of targets.
+
+      - alert: PrompruneReloadFailed
+        expr: promprune_config_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The config or a rule file is invalid. The old rules are serving, and a restart would fail.
+
+      - alert: PrompruneRulesConflict
+        expr: promprune_job_conflicting_series > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Two rules of job {{ $labels.job_name }} write the same series, and the later one loses.
+
+      - alert: PrompruneInvalidLines
+        expr: promprune_fetch_invalid_lines > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.target }} prints lines that cannot be read. Totals lack them."
+
+      - alert: PrompruneNearSeriesLimit
+        expr: promprune_job_tracked_series / promprune_job_tracked_series_limit > 0.8
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.job_name }} is at {{ $value | humanizePercentage }} of limits.series. Past it, scrapes fail.
