@@ -12,12 +12,18 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// Waits until `probe` gives something.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    eventually_ok(|| probe().ok_or_else(|| what.to_owned()))
+}
+
+/// Waits until `probe` succeeds. If it never does, its last error is the test's message.
+#[track_caller]
+pub fn eventually_ok<T>(mut probe: impl FnMut() -> Result<T, String>) -> T {
     let deadline = Instant::now() + PATIENCE;
     loop {
-        if let Some(found) = probe() {
-            return found;
+        match probe() {
+            Ok(found) => return found,
+            Err(what) => assert!(Instant::now() < deadline, "gave up waiting for {what}"),
         }
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
         thread::sleep(Duration::from_millis(200));
     }
 }

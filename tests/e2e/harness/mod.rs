@@ -1,9 +1,11 @@
 //! Starts and drives the programs that `tests/e2e/run` installs. A missing program fails the test.
 
 mod daemon;
+mod kubernetes;
 mod prometheus;
 mod tools;
 
-pub use daemon::{Daemon, eventually};
-pub use prometheus::{Prometheus, Release, Series, assert_parses};
-pub use tools::{succeed, tool};
+pub use daemon::{Daemon, eventually, eventually_ok};
+pub use kubernetes::Kubernetes;
+pub use prometheus::{Prometheus, Release, Series, assert_parses, now};
+pub use tools::{output, succeed, tool};

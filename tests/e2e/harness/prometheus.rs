@@ -54,15 +54,23 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
-    /// Starts a server that scrapes every second. `scrape_configs` is that key's list.
+    /// Seconds between the scrapes of [`Prometheus::scraping`], and their time-out. A busy machine needs them.
+    pub const INTERVAL: f64 = 3.0;
+
+    /// Starts a server. `scrape_configs` is that key's list.
     pub fn scraping(release: Release, scrape_configs: &Value) -> Prometheus {
-        let global = json!({"scrape_interval": "1s", "scrape_timeout": "1s"});
+        let interval = format!("{}s", Self::INTERVAL);
+        let global = json!({"scrape_interval": interval, "scrape_timeout": interval});
         Prometheus::start(release, &json!({"global": global, "scrape_configs": scrape_configs}).to_string())
     }
 
     /// Starts a server with this `prometheus.yml`, and waits until it answers queries.
     pub fn start(release: Release, config: &str) -> Prometheus {
-        let folder = tempfile::tempdir().unwrap();
+        Prometheus::start_in(release, config, tempfile::tempdir().unwrap())
+    }
+
+    /// The same in a given folder, whose `data` may already hold blocks.
+    pub fn start_in(release: Release, config: &str, folder: tempfile::TempDir) -> Prometheus {
         std::fs::write(folder.path().join("prometheus.yml"), config).unwrap();
         let mut command = release.tool("prometheus");
         command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
@@ -119,4 +127,15 @@ impl Prometheus {
     pub fn wait_for(&self, expression: &str) -> Vec<Series> {
         eventually(expression, || Some(self.query(expression)).filter(|result| !result.is_empty()))
     }
+
+    /// Waits until each of that many targets has been scraped well, in a scrape that began after `time`.
+    #[track_caller]
+    pub fn wait_for_scrapes(&self, targets: usize, time: f64) {
+        self.wait_for(&format!("count(timestamp(up) > {time} and up == 1) == {targets}"));
+    }
+}
+
+/// The present, as Prometheus writes a time.
+pub fn now() -> f64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
 }
