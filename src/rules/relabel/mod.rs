@@ -69,8 +69,8 @@ impl Input {
         }
     }
 
-    fn has_name(&self) -> bool {
-        self.labels.iter().any(|label| label == NAME_LABEL)
+    fn has(&self, label: &str) -> bool {
+        self.labels.iter().any(|own| own == label)
     }
 
     /// The input, if the name alone makes it.
@@ -174,12 +174,17 @@ impl Relabel {
 
     /// Whether the outcome may depend on the value of `__name__`.
     pub fn reads_name(&self) -> bool {
+        self.may_read(NAME_LABEL)
+    }
+
+    /// Whether the outcome may depend on the value of this label.
+    pub fn may_read(&self, label: &str) -> bool {
         match &self.0 {
             Step::Replace { input, .. } | Step::Filter { input, .. } | Step::Derive { input, .. } => {
-                input.has_name()
+                input.has(label)
             }
-            Step::FilterEqual { input, other, .. } => input.has_name() || other == NAME_LABEL,
-            Step::MapLabels { pattern, .. } => pattern.matches(NAME_LABEL),
+            Step::FilterEqual { input, other, .. } => input.has(label) || other == label,
+            Step::MapLabels { pattern, .. } => pattern.matches(label),
             Step::FilterLabels { .. } => false,
         }
     }
