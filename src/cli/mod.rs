@@ -1,5 +1,10 @@
 //! The command line: a file per command, and the only place where things are wired together.
 
+mod input;
+mod packs;
+mod prune;
+
+use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -13,15 +18,22 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Prune(prune::Args),
+    Packs(packs::Args),
+}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let outcome: anyhow::Result<ExitCode> = match Cli::try_parse() {
-        Err(usage) => usage.exit(),
-        Ok(cli) => match cli.command {},
+    let outcome = match Cli::parse().command {
+        Command::Prune(args) => prune::run(args),
+        Command::Packs(args) => packs::run(args),
     };
     outcome.unwrap_or_else(|error| {
+        // Whoever read the output has all that they wanted, as with `| head`.
+        if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })

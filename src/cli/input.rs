@@ -1,0 +1,62 @@
+//! A command's SOURCE: a file, standard input or a URL.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use indicatif::ProgressBar;
+
+use crate::engine::{Framing, ReadReport, Router, Source};
+use crate::exposition::gunzip;
+use crate::text::{self, printable};
+
+const BUFFER: usize = 256 * 1024;
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+
+pub struct Input {
+    /// What messages call it. It holds no credentials.
+    pub name: String,
+    pub body: Box<dyn BufRead>,
+    pub framing: Framing,
+}
+
+pub fn open(source: &str) -> Result<Input> {
+    open_with_progress(source, &ProgressBar::hidden())
+}
+
+/// `progress` follows the bytes as they are stored, and gets a length if they have one.
+pub fn open_with_progress(source: &str, progress: &ProgressBar) -> Result<Input> {
+    let name = if source == "-" { "standard input".to_owned() } else { printable(source).into_owned() };
+    let body = open_stored(source, progress).with_context(|| format!("cannot read {name}"))?;
+    Ok(Input { name, body, framing: Framing::Text })
+}
+
+fn open_stored(source: &str, progress: &ProgressBar) -> io::Result<Box<dyn BufRead>> {
+    let stored: Box<dyn Read> = if source == "-" {
+        Box::new(io::stdin())
+    } else {
+        let file = File::open(source)?;
+        if let Some(length) = Some(file.metadata()?.len()).filter(|&length| length > 0) {
+            progress.set_length(length);
+        }
+        Box::new(file)
+    };
+    let mut stored = BufReader::new(progress.wrap_read(stored));
+    let plain: Box<dyn Read> =
+        if stored.fill_buf()?.starts_with(GZIP_MAGIC) { Box::new(gunzip(stored)) } else { Box::new(stored) };
+    Ok(Box::new(BufReader::with_capacity(BUFFER, text::decode(plain))))
+}
+
+impl Input {
+    /// Stages the scrape in `source`, and says on standard error if lines were skipped.
+    pub fn read(self, source: &mut Source, router: &Arc<Router>) -> Result<ReadReport> {
+        let report = source
+            .read(router, self.body, self.framing)
+            .map_err(|error| anyhow!("{}: {error}", self.name))?;
+        if let Some(first) = report.first_invalid {
+            eprintln!("warning: {}: {first} (invalid lines skipped: {})", self.name, report.invalid_lines);
+        }
+        Ok(report)
+    }
+}

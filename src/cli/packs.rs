@@ -1,0 +1,35 @@
+//! `promprune packs`: the rule files that are built in.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+use crate::rules::{closest, packs};
+use crate::text::printable;
+
+/// List the built-in rule packs, or print one
+#[derive(clap::Args)]
+pub struct Args {
+    /// The pack to print, as a rule file to read or to start from
+    name: Option<String>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut stdout = io::stdout().lock();
+    let Some(name) = args.name else {
+        let width = packs().iter().map(|pack| pack.name.len()).max().unwrap_or(0);
+        for pack in packs() {
+            writeln!(stdout, "{:width$}  {}", pack.name, pack.summary())?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    };
+    let Some(pack) = packs().iter().find(|pack| pack.name == name) else {
+        match closest(&name, packs().iter().map(|pack| pack.name)) {
+            Some(likely) => bail!("unknown pack \"{}\": did you mean \"{likely}\"?", printable(&name)),
+            None => bail!("unknown pack \"{}\": `promprune packs` lists them", printable(&name)),
+        }
+    };
+    stdout.write_all(pack.text.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,53 @@
+//! `promprune prune`: one scrape in, the slim scrape out.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::input;
+use crate::engine::{Counters, Engine, Options, Source, Time};
+use crate::rules;
+
+/// Apply rules to one scrape: the result goes to standard output, and a summary to standard error
+///
+/// One scrape has no history, so merged counters are plain sums here.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A built-in pack or a rule file. Several act as one, in the order given
+    #[arg(long, short, required = true, value_name = "PACK|FILE")]
+    rules: Vec<String>,
+    /// A file (plain or gzip), a URL, or - for standard input
+    #[arg(default_value = "-")]
+    source: String,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let plan = rules::load(&args.rules, Path::new(""))?;
+    let mut engine =
+        Engine::new(plan.into(), Options { counters: Counters::PlainSums, ..Options::default() });
+    let (mut source, now) = (Source::default(), Time::now());
+    let read = input::open(&args.source)?.read(&mut source, &engine.router(now))?;
+    let snapshot = engine.merge([&mut source], now);
+
+    let mut stdout = io::stdout().lock();
+    snapshot.write_to(&mut stdout)?;
+    stdout.flush()?;
+
+    let report = snapshot.report();
+    for conflict in &report.conflicts {
+        eprintln!("warning: {conflict}");
+    }
+    let mut summary = format!("{} series in, {} out", read.series, report.series_out);
+    if report.series_out > 0 && read.series > report.series_out {
+        summary += &format!(" ({:.1} times fewer)", read.series as f64 / report.series_out as f64);
+    }
+    if read.duplicates > 0 {
+        summary += &format!("; duplicates skipped: {}", read.duplicates);
+    }
+    eprintln!("{summary}");
+    // The process ends here, and freeing each label set first would only cost time.
+    std::mem::forget((engine, source, snapshot));
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,350 @@
+//! The series of one output name: groups that fill during a round, and totals that outlive it.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::accumulator::{Accumulator, Member, Operation};
+use super::families::Finished;
+use super::report::Tally;
+use crate::engine::out_sets::{OutSet, Place};
+use crate::engine::rounds::Round;
+use crate::engine::routing::{Router, Sink, Target};
+use crate::engine::snapshot::{NOT_SPELLED, Series, SeriesName};
+use crate::engine::source::Column;
+use crate::exposition::{Kind, Part, Role};
+use crate::rules::Merge;
+
+/// Who writes to a group, and how.
+pub struct Writer<'a> {
+    pub rule: u32,
+    pub sink: &'a Sink,
+    pub operation: Operation,
+    pub round: Round,
+}
+
+struct Group {
+    set: Arc<OutSet>,
+    key: u32,
+    /// The last round that fed it, that exposed it, and in which it had a member at all.
+    fed: u32,
+    exposed: u32,
+    alive: u32,
+    /// A merged counter's total, valid while `counting`.
+    total: f64,
+    counting: bool,
+    /// Series that are served as themselves have collided here, and it is a merged counter since.
+    collided: bool,
+
+    // The rest is of the round `fed`.
+    accumulator: Accumulator,
+    operation: Operation,
+    rule: u32,
+    kind: Kind,
+    /// Where its first member's spelling starts, if that is served as itself.
+    spelling: u32,
+    relabelled: bool,
+    rolls_up: bool,
+}
+
+impl Group {
+    fn is_served(&self) -> bool {
+        self.spelling != NOT_SPELLED
+    }
+}
+
+pub struct Output {
+    pub name: Arc<str>,
+    groups: Vec<Group>,
+    by_key: HashMap<u32, u32>,
+    /// The last group that was looked up. The next is most often the same, or the one after.
+    last: usize,
+    /// Positions in `groups`, in output order. Stale if it has another length.
+    order: Vec<u32>,
+    description: Description,
+    spellings: Vec<u8>,
+}
+
+/// What the round's inputs say about the name.
+#[derive(Default)]
+struct Description {
+    round: u32,
+    origin: Arc<str>,
+    help: Option<Arc<str>>,
+    /// Set if the name is a part of a histogram or a summary.
+    part_of: Option<Role>,
+    merge: Option<Merge>,
+}
+
+impl Output {
+    pub fn new(name: Arc<str>) -> Output {
+        let (groups, by_key, order, description, spellings) = Default::default();
+        Output { name, groups, by_key, last: 0, order, description, spellings }
+    }
+
+    /// Forgets the groups whose members have been away too long. False if none is left.
+    pub fn forget(&mut self, round: Round) -> bool {
+        let before = self.groups.len();
+        self.groups.retain(|group| round.remembers(group.alive));
+        if self.groups.len() < before {
+            self.groups.shrink_to(2 * self.groups.len());
+            self.by_key = self.groups.iter().zip(0..).map(|(group, at)| (group.key, at)).collect();
+            self.order = Vec::new();
+        }
+        !self.groups.is_empty()
+    }
+
+    pub fn describe(&mut self, round: Round, column: &Column, sink: &Sink, served: bool) {
+        let description = &mut self.description;
+        if description.round != round.number {
+            *description =
+                Description { round: round.number, origin: column.name.clone(), ..Description::default() };
+        }
+        description.help = description.help.take().or_else(|| column.help.clone());
+        description.part_of = description.part_of.or(Some(sink.role).filter(|role| role.part != Part::Whole));
+        if description.merge.is_none() || !served {
+            description.merge.clone_from(&sink.merge);
+        }
+    }
+
+    #[inline]
+    fn find(&mut self, key: u32) -> Option<usize> {
+        let is_at = |at: usize| self.groups.get(at).is_some_and(|group| group.key == key);
+        if !is_at(self.last) {
+            self.last = if is_at(self.last + 1) { self.last + 1 } else { *self.by_key.get(&key)? as usize };
+        }
+        Some(self.last)
+    }
+
+    #[inline]
+    fn find_or_add(&mut self, key: u32, set: &Arc<OutSet>) -> usize {
+        self.find(key).unwrap_or_else(|| self.add(key, set))
+    }
+
+    fn add(&mut self, key: u32, set: &Arc<OutSet>) -> usize {
+        self.last = self.groups.len();
+        self.by_key.insert(key, self.last as u32);
+        self.groups.push(Group {
+            set: set.clone(),
+            key,
+            fed: 0,
+            exposed: 0,
+            alive: 0,
+            total: 0.0,
+            counting: false,
+            collided: false,
+            accumulator: Accumulator::default(),
+            operation: Operation::None,
+            rule: 0,
+            kind: Kind::Untyped,
+            spelling: NOT_SPELLED,
+            relabelled: false,
+            rolls_up: false,
+        });
+        self.last
+    }
+
+    /// Gives the group to `writer` for this round, unless it has a rule that comes no later.
+    #[inline]
+    fn claim(&mut self, at: usize, writer: &Writer, tally: &mut Tally) -> bool {
+        let group = &mut self.groups[at];
+        if group.fed == writer.round.number {
+            if group.rule <= writer.rule {
+                tally.conflict(group.rule, writer.rule, &self.name, 1);
+                return false;
+            }
+            tally.conflict(writer.rule, group.rule, &self.name, group.accumulator.members);
+        }
+        (group.fed, group.alive) = (writer.round.number, writer.round.number);
+        (group.rule, group.operation, group.kind) = (writer.rule, writer.operation, writer.sink.role.kind);
+        (group.accumulator, group.spelling) = (Accumulator::default(), NOT_SPELLED);
+        true
+    }
+
+    /// Adds a member to an aggregate's group.
+    #[inline]
+    pub fn feed(&mut self, key: u32, set: &Arc<OutSet>, writer: &Writer, member: Member, tally: &mut Tally) {
+        let at = self.find_or_add(key, set);
+        let group = &self.groups[at];
+        let joins = group.fed == writer.round.number
+            && group.rule == writer.rule
+            && group.operation == writer.operation;
+        if joins || self.claim(at, writer, tally) {
+            self.groups[at].accumulator.add(writer.operation, member);
+        }
+    }
+
+    /// Serves a series as itself, unless relabelling has made another one the same.
+    #[inline]
+    pub fn serve(
+        &mut self,
+        target: &Target,
+        writer: &Writer,
+        member: Member,
+        spelling: &[u8],
+        tally: &mut Tally,
+    ) {
+        let at = self.find_or_add(target.key, &target.set);
+        let group = &mut self.groups[at];
+        let relabelled = writer.sink.relabelled;
+        if group.fed == writer.round.number
+            && group.is_served()
+            && group.operation == writer.operation
+            && (group.relabelled || relabelled)
+        {
+            group.rule = group.rule.min(writer.rule);
+            group.relabelled = true;
+            group.accumulator.add(writer.operation, member);
+        } else if self.claim(at, writer, tally) {
+            let group = &mut self.groups[at];
+            if !Arc::ptr_eq(&group.set, &target.set) {
+                group.set = target.set.clone();
+            }
+            (group.relabelled, group.rolls_up) = (relabelled, writer.sink.rolls_up);
+            group.spelling = self.spellings.len() as u32;
+            self.spellings.extend_from_slice(spelling);
+            group.accumulator.add(writer.operation, member);
+        }
+    }
+
+    /// Keeps a group's total, if it has one, through a round that does not feed it.
+    pub fn remember(&mut self, key: u32, round: Round) {
+        if let Some(at) = self.find(key) {
+            self.groups[at].alive = round.number;
+        }
+    }
+
+    pub fn is_counting(&mut self, key: u32) -> bool {
+        self.find(key).is_some_and(|at| self.groups[at].counting)
+    }
+
+    /// Makes a new counter book the increases of its first round too.
+    pub fn start_counting(&mut self, key: u32) {
+        if let Some(at) = self.find(key) {
+            self.groups[at].counting = true;
+        }
+    }
+
+    /// Books the round's increases, and gives the series to expose.
+    pub fn finish(
+        &mut self,
+        round: Round,
+        router: &Router,
+        places: &[Place],
+        tally: &mut Tally,
+    ) -> Option<Finished> {
+        if self.description.round != round.number {
+            return None;
+        }
+        let place = |group: &Group| places[group.set.id as usize];
+        if self.order.len() != self.groups.len() {
+            self.order = (0..self.groups.len() as u32).collect();
+            self.order.sort_by_cached_key(|&at| place(&self.groups[at as usize]).own);
+        }
+        let fed = self
+            .order
+            .iter()
+            .map(|&at| (at, &self.groups[at as usize]))
+            .filter(|(_, group)| group.fed == round.number);
+        let fed: Vec<(u32, u32)> = fed.map(|(at, group)| (place(group).base, at)).collect();
+
+        let mut exposed = Exposed { series: Vec::with_capacity(fed.len()), kind: None, merged: false };
+        for run in fed.chunk_by(|a, b| a.0 == b.0) {
+            self.finish_run(run, round, router, tally, &mut exposed);
+        }
+        let Description { origin, help, part_of, merge, .. } = &self.description;
+        let room = self.spellings.len();
+        let spellings = std::mem::replace(&mut self.spellings, Vec::with_capacity(room));
+        Some(Finished {
+            role: part_of.unwrap_or(Role { kind: exposed.kind?, part: Part::Whole }),
+            help: help.clone(),
+            merge: merge.clone().filter(|_| exposed.merged),
+            counts_from_start: fed.iter().any(|&(_, at)| self.groups[at as usize].counting),
+            name: SeriesName { name: self.name.clone(), origin: origin.clone(), spellings },
+            series: Some(exposed.series).filter(|series| !series.is_empty())?,
+        })
+    }
+
+    /// `run` is the groups that differ only in their bound: most often a single one.
+    #[inline]
+    fn finish_run(
+        &mut self,
+        run: &[(u32, u32)],
+        round: Round,
+        router: &Router,
+        tally: &mut Tally,
+        exposed: &mut Exposed,
+    ) {
+        let is_bucket =
+            |group: &Group| run.len() > 1 && group.set.bound.as_ref().is_some_and(|bound| bound.is_le);
+        let collides = |group: &Group| {
+            group.is_served()
+                && (group.accumulator.members > 1
+                    || (group.collided && group.operation == Operation::Increase))
+        };
+        let buckets =
+            || run.iter().map(|&(_, at)| &self.groups[at as usize]).filter(|group| is_bucket(group));
+        let histograms = buckets().map(|group| group.accumulator.members).max().unwrap_or(0);
+        let histogram_collides = buckets().any(collides);
+
+        let mut below = 0.0_f64;
+        for &(base, at) in run {
+            let group = &mut self.groups[at as usize];
+            let is_bucket = is_bucket(group);
+            group.collided = collides(group) || (is_bucket && histogram_collides && group.is_served());
+            let merged = group.collided || !group.is_served();
+            let mut value = group.accumulator.result(group.operation);
+            if merged && group.operation == Operation::Increase {
+                group.total += if group.counting { value } else { 0.0 };
+                group.counting = true;
+            } else {
+                (group.total, group.counting) = (0.0, false);
+            }
+            let unshared = is_bucket && group.accumulator.members < histograms;
+            if merged && (unshared || group.operation == Operation::None) {
+                continue;
+            }
+            if group.counting {
+                // A bound that was not served has missed increases, which the bound below has seen.
+                if is_bucket && group.exposed + 1 != round.number {
+                    group.total = group.total.max(below);
+                }
+                value = group.total;
+                below = if is_bucket { value } else { below };
+            }
+            group.exposed = round.number;
+
+            let (mut set, mut kind, rule) = (group.set.clone(), group.kind, group.rule);
+            let spelling = if merged { NOT_SPELLED } else { group.spelling };
+            if group.collided && group.rolls_up {
+                (set, kind) = (router.out_sets.rolled_up(&set).clone(), Kind::Counter);
+                let rival = self
+                    .by_key
+                    .get(&set.key)
+                    .filter(|&&rival| rival != at)
+                    .map(|&it| &self.groups[it as usize]);
+                if let Some(rival) = rival.filter(|rival| rival.fed == round.number) {
+                    tally.conflict(
+                        rival.rule,
+                        rule,
+                        &self.name,
+                        self.groups[at as usize].accumulator.members,
+                    );
+                    continue;
+                }
+            }
+            tally.flow(rule).series_out += 1;
+            exposed.kind =
+                Some(if exposed.kind.is_none_or(|known| known == kind) { kind } else { Kind::Untyped });
+            exposed.merged |= merged;
+            exposed.series.push(Series { set, value, spelling, rule, base, name: 0 });
+        }
+    }
+}
+
+struct Exposed {
+    series: Vec<Series>,
+    /// Untyped if the series disagree.
+    kind: Option<Kind>,
+    merged: bool,
+}

@@ -1,0 +1,68 @@
+//! What the caller decides for an engine, the time included.
+
+use std::ops::Add;
+use std::time::{Duration, Instant, SystemTime};
+
+/// How an engine reads and merges, apart from its rules.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    pub counters: Counters,
+    pub limits: Limits,
+    /// A line that cannot be read fails the scrape, instead of being skipped and counted.
+    pub fail_on_invalid_line: bool,
+    /// Series that pass through keep their timestamps.
+    pub keep_timestamps: bool,
+    /// Series that the rules drop are staged too, for [`Source::columns`](super::Source::columns).
+    pub stage_dropped: bool,
+}
+
+/// What a merged counter shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Counters {
+    /// The sum of the increases seen in its members.
+    #[default]
+    Increases,
+    /// The sum of its members' values, for a single scrape with no history.
+    PlainSums,
+}
+
+/// Past any of these, a scrape is refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Of one body, once it is inflated.
+    pub body_bytes: u64,
+    pub line_bytes: usize,
+    /// Of one series.
+    pub labels: usize,
+    /// Tracked by all sources of an engine together. Dropped series do not count.
+    pub series: usize,
+    /// Metric names in one body. Dropped names do not count.
+    pub names: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Limits { body_bytes: 8 << 30, line_bytes: 1 << 20, labels: 256, series: 20_000_000, names: 1_000_000 }
+    }
+}
+
+/// A moment on both clocks: `until` goes by the wall, and members age on a clock that cannot jump.
+#[derive(Clone, Copy, Debug)]
+pub struct Time {
+    pub wall: SystemTime,
+    pub monotonic: Instant,
+}
+
+impl Time {
+    pub fn now() -> Time {
+        Time { wall: SystemTime::now(), monotonic: Instant::now() }
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Time;
+
+    fn add(self, duration: Duration) -> Time {
+        Time { wall: self.wall + duration, monotonic: self.monotonic + duration }
+    }
+}

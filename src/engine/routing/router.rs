@@ -1,0 +1,174 @@
+//! A plan as it stands at one time, prepared for routing.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use foldhash::{HashMap, HashSet};
+
+use super::class::{Catalog, Class, Named, Traits};
+use crate::engine::Options;
+use crate::engine::out_sets::OutSets;
+use crate::exposition::Role;
+use crate::rules::{Action, Aggregate, Merge, Plan, Relabel, Rule, Top};
+
+/// Past this many names, the router forgets them all and starts again.
+const REMEMBERED_NAMES: usize = 100_000;
+
+/// Shared by the reads of a round. A new one, made when the plan changes or a rule expires, makes each
+/// source route its label sets afresh.
+pub struct Router {
+    pub(in crate::engine) plan: Arc<Plan>,
+    pub(in crate::engine) options: Options,
+    pub(in crate::engine) out_sets: Arc<OutSets>,
+    /// The series that the engine's sources track together.
+    pub(in crate::engine) tracked: Arc<AtomicUsize>,
+    /// Each distinct `top`, and the first rule that has it.
+    pub(in crate::engine) tops: Vec<(Top, u32)>,
+    /// Some rule relabels, so series that pass through can collide.
+    pub(super) relabels: bool,
+    pub(super) rules: Catalog,
+    pub(super) meanings: Catalog,
+    expired_rules: usize,
+    weights: HashSet<String>,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    names: HashMap<(Box<str>, Role), Named>,
+    classes: HashMap<Traits, Arc<Class>>,
+}
+
+fn has_expired(rule: &Rule, now: SystemTime) -> bool {
+    rule.until.is_some_and(|until| now >= until)
+}
+
+pub(super) fn aggregate(rule: &Rule) -> Option<&Aggregate> {
+    if let Action::Aggregate(aggregate) = &rule.action { Some(aggregate) } else { None }
+}
+
+pub(super) fn relabel_steps(rule: &Rule) -> &[Relabel] {
+    match &rule.action {
+        Action::Relabel(steps) => steps,
+        Action::Aggregate(aggregate) => &aggregate.relabel,
+        Action::Drop | Action::Keep => &[],
+    }
+}
+
+impl Router {
+    pub(in crate::engine) fn new(
+        plan: Arc<Plan>,
+        options: Options,
+        now: SystemTime,
+        out_sets: Arc<OutSets>,
+        tracked: Arc<AtomicUsize>,
+    ) -> Router {
+        let active = || plan.rules.iter().enumerate().filter(|(_, rule)| !has_expired(rule, now));
+        let aggregates = || active().filter_map(|(number, rule)| Some((number, aggregate(rule)?)));
+        let relabels = active().any(|(_, rule)| matches!(rule.action, Action::Relabel(_)));
+
+        let mut tops: Vec<(Top, u32)> = Vec::new();
+        for (number, top) in aggregates().filter_map(|(number, it)| Some((number, it.top.as_ref()?))) {
+            if tops.iter().all(|(known, _)| known != top) {
+                tops.push((top.clone(), number as u32));
+            }
+        }
+        let merges = aggregates().map(|(_, it)| &it.merge).chain(plan.meanings.iter().map(|it| &it.merge));
+        let weights =
+            merges.filter(|_| relabels || aggregates().next().is_some()).filter_map(|merge| match merge {
+                Some(Merge::Mean { weight }) => weight.clone(),
+                _ => None,
+            });
+        Router {
+            weights: weights.collect(),
+            rules: Catalog::new(active().map(|(number, rule)| (number, &rule.selectors[..]))),
+            meanings: Catalog::new(plan.meanings.iter().map(|it| &it.selectors[..]).enumerate()),
+            expired_rules: plan.rules.len() - active().count(),
+            known: Mutex::default(),
+            tops,
+            relabels,
+            plan,
+            options,
+            out_sets,
+            tracked,
+        }
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.plan
+    }
+
+    /// False once another rule's `until` has passed.
+    pub(in crate::engine) fn holds_at(&self, now: SystemTime) -> bool {
+        self.plan.rules.iter().filter(|rule| has_expired(rule, now)).count() == self.expired_rules
+    }
+
+    pub(in crate::engine) fn rule(&self, number: u32) -> &Rule {
+        &self.plan.rules[number as usize]
+    }
+
+    pub(in crate::engine) fn classify(&self, name: &str, role: Role) -> Named {
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (name.into(), role);
+        if let Some(named) = known.names.get(&key) {
+            return named.clone();
+        }
+        if known.names.len() >= REMEMBERED_NAMES {
+            known.names.clear();
+            known.classes.retain(|_, class| Arc::strong_count(class) > 1);
+        }
+        let (traits, meaning) = self.traits(name, role.family(name));
+        let dropped_by = self.dropped_by(name, &traits);
+        let class = known
+            .classes
+            .entry(traits)
+            .or_insert_with_key(|it| Arc::new(Class::new(it.clone(), &self.rules)));
+        let named = Named { class: class.clone(), meaning, dropped_by };
+        known.names.insert(key, named.clone());
+        named
+    }
+
+    fn traits(&self, name: &str, family: &str) -> (Traits, Option<u32>) {
+        let mut meanings = self.meanings.tests(name, family);
+        let certain = meanings.iter().position(|&test| self.meanings.always_passes(test));
+        let meaning = certain.map(|at| meanings[at].owner);
+        meanings.truncate(certain.unwrap_or(meanings.len()));
+
+        let rules = self.rules.tests(name, family);
+        let ranks = |(_, (top, _)): &(u32, &(Top, u32))| top.rank_by.iter().any(|ranked| ranked == name);
+        let (tops, top_rules): (Vec<u32>, Vec<u32>) =
+            (0..).zip(&self.tops).filter(ranks).map(|(number, &(_, rule))| (number, rule)).unzip();
+        let name_matters = (rules.iter().map(|test| test.owner).chain(top_rules))
+            .flat_map(|rule| relabel_steps(self.rule(rule)))
+            .any(|step| (step.reads_name() || step.writes_name()) && step.on_name_alone(name) != Some(true));
+        let only_name = name_matters.then(|| (name.into(), family.into()));
+        (Traits { rules, meanings, tops, weighs: self.weights.contains(name), only_name }, meaning)
+    }
+
+    /// Looks past the rules that can neither serve a series nor rename it.
+    fn dropped_by(&self, name: &str, traits: &Traits) -> Option<u32> {
+        if traits.weighs || !traits.tops.is_empty() || self.options.stage_dropped {
+            return None;
+        }
+        for &test in &traits.rules {
+            let rule = self.rule(test.owner);
+            let certain = self.rules.always_passes(test) && rule.condition.is_none();
+            match &rule.action {
+                Action::Drop if certain && !rule.continues => return Some(test.owner),
+                Action::Drop => {}
+                Action::Keep | Action::Aggregate(_) => return None,
+                Action::Relabel(steps) => {
+                    for step in steps {
+                        match step.on_name_alone(name) {
+                            Some(false) if certain => return Some(test.owner),
+                            None if step.writes_name() => return None,
+                            _ => {}
+                        }
+                    }
+                }
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,239 @@
+//! Takes one label set through the rules and writes down its route. This is the slow path: selectors and
+//! regexes run here, once for each label set and class.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::class::{Class, Named};
+use super::route::{Effect, Folded, Lane, PASS, Route, Step, Target, Then};
+use super::router::{Router, relabel_steps};
+use crate::engine::out_sets::OutSet;
+use crate::exposition::{Labels, NAME_LABEL, Role};
+use crate::rules::{Action, Aggregate, Grouping, Relabel, Top};
+
+/// What the labels of a series that `top` does not name become.
+const OTHER: &str = "__other__";
+
+/// The lanes of one class, numbered as they are first met.
+#[derive(Default)]
+pub struct Lanes {
+    pub list: Vec<Lane>,
+    numbers: HashMap<Lane, u32>,
+}
+
+impl Lanes {
+    fn number(&mut self, lane: Lane) -> u32 {
+        *self.numbers.entry(lane).or_insert_with_key(|lane| {
+            self.list.push(lane.clone());
+            self.list.len() as u32 - 1
+        })
+    }
+}
+
+/// A series on its way.
+#[derive(Clone)]
+struct Series<'a> {
+    name: Cow<'a, str>,
+    labels: Cow<'a, Labels<'a>>,
+    /// Set once the name differs from the scraped one.
+    renamed: Option<Named>,
+}
+
+/// The name and the labels of the series as it reached each step.
+type Trace = Vec<(String, Labels<'static>)>;
+
+pub struct Walk<'a> {
+    router: &'a Router,
+    class: &'a Class,
+    lanes: &'a mut Lanes,
+    name: &'a str,
+    role: Role,
+    labels: &'a Labels<'a>,
+    steps: Vec<Step>,
+    trace: Option<Trace>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(
+        router: &'a Router,
+        class: &'a Class,
+        lanes: &'a mut Lanes,
+        (name, role): (&'a str, Role),
+        labels: &'a Labels<'a>,
+    ) -> Self {
+        Walk { router, class, lanes, name, role, labels, steps: Vec::new(), trace: None }
+    }
+
+    pub fn route(self) -> Route {
+        self.finish().0
+    }
+
+    pub(super) fn traced(mut self) -> (Route, Trace) {
+        self.trace = Some(Vec::new());
+        self.finish()
+    }
+
+    fn finish(mut self) -> (Route, Trace) {
+        let scraped = Series { name: self.name.into(), labels: Cow::Borrowed(self.labels), renamed: None };
+        for &top in &self.class.traits.tops {
+            self.rank(top, scraped.clone());
+        }
+        self.walk(scraped, 0, false);
+        (Route { steps: self.steps.into() }, self.trace.unwrap_or_default())
+    }
+
+    /// `hidden`: whatever its value, the series no longer passes through.
+    fn walk(&mut self, mut series: Series<'a>, mut from: u32, mut hidden: bool) {
+        while let Some(number) = self.next_rule(&series, from) {
+            from = number + 1;
+            let rule = self.router.rule(number);
+            let unless_continued = |then| if rule.continues { Then::GoOn } else { then };
+            let mut relabelled = None;
+            let (effect, then) = match &rule.action {
+                Action::Drop => (Effect::Nothing, if rule.continues { Then::GoOnHidden } else { Then::Stop }),
+                Action::Keep => (self.serve(&series), unless_continued(Then::GoOnKept)),
+                Action::Aggregate(aggregate) => {
+                    (self.feed(number, aggregate, &series), unless_continued(Then::Stop))
+                }
+                Action::Relabel(steps) => {
+                    relabelled = self.relabel(&series, steps);
+                    (Effect::Nothing, if relabelled.is_some() { Then::GoOn } else { Then::Stop })
+                }
+            };
+            let takes_kept =
+                matches!(&rule.action, Action::Aggregate(aggregate) if aggregate.rename.is_some());
+            let at = self.push(Step { rule: number, otherwise: None, effect, then, takes_kept }, &series);
+            if rule.condition.is_some() {
+                // The labels now depend on the value, so the route forks.
+                if let Some(relabelled) = relabelled {
+                    self.walk(relabelled, from, hidden);
+                }
+                self.steps[at].otherwise = Some(self.steps.len() as u32);
+                continue;
+            }
+            match then {
+                Then::Stop => return,
+                Then::GoOnHidden | Then::GoOnKept => hidden = true,
+                Then::GoOn => series = relabelled.unwrap_or(series),
+            }
+        }
+        let effect = if hidden { Effect::Nothing } else { self.serve(&series) };
+        self.push(Step { rule: PASS, otherwise: None, effect, then: Then::Stop, takes_kept: false }, &series);
+    }
+
+    fn push(&mut self, step: Step, series: &Series<'a>) -> usize {
+        if let Some(trace) = &mut self.trace {
+            trace.push((series.name.to_string(), series.labels.to_static()));
+        }
+        self.steps.push(step);
+        self.steps.len() - 1
+    }
+
+    fn class_of<'s>(&'s self, series: &'s Series) -> &'s Class {
+        series.renamed.as_ref().map_or(self.class, |named| &named.class)
+    }
+
+    fn next_rule(&self, series: &Series, from: u32) -> Option<u32> {
+        self.class_of(series).next_rule(&self.router.rules, &series.labels, from)
+    }
+
+    /// `None` if the steps drop the series.
+    fn relabel(&self, series: &Series<'a>, steps: &[Relabel]) -> Option<Series<'a>> {
+        let mut labels = Labels::clone(&series.labels);
+        labels.set(NAME_LABEL, series.name.clone());
+        if !Relabel::apply_all(steps, &mut labels) {
+            return None;
+        }
+        let name = labels.remove(NAME_LABEL)?;
+        let renamed = (name != self.name).then(|| self.router.classify(&name, self.role));
+        Some(Series { name, labels: Cow::Owned(labels), renamed })
+    }
+
+    fn serve(&mut self, series: &Series) -> Effect {
+        let set = self.router.out_sets.intern(&series.labels, |_| true);
+        Effect::Serve(self.target(self.lane(series, series), set))
+    }
+
+    fn feed(&mut self, rule: u32, aggregate: &Aggregate, reached: &Series<'a>) -> Effect {
+        let relabelled = (!aggregate.relabel.is_empty()).then(|| self.relabel(reached, &aggregate.relabel));
+        let Some(series) = relabelled.as_ref().map_or(Some(reached), Option::as_ref) else {
+            return Effect::Nothing;
+        };
+        // Merging across bounds or quantiles would give a number that means nothing.
+        let keeps = |label: &str| match (label, &aggregate.grouping) {
+            ("le", _) | ("quantile", Grouping::By(_)) => true,
+            _ => aggregate.grouping.keeps(label),
+        };
+        let folded = aggregate.top.as_ref().and_then(|top| self.fold(top, &series.labels, keeps));
+        let lane = Lane { aggregate: Some(rule), relabelled: false, ..self.lane(reached, series) };
+        Effect::Feed(self.target(lane, self.router.out_sets.intern(&series.labels, keeps)), folded)
+    }
+
+    fn fold(&self, top: &Top, labels: &Labels, keeps: impl Fn(&str) -> bool) -> Option<Box<Folded>> {
+        let candidate = self.candidate(top, labels)?;
+        let folds = |name: &str| name == top.of || top.fold.iter().any(|folded| folded == name);
+        let other = labels.iter().map(|(name, value)| (name, if folds(name) { OTHER } else { value }));
+        let other = self.router.out_sets.intern(&other.collect(), keeps);
+        let number = self.router.tops.iter().position(|(known, _)| known == top)?;
+        Some(Box::new(Folded { top: number as u32, candidate, other }))
+    }
+
+    /// The `of` label alone, if the series has it.
+    fn candidate(&self, top: &Top, labels: &Labels) -> Option<Arc<OutSet>> {
+        (!labels.get(&top.of).is_empty()).then(|| self.router.out_sets.intern(labels, |name| name == top.of))
+    }
+
+    /// Ranks the series whichever rule handles it, under the `of` that the `top` rule would see.
+    fn rank(&mut self, number: u32, mut series: Series<'a>) -> Option<usize> {
+        let (top, top_rule) = &self.router.tops[number as usize];
+        let mut from = 0;
+        while let Some(rule) = self.next_rule(&series, from).filter(|rule| rule < top_rule) {
+            from = rule + 1;
+            if let (Action::Relabel(steps), None) =
+                (&self.router.rule(rule).action, self.router.rule(rule).condition)
+            {
+                series = self.relabel(&series, steps)?;
+            }
+        }
+        let relabelled = self.relabel(&series, relabel_steps(self.router.rule(*top_rule)))?;
+        let candidate =
+            self.candidate(top, &relabelled.labels).filter(|_| relabelled.labels.get(&top.of) != OTHER)?;
+        let lane = Lane { ranks: true, ..self.lane(&series, &series) };
+        let effect = Effect::Rank(number, self.target(lane, candidate));
+        Some(self.push(
+            Step { rule: *top_rule, otherwise: None, effect, then: Then::GoOn, takes_kept: false },
+            &series,
+        ))
+    }
+
+    /// `reached` is the series as it reached the rule, and `written` as the rule writes it.
+    fn lane(&self, reached: &Series, written: &Series) -> Lane {
+        let first_meaning = |class: &Class, labels: &Labels| {
+            let test = class.traits.meanings.iter().find(|&&test| self.router.meanings.passes(test, labels));
+            test.map(|test| test.owner)
+        };
+        let relabelled =
+            reached.renamed.is_some() || matches!(&reached.labels, Cow::Owned(own) if own != self.labels);
+        let meanings = [
+            first_meaning(self.class, self.labels),
+            relabelled.then(|| first_meaning(self.class_of(reached), &reached.labels)).flatten(),
+            reached.renamed.as_ref().and_then(|named| named.meaning),
+        ];
+        Lane {
+            aggregate: None,
+            renamed: written.renamed.as_ref().map(|_| written.name.as_ref().into()),
+            meaning: meanings.into_iter().flatten().min(),
+            relabelled,
+            has_quantile: [self.labels, &*reached.labels]
+                .iter()
+                .any(|labels| !labels.get("quantile").is_empty()),
+            ranks: false,
+        }
+    }
+
+    fn target(&mut self, lane: Lane, set: Arc<OutSet>) -> Target {
+        Target { lane: self.lanes.number(lane), key: set.key, set }
+    }
+}

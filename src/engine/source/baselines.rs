@@ -1,0 +1,129 @@
+//! Turns the staged values of counters into increases, against what each member showed last.
+
+use super::Source;
+use super::column::Column;
+use super::rows::Rows;
+use super::sets::{GONE, Sets};
+use crate::engine::rounds::Round;
+use crate::exposition::Part;
+
+#[derive(Clone, Copy)]
+pub struct Baseline {
+    pub set: u32,
+    /// The last round that saw the member.
+    pub round: u32,
+    pub value: f64,
+}
+
+/// What the `_count` and the buckets of one member of a histogram or a summary say together.
+#[derive(Clone, Copy, Default)]
+struct Judgement {
+    judged: bool,
+    fell: bool,
+    is_new: bool,
+}
+
+/// A value that tells nothing: it adds 0, and the member is not new.
+const SKIPPED: f64 = f64::INFINITY;
+
+impl Source {
+    /// Moves the baselines on to the staged values, and gives the number of members that were reset.
+    pub(in crate::engine) fn take_increases(&mut self, round: Round) -> u64 {
+        let columns = &self.columns;
+        let family = |number: u32| {
+            let Column { name, role, .. } = &columns[number as usize];
+            (role.part != Part::Whole, role.family(name))
+        };
+        let counts = |&number: &u32| columns[number as usize].sinks.iter().any(|sink| sink.takes_increases);
+        let mut counters: Vec<u32> = self.opened.iter().copied().filter(counts).collect();
+        counters.sort_by_key(|&number| family(number));
+        let families: Vec<&[u32]> = counters.chunk_by(|&a, &b| family(a) == family(b)).collect();
+
+        let mut positions = vec![GONE; if counters.is_empty() { 0 } else { self.sets.len() }];
+        let mut judgements = foldhash::HashMap::<u32, Judgement>::default();
+        let mut resets = 0;
+        for family in families {
+            judgements.clear();
+            for &number in family {
+                let column = &mut self.columns[number as usize];
+                let rows = &self.classes[column.class as usize];
+                column.swap_baselines(rows, &self.sets, &mut positions, round);
+                if matches!(column.role.part, Part::Bucket | Part::Count) {
+                    column.judge(rows, &self.sets, &mut judgements);
+                }
+            }
+            resets += judgements.values().filter(|it| it.fell && !it.is_new).count() as u64;
+            for &number in family {
+                let column = &mut self.columns[number as usize];
+                resets += column.subtract(&self.classes[column.class as usize], &self.sets, &judgements);
+            }
+        }
+        resets
+    }
+}
+
+impl Column {
+    /// Leaves each member's former value in `increases`: NaN if it is new. `positions`, by set, is all
+    /// `GONE` before and after.
+    fn swap_baselines(&mut self, rows: &Rows, sets: &Sets, positions: &mut [u32], round: Round) {
+        for (position, baseline) in (0..).zip(&self.baselines) {
+            positions[baseline.set as usize] = position;
+        }
+        self.increases.reserve_exact(self.rows.len());
+        for (&row, &value) in self.rows.iter().zip(&self.values) {
+            let sink = rows
+                .routed(row)
+                .route
+                .lanes()
+                .map(|lane| &self.sinks[lane])
+                .find(|sink| sink.takes_increases);
+            if sink.is_none_or(|sink| sink.skips(value) || value.is_infinite()) {
+                self.increases.push(SKIPPED);
+                continue;
+            }
+            let set = sets.set_of(rows.list[row as usize].text);
+            let current = Baseline { set, round: round.number, value };
+            self.increases.push(match self.baselines.get_mut(positions[set as usize] as usize) {
+                Some(baseline) => std::mem::replace(baseline, current).value,
+                None => (f64::NAN, self.baselines.push(current)).0,
+            });
+        }
+        for baseline in &self.baselines {
+            positions[baseline.set as usize] = GONE;
+        }
+    }
+
+    fn judge(&self, rows: &Rows, sets: &Sets, judgements: &mut foldhash::HashMap<u32, Judgement>) {
+        for ((&row, &value), &former) in self.rows.iter().zip(&self.values).zip(&self.increases) {
+            if former != SKIPPED {
+                let judgement =
+                    judgements.entry(sets.base_of(sets.set_of(rows.list[row as usize].text))).or_default();
+                judgement.judged = true;
+                judgement.fell |= value < former;
+                judgement.is_new |= former.is_nan();
+            }
+        }
+    }
+
+    /// Turns the former values into increases, and counts the resets that no judgement covers.
+    fn subtract(&mut self, rows: &Rows, sets: &Sets, judgements: &foldhash::HashMap<u32, Judgement>) -> u64 {
+        let mut resets = 0;
+        for ((&row, &value), increase) in self.rows.iter().zip(&self.values).zip(&mut self.increases) {
+            let former = *increase;
+            let base = || sets.base_of(sets.set_of(rows.list[row as usize].text));
+            let judgement = if judgements.is_empty() { None } else { judgements.get(&base()) };
+            let Judgement { judged, fell, is_new } = judgement.copied().unwrap_or_default();
+            *increase = if former == SKIPPED {
+                0.0
+            } else if is_new || former.is_nan() {
+                f64::NAN
+            } else if fell || (!judged && value < former) {
+                resets += u64::from(!judged);
+                value.max(0.0)
+            } else {
+                value - former
+            };
+        }
+        resets
+    }
+}

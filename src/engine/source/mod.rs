@@ -1,0 +1,150 @@
+//! One target's side of the engine: reads its scrapes and stages their values. Knows no other target and
+//! no output.
+//!
+//! Label text is kept once ([`sets`]). Each class of names remembers its route for each text ([`rows`]).
+//! A read leaves a [`Column`] of row numbers and values for each name, and changes no total.
+
+mod baselines;
+mod budget;
+mod column;
+mod error;
+mod read;
+mod rows;
+mod sets;
+mod tidy;
+
+use std::io::BufRead;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use self::budget::Budget;
+pub(super) use self::column::Column;
+pub use self::error::{InvalidLine, ReadError};
+pub use self::read::{Framing, ReadReport};
+pub(super) use self::rows::Rows;
+use self::sets::Sets;
+use super::Router;
+use crate::exposition::{Kind, Labels};
+
+/// One target's caches and counter baselines. It belongs to one engine.
+#[derive(Default)]
+pub struct Source {
+    target_labels: Labels<'static>,
+    honor_labels: bool,
+    /// What `classes` were routed by.
+    pub(super) router: Option<Arc<Router>>,
+    sets: Sets,
+    pub(super) classes: Vec<Rows>,
+    /// Positions in `classes`, by the address of the class.
+    class_numbers: HashMap<usize, u32>,
+    pub(super) columns: Vec<Column>,
+    column_numbers: HashMap<Box<[u8]>, u32>,
+    /// The columns that the last read met, in its order.
+    pub(super) opened: Vec<u32>,
+    /// For each rule, the series that it took in the last read and that were not staged.
+    pub(super) unstaged: Vec<u64>,
+    /// The last read was whole, and has not been merged.
+    pub(super) staged: bool,
+    /// The number of the current or last read, from 1, and of the last one that was merged.
+    reads: u32,
+    merged_read: u32,
+    /// The round of `merged_read`.
+    merged_round: u32,
+    /// How many texts, columns and tracked series there were after that round.
+    merged_texts: usize,
+    merged_columns: usize,
+    tracked: usize,
+    budget: Budget,
+}
+
+impl Source {
+    /// `target_labels` are added to each series before the rules run. Where a series has one of them
+    /// already, it keeps its own if `honor_labels`, and otherwise keeps it as `exported_NAME`.
+    pub fn new(target_labels: Labels<'static>, honor_labels: bool) -> Source {
+        Source { target_labels, honor_labels, ..Source::default() }
+    }
+
+    /// Reads one scrape and stages it for [`Engine::merge`](super::Engine::merge). After an error nothing
+    /// is staged.
+    pub fn read(
+        &mut self,
+        router: &Arc<Router>,
+        mut input: impl BufRead,
+        framing: Framing,
+    ) -> Result<ReadReport, ReadError> {
+        self.start_read(router);
+        let outcome = read::Reader::new(self, router, framing).read(&mut input);
+        match outcome {
+            Ok(report) => Ok(ReadReport { duplicates: self.finish_read(router), ..report }),
+            Err(error) => {
+                self.discard();
+                Err(error)
+            }
+        }
+    }
+
+    /// The staged series, by name, between a read and the merge.
+    pub fn columns(&self) -> impl Iterator<Item = ColumnView<'_>> {
+        let staged = self.staged_columns().filter(|(column, _)| !column.values.is_empty());
+        staged.map(|(column, rows)| ColumnView { column, rows, sets: &self.sets })
+    }
+
+    /// The labels of a set that [`ColumnView::samples`] gave, as they were scraped.
+    pub fn labels(&self, set: u32) -> Labels<'_> {
+        self.sets.labels(set)
+    }
+
+    pub(super) fn staged_columns(&self) -> impl Iterator<Item = (&Column, &Rows)> {
+        let columns =
+            self.opened.iter().filter(|_| self.staged).map(|&number| &self.columns[number as usize]);
+        columns.map(|column| (column, &self.classes[column.class as usize]))
+    }
+
+    /// The staged values of `name`, by set.
+    pub(super) fn values_by_set(&self, name: &str) -> HashMap<u32, f64> {
+        let Some(column) =
+            self.column_numbers.get(name.as_bytes()).map(|&number| &self.columns[number as usize])
+        else {
+            return HashMap::default();
+        };
+        let view = |rows| ColumnView { column, rows, sets: &self.sets };
+        self.classes
+            .get(column.class as usize)
+            .map_or_else(HashMap::default, |rows| view(rows).samples().collect())
+    }
+
+    pub(super) fn set_of(&self, rows: &Rows, row: u32) -> u32 {
+        self.sets.set_of(rows.list[row as usize].text)
+    }
+}
+
+/// The staged series of one name.
+#[derive(Clone, Copy)]
+pub struct ColumnView<'a> {
+    column: &'a Column,
+    rows: &'a Rows,
+    sets: &'a Sets,
+}
+
+impl<'a> ColumnView<'a> {
+    pub fn name(&self) -> &'a str {
+        &self.column.name
+    }
+
+    /// The name without the suffix of a histogram's or a summary's part.
+    pub fn family(&self) -> &'a str {
+        self.column.role.family(&self.column.name)
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.column.role.kind
+    }
+
+    /// Each series' label set and value. Sets are dense numbers, shared by all names of the source.
+    pub fn samples(&self) -> impl ExactSizeIterator<Item = (u32, f64)> + use<'a> {
+        let ColumnView { column, rows, sets } = *self;
+        let set = move |&row: &u32| sets.set_of(rows.list[row as usize].text);
+        column.rows.iter().map(set).zip(column.values.iter().copied())
+    }
+}

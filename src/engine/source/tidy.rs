@@ -1,0 +1,165 @@
+//! What happens to a source around a read: starting, finishing, and forgetting what has gone away.
+
+use std::sync::Arc;
+
+use super::Source;
+use super::rows::{Row, Rows};
+use super::sets::GONE;
+use crate::engine::Router;
+use crate::engine::rounds::Round;
+
+/// Caches are compacted once this share of them is dead, which keeps the cost for each removal constant.
+const DEAD_ONE_IN: usize = 5;
+
+impl Source {
+    pub(super) fn start_read(&mut self, router: &Arc<Router>) {
+        self.unstage();
+        self.reads += 1;
+        if !self.router.as_ref().is_some_and(|own| Arc::ptr_eq(own, router)) {
+            self.router = Some(router.clone());
+            self.forget_routes();
+        }
+        self.unstaged.clear();
+        self.unstaged.resize(router.plan.rules.len(), 0);
+        self.budget.join(&router.tracked);
+        self.budget.restart(self.baselines_where(|round| round != self.merged_round));
+    }
+
+    /// Gives the number of duplicates.
+    pub(super) fn finish_read(&mut self, router: &Router) -> u64 {
+        let mut marks = vec![GONE; self.sets.len()];
+        let mut duplicates = 0;
+        for &number in &self.opened {
+            let column = &mut self.columns[number as usize];
+            let rows = &self.classes[column.class as usize];
+            if let Some(rule) = column.dropped_by {
+                self.unstaged[rule as usize] += column.dropped;
+            }
+            if !column.rows.is_empty() {
+                column.add_sinks(router, rows);
+                duplicates += column.remove_duplicates(rows, &self.sets, &mut marks, number);
+            }
+        }
+        self.staged = true;
+        duplicates
+    }
+
+    /// Throws away what the last read staged, and all that it added to the caches.
+    pub fn discard(&mut self) {
+        let staged: usize = self.columns.iter().map(|column| column.rows.len()).sum();
+        self.unstage();
+        if staged > 0 {
+            // A second time, to give back the room that a refused body took.
+            self.columns.iter_mut().for_each(|column| column.unstage());
+        }
+        self.budget.settle(self.budget.share().min(self.tracked));
+        // The next scrape is most likely the last whole one again, with which this read shares its start.
+        let (whole, known_texts, known_columns) = (self.merged_read, self.merged_texts, self.merged_columns);
+        self.compact(
+            |row| whole > 0 && row.seen >= whole && (row.text as usize) < known_texts,
+            |number, seen| whole > 0 && seen >= whole && number < known_columns,
+        );
+    }
+
+    /// Forgets the members that have been away too long. Call before [`Source::take_increases`].
+    pub(in crate::engine) fn age(&mut self, round: Round) {
+        for column in self.columns.iter_mut().filter(|column| !column.baselines.is_empty()) {
+            column.baselines.retain(|baseline| round.remembers(baseline.round));
+            column.baselines.shrink_to(2 * column.baselines.len());
+        }
+    }
+
+    /// Gives the number of series that the source now tracks.
+    pub(in crate::engine) fn end_round(&mut self, round: Round) -> usize {
+        if self.staged {
+            let staged: usize = self.columns.iter().map(|column| column.rows.len()).sum();
+            self.tracked = staged + self.baselines_where(|seen| seen != round.number);
+            (self.merged_read, self.merged_round) = (self.reads, round.number);
+            self.unstage();
+            let read = self.reads;
+            self.compact(|row| row.seen == read, |_, seen| seen == read);
+            (self.merged_texts, self.merged_columns) = (self.sets.len(), self.columns.len());
+        } else if !round.remembers(self.merged_round) {
+            (self.merged_read, self.tracked) = (0, 0);
+            self.discard();
+        }
+        self.budget.settle(self.tracked);
+        self.tracked
+    }
+
+    fn baselines_where(&self, counts: impl Fn(u32) -> bool) -> usize {
+        self.columns
+            .iter()
+            .flat_map(|column| &column.baselines)
+            .filter(|baseline| counts(baseline.round))
+            .count()
+    }
+
+    fn unstage(&mut self) {
+        self.staged = false;
+        for number in self.opened.drain(..) {
+            self.columns[number as usize].unstage();
+        }
+    }
+
+    fn forget_routes(&mut self) {
+        self.classes.clear();
+        self.class_numbers.clear();
+        for column in &mut self.columns {
+            column.class = GONE;
+        }
+    }
+
+    /// Removes the rows and columns that are not live, and the texts that only they used, if enough is dead.
+    /// Baselines always stay. Nothing is staged.
+    fn compact(&mut self, live_row: impl Fn(&Row) -> bool, live_column: impl Fn(usize, u32) -> bool) {
+        let worth_it = |live: usize, all: usize| (all - live) * DEAD_ONE_IN > all;
+        let is_live = |(number, column): (usize, &super::Column)| {
+            live_column(number, column.seen) || !column.baselines.is_empty()
+        };
+        let live: Vec<bool> = self.columns.iter().enumerate().map(is_live).collect();
+        if worth_it(live.iter().filter(|&&live| live).count(), live.len()) {
+            let mut live = live.into_iter();
+            self.columns.retain(|_| live.next().unwrap_or(true));
+            self.columns.shrink_to_fit();
+            self.column_numbers = (self.columns.iter().zip(0..))
+                .map(|(it, number)| (it.name.as_bytes().into(), number))
+                .collect();
+            // Classes and lanes can belong to single names.
+            self.forget_routes_if_names_own_them();
+        }
+
+        let mut marked = vec![false; self.sets.len()];
+        let (mut live_rows, mut all_rows) = (0, 0);
+        for rows in &self.classes {
+            all_rows += rows.list.len();
+            for row in rows.list.iter().filter(|row| live_row(row)) {
+                marked[row.text as usize] = true;
+                live_rows += 1;
+            }
+        }
+        for baseline in self.columns.iter().flat_map(|column| &column.baselines) {
+            marked[baseline.set as usize] = true;
+        }
+        let live_texts = marked.iter().filter(|&&marked| marked).count() + self.sets.bases();
+        if !worth_it(live_rows, all_rows) && !worth_it(live_texts.min(marked.len()), marked.len()) {
+            return;
+        }
+        let texts = self.sets.retain(marked);
+        self.merged_texts = texts.iter().take(self.merged_texts).filter(|&&text| text != GONE).count();
+        self.classes.iter_mut().for_each(|rows| rows.retain(&live_row, &texts));
+        for baseline in self.columns.iter_mut().flat_map(|column| &mut column.baselines) {
+            baseline.set = texts[baseline.set as usize];
+        }
+        self.forget_routes_if_names_own_them();
+    }
+
+    /// Rules that make names out of label values leave a lane behind for each value, and rules that read
+    /// names leave a class behind for each name. Starting afresh is the one way to be rid of those.
+    fn forget_routes_if_names_own_them(&mut self) {
+        let stale_lanes = |rows: &Rows| rows.lanes.list.len() > 64 + 4 * rows.list.len();
+        if self.classes.len() > 64 + 2 * self.columns.len() || self.classes.iter().any(stale_lanes) {
+            self.forget_routes();
+        }
+    }
+}
