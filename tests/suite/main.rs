@@ -1,3 +1,4 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
 mod rule_errors;
 mod rule_files;
+mod streaming_packs;

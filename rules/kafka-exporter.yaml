@@ -1,0 +1,68 @@
+# kafka_exporter: lag by group and topic, as a sum and as the worst partition.
+#
+# Each exporter reports the whole cluster, so `instance` stays and two exporters are never added.
+rules:
+  # One stuck partition hardly shows in the sum of a hundred.
+  - name: kafka-exporter-worst-lag
+    aggregate: kafka_consumergroup_lag
+    without: [partition]
+    as: kafka_consumergroup_lag_max
+    merge: max
+    continue: true
+
+  # A partition with no committed offset has lag -1. The sum leaves it out, so it is counted here.
+  - name: kafka-exporter-uncommitted
+    aggregate: kafka_consumergroup_lag
+    where: '== -1'
+    without: [partition]
+    as: kafka_consumergroup_uncommitted_partitions
+    merge: count
+    continue: true
+
+  # A partition in trouble keeps its own series; the healthy ones make one for their topic.
+  - name: kafka-exporter-under-replicated
+    keep: kafka_topic_partition_under_replicated_partition
+    where: '> 0'
+
+  # The same for a partition that its preferred broker does not lead.
+  - name: kafka-exporter-not-preferred
+    keep: kafka_topic_partition_leader_is_preferred
+    where: '== 0'
+
+  # Under its own name this figure becomes the fewest, which is what alerts need. This is the sum.
+  - name: kafka-exporter-in-sync-total
+    aggregate: kafka_topic_partition_in_sync_replica
+    without: [partition]
+    as: kafka_topic_in_sync_replicas
+    merge: sum
+    continue: true
+
+  # Under its own name the newest offset becomes a counter, for rate(). This is the position.
+  - name: kafka-exporter-newest-offset
+    aggregate: kafka_topic_partition_current_offset
+    without: [partition]
+    as: kafka_topic_current_offset
+    merge: sum
+    continue: true
+
+  # Renamed to match, so that nothing subtracts it from that counter.
+  - name: kafka-exporter-oldest-offset
+    aggregate: kafka_topic_partition_oldest_offset
+    without: [partition]
+    as: kafka_topic_oldest_offset
+
+  # Partitions to their topic.
+  - name: kafka-exporter-topics
+    aggregate:
+      - kafka_consumergroup_lag
+      - kafka_consumergroup_current_offset
+      - kafka_topic_partition_current_offset
+      - kafka_topic_partition_replicas
+      - kafka_topic_partition_in_sync_replica
+      - kafka_topic_partition_under_replicated_partition
+      - kafka_topic_partition_leader_is_preferred
+    without: [partition]
+
+  # The value is a broker's id, which no merge can keep.
+  - name: kafka-exporter-leader-ids
+    drop: kafka_topic_partition_leader

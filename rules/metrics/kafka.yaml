@@ -1,0 +1,160 @@
+# What the numbers of Kafka brokers, Kafka clients and kafka_exporter mean.
+#
+# The JMX exporter's rule files spell one MBean in several ways, and most declare counters as
+# gauges or leave them untyped. Names in mixed case come from an exporter with no rules, as on
+# Amazon MSK. From version 1.0 the exporter takes `_total` off every name that is not a counter.
+metrics:
+  # Brokers: partitions
+  - match: [kafka_cluster_partition_insyncreplicascount_min, kafka_cluster_Partition_Value_min]
+    merge: min
+    ignore: [0]
+  - match:
+      - kafka_cluster_partition_insyncreplicascount
+      - kafka_cluster_partition_replicascount
+      - 'kafka_cluster_Partition_Value{name=~"InSyncReplicasCount|ReplicasCount"}'
+    merge: sum
+    ignore: [0] # what a follower reports
+  - match:
+      - kafka_cluster_partition_laststableoffsetlag
+      - kafka_log_log_retentionsizeinpercent
+      - 'kafka_cluster_Partition_Value{name="LastStableOffsetLag"}'
+      - 'kafka_log_Log_Value{name="RetentionSizeInPercent"}'
+    merge: max
+  - match: [kafka_server_fetcherlagmetrics_consumerlag, kafka_server_FetcherLagMetrics_Value]
+    merge: sum
+    ignore: [-1] # before the first fetch
+  - match: [kafka_server_fetcherlagmetrics_consumerlag_max, kafka_server_FetcherLagMetrics_Value_max]
+    merge: max
+    ignore: [-1]
+  - match:
+      - kafka_server_replica*manager_maxlag
+      - 'kafka_server_Replica*Manager_Value{name="MaxLag"}'
+    merge: max
+  - match:
+      - kafka_server_replica*manager_minfetchrate
+      - 'kafka_server_Replica*Manager_Value{name="MinFetchRate"}'
+    merge: min
+
+  # Brokers: what the controller reports of the whole cluster
+  - match:
+      - kafka_controller_kafkacontroller_global*count
+      - 'kafka_controller_KafkaController_Value{name=~"Global.+Count"}'
+    merge: max
+
+  # Brokers: meters and timers. `persec` is the meter's name; the number is its running count
+  - match:
+      - kafka_*persec
+      - kafka_*persec_count
+      - kafka_*persec_count_alltopics
+      - kafka_*_Count
+      - kafka_server_kafkarequesthandlerpool_*idlepercent
+      - kafka_server_kafkaserver_linux_disk_*_bytes
+      - 'kafka_network_requestmetrics_*ms{quantile=""}'
+      - 'kafka_network_requestmetrics_*bytes{quantile=""}'
+      - kafka_network_requestmetrics_*_count
+    merge: counter
+  - match: [kafka_*_Max, kafka_*_Mean, kafka_*thPercentile, kafka_*_StdDev]
+    merge: max # these cannot be merged; the worst is at least a figure that some member had
+  - match: kafka_*_Min
+    merge: min
+
+  # Brokers: threads. The least idle thread is the one that delays requests
+  - match:
+      - kafka_network_processor_idle*percent
+      - kafka_network_socketserver_networkprocessoravgidle*percent
+      - kafka_server_kafkarequesthandlerpool_*idle_percent
+      - kafka_server_kafkarequesthandlerpool_*idlepercent_*rate
+      - 'kafka_network_*_Value{name=~".*IdlePercent"}'
+      - kafka_server_KafkaRequestHandlerPool_*Rate
+    merge: min
+  - match: >-
+      {__name__=~"kafka_server_socket_?server_?metrics_(.+_total|connection_(close|creation)|(failed|successful)_(re)?authentication(_no_reauth)?|(incoming|outgoing)_byte|io_?(wait_?)?time(_ns)?|network_io|request|response|select|expired_connections_killed_count)"}
+    merge: counter
+  - match: kafka_server_socket*metrics_*_max
+    merge: max
+  - match: kafka_server_socket_server_metrics_request_size_avg
+    merge: mean
+    weight: kafka_server_socket_server_metrics_request_rate
+  - match: kafka_server_socketservermetrics_request_size_avg
+    merge: mean
+    weight: kafka_server_socketservermetrics_request_rate
+  - match: [kafka_server_socket*metrics_*_avg, kafka_server_socket*metrics_*_ratio]
+    merge: mean
+
+  # Brokers: quotas
+  - match: kafka_server_*_throttle_time
+    merge: max
+
+  # kafka_exporter. A negative lag is a partition with no committed offset, or a race of two reads
+  - match: kafka_consumergroup_lag_max
+    merge: max
+    ignore: ['< 0']
+  - match: [kafka_consumergroup_lag, kafka_consumergroup_current_offset]
+    merge: sum
+    ignore: ['< 0']
+  - match: kafka_topic_partition_current_offset
+    merge: counter # a partition whose look-up fails is left out, so a plain sum would dip
+  - match: [kafka_topic_partition_in_sync_replica, kafka_topic_partition_leader_is_preferred]
+    merge: min
+  - match: kafka_brokers
+    merge: max
+
+  # Clients: averages, each weighted by the rate of what it averages. The three spellings are
+  # the JMX exporter's, Micrometer's and Flink's
+  - match: '{__name__=~"kafka_consumer_consumer_fetch_manager_metrics_(fetch_latency|fetch_size|fetch_throttle_time|records_per_request)_avg"}'
+    merge: mean
+    weight: kafka_consumer_consumer_fetch_manager_metrics_fetch_rate
+  - match: '{__name__=~"kafka_consumer_fetch_manager_(fetch_latency|fetch_size|fetch_throttle_time|records_per_request)_avg"}'
+    merge: mean
+    weight: kafka_consumer_fetch_manager_fetch_rate
+  - match: '{__name__=~"flink_taskmanager_job_task_operator_KafkaSourceReader_KafkaConsumer_(fetch_latency|fetch_size|fetch_throttle_time|records_per_request)_avg"}'
+    merge: mean
+    weight: flink_taskmanager_job_task_operator_KafkaSourceReader_KafkaConsumer_fetch_rate
+  - match: kafka_consumer_consumer_coordinator_metrics_commit_latency_avg
+    merge: mean
+    weight: kafka_consumer_consumer_coordinator_metrics_commit_rate
+  - match: kafka_consumer_coordinator_commit_latency_avg
+    merge: mean
+    weight: kafka_consumer_coordinator_commit_rate
+  - match: flink_taskmanager_job_task_operator_KafkaSourceReader_KafkaConsumer_commit_latency_avg
+    merge: mean
+    weight: flink_taskmanager_job_task_operator_KafkaSourceReader_KafkaConsumer_commit_rate
+  - match: kafka_consumer_consumer_coordinator_metrics_rebalance_latency_avg
+    merge: mean
+    weight: kafka_consumer_consumer_coordinator_metrics_rebalance_rate_per_hour
+  - match: kafka_consumer_coordinator_rebalance_latency_avg
+    merge: mean
+    weight: kafka_consumer_coordinator_rebalance_rate_per_hour
+  - match: flink_taskmanager_job_task_operator_KafkaSourceReader_KafkaConsumer_rebalance_latency_avg
+    merge: mean
+    weight: flink_taskmanager_job_task_operator_KafkaSourceReader_KafkaConsumer_rebalance_rate_per_hour
+  - match: '{__name__=~"kafka_producer_producer_metrics_(batch_size|compression_rate|produce_throttle_time|record_queue_time|records_per_request|request_latency|request_size)_avg"}'
+    merge: mean
+    weight: kafka_producer_producer_metrics_request_rate
+  - match: '{__name__=~"kafka_producer_(batch_size|compression_rate|produce_throttle_time|record_queue_time|records_per_request|request_latency|request_size)_avg"}'
+    merge: mean
+    weight: kafka_producer_request_rate
+  - match: '{__name__=~"flink_taskmanager_job_task_operator_KafkaProducer_(batch_size|compression_rate|produce_throttle_time|record_queue_time|records_per_request|request_latency|request_size)_avg"}'
+    merge: mean
+    weight: flink_taskmanager_job_task_operator_KafkaProducer_request_rate
+  - match: kafka_producer_producer_metrics_record_size_avg
+    merge: mean
+    weight: kafka_producer_producer_metrics_record_send_rate
+  - match: kafka_producer_record_size_avg
+    merge: mean
+    weight: kafka_producer_record_send_rate
+  - match: flink_taskmanager_job_task_operator_KafkaProducer_record_size_avg
+    merge: mean
+    weight: flink_taskmanager_job_task_operator_KafkaProducer_record_send_rate
+
+  # Clients: the rest. With no weight to go by, a figure is that of the worst client
+  - match: >-
+      {__name__=~"(kafka_(consum|produc)er|flink_.+_Kafka(Consum|Produc)er)_(.+_)?(records_lead(_min|_avg)?|poll_idle_ratio_avg|io_wait_ratio|buffer_available_bytes)"}
+    merge: min
+  - match: >-
+      {__name__=~"(kafka_(consum|produc)er|flink_.+_Kafka(Consum|Produc)er)_(.+_(max|avg|ratio|seconds_ago)|(.+_)?(compression_rate|metadata_age))"}
+    merge: max
+    ignore: [-1] # it has not happened yet
+  - match: >-
+      {__name__=~"(kafka_(consum|produc)er|flink_.+_Kafka(Consum|Produc)er)_(.+_)?(total|(bytes|records)_consumed|fetch|commit|heartbeat|join|sync|rebalance(_latency)?|record_(send|error|retry)|batch_split|buffer_exhausted|byte|request|response|select|network_io|connection_(close|creation)|(re)?authentication|time_ns)"}
+    merge: counter
