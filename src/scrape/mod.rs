@@ -1,1 +1,43 @@
-//! Finds targets and fetches them.
+//! Finds targets, fetches them and feeds the engine. Knows nothing of the HTTP server in front of it.
+//!
+//! A [`JobConfig`] compiles to a [`JobSpec`], which a [`Job`] runs. A job has a *view* for each way in
+//! which it is asked: one of all its targets, and one for each target named on its own. A view owns an
+//! engine and works in *rounds*: it fetches its targets in parallel, merges them, and gives one
+//! [`Answer`] to all who wait.
+
+mod allow;
+mod answer;
+mod body;
+mod client;
+mod config;
+mod credentials;
+mod discovery;
+mod fault;
+mod fetch;
+mod job;
+mod lane;
+mod provider;
+mod round;
+mod spec;
+mod status;
+mod target;
+pub mod tls;
+mod view;
+
+pub use allow::Allowed;
+pub use answer::{Answer, Encoding, Failure};
+pub use client::open_url;
+pub use config::{JobConfig, Period};
+pub use fault::Fault;
+pub use job::Job;
+pub use spec::JobSpec;
+pub use status::{JobStatus, RuleStatus, TargetStatus};
+pub use target::{Address, HostPort};
+pub use view::Selection;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks a mutex that guards only bookkeeping, which a panic elsewhere cannot leave half changed.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

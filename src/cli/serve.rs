@@ -1,0 +1,93 @@
+//! `promprune serve`: the exporter, from flags or from a config file.
+
+use std::ffi::OsStr;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::ArgGroup;
+use clap::builder::TypedValueParser;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::scrape::{Address, Allowed, JobConfig, Period};
+use crate::serve::{Config, LogFormat, Origin, Server, Settings, SettingsLayer, Setup};
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("what").args(["config", "target", "allow"]).required(true).multiple(true)))]
+pub struct Args {
+    /// The config file, in place of the flags for one job
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "rules", "allow", "timeout", "interval"])]
+    config: Option<PathBuf>,
+    /// What to scrape: a URL, or HOST:PORT. Several are merged
+    #[arg(long, value_name = "URL", num_args = 1.., value_parser = Unquoted)]
+    target: Vec<Address>,
+    /// Built-in packs or rule files, which act as one in this order. With none, every series passes
+    #[arg(long, value_name = "PACK|FILE", num_args = 1..)]
+    rules: Vec<String>,
+    /// Host patterns or CIDRs that ?target= and proxy requests may name
+    #[arg(long, value_name = "PATTERN", num_args = 1..)]
+    allow: Vec<Allowed>,
+    /// How long a fetch may take [default: 30s]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Period>,
+    /// Scrape in the background at this interval, for targets slower than any scrape time-out
+    #[arg(long, value_name = "DURATION")]
+    interval: Option<Period>,
+    /// The address to listen on [env: PROMPRUNE_LISTEN] [default: 127.0.0.1:9779]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// How much to log [env: PROMPRUNE_LOG_LEVEL] [default: info]
+    #[arg(long, value_name = "LEVEL", value_parser = ["error", "warn", "info", "debug", "trace"])]
+    log_level: Option<String>,
+    /// The form of the log [env: PROMPRUNE_LOG_FORMAT] [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+}
+
+/// Parses `--target` without clap's habit of quoting a bad value, which may hold a password.
+#[derive(Clone)]
+struct Unquoted;
+
+impl TypedValueParser for Unquoted {
+    type Value = Address;
+
+    fn parse_ref(&self, _: &clap::Command, _: Option<&clap::Arg>, value: &OsStr) -> Result<Address, clap::Error> {
+        let refuse = |cause| clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("--target: {cause}\n"));
+        value.to_string_lossy().parse::<Address>().map_err(refuse)
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let job = JobConfig {
+        name: "default".to_owned(),
+        targets: args.target,
+        rules: args.rules,
+        allow: args.allow,
+        timeout: args.timeout,
+        interval: args.interval,
+        ..JobConfig::default()
+    };
+    let by_flags = || Origin::Given { config: Box::new(Config::of_job(job)), base: PathBuf::new() };
+    let origin = args.config.map_or_else(by_flags, Origin::File);
+    let setup = Setup::load(&origin)?;
+    let flags = SettingsLayer { listen: args.listen, log_level: args.log_level, log_format: args.log_format };
+    let settings = Settings::layer(&setup.settings, &flags)?;
+    start_logging(&settings);
+    Server::start_with(setup, origin, &settings.listen)?.run_until_signal()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn start_logging(settings: &Settings) {
+    // The libraries' own lines would repeat our faults at every scrape, and can quote a URL's secrets.
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), settings.log_level);
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+    let lines = lines.with_target(settings.log_level > Level::DEBUG);
+    let lines = match settings.log_format {
+        LogFormat::Text => lines.with_ansi(colour).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(ours).init();
+}

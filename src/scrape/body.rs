@@ -1,0 +1,124 @@
+//! A response's body as a blocking `BufRead` over the HTTP client's own buffers.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, Read};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use reqwest::Response;
+use tokio::sync::watch;
+
+use super::client::cause;
+use super::lane::Lane;
+
+/// Brokers send HTTP chunks as small as 4 kB. Gathering them spares a system call for each.
+const BATCH_BYTES: usize = 128 * 1024;
+const BATCH_CHUNKS: usize = 1024;
+
+/// When to stop waiting for a body.
+#[derive(Clone)]
+pub(super) enum Patience {
+    /// Until the channel's sender is dropped.
+    Until(watch::Receiver<()>),
+    /// This long for each batch.
+    Each(Duration),
+}
+
+impl Patience {
+    pub async fn runs_out(&mut self) {
+        match self {
+            Patience::Until(cancel) => while cancel.changed().await.is_ok() {},
+            Patience::Each(duration) => tokio::time::sleep(*duration).await,
+        }
+    }
+}
+
+pub(super) struct Body {
+    lane: &'static Lane,
+    /// None of them is empty.
+    chunks: VecDeque<Bytes>,
+    rest: Rest,
+}
+
+enum Rest {
+    Coming(Box<(Response, Patience)>),
+    Ended,
+    /// Kept, so that a second read cannot take a failure for the end of the body.
+    Failed(io::ErrorKind, String),
+}
+
+impl Body {
+    pub fn new(lane: &'static Lane, response: Response, patience: Patience) -> Body {
+        Body { lane, chunks: VecDeque::new(), rest: Rest::Coming(Box::new((response, patience))) }
+    }
+
+    fn refill(&mut self) -> io::Result<()> {
+        self.rest = match std::mem::replace(&mut self.rest, Rest::Ended) {
+            Rest::Coming(coming) => {
+                let runtime = &self.lane.runtime;
+                let batch = runtime.spawn(receive(coming, std::mem::take(&mut self.chunks)));
+                match runtime.block_on(batch) {
+                    Ok((rest, chunks)) => {
+                        self.chunks = chunks;
+                        rest
+                    }
+                    Err(panic) => Rest::Failed(io::ErrorKind::Other, panic.to_string()),
+                }
+            }
+            over => over,
+        };
+        match &self.rest {
+            Rest::Failed(kind, cause) if self.chunks.is_empty() => Err(io::Error::new(*kind, cause.clone())),
+            _ => Ok(()),
+        }
+    }
+}
+
+async fn receive(mut coming: Box<(Response, Patience)>, mut chunks: VecDeque<Bytes>) -> (Rest, VecDeque<Bytes>) {
+    let (response, patience) = &mut *coming;
+    let gather = async {
+        let mut bytes = 0;
+        while bytes < BATCH_BYTES && chunks.len() < BATCH_CHUNKS {
+            let Some(chunk) = response.chunk().await? else { return Ok(false) };
+            bytes += chunk.len();
+            chunks.extend(Some(chunk).filter(|chunk| !chunk.is_empty()));
+        }
+        Ok(true)
+    };
+    let more = tokio::select! {
+        biased;
+        () = patience.runs_out() => None,
+        more = gather => Some(more),
+    };
+    let rest = match more {
+        Some(Ok(true)) => Rest::Coming(coming),
+        Some(Ok(false)) => Rest::Ended,
+        Some(Err(error)) => Rest::Failed(io::ErrorKind::Other, format!("the body was cut short: {}", cause(error))),
+        None => Rest::Failed(io::ErrorKind::TimedOut, "timed out in the middle of the body".to_owned()),
+    };
+    (rest, chunks)
+}
+
+impl BufRead for Body {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.chunks.is_empty() {
+            self.refill()?;
+        }
+        Ok(self.chunks.front().map_or(&[], |chunk| chunk))
+    }
+
+    fn consume(&mut self, amount: usize) {
+        match self.chunks.front_mut() {
+            Some(chunk) if amount < chunk.len() => chunk.advance(amount),
+            _ => drop(self.chunks.pop_front()),
+        }
+    }
+}
+
+impl Read for Body {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let amount = self.fill_buf()?.read(out)?;
+        self.consume(amount);
+        Ok(amount)
+    }
+}

@@ -1,0 +1,189 @@
+//! One target of one view: its connection, its engine state, and one fetch into that state.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::{Client, RequestBuilder, Response};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::allow::Guard;
+use super::body::Patience;
+use super::client::{Opened, explain};
+use super::lane::Lane;
+use super::spec::JobSpec;
+use super::status::TargetState;
+use super::target::{HostPort, Target};
+use crate::engine::{ReadError, ReadReport, Router, Source};
+use crate::exposition::Labels;
+use crate::text::printable;
+
+/// What all fetches of a round share.
+#[derive(Clone)]
+pub(super) struct Order {
+    pub spec: Arc<JobSpec>,
+    pub router: Arc<Router>,
+    /// Passed on to the target, which may be another promprune.
+    pub deadline: Instant,
+    pub patience: Patience,
+}
+
+pub(super) enum FetchError {
+    TimedOut(&'static str),
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for FetchError {
+    fn from(error: E) -> FetchError {
+        FetchError::Failed(error.into())
+    }
+}
+
+/// How a fetch ended.
+pub(super) enum Fetched {
+    Read(ReadReport),
+    Failed { cause: String, timed_out: bool },
+}
+
+/// What a `Source` is made from. While it stays the same, so do the target's counter baselines.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Identity {
+    pub target: Target,
+    pub labels: Labels<'static>,
+    pub honor_labels: bool,
+}
+
+pub(super) struct Fetcher {
+    pub identity: Identity,
+    pub source: Source,
+    state: Arc<TargetState>,
+    connection: Option<Connection>,
+}
+
+struct Connection {
+    /// The spec whose TLS and proxy settings the client has.
+    spec: Arc<JobSpec>,
+    client: Client,
+    lane: &'static Lane,
+    /// The last fetch worked, so the next will probably reuse its socket.
+    warm: bool,
+}
+
+impl Identity {
+    fn source(&self) -> Source {
+        Source::new(self.labels.clone(), self.honor_labels)
+    }
+}
+
+impl Fetcher {
+    pub fn new(identity: Identity, state: Arc<TargetState>) -> Fetcher {
+        Fetcher { source: identity.source(), identity, state, connection: None }
+    }
+
+    /// Stages the target's scrape in `source`. Returns soon after the order's patience runs out.
+    pub async fn fetch(&mut self, mut order: Order) -> Fetched {
+        let started = Instant::now();
+        let outcome = self.try_fetch(&mut order).await;
+        let duration = started.elapsed();
+        let fetched = match outcome {
+            Ok(report) => Fetched::Read(report),
+            Err(FetchError::TimedOut(doing)) => {
+                let cause = format!("timed out after {:.1}s {doing}", duration.as_secs_f64());
+                Fetched::Failed { cause, timed_out: true }
+            }
+            Err(FetchError::Failed(error)) => {
+                Fetched::Failed { cause: printable(format!("{error:#}").trim()).to_string(), timed_out: false }
+            }
+        };
+        let outcome = match &fetched {
+            Fetched::Read(report) => Ok(report),
+            Fetched::Failed { cause, .. } => Err(cause.as_str()),
+        };
+        self.state.record(&order.spec.name, duration, outcome);
+        if let Some(connection) = &mut self.connection {
+            connection.warm = outcome.is_ok();
+        }
+        fetched
+    }
+
+    async fn try_fetch(&mut self, order: &mut Order) -> Result<ReadReport, FetchError> {
+        let state = self.state.clone();
+        let patience = &mut order.patience;
+        let _only_one = unless(patience, "waiting for another fetch of it", state.in_flight.lock()).await?;
+
+        let url = self.identity.target.url.clone();
+        let connection = self.connect(&order.spec)?;
+        let lane = connection.lane;
+        let seconds = order.deadline.saturating_duration_since(Instant::now()).as_secs_f64();
+        let request = order.spec.access.scrape(&connection.client, &url, order.spec.compress)?;
+        let request = request.header("X-Prometheus-Scrape-Timeout-Seconds", format!("{seconds:.3}"));
+        // Sent from the lane, so that the socket belongs to it. Dropping the set abandons the request.
+        let mut sending = JoinSet::new();
+        sending.spawn_on(send(request, connection.warm), lane.runtime.handle());
+        let sent = unless(patience, "waiting for an answer", sending.join_next()).await?;
+        let opened = Opened::new(sent.ok_or_else(|| anyhow::anyhow!("the request was lost"))??.map_err(explain)?)?;
+
+        let turn = unless(patience, "waiting for a free reader", lane.turn()).await?;
+        let mut source = std::mem::take(&mut self.source);
+        let (router, patience) = (order.router.clone(), patience.clone());
+        let read = turn.run(move || {
+            let framing = opened.framing;
+            let report = source.read(&router, opened.body(lane, patience), framing);
+            (source, report)
+        });
+        let Some((source, report)) = read.await else {
+            self.source = self.identity.source();
+            return Err(anyhow::anyhow!("the reader crashed, which is a bug in promprune").into());
+        };
+        self.source = source;
+        report.map_err(|error| match error {
+            ReadError::Io(error) if error.kind() == std::io::ErrorKind::TimedOut => {
+                FetchError::TimedOut("reading the body")
+            }
+            error => anyhow::anyhow!("{error}").into(),
+        })
+    }
+
+    fn connect(&mut self, spec: &Arc<JobSpec>) -> anyhow::Result<&Connection> {
+        let connection = match self.connection.take() {
+            Some(connection) if Arc::ptr_eq(&connection.spec, spec) => connection,
+            outdated => {
+                let target = &self.identity.target;
+                let guard = Guard { allow: spec.allow.clone(), port: HostPort::of(&target.url).port };
+                Connection {
+                    spec: spec.clone(),
+                    client: spec.access.client(target.guarded.then_some(guard))?,
+                    lane: outdated.map_or_else(Lane::next, |outdated| Ok(outdated.lane))?,
+                    warm: false,
+                }
+            }
+        };
+        Ok(self.connection.insert(connection))
+    }
+}
+
+async fn unless<T>(
+    patience: &mut Patience,
+    doing: &'static str,
+    work: impl Future<Output = T>,
+) -> Result<T, FetchError> {
+    tokio::select! {
+        biased;
+        () = patience.runs_out() => Err(FetchError::TimedOut(doing)),
+        done = work => Ok(done),
+    }
+}
+
+/// Sends a request, and once more if the target had just closed the kept-alive connection.
+async fn send(request: RequestBuilder, warm: bool) -> reqwest::Result<Response> {
+    let started = Instant::now();
+    let again = if warm { request.try_clone() } else { None };
+    match (request.send().await, again) {
+        (Err(error), Some(again))
+            if error.is_request() && !error.is_connect() && started.elapsed() < Duration::from_secs(1) =>
+        {
+            again.send().await
+        }
+        (sent, _) => sent,
+    }
+}

@@ -1,0 +1,250 @@
+//! The kinds of service discovery. Each is asked once here; `discovery` asks again and keeps the result.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use hickory_resolver::TokioResolver;
+use hickory_resolver::proto::rr::{RData, RecordType};
+use reqwest::header;
+use url::Url;
+
+use super::allow::wildcard;
+use super::client::{Access, Proxy, expect_ok, explain};
+use super::config::{DnsSd, FileSd, Group, HttpSd, JobConfig, Record};
+use super::credentials::Credentials;
+use super::spec::positive;
+use super::target::shown;
+use super::tls::{self, Files};
+use crate::rules::yaml::Document;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MOST_LIST_BYTES: usize = 32 * 1024 * 1024;
+
+/// What one look found, by file. A file that fails keeps its earlier targets while the others change.
+pub(super) type Found = BTreeMap<PathBuf, anyhow::Result<Vec<Group>>>;
+
+pub(super) struct Provider {
+    /// Names it in logs, and carries its targets across a reload.
+    pub name: String,
+    pub refresh: Duration,
+    kind: Kind,
+}
+
+enum Kind {
+    Dns { name: String, record: RecordType, port: u16 },
+    Files(PathBuf),
+    Http { url: Url, access: Box<Access>, client: reqwest::Client },
+}
+
+impl Provider {
+    pub fn all(config: &JobConfig, files: &mut Files) -> anyhow::Result<Vec<Provider>> {
+        let mut all = Vec::new();
+        for dns in &config.dns_sd_configs {
+            all.extend(Provider::dns(dns).context("dns_sd_configs")?);
+        }
+        for file in &config.file_sd_configs {
+            all.extend(Provider::files(file, files.base()).context("file_sd_configs")?);
+        }
+        for http in &config.http_sd_configs {
+            all.push(Provider::http(http, files).context("http_sd_configs")?);
+        }
+        // Two lists may differ only in their query, which a name does not show.
+        for at in 1..all.len() {
+            if all[..at].iter().any(|earlier| earlier.name == all[at].name) {
+                all[at].name += &format!(" #{at}");
+            }
+        }
+        Ok(all)
+    }
+
+    fn dns(config: &DnsSd) -> anyhow::Result<Vec<Provider>> {
+        ensure!(!config.names.is_empty(), "names is empty");
+        let refresh = positive("refresh_interval", config.refresh_interval)?.unwrap_or(Duration::from_secs(30));
+        let (record, port) = match (config.record, config.port) {
+            (Record::Srv, _) => (RecordType::SRV, 0),
+            (_, None | Some(0)) => bail!("A and AAAA records have no port: give port"),
+            (Record::A, Some(port)) => (RecordType::A, port),
+            (Record::Aaaa, Some(port)) => (RecordType::AAAA, port),
+        };
+        let provider = |name: &String| Provider {
+            name: format!("DNS {record} {name}"),
+            refresh,
+            kind: Kind::Dns { name: name.clone(), record, port },
+        };
+        Ok(config.names.iter().map(provider).collect())
+    }
+
+    fn files(config: &FileSd, base: &Path) -> anyhow::Result<Vec<Provider>> {
+        // Prometheus also watches the files, so its users expect a change to show at once.
+        const POLL: Duration = Duration::from_secs(2);
+        ensure!(!config.files.is_empty(), "files is empty");
+        let refresh = positive("refresh_interval", config.refresh_interval)?.map_or(POLL, |own| own.min(POLL));
+        let provider = |pattern: &PathBuf| {
+            let in_folder = pattern.parent().is_some_and(|folder| folder.to_string_lossy().contains('*'));
+            ensure!(!in_folder, "{}: only the last part of a path may hold *", pattern.display());
+            let path = Path::new(".").join(base).join(pattern);
+            Ok(Provider { name: format!("file {}", pattern.display()), refresh, kind: Kind::Files(path) })
+        };
+        config.files.iter().map(provider).collect()
+    }
+
+    fn http(config: &HttpSd, files: &mut Files) -> anyhow::Result<Provider> {
+        let url = config.url.url("http", "/").map_err(|cause| anyhow!(cause))?;
+        let (basic, authorization) = (config.basic_auth.as_ref(), config.authorization.as_ref());
+        let access = Box::new(Access {
+            tls: tls::client_config(&config.tls_config, files).context("tls_config")?,
+            credentials: Credentials::new(basic, authorization, files.base())?,
+            proxy: Proxy::None,
+        });
+        Ok(Provider {
+            name: shown(&url),
+            refresh: positive("refresh_interval", config.refresh_interval)?.unwrap_or(Duration::from_secs(60)),
+            kind: Kind::Http { url, client: access.client(None)?, access },
+        })
+    }
+
+    pub async fn look(&self) -> anyhow::Result<Found> {
+        let look = async {
+            let groups = match &self.kind {
+                Kind::Files(pattern) => {
+                    let pattern = pattern.clone();
+                    return tokio::task::spawn_blocking(move || read_files(&pattern)).await?;
+                }
+                Kind::Dns { name, record, port } => {
+                    // A new resolver has no cache, and follows changes to resolv.conf.
+                    let resolver = TokioResolver::builder_tokio()?.build()?;
+                    ask_dns(&resolver, name, *record, *port).await?
+                }
+                Kind::Http { url, access, client } => ask_http(access.get(client, url)?, self.refresh).await?,
+            };
+            Ok(Found::from([(PathBuf::new(), Ok(groups))]))
+        };
+        tokio::time::timeout(TIMEOUT, look).await.ok().context("timed out")?
+    }
+}
+
+async fn ask_dns(resolver: &TokioResolver, name: &str, record: RecordType, port: u16) -> anyhow::Result<Vec<Group>> {
+    let found = match resolver.lookup(name, record).await {
+        Ok(found) => found,
+        // A headless service with no ready pod. That is an answer, unlike a server that fails.
+        Err(error) if error.is_no_records_found() => return Ok(Vec::new()),
+        Err(error) => return Err(error.into()),
+    };
+    let addresses = found.answers().iter().filter_map(|answer| match &answer.data {
+        RData::A(ip) => Some(SocketAddr::from((ip.0, port)).to_string()),
+        RData::AAAA(ip) => Some(SocketAddr::from((ip.0, port)).to_string()),
+        RData::SRV(srv) => Some(format!("{}:{}", srv.target.to_ascii().trim_end_matches('.'), srv.port)),
+        _ => None,
+    });
+    let targets = addresses.filter_map(|address| address.parse().ok()).collect();
+    Ok(vec![Group { targets: Some(targets), labels: None }])
+}
+
+async fn ask_http(request: reqwest::RequestBuilder, refresh: Duration) -> anyhow::Result<Vec<Group>> {
+    let request = request
+        .header(header::ACCEPT, "application/json")
+        .header("X-Prometheus-Refresh-Interval-Seconds", refresh.as_secs_f64().to_string());
+    let mut response = expect_ok(request.send().await.map_err(explain)?)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(explain)? {
+        body.extend_from_slice(&chunk);
+        ensure!(body.len() <= MOST_LIST_BYTES, "the list is larger than 32 MiB");
+    }
+    parse_json(&body)
+}
+
+fn parse_json(text: &[u8]) -> anyhow::Result<Vec<Group>> {
+    /// Unlike a file's, a service's entries may have further keys.
+    #[derive(serde::Deserialize)]
+    struct Entry {
+        targets: Option<Vec<super::Address>>,
+        labels: Option<BTreeMap<String, String>>,
+    }
+    // serde's own message would quote the reply.
+    let entries: Option<Vec<Entry>> = serde_json::from_slice(text).map_err(|error| {
+        let (line, column) = (error.line(), error.column());
+        anyhow!(r#"line {line}, column {column}: expected JSON like [{{"targets": ["host:port"]}}]"#)
+    })?;
+    Ok(entries.into_iter().flatten().map(|Entry { targets, labels }| Group { targets, labels }).collect())
+}
+
+fn read_files(pattern: &Path) -> anyhow::Result<Found> {
+    let (Some(folder), Some(name)) = (pattern.parent(), pattern.file_name()) else { bail!("not a file") };
+    let name = wildcard(&name.to_string_lossy(), ".*")?;
+    let entries = match std::fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Found::new()),
+        entries => entries?.collect::<Result<Vec<_>, _>>()?,
+    };
+    let matching = entries.iter().filter(|entry| name.is_match(&entry.file_name().to_string_lossy()));
+    let paths = matching.map(|entry| entry.path()).filter(|path| path.is_file());
+    Ok(paths.map(|path| (path.clone(), read_file(&path))).collect())
+}
+
+fn read_file(path: &Path) -> anyhow::Result<Vec<Group>> {
+    let label = path.components().collect::<PathBuf>().display().to_string();
+    let text = crate::text::read(path).with_context(|| format!("cannot read {label}"))?;
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+        return parse_json(text.as_bytes()).context(label);
+    }
+    // An empty file is most often one that is being written.
+    ensure!(!text.trim().is_empty(), "{label} is empty: write [] for no targets");
+    Ok(Document::with_secrets(&label, &text).parse::<Option<Vec<Group>>>()?.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use hickory_resolver::config::{NameServerConfig, ResolverConfig};
+    use hickory_resolver::net::runtime::TokioRuntimeProvider;
+    use hickory_resolver::proto::op::{Message, ResponseCode};
+    use hickory_resolver::proto::rr::{self, rdata};
+
+    use super::*;
+
+    /// A resolver that asks a name server on loopback, which answers by the name asked for.
+    async fn resolver() -> TokioResolver {
+        let socket = tokio::net::UdpSocket::bind("127.0.0.1:0").await.unwrap();
+        let address = socket.local_addr().unwrap();
+        tokio::spawn(async move {
+            let mut packet = [0; 1500];
+            while let Ok((length, client)) = socket.recv_from(&mut packet).await {
+                let mut message = Message::from_vec(&packet[..length]).unwrap().into_response();
+                let name = message.queries[0].name().clone();
+                let mut answer = |data| message.answers.push(rr::Record::from_rdata(name.clone(), 5, data));
+                match name.to_lowercase().to_ascii().as_str() {
+                    "pods.svc." => (1..=2).for_each(|n| answer(RData::A(rdata::A::new(127, 0, 0, n)))),
+                    "v6.svc." => answer(RData::AAAA(std::net::Ipv6Addr::LOCALHOST.into())),
+                    "_http._tcp.svc." => answer(RData::SRV(rdata::SRV::new(0, 0, 81, "b-0.svc.".parse().unwrap()))),
+                    "failing.svc." => message.metadata.response_code = ResponseCode::ServFail,
+                    _ => message.metadata.response_code = ResponseCode::NXDomain,
+                }
+                socket.send_to(&message.to_vec().unwrap(), client).await.unwrap();
+            }
+        });
+        let mut server = NameServerConfig::udp(address.ip());
+        server.connections[0].port = address.port();
+        let config = ResolverConfig::from_parts(None, vec!["svc.".parse().unwrap()], vec![server]);
+        TokioResolver::builder_with_config(config, TokioRuntimeProvider::default()).build().unwrap()
+    }
+
+    #[tokio::test]
+    async fn dns_records_become_targets_and_only_a_failing_server_is_an_error() {
+        let resolver = resolver().await;
+        for (name, record, expected) in [
+            ("pods", RecordType::A, &["127.0.0.1:8080", "127.0.0.2:8080"][..]),
+            ("v6.svc", RecordType::AAAA, &["[::1]:8080"]),
+            ("_http._tcp.svc", RecordType::SRV, &["b-0.svc:81"]),
+            ("empty.svc", RecordType::A, &[]),
+        ] {
+            let groups = ask_dns(&resolver, name, record, 8080).await.unwrap();
+            let (targets, _) = super::super::target::expand(&groups, Default::default(), "/metrics");
+            assert_eq!(targets.iter().map(|target| &target.instance).collect::<Vec<_>>(), expected);
+        }
+        for name in ["failing.svc.", "failing.svc", "failing"] {
+            assert!(ask_dns(&resolver, name, RecordType::A, 8080).await.is_err(), "{name}");
+        }
+    }
+}

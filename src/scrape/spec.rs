@@ -1,0 +1,152 @@
+//! A job's config, checked and compiled. It is immutable: a reload makes a new one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+
+use super::allow::AllowList;
+use super::client::{Access, Proxy};
+use super::config::{Group, JobConfig, LimitsConfig, OnInvalidLine, Period, Scheme, Timestamps};
+use super::credentials::Credentials;
+use super::provider::Provider;
+use super::target::{self, HostPort};
+use super::tls::{self, Files};
+use crate::engine::{Limits, Options};
+use crate::rules::{self, Plan};
+
+pub struct JobSpec {
+    pub name: String,
+    pub plan: Arc<Plan>,
+    pub(super) options: Options,
+    pub(super) most_targets: usize,
+    /// `targets` and `static_configs`.
+    pub(super) groups: Vec<Group>,
+    pub(super) providers: Vec<Provider>,
+    /// The job has several targets, or may come to have.
+    pub(super) adds_instance: bool,
+    pub(super) allow: AllowList,
+    pub(super) scheme: Scheme,
+    pub(super) path: String,
+    pub(super) access: Access,
+    pub(super) compress: Option<bool>,
+    pub(super) honor_labels: bool,
+    pub(super) timeout: Duration,
+    pub(super) reuse_for: Duration,
+    pub(super) interval: Option<Duration>,
+    pub(super) forget_after: Duration,
+}
+
+impl JobSpec {
+    /// Checks a job and reads its rules and certificates. Contacts nothing.
+    pub fn new(config: &JobConfig, files: &mut Files) -> anyhow::Result<JobSpec> {
+        let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
+        ensure!(
+            config.name.chars().all(plain) && !config.name.chars().all(|c| c == '.'),
+            "the name becomes part of a URL: use letters, digits, '_', '-' and '.'"
+        );
+        let path = config.metrics_path.clone().unwrap_or_else(|| "/metrics".to_owned());
+        let mut groups = vec![Group { targets: Some(config.targets.clone()), labels: None }];
+        groups.extend(config.static_configs.iter().cloned());
+        let (listed, faults) = target::expand(&groups, config.scheme, &path);
+        if let Some(fault) = faults.first() {
+            bail!("{fault}");
+        }
+        let providers = Provider::all(config, files)?;
+        ensure!(
+            !listed.is_empty() || !providers.is_empty() || !config.allow.is_empty(),
+            "there is nothing to scrape: give targets, a *_sd_configs list or allow"
+        );
+        let most_targets = at_least_one("targets", config.limits.targets, 10_000)?;
+        ensure!(listed.len() <= most_targets, too_many_targets(listed.len(), most_targets));
+
+        let interval = positive("interval", config.interval)?;
+        ensure!(
+            interval.is_none() || config.reuse_for.0.is_zero(),
+            "reuse_for has no effect with interval: remove one of them"
+        );
+        let plan = rules::load(&config.rules, files.base())?;
+        files.read.extend(plan.files.iter().cloned());
+        Ok(JobSpec {
+            name: config.name.clone(),
+            plan: Arc::new(plan),
+            options: Options {
+                limits: limits(&config.limits)?,
+                fail_on_invalid_line: config.on_invalid_line == OnInvalidLine::Fail,
+                keep_timestamps: config.timestamps == Timestamps::Keep,
+                ..Options::default()
+            },
+            most_targets,
+            groups,
+            adds_instance: listed.len() > 1 || !providers.is_empty(),
+            providers,
+            allow: AllowList::new(&config.allow),
+            scheme: config.scheme,
+            path,
+            access: access(config, files)?,
+            compress: config.enable_compression,
+            honor_labels: config.honor_labels,
+            timeout: positive("timeout", config.timeout)?.or(interval).unwrap_or(Duration::from_secs(30)),
+            reuse_for: config.reuse_for.0,
+            interval,
+            forget_after: positive("forget_after", config.forget_after)?.unwrap_or(Duration::from_secs(15 * 60)),
+        })
+    }
+
+    /// False for a job that has only `allow`.
+    pub fn has_targets(&self) -> bool {
+        !self.providers.is_empty() || self.groups.iter().flat_map(|group| &group.targets).any(|t| !t.is_empty())
+    }
+
+    /// Whether `allow` admits the host, or leaves that to the check made when its name is resolved.
+    pub(super) fn may_allow(&self, host: &HostPort) -> bool {
+        // Behind a proxy we never see the address that is dialled.
+        let checked_later = host.ip().is_none() && matches!(self.access.proxy, Proxy::None);
+        self.allow.names(host) || (checked_later && !self.allow.is_empty())
+    }
+
+    /// The port of a host that is named without one.
+    pub fn default_port(&self) -> u16 {
+        if self.scheme == Scheme::Https { 443 } else { 80 }
+    }
+}
+
+pub(super) fn too_many_targets(count: usize, most: usize) -> String {
+    format!("{count} targets are more than the limit of {most} (limits.targets)")
+}
+
+pub(super) fn positive(key: &str, period: Option<Period>) -> anyhow::Result<Option<Duration>> {
+    ensure!(period != Some(Period(Duration::ZERO)), "{key} must be longer than 0s");
+    Ok(period.map(|period| period.0))
+}
+
+/// In Prometheus 0 means no limit. Here it would refuse everything, so it is an error.
+fn at_least_one<N: PartialEq + Default>(key: &str, given: Option<N>, default: N) -> anyhow::Result<N> {
+    ensure!(given != Some(N::default()), "limits.{key} must be above 0; leave it out for the default");
+    Ok(given.unwrap_or(default))
+}
+
+fn limits(given: &LimitsConfig) -> anyhow::Result<Limits> {
+    let default = Limits::default();
+    let line_size = given.line_size.map(|size| usize::try_from(size.0).unwrap_or(usize::MAX));
+    Ok(Limits {
+        body_bytes: at_least_one("body_size", given.body_size.map(|size| size.0), default.body_bytes)?,
+        line_bytes: at_least_one("line_size", line_size, default.line_bytes)?,
+        labels: at_least_one("labels", given.labels, default.labels)?,
+        series: at_least_one("series", given.series, default.series)?,
+        names: at_least_one("metric_names", given.metric_names, default.names)?,
+    })
+}
+
+fn access(config: &JobConfig, files: &mut Files) -> anyhow::Result<Access> {
+    Ok(Access {
+        tls: tls::client_config(&config.tls_config, files).context("tls_config")?,
+        credentials: Credentials::new(config.basic_auth.as_ref(), config.authorization.as_ref(), files.base())?,
+        proxy: match (&config.proxy_url, config.proxy_from_environment) {
+            (Some(_), true) => bail!("give proxy_url or proxy_from_environment, not both"),
+            (Some(address), false) => Proxy::Url(address.url("http", "/").map_err(|cause| anyhow!(cause))?),
+            (None, true) => Proxy::FromEnvironment,
+            (None, false) => Proxy::None,
+        },
+    })
+}

@@ -1,0 +1,61 @@
+//! What a running server consists of. A reload replaces the settings and keeps the jobs.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use arc_swap::ArcSwap;
+
+use super::config::Setup;
+use super::web::Web;
+use crate::scrape::{Job, JobSpec, JobStatus};
+
+pub(super) struct App {
+    pub address: SocketAddr,
+    pub started: SystemTime,
+    /// In the config's order.
+    pub jobs: ArcSwap<Vec<Arc<Job>>>,
+    pub web: ArcSwap<Web>,
+    pub reloads: Mutex<Reloads>,
+}
+
+#[derive(Clone)]
+pub(super) struct Reloads {
+    pub succeeded: u64,
+    pub failed: u64,
+    /// When the config that is serving was loaded.
+    pub loaded: SystemTime,
+    /// Why the files as they are now cannot be used.
+    pub error: Option<String>,
+}
+
+impl App {
+    pub fn start(setup: &Setup, address: SocketAddr) -> App {
+        let started = SystemTime::now();
+        let reloads = Mutex::new(Reloads { succeeded: 0, failed: 0, loaded: started, error: None });
+        let app = App { address, started, jobs: ArcSwap::default(), web: setup.web.clone().into(), reloads };
+        app.apply(setup);
+        app
+    }
+
+    /// Switches to a new setup. A job that keeps its name keeps its state.
+    pub fn apply(&self, setup: &Setup) {
+        let job = |spec: &Arc<JobSpec>| match self.job(&spec.name) {
+            Some(running) => {
+                running.reload(spec.clone());
+                running
+            }
+            None => Arc::new(Job::start(spec.clone())),
+        };
+        self.jobs.store(Arc::new(setup.jobs.iter().map(job).collect()));
+        self.web.store(setup.web.clone());
+    }
+
+    pub fn job(&self, name: &str) -> Option<Arc<Job>> {
+        self.jobs.load().iter().find(|job| job.spec().name == name).cloned()
+    }
+
+    pub fn statuses(&self) -> Vec<JobStatus> {
+        self.jobs.load().iter().map(|job| job.status()).collect()
+    }
+}

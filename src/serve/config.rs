@@ -1,0 +1,97 @@
+//! The config file, and everything that it names, read and checked as a whole.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::settings::{LogFormat, SettingsLayer};
+use super::web::{Web, WebConfig};
+use crate::rules::yaml::{At, Document};
+use crate::rules::{self, MAX_FILE_BYTES};
+use crate::scrape::tls::Files;
+use crate::scrape::{JobConfig, JobSpec};
+use crate::text::{self, printable};
+
+/// The config file of `promprune serve`.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// The address to listen on. The default is 127.0.0.1:9779.
+    pub listen: Option<String>,
+    /// error, warn, info (the default), debug or trace.
+    pub log_level: Option<String>,
+    pub log_format: Option<LogFormat>,
+    /// TLS, passwords and limits for the listener.
+    #[serde(default)]
+    pub web: WebConfig,
+    pub jobs: Vec<At<JobConfig>>,
+}
+
+impl Config {
+    /// Reads a config's text. `label` names it in errors, which quote no value.
+    pub fn parse(label: &str, yaml: &str) -> Result<Config, rules::Error> {
+        let config: Option<Config> = Document::with_secrets(label, yaml).parse()?;
+        config.ok_or_else(|| rules::Error::new(format!("{label} is empty: it needs a list of jobs")))
+    }
+
+    /// A config of one job, and defaults for all else.
+    pub fn of_job(job: JobConfig) -> Config {
+        Config { jobs: vec![At { value: job, position: Default::default() }], ..Config::default() }
+    }
+}
+
+/// Where a server's config comes from. Rule files are reloaded in either case.
+#[derive(Clone, Debug)]
+pub enum Origin {
+    File(PathBuf),
+    /// Paths in `config` are relative to `base`.
+    Given { config: Box<Config>, base: PathBuf },
+}
+
+/// A valid config with its rules and certificates.
+pub struct Setup {
+    pub jobs: Vec<Arc<JobSpec>>,
+    /// What the file says about the process. It counts only at the start.
+    pub settings: SettingsLayer,
+    pub(super) web: Arc<Web>,
+    /// Every file that was read.
+    pub(super) files: Vec<PathBuf>,
+}
+
+impl Setup {
+    /// Contacts nothing, so it also serves to check a config.
+    pub fn load(origin: &Origin) -> anyhow::Result<Setup> {
+        let path = match origin {
+            Origin::Given { config, base } => return Setup::new(config, None, Files::new(base)),
+            Origin::File(path) => path,
+        };
+        let label = printable(&path.to_string_lossy()).into_owned();
+        let yaml = text::read_at_most(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {label}"))?;
+        let mut files = Files::new(path.parent().unwrap_or(Path::new("")));
+        files.read.push(path.clone());
+        Setup::new(&Config::parse(&label, &yaml)?, Some(&label), files)
+    }
+
+    fn new(config: &Config, label: Option<&str>, mut files: Files) -> anyhow::Result<Setup> {
+        let in_file = label.map(|label| format!("{label}: ")).unwrap_or_default();
+        ensure!(!config.jobs.is_empty(), "{in_file}jobs is empty: give at least one");
+        let mut jobs: Vec<Arc<JobSpec>> = Vec::new();
+        for job in &config.jobs {
+            let line = label.map(|label| format!("{label}:{}: ", job.position.line)).unwrap_or_default();
+            let place = format!("{line}job {}", printable(&job.name));
+            ensure!(jobs.iter().all(|other| other.name != job.name), "{place}: an earlier job has this name");
+            jobs.push(Arc::new(JobSpec::new(job, &mut files).context(place)?));
+        }
+        let web = Arc::new(Web::new(&config.web, &mut files).with_context(|| format!("{in_file}web"))?);
+        let settings = SettingsLayer {
+            listen: config.listen.clone(),
+            log_level: config.log_level.clone(),
+            log_format: config.log_format,
+        };
+        settings.check().map_err(|error| anyhow::anyhow!("{in_file}{error}"))?;
+        Ok(Setup { jobs, settings, web, files: files.read })
+    }
+}

@@ -1,0 +1,145 @@
+//! Accepts connections, and closes those that hold a place without using it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tracing::{debug, warn};
+
+use super::app::App;
+use super::routes;
+use crate::scrape::Fault;
+
+/// How long answers in progress may take once the server is told to stop.
+const DRAIN: Duration = Duration::from_secs(10);
+
+/// When places are short: how long a client has to send a request, and then to finish reading an answer.
+const CROWDED_IDLE: Duration = Duration::from_secs(1);
+const CROWDED_READ: Duration = Duration::from_secs(5);
+
+const MOST_HEAD_BYTES: usize = 64 * 1024;
+
+pub(super) async fn serve(socket: TcpListener, app: Arc<App>, mut stop: watch::Receiver<bool>) {
+    let template = Connection {
+        router: routes::router(app.clone()),
+        app: app.clone(),
+        crowded: Arc::default(),
+        stop: stop.clone(),
+    };
+    let mut open = JoinSet::new();
+    let mut full = Fault::default();
+    loop {
+        let most = app.web.load().max_connections;
+        let accept = async {
+            if open.len() >= most {
+                return Err(format!("{most} connections are open (web.max_connections)"));
+            }
+            socket.accept().await.map_err(|error| error.to_string())
+        };
+        let accepted = tokio::select! {
+            accepted = accept => accepted,
+            _ = stop.changed() => break,
+        };
+        match accepted {
+            Ok((stream, _)) => drop(open.spawn(template.clone().run(stream))),
+            Err(cause) => {
+                if full.is_new(&cause) {
+                    warn!(%cause, "cannot take a new connection; closing idle ones");
+                }
+                template.crowded.notify_waiters();
+                sleep(Duration::from_millis(20)).await;
+            }
+        }
+        while open.try_join_next().is_some() {}
+        if open.len() == 1 && most > 1 {
+            full.clear();
+        }
+    }
+    drop(socket);
+    let _ = timeout(DRAIN, open.join_all()).await;
+}
+
+#[derive(Clone)]
+struct Connection {
+    app: Arc<App>,
+    router: Router,
+    crowded: Arc<Notify>,
+    stop: watch::Receiver<bool>,
+}
+
+impl Connection {
+    async fn run(mut self, stream: TcpStream) {
+        let _ = stream.set_nodelay(true);
+        let web = self.app.web.load_full();
+        let Some(tls) = &web.tls else { return self.speak(stream, web.idle_timeout).await };
+        let crowded = async {
+            sleep(CROWDED_IDLE).await;
+            self.crowded.notified().await;
+        };
+        let handshake = tokio::select! {
+            handshake = timeout(web.idle_timeout, tls.accept(stream)) => handshake,
+            () = crowded => return,
+            _ = self.stop.changed() => return,
+        };
+        match handshake {
+            Ok(Ok(stream)) => self.speak(stream, web.idle_timeout).await,
+            // Not a warning: port scanners and TCP probes end here too.
+            Ok(Err(error)) => debug!(%error, "a TLS handshake failed"),
+            Err(_) => debug!("a TLS handshake timed out"),
+        }
+    }
+
+    async fn speak(mut self, stream: impl AsyncRead + AsyncWrite + Unpin, idle_timeout: Duration) {
+        // True while the client waits for us. At all other times we wait for the client.
+        let (working, work) = watch::channel(false);
+        let router = TowerToHyperService::new(self.router);
+        let service = service_fn(|request| {
+            let (response, working) = (router.call(request), working.clone());
+            async move {
+                working.send_replace(true);
+                let response = response.await;
+                working.send_replace(false);
+                response
+            }
+        });
+        let connection =
+            http1::Builder::new().max_header_size(MOST_HEAD_BYTES).serve_connection(TokioIo::new(stream), service);
+        let mut connection = std::pin::pin!(connection);
+        let crowded = || async {
+            sleep(CROWDED_IDLE).await;
+            self.crowded.notified().await;
+        };
+        let last_chance = tokio::select! {
+            _ = &mut connection => return,
+            () = stalled(work.clone(), || sleep(idle_timeout)) => return,
+            () = stalled(work.clone(), crowded) => CROWDED_READ,
+            _ = self.stop.changed() => DRAIN,
+        };
+        // This closes an idle connection at once, and any other after its answer.
+        connection.as_mut().graceful_shutdown();
+        tokio::select! {
+            _ = connection => {}
+            () = stalled(work, || sleep(last_chance)) => {}
+        }
+    }
+}
+
+/// Returns once `wait` has run to its end with no request being worked on in that time.
+async fn stalled<F: Future<Output = ()>>(mut work: watch::Receiver<bool>, wait: impl Fn() -> F) {
+    loop {
+        let working = *work.borrow_and_update();
+        tokio::select! {
+            () = wait(), if !working => return,
+            _ = work.changed() => {}
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! `/-/metrics`: the exporter's own figures.
+//!
+//! The labels are `job_name` and `target`, because Prometheus attaches a `job` and an `instance` of its own.
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+
+use super::app::App;
+use crate::exposition::Kind::{self, Counter, Gauge};
+use crate::exposition::{CONTENT_TYPE, Labels, write_header, write_sample};
+use crate::scrape::{JobStatus, RuleStatus, TargetStatus, lock};
+
+/// A name, a type, the help, and how to get the value.
+type Family<T> = (&'static str, Kind, &'static str, fn(&T) -> f64);
+
+#[rustfmt::skip]
+const OF_JOB: &[Family<JobStatus>] = &[
+    ("promprune_job_targets", Gauge, "Targets that are listed, discovered or lately asked for.", |job| job.targets.len() as f64),
+    ("promprune_job_scrape_duration_seconds", Gauge, "How long the last scrape took to fetch and merge.", |job| job.totals.last_duration.as_secs_f64()),
+    ("promprune_job_series_in", Gauge, "Series read in the last scrape.", |job| job.series_in as f64),
+    ("promprune_job_series_out", Gauge, "Series written in the last scrape.", |job| job.series_out as f64),
+    ("promprune_job_tracked_series", Gauge, "Series for which state is kept.", |job| job.tracked_series as f64),
+    ("promprune_job_tracked_series_limit", Gauge, "The job's limits.series.", |job| job.series_limit as f64),
+    ("promprune_job_counter_resets_total", Counter, "Resets seen in members of merged counters.", |job| job.totals.resets as f64),
+    ("promprune_job_conflicting_series", Gauge, "Series that two rules wrote in the last scrape.", |job| job.conflicting_series as f64),
+    ("promprune_job_refused_requests_total", Counter, "Requests refused by allow or by a limit.", |job| job.totals.refused as f64),
+    ("promprune_job_discovery_failures_total", Counter, "Discovery look-ups that failed.", |job| job.discovery_failures as f64),
+];
+
+#[rustfmt::skip]
+const OF_TARGET: &[Family<TargetStatus>] = &[
+    ("promprune_fetch_success", Gauge, "1 if the last fetch worked, else 0.", |target| target.error.is_none().into()),
+    ("promprune_fetch_duration_seconds", Gauge, "How long the last fetch took.", |target| target.duration.as_secs_f64()),
+    ("promprune_fetch_bytes", Gauge, "The decoded size of the last body.", |target| target.bytes as f64),
+    ("promprune_fetch_series", Gauge, "Series in the last body.", |target| target.series as f64),
+    ("promprune_fetch_invalid_lines", Gauge, "Lines of the last body that could not be read.", |target| target.invalid_lines as f64),
+    ("promprune_fetch_duplicate_series", Gauge, "Series that the last body repeated.", |target| target.duplicates as f64),
+    ("promprune_fetches_total", Counter, "Fetches of the target.", |target| target.fetches as f64),
+    ("promprune_fetch_failures_total", Counter, "Fetches of the target that failed.", |target| target.failures as f64),
+];
+
+#[rustfmt::skip]
+const OF_RULE: &[Family<RuleStatus>] = &[
+    ("promprune_rule_series_in", Gauge, "Series that the rule matched in the last scrape.", |rule| rule.series_in as f64),
+    ("promprune_rule_series_out", Gauge, "Series that the rule wrote in the last scrape.", |rule| rule.series_out as f64),
+];
+
+pub(super) async fn own(State(app): State<Arc<App>>) -> Response {
+    let mut out = Writer::default();
+    let version = Labels::from_iter([("version", env!("CARGO_PKG_VERSION"))]);
+    out.family("promprune_build_info", Gauge, "Always 1. The label has the version.", [(version, 1.0)]);
+    write_reloads(&mut out, &app);
+    write_jobs(&mut out, &app.statuses());
+    write_process(&mut out, &app);
+    ([(header::CONTENT_TYPE, CONTENT_TYPE)], out.0).into_response()
+}
+
+fn write_reloads(out: &mut Writer, app: &App) {
+    let reloads = lock(&app.reloads).clone();
+    let outcomes = [("success", reloads.succeeded), ("failure", reloads.failed)];
+    let outcomes = outcomes.map(|(outcome, count)| (Labels::from_iter([("outcome", outcome)]), count as f64));
+    out.family("promprune_config_reloads_total", Counter, "Reloads of the config and the rules.", outcomes);
+    let help = "0 while the files on disk cannot be used and older ones are serving.";
+    out.single("promprune_config_last_reload_successful", Gauge, help, Some(reloads.error.is_none().into()));
+    let help = "When the config that is serving was loaded.";
+    out.single("promprune_config_last_reload_success_timestamp_seconds", Gauge, help, unix(reloads.loaded));
+}
+
+fn write_jobs(out: &mut Writer, jobs: &[JobStatus]) {
+    fn within<'a>(job: &'a JobStatus, name: &'static str, value: &'a str) -> Labels<'a> {
+        Labels::from_iter([("job_name", job.name.as_str()), (name, value)])
+    }
+    let rounds = jobs.iter().flat_map(|job| {
+        [("success", job.totals.complete), ("partial", job.totals.partial), ("failure", job.totals.failed)]
+            .map(|(outcome, count)| (within(job, "outcome", outcome), count as f64))
+    });
+    let help = "Scrapes in which all targets answered, some did, or none did.";
+    out.family("promprune_job_scrapes_total", Counter, help, rounds);
+    out.table(OF_JOB, jobs.iter().map(|job| (Labels::from_iter([("job_name", job.name.as_str())]), job)));
+    let targets = jobs.iter().flat_map(|job| {
+        let fetched = job.targets.iter().filter(|target| target.fetched.is_some());
+        fetched.map(|target| (within(job, "target", &target.instance), target))
+    });
+    out.table(OF_TARGET, targets);
+    let rules = jobs.iter().flat_map(|job| job.rules.iter().map(|rule| (within(job, "rule", &rule.name), rule)));
+    out.table(OF_RULE, rules);
+}
+
+/// Only Linux has the files read here. Elsewhere these series are absent.
+fn write_process(out: &mut Writer, app: &App) {
+    let read = |file: &str| std::fs::read_to_string(format!("/proc/self/{file}")).unwrap_or_default();
+    let number = |text: &str, at: usize| text.split_whitespace().nth(at)?.parse::<f64>().ok();
+    let line = |file: &str, start: &str| number(read(file).split_once(start)?.1, 0);
+
+    // The fields after the command's name, which may hold spaces. Linux always reports 100 ticks a second.
+    let stat = read("stat");
+    let stat = stat.rsplit(')').next().unwrap_or_default();
+    let cpu = number(stat, 11).zip(number(stat, 12)).map(|(user, system)| (user + system) / 100.0);
+    out.single("process_cpu_seconds_total", Counter, "User and system CPU time.", cpu);
+    let resident = line("status", "VmRSS:").map(|kibibytes| kibibytes * 1024.0);
+    out.single("process_resident_memory_bytes", Gauge, "Resident memory.", resident);
+    let open = std::fs::read_dir("/proc/self/fd").ok().map(|entries| entries.count() as f64);
+    out.single("process_open_fds", Gauge, "Open file descriptors.", open);
+    out.single("process_max_fds", Gauge, "The limit on open file descriptors.", line("limits", "Max open files"));
+    out.single("process_start_time_seconds", Gauge, "When the exporter started.", unix(app.started));
+}
+
+fn unix(time: SystemTime) -> Option<f64> {
+    time.duration_since(UNIX_EPOCH).ok().map(|since| since.as_millis() as f64 / 1000.0)
+}
+
+#[derive(Default)]
+struct Writer(Vec<u8>);
+
+impl Writer {
+    fn family<'a>(&mut self, name: &str, kind: Kind, help: &str, series: impl IntoIterator<Item = (Labels<'a>, f64)>) {
+        for (at, (labels, value)) in series.into_iter().enumerate() {
+            if at == 0 {
+                write_header(&mut self.0, name, kind, help);
+            }
+            write_sample(&mut self.0, name, &labels, value);
+        }
+    }
+
+    fn single(&mut self, name: &str, kind: Kind, help: &str, value: Option<f64>) {
+        self.family(name, kind, help, value.map(|value| (Labels::default(), value)));
+    }
+
+    fn table<'a, T: 'a>(&mut self, families: &[Family<T>], rows: impl Iterator<Item = (Labels<'a>, &'a T)> + Clone) {
+        for &(name, kind, help, value) in families {
+            self.family(name, kind, help, rows.clone().map(|(labels, row)| (labels, value(row))));
+        }
+    }
+}

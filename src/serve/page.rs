@@ -1,0 +1,75 @@
+//! `/`: the read-only status page.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use askama::Template;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use bytesize::ByteSize;
+
+use super::app::{App, Reloads};
+use super::routes::plain;
+use crate::scrape::{JobStatus, lock};
+
+/// Longer tables are cut. `/-/metrics` has every row.
+const MOST_ROWS: usize = 500;
+
+#[derive(Template)]
+#[template(path = "status.html")]
+struct Page {
+    started: SystemTime,
+    reloads: Reloads,
+    jobs: Vec<JobStatus>,
+}
+
+pub(super) async fn status(State(app): State<Arc<App>>) -> Response {
+    let mut jobs = app.statuses();
+    for job in &mut jobs {
+        job.targets.sort_by_key(|target| target.error.is_none());
+    }
+    let reloads = lock(&app.reloads).clone();
+    let policy = [(header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'; img-src data:")];
+    match (Page { started: app.started, reloads, jobs }).render() {
+        Ok(page) => (policy, Html(page)).into_response(),
+        Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+    }
+}
+
+impl Page {
+    fn count(&self, count: &u64) -> String {
+        indicatif::HumanCount(*count).to_string()
+    }
+
+    fn size(&self, bytes: &u64) -> String {
+        ByteSize(*bytes).display().si().to_string()
+    }
+
+    fn took(&self, duration: &Duration) -> String {
+        match duration.as_millis() {
+            0..1000 => format!("{:.0} ms", duration.as_secs_f64() * 1000.0),
+            _ => format!("{:.1} s", duration.as_secs_f64()),
+        }
+    }
+
+    fn ago(&self, time: &SystemTime) -> String {
+        format!("{:#} ago", indicatif::HumanDuration(time.elapsed().unwrap_or_default()))
+    }
+
+    fn up(&self, job: &JobStatus) -> usize {
+        job.targets.iter().filter(|target| target.fetched.is_some() && target.error.is_none()).count()
+    }
+
+    fn ratio(&self, job: &JobStatus) -> String {
+        match job.series_out {
+            0 => "–".to_owned(),
+            out => format!("{:.1}×", job.series_in as f64 / out as f64),
+        }
+    }
+
+    /// The width of a bar, in percent of all the series that the job read.
+    fn share(&self, series: &u64, job: &JobStatus) -> String {
+        format!("{:.1}", (*series as f64 * 100.0 / job.series_in.max(1) as f64).min(100.0))
+    }
+}

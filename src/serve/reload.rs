@@ -1,0 +1,111 @@
+//! Loads the config again when asked to, and when one of its files changes.
+//!
+//! Files are compared by content under the names that the config gives them, so an editor's rename and
+//! the symlink swap of a Kubernetes ConfigMap both count, and a mere `touch` does not.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_blocking;
+use tracing::{error, info, warn};
+
+use super::app::App;
+use super::config::{Origin, Setup};
+use super::settings::SettingsLayer;
+use crate::scrape::lock;
+
+const POLL: Duration = Duration::from_secs(1);
+
+/// Hears whether the reload worked.
+pub(super) type Request = oneshot::Sender<Result<(), String>>;
+
+type Fingerprints = BTreeMap<PathBuf, Option<u64>>;
+
+fn fingerprint(path: &Path) -> Option<u64> {
+    // A pipe, as in `--config <(…)`, can be read only once.
+    let content = std::fs::read(Some(path).filter(|path| path.is_file())?).ok()?;
+    let mut hasher = DefaultHasher::new();
+    content.hash(&mut hasher);
+    Some(hasher.finish())
+}
+
+pub(super) struct Reloader {
+    app: Arc<App>,
+    origin: Origin,
+    /// As the process started with them.
+    settings: SettingsLayer,
+    /// The files as they were at the last attempt, and at the last poll.
+    tried: Fingerprints,
+    seen: Fingerprints,
+}
+
+impl Reloader {
+    pub fn new(app: Arc<App>, origin: Origin, setup: &Setup) -> Reloader {
+        let tried: Fingerprints = setup.files.iter().map(|path| (path.clone(), fingerprint(path))).collect();
+        Reloader { app, origin, settings: setup.settings.clone(), seen: tried.clone(), tried }
+    }
+
+    pub async fn run(mut self, mut requests: mpsc::UnboundedReceiver<Request>) {
+        loop {
+            let request = match tokio::time::timeout(POLL, requests.recv()).await {
+                Ok(None) => return,
+                Ok(request) => request,
+                Err(_) => None,
+            };
+            self.app.jobs.load().iter().for_each(|job| job.tidy());
+            let step = spawn_blocking(move || {
+                self.step(request);
+                self
+            });
+            let Ok(back) = step.await else { return };
+            self = back;
+        }
+    }
+
+    fn step(&mut self, request: Option<Request>) {
+        let now: Fingerprints = self.tried.keys().map(|path| (path.clone(), fingerprint(path))).collect();
+        // Half a rule file is often a valid one, so a file must hold still for a poll before it is used.
+        let still = std::mem::replace(&mut self.seen, now) == self.seen;
+        let changed = self.seen != self.tried;
+        if let Some(request) = request {
+            let _ = request.send(self.attempt(true));
+        } else if still && (changed || lock(&self.app.reloads).error.is_some()) {
+            // A failed load may have stopped at a file that is not watched, so it is tried again and again.
+            let _ = self.attempt(changed);
+        }
+    }
+
+    /// `deliberate` is false for a retry, whose failure is news only if the cause is new.
+    fn attempt(&mut self, deliberate: bool) -> Result<(), String> {
+        self.tried = self.seen.clone();
+        let setup = match Setup::load(&self.origin) {
+            Ok(setup) => setup,
+            Err(error) => {
+                let error = format!("{error:#}");
+                let mut reloads = lock(&self.app.reloads);
+                if deliberate || reloads.error.as_ref() != Some(&error) {
+                    error!(%error, "the reload failed; the old config and rules keep serving");
+                    reloads.failed += 1;
+                }
+                reloads.error = Some(error.clone());
+                return Err(error);
+            }
+        };
+        // Fingerprints from before the load, so that a change made during it is still noticed.
+        let before = |path: &PathBuf| self.seen.get(path).copied().unwrap_or_else(|| fingerprint(path));
+        self.tried = setup.files.iter().map(|path| (path.clone(), before(path))).collect();
+        self.app.apply(&setup);
+        if setup.settings != self.settings {
+            warn!("listen, log_level and log_format change only at a restart");
+        }
+        info!(jobs = setup.jobs.len(), "reloaded");
+        let mut reloads = lock(&self.app.reloads);
+        reloads.succeeded += 1;
+        (reloads.loaded, reloads.error) = (SystemTime::now(), None);
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! Starts and stops the exporter.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use tokio::net::TcpListener;
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+use tracing::info;
+
+use super::app::App;
+use super::config::{Origin, Setup};
+use super::listener;
+use super::reload::{Reloader, Request};
+
+/// A running exporter with a runtime of its own, so its methods are for threads outside any runtime.
+/// Dropping it stops it at once.
+pub struct Server {
+    app: Arc<App>,
+    reloads: mpsc::UnboundedSender<Request>,
+    stop: watch::Sender<bool>,
+    listening: JoinHandle<()>,
+    runtime: Runtime,
+}
+
+impl Server {
+    /// Loads the config and listens on `listen`, whatever address the config has. Port 0 picks a free one.
+    pub fn start(origin: Origin, listen: &str) -> anyhow::Result<Server> {
+        Server::start_with(Setup::load(&origin)?, origin, listen)
+    }
+
+    /// As [`Server::start`], for a caller that has already loaded `origin`.
+    pub fn start_with(setup: Setup, origin: Origin, listen: &str) -> anyhow::Result<Server> {
+        // One worker is enough: it only moves finished answers. Reading, merging and rendering run elsewhere.
+        let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("serve").enable_all().build()?;
+        let socket = runtime.block_on(TcpListener::bind(listen));
+        let socket = socket.with_context(|| format!("cannot listen on {listen}"))?;
+        let entered = runtime.enter();
+        let app = Arc::new(App::start(&setup, socket.local_addr()?));
+        let (reloads, requests) = mpsc::unbounded_channel();
+        runtime.spawn(Reloader::new(app.clone(), origin, &setup).run(requests));
+        let (stop, stopping) = watch::channel(false);
+        let listening = runtime.spawn(listener::serve(socket, app.clone(), stopping));
+        drop(entered);
+        Ok(Server { app, reloads, stop, listening, runtime })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.app.address
+    }
+
+    /// Such as `http://127.0.0.1:9779`.
+    pub fn url(&self) -> String {
+        format!("{}://{}", self.app.web.load().scheme(), self.address())
+    }
+
+    /// Reloads now. After an error the old config keeps serving.
+    pub fn reload(&self) -> anyhow::Result<()> {
+        let (request, outcome) = oneshot::channel();
+        let _ = self.reloads.send(request);
+        outcome.blocking_recv().context("the server has stopped")?.map_err(|error| anyhow!(error))
+    }
+
+    /// Logs the address, then serves until SIGTERM or Ctrl-C, and reloads on SIGHUP. Answers in progress
+    /// get some seconds to finish, unless the signal comes again.
+    pub fn run_until_signal(mut self) -> anyhow::Result<()> {
+        let url = self.url();
+        self.runtime.block_on(async {
+            let mut signals = Signals::new()?;
+            // Only now, since whoever waits for this line may send a signal next.
+            info!(version = env!("CARGO_PKG_VERSION"), "listening on {url}");
+            while signals.next().await == Signal::Reload {
+                let _ = self.reloads.send(oneshot::channel().0);
+            }
+            info!("stopping");
+            self.stop.send_replace(true);
+            tokio::select! {
+                _ = &mut self.listening => {}
+                _ = signals.next() => {}
+            }
+            anyhow::Ok(())
+        })?;
+        // A name look-up that hangs must not hold up the exit.
+        self.runtime.shutdown_background();
+        Ok(())
+    }
+}
+
+#[derive(PartialEq)]
+enum Signal {
+    #[cfg_attr(not(unix), allow(dead_code))]
+    Reload,
+    Stop,
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 3]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> std::io::Result<Signals> {
+        use tokio::signal::unix::{SignalKind as Kind, signal};
+        Ok(Signals([signal(Kind::hangup())?, signal(Kind::terminate())?, signal(Kind::interrupt())?]))
+    }
+
+    async fn next(&mut self) -> Signal {
+        let [hangup, terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = hangup.recv() => Signal::Reload,
+            _ = terminate.recv() => Signal::Stop,
+            _ = interrupt.recv() => Signal::Stop,
+        }
+    }
+}
+
+#[cfg(not(unix))]
+struct Signals;
+
+#[cfg(not(unix))]
+impl Signals {
+    fn new() -> std::io::Result<Signals> {
+        Ok(Signals)
+    }
+
+    async fn next(&mut self) -> Signal {
+        let _ = tokio::signal::ctrl_c().await;
+        Signal::Stop
+    }
+}
