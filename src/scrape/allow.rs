@@ -12,6 +12,7 @@ use serde::Deserialize;
 use url::Host;
 
 use super::target::{HostPort, split_port};
+use crate::rules::Glob;
 
 /// A host pattern (`broker-*.pulsar.svc`) or a CIDR (`10.0.0.0/8`), with an optional `:port`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -25,8 +26,8 @@ pub struct Allowed {
 enum Hosts {
     Network(IpNet),
     /// Such as `10.0.*.*`. It matches addresses only, or `10.0.example.org` would pass.
-    Addresses(Glob),
-    Names(Glob),
+    Addresses(Dotted),
+    Names(Dotted),
     Name(String),
 }
 
@@ -52,9 +53,9 @@ impl FromStr for Allowed {
             }
             None if !host.contains('*') => Hosts::Name(host.trim_end_matches('.').to_owned()),
             None if host.contains(|c: char| c.is_ascii_digit()) && all(|c| c.is_ascii_digit()) => {
-                Hosts::Addresses(Glob::new(host)?)
+                Hosts::Addresses(Dotted::new(host))
             }
-            None => Hosts::Names(Glob::new(host.trim_end_matches('.'))?),
+            None => Hosts::Names(Dotted::new(host.trim_end_matches('.'))),
         };
         Ok(Allowed { hosts, port })
     }
@@ -70,17 +71,17 @@ impl TryFrom<String> for Allowed {
 
 /// A pattern in which `*` stands for any text without a dot.
 #[derive(Clone, Debug)]
-struct Glob(regex::Regex);
+struct Dotted(Vec<Glob>);
 
-impl Glob {
-    fn new(pattern: &str) -> Result<Glob, String> {
-        wildcard(pattern, "[^.]*").map(Glob).map_err(|error| error.to_string())
+impl Dotted {
+    fn new(pattern: &str) -> Dotted {
+        Dotted(pattern.split('.').map(Glob::new).collect())
     }
-}
 
-/// Compiles a pattern in which `*` stands for `star` and all else for itself.
-pub(super) fn wildcard(pattern: &str, star: &str) -> Result<regex::Regex, regex::Error> {
-    regex::Regex::new(&format!("^{}$", regex::escape(pattern).replace(r"\*", star)))
+    fn matches(&self, host: &str) -> bool {
+        let parts = host.split('.');
+        parts.clone().count() == self.0.len() && self.0.iter().zip(parts).all(|(glob, part)| glob.matches(part))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -139,7 +140,7 @@ impl Hosts {
         let name = name.trim_end_matches('.');
         match self {
             Hosts::Name(own) => own == name,
-            Hosts::Names(glob) => glob.0.is_match(name),
+            Hosts::Names(glob) => glob.matches(name),
             Hosts::Network(_) | Hosts::Addresses(_) => false,
         }
     }
@@ -147,7 +148,7 @@ impl Hosts {
     fn has_address(&self, ip: IpAddr) -> bool {
         match self {
             Hosts::Network(network) => network.contains(&ip),
-            Hosts::Addresses(glob) => ip.is_ipv4() && glob.0.is_match(&ip.to_string()),
+            Hosts::Addresses(glob) => ip.is_ipv4() && glob.matches(&ip.to_string()),
             Hosts::Name(_) | Hosts::Names(_) => false,
         }
     }

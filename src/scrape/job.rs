@@ -14,7 +14,7 @@ use super::lock;
 use super::spec::{JobSpec, too_many_targets};
 use super::status::{JobStatus, RuleStatus, TargetStates, TargetStatus, Totals};
 use super::target::{HostPort, shown};
-use super::view::{Selection, View, Waiter};
+use super::view::{Asking, Selection, View, Waiter};
 
 /// What a job's views need of it.
 pub(super) struct Shared {
@@ -27,6 +27,7 @@ pub(super) struct Shared {
 pub struct Job {
     shared: Arc<Shared>,
     views: Mutex<HashMap<Selection, View>>,
+
 }
 
 impl Job {
@@ -56,16 +57,16 @@ impl Job {
     pub fn tidy(&self) {
         let spec = self.spec();
         let mut views = lock(&self.views);
-        let unasked = spec.forget_after + spec.timeout;
+        
         views.retain(|selection, view| {
             let wanted = match selection {
                 Selection::All => spec.has_targets(),
-                Selection::One(_) => view.last_asked.elapsed() < unasked,
+                Selection::One(_) => view.unasked_for() < spec.forget_after,
             };
             if !wanted {
                 debug!(job = spec.name, ?selection, "no longer asked for; forgotten");
             }
-            wanted && !view.requests.is_closed()
+            wanted && view.is_running()
         });
         if spec.has_targets() {
             views.entry(Selection::All).or_insert_with(|| View::start(self.shared.clone(), Selection::All));
@@ -99,11 +100,12 @@ impl Job {
         let longest = spec.timeout + Duration::from_secs(3);
         let deadline = Instant::now() + time_left.map_or(longest, |left| left.min(longest));
         let (reply, outcome) = oneshot::channel();
-        self.enqueue(&spec, selection, Waiter { deadline, reply }).inspect_err(|_| self.count_refusal())?;
-        outcome.await.unwrap_or_else(|_| Err(Failure::Down(format!("job {} was stopped", spec.name))))
+        let _asking = self.enqueue(&spec, selection, Waiter { deadline, reply }).inspect_err(|_| self.count_refusal())?;
+        
+outcome.await.unwrap_or_else(|_| Err(Failure::Down(format!("job {} was stopped", spec.name))))
     }
 
-    fn enqueue(&self, spec: &JobSpec, selection: Selection, waiter: Waiter) -> Result<(), Failure> {
+    fn enqueue(&self, spec: &JobSpec, selection: Selection, waiter: Waiter) -> Result<Asking, Failure> {
         let mut views = lock(&self.views);
         if selection != Selection::All && !views.contains_key(&selection) {
             let named = views.len() - usize::from(views.contains_key(&Selection::All));
@@ -118,9 +120,7 @@ impl Job {
             }
         }
         let view = views.entry(selection).or_insert_with_key(|new| View::start(self.shared.clone(), new.clone()));
-        view.last_asked = Instant::now();
-        let _ = view.requests.send(waiter);
-        Ok(())
+        Ok(view.ask(waiter))
     }
 
     pub fn status(&self) -> JobStatus {
@@ -142,14 +142,14 @@ impl Job {
             rules: spec.plan.rules.iter().map(|own| rule(&own.name)).collect(),
             series_limit: spec.options.limits.series as u64,
             problems,
-            discovery_failures,
-            totals: lock(&self.shared.totals).clone(),
+            discovery_failures,  totals: lock(&self.shared.totals).clone(),
             ..JobStatus::default()
         };
         if roster.targets.len() > spec.most_targets {
             status.problems.push(too_many_targets(roster.targets.len(), spec.most_targets));
         }
         for view in lock(&self.views).values() {
+status.waiting += view.waiting();
             if let Some(round) = &*lock(&view.last_round) {
                 status.add(round, &spec.plan);
             }

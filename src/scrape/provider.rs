@@ -12,13 +12,13 @@ use hickory_resolver::proto::rr::{RData, RecordType};
 use reqwest::header;
 use url::Url;
 
-use super::allow::wildcard;
 use super::client::{Access, Proxy, expect_ok, explain};
 use super::config::{DnsSd, FileSd, Group, HttpSd, JobConfig, Record};
 use super::credentials::Credentials;
 use super::spec::positive;
 use super::target::shown;
 use super::tls::{self, Files};
+use crate::rules::Glob;
 use crate::rules::yaml::Document;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -174,12 +174,12 @@ fn parse_json(text: &[u8]) -> anyhow::Result<Vec<Group>> {
 
 fn read_files(pattern: &Path) -> anyhow::Result<Found> {
     let (Some(folder), Some(name)) = (pattern.parent(), pattern.file_name()) else { bail!("not a file") };
-    let name = wildcard(&name.to_string_lossy(), ".*")?;
+    let name = Glob::new(&name.to_string_lossy());
     let entries = match std::fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Found::new()),
         entries => entries?.collect::<Result<Vec<_>, _>>()?,
     };
-    let matching = entries.iter().filter(|entry| name.is_match(&entry.file_name().to_string_lossy()));
+    let matching = entries.iter().filter(|entry| name.matches(&entry.file_name().to_string_lossy()));
     let paths = matching.map(|entry| entry.path()).filter(|path| path.is_file());
     Ok(paths.map(|path| (path.clone(), read_file(&path))).collect())
 }

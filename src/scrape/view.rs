@@ -37,10 +37,20 @@ pub(super) struct Waiter {
 
 /// The job's end of a view. Dropping it ends the task and frees the view's state.
 pub(super) struct View {
-    pub requests: mpsc::UnboundedSender<Waiter>,
+    requests: mpsc::UnboundedSender<Waiter>,
     pub last_round: Arc<Mutex<Option<RoundRecord>>>,
-    pub last_asked: Instant,
+    /// Each request that waits holds a clone.
+last_asked: Arc<Mutex<Instant>>,
     task: tokio::task::AbortHandle,
+}
+
+/// A request in progress, which keeps its view from being forgotten.
+pub(super) struct Asking(Arc<Mutex<Instant>>);
+
+impl Drop for Asking {
+    fn drop(&mut self) {
+        *lock(&self.0) = Instant::now();
+    }
 }
 
 impl Drop for View {
@@ -60,7 +70,24 @@ impl View {
             last_round: Arc::downgrade(&last_round),
             conflict: Fault::default(),
         };
-        View { requests, last_round, last_asked: Instant::now(), task: tokio::spawn(task.run()).abort_handle() }
+        View { requests, last_round, last_asked: Arc::new(Mutex::new(Instant::now())), task: tokio::spawn(task.run()).abort_handle() } }
+
+    pub fn ask(&self, waiter: Waiter) -> Asking {
+        let _ = self.requests.send(waiter);
+        Asking(self.last_asked.clone())
+    }
+
+    pub fn waiting(&self) -> usize {
+        Arc::strong_count(&self.last_asked) - 1
+    }
+
+    pub fn unasked_for(&self) -> Duration {
+        if self.waiting() > 0 { Duration::ZERO } else { lock(&self.last_asked).elapsed() }
+    }
+
+    /// False after a panic in the engine. The job then starts the view afresh.
+    pub fn is_running(&self) -> bool {
+        !self.task.is_finished()
     }
 }
 

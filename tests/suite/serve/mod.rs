@@ -1,0 +1,26 @@
+//! `promprune serve`, as a process, over real sockets.
+
+mod config;
+mod discovery;
+mod faults;
+mod limits;
+mod operating;
+mod reload;
+mod security;
+mod sharing;
+mod ways;
+
+use crate::support::exporter::{Exporter, Folder, job};
+
+/// Merges the counter `sent_total` and the gauge `backlog` over all their labels.
+const MERGE: &str = "rules: [{name: merge, aggregate: [sent_total, backlog], by: []}]";
+const SENT: &str = r#"sent_total{rollup="true"}"#;
+
+fn sent(count: u64) -> String {
+    format!("sent_total{{p=\"0\"}} {count}\nbacklog{{p=\"0\"}} 7\n")
+}
+
+/// A job with [`MERGE`] in `rules.yaml`.
+fn merging(keys: &str) -> Exporter {
+    Folder::new().with("rules.yaml", MERGE).serve(&job(&format!("rules: [rules.yaml], {keys}")))
+}

@@ -1,0 +1,132 @@
+//! The real binary, serving from a scratch folder.
+
+use std::fs::File;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+
+use reqwest::blocking::RequestBuilder;
+use tempfile::TempDir;
+
+use super::eventually;
+use super::http::{self, Page};
+
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Folder {
+        Folder(tempfile::tempdir().unwrap())
+    }
+
+    pub fn with(self, name: &str, content: impl AsRef<[u8]>) -> Folder {
+        self.write(name, content);
+        self
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Replaces a file in one step.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(".new"), content).unwrap();
+        std::fs::rename(self.path(".new"), self.path(name)).unwrap();
+    }
+
+    /// `promprune serve`, to be run in this folder.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_promprune"));
+        command.arg("serve").current_dir(self.0.path());
+        command
+    }
+
+    pub fn serve(self, config: &str) -> Exporter {
+        self.write("config.yaml", config);
+        self.serve_with(|command| command.args(["--config", "config.yaml", "--listen", "127.0.0.1:0"]))
+    }
+
+    pub fn serve_with(self, prepare: impl FnOnce(&mut Command) -> &mut Command) -> Exporter {
+        let log = File::create(self.path("log")).unwrap();
+        let child = prepare(&mut self.command()).stderr(log).spawn().unwrap();
+        let mut exporter = Exporter { child, folder: self, url: String::new() };
+        eventually("the exporter listens", || {
+            assert!(exporter.child.try_wait().unwrap().is_none(), "it did not start: {}", exporter.log());
+            let log = exporter.log();
+            let rest = log.split_once("listening on ").and_then(|(_, rest)| rest.split_once([' ', '"']));
+            rest.map(|(url, _)| exporter.url = url.to_owned()).is_some()
+        });
+        exporter
+    }
+}
+
+/// Killed when dropped.
+pub struct Exporter {
+    child: Child,
+    pub folder: Folder,
+    pub url: String,
+}
+
+impl Exporter {
+    /// An exporter with one job, named `a`. `keys` are the job's other keys, in YAML's flow style.
+    pub fn job(keys: &str) -> Exporter {
+        Folder::new().serve(&job(keys))
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.url.split_once("//").unwrap().1.parse().unwrap()
+    }
+
+    pub fn request(&self, path: &str) -> RequestBuilder {
+        http::request(&format!("{}{path}", self.url))
+    }
+
+    pub fn get(&self, path: &str) -> Page {
+        Page::of(self.request(path))
+    }
+
+    /// Scrapes the first job as a Prometheus with this `scrape_timeout` would.
+    pub fn scrape_within(&self, seconds: f64) -> Page {
+        Page::of(self.request("/metrics").header("X-Prometheus-Scrape-Timeout-Seconds", seconds.to_string()))
+    }
+
+    /// A request for `url` that uses the exporter as its HTTP proxy.
+    pub fn through(&self, url: &str) -> RequestBuilder {
+        http::client().proxy(reqwest::Proxy::http(&self.url).unwrap()).build().unwrap().get(url)
+    }
+
+    /// The value of one of the exporter's own series.
+    pub fn own(&self, series: &str) -> Option<f64> {
+        self.get("/-/metrics").value(series)
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.path("log")).unwrap()
+    }
+
+    #[cfg(unix)]
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        eventually("the exporter exits", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap()
+    }
+}
+
+impl Drop for Exporter {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("the exporter's log:\n{}", self.log());
+        }
+    }
+}
+
+/// The config of [`Exporter::job`].
+pub fn job(keys: &str) -> String {
+    format!("jobs:\n  - {{name: a, {keys}}}\n")
+}
