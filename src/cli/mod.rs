@@ -3,6 +3,7 @@
 mod input;
 mod packs;
 mod prune;
+mod serve;
 
 use std::io;
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Serve(serve::Args),
     Prune(prune::Args),
     Packs(packs::Args),
 }
@@ -26,6 +28,7 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Serve(args) => serve::run(args),
         Command::Prune(args) => prune::run(args),
         Command::Packs(args) => packs::run(args),
     };

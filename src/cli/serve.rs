@@ -14,6 +14,7 @@ use tracing_subscriber::prelude::*;
 use crate::scrape::{Address, Allowed, JobConfig, Period};
 use crate::serve::{Config, LogFormat, Origin, Server, Settings, SettingsLayer, Setup};
 
+/// Run the exporter: scrape the targets, apply the rules, and serve the result to Prometheus
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("what").args(["config", "target", "allow"]).required(true).multiple(true)))]
 pub struct Args {
@@ -24,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "URL", num_args = 1.., value_parser = Unquoted)]
     target: Vec<Address>,
     /// Built-in packs or rule files, which act as one in this order. With none, every series passes
-    #[arg(long, value_name = "PACK|FILE", num_args = 1..)]
+    #[arg(long, short, value_name = "PACK|FILE", num_args = 1..)]
     rules: Vec<String>,
     /// Host patterns or CIDRs that ?target= and proxy requests may name
     #[arg(long, value_name = "PATTERN", num_args = 1..)]
@@ -53,8 +54,14 @@ struct Unquoted;
 impl TypedValueParser for Unquoted {
     type Value = Address;
 
-    fn parse_ref(&self, _: &clap::Command, _: Option<&clap::Arg>, value: &OsStr) -> Result<Address, clap::Error> {
-        let refuse = |cause| clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("--target: {cause}\n"));
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        _: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<Address, clap::Error> {
+        let refuse =
+            |cause| clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("--target: {cause}\n"));
         value.to_string_lossy().parse::<Address>().map_err(refuse)
     }
 }

@@ -17,6 +17,7 @@ use crate::rules::Glob;
 /// A host pattern (`broker-*.pulsar.svc`) or a CIDR (`10.0.0.0/8`), with an optional `:port`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Allowed {
     hosts: Hosts,
     port: Option<u16>,
@@ -80,7 +81,8 @@ impl Dotted {
 
     fn matches(&self, host: &str) -> bool {
         let parts = host.split('.');
-        parts.clone().count() == self.0.len() && self.0.iter().zip(parts).all(|(glob, part)| glob.matches(part))
+        parts.clone().count() == self.0.len()
+            && self.0.iter().zip(parts).all(|(glob, part)| glob.matches(part))
     }
 }
 
@@ -223,7 +225,11 @@ mod tests {
             ("*.svc", "[::ffff:127.0.0.1]:80", false),
             ("a.svc", "127.0.0.1:80", true),
         ] {
-            assert_eq!(list(entry).permits("a.svc", address.parse().unwrap()), permitted, "{entry} {address}");
+            assert_eq!(
+                list(entry).permits("a.svc", address.parse().unwrap()),
+                permitted,
+                "{entry} {address}"
+            );
         }
     }
 

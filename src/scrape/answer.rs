@@ -51,7 +51,8 @@ impl Answer {
         let shared = tokio::spawn(async move {
             let cell = if encoding == Encoding::Gzip { &self.gzip } else { &self.plain };
             let answer = self.clone();
-            let render = || async move { tokio::task::spawn_blocking(move || answer.render(encoding)).await? };
+            let render =
+                || async move { tokio::task::spawn_blocking(move || answer.render(encoding)).await? };
             cell.get_or_try_init(render).await.cloned()
         });
         shared.await?

@@ -74,7 +74,10 @@ impl Body {
     }
 }
 
-async fn receive(mut coming: Box<(Response, Patience)>, mut chunks: VecDeque<Bytes>) -> (Rest, VecDeque<Bytes>) {
+async fn receive(
+    mut coming: Box<(Response, Patience)>,
+    mut chunks: VecDeque<Bytes>,
+) -> (Rest, VecDeque<Bytes>) {
     let (response, patience) = &mut *coming;
     let gather = async {
         let mut bytes = 0;
@@ -93,7 +96,9 @@ async fn receive(mut coming: Box<(Response, Patience)>, mut chunks: VecDeque<Byt
     let rest = match more {
         Some(Ok(true)) => Rest::Coming(coming),
         Some(Ok(false)) => Rest::Ended,
-        Some(Err(error)) => Rest::Failed(io::ErrorKind::Other, format!("the body was cut short: {}", cause(error))),
+        Some(Err(error)) => {
+            Rest::Failed(io::ErrorKind::Other, format!("the body was cut short: {}", cause(error)))
+        }
         None => Rest::Failed(io::ErrorKind::TimedOut, "timed out in the middle of the body".to_owned()),
     };
     (rest, chunks)

@@ -65,7 +65,12 @@ impl Access {
     }
 
     /// A request for metrics. `compress` is the job's `enable_compression`.
-    pub fn scrape(&self, client: &Client, url: &Url, compress: Option<bool>) -> anyhow::Result<RequestBuilder> {
+    pub fn scrape(
+        &self,
+        client: &Client,
+        url: &Url,
+        compress: Option<bool>,
+    ) -> anyhow::Result<RequestBuilder> {
         let compress = compress.unwrap_or_else(|| !HostPort::of(url).is_loopback());
         // Pulsar knows only the bare word `gzip`, and JMX exporters pick OpenMetrics if it is named at all.
         Ok(self
@@ -137,12 +142,15 @@ impl Opened {
             "gzip" | "x-gzip" => true,
             _ => bail!("answered in a Content-Encoding other than gzip"),
         };
-        let delimited =
-            gzip || response.content_length().is_some() || value(header::TRANSFER_ENCODING).ends_with("chunked");
+        let delimited = gzip
+            || response.content_length().is_some()
+            || value(header::TRANSFER_ENCODING).ends_with("chunked");
         let framing = match value(header::CONTENT_TYPE).split(';').next().unwrap_or("").trim() {
             // A line of such a page, "Error 500" say, could pass for a sample.
             "text/html" | "application/xhtml+xml" => bail!("answered with an HTML page, not metrics"),
-            "application/vnd.google.protobuf" => bail!("answered in protobuf, and only text formats are read"),
+            "application/vnd.google.protobuf" => {
+                bail!("answered in protobuf, and only text formats are read")
+            }
             "application/openmetrics-text" => Framing::OpenMetrics,
             _ if delimited => Framing::Text,
             _ => Framing::TextUntilClose,

@@ -148,7 +148,7 @@ pub struct LimitsConfig {
     pub labels: Option<usize>,
     /// The series that the job tracks. Dropped series do not count. The default is 20 million.
     pub series: Option<usize>,
-    /// The distinct metric names of one target.
+    /// The distinct metric names in one body. The default is a million.
     pub metric_names: Option<usize>,
     /// The job's targets. The default is 10,000.
     pub targets: Option<usize>,

@@ -69,7 +69,8 @@ impl Secret {
         match self {
             Secret::Given(secret) => Ok(secret.expose_secret().to_owned()),
             Secret::File(path) => {
-                let text = crate::text::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+                let text =
+                    crate::text::read(path).with_context(|| format!("cannot read {}", path.display()))?;
                 Ok(text.trim().to_owned())
             }
         }

@@ -129,7 +129,9 @@ impl Discovery {
             faults.insert(0, too_many_targets(targets.len(), spec.most_targets));
         }
         match faults.first() {
-            Some(error) if state.unusable.is_new(error) => warn!(job = spec.name, %error, "cannot use a target"),
+            Some(error) if state.unusable.is_new(error) => {
+                warn!(job = spec.name, %error, "cannot use a target")
+            }
             Some(_) => {}
             None => drop(state.unusable.clear()),
         }

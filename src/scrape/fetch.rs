@@ -91,9 +91,10 @@ impl Fetcher {
                 let cause = format!("timed out after {:.1}s {doing}", duration.as_secs_f64());
                 Fetched::Failed { cause, timed_out: true }
             }
-            Err(FetchError::Failed(error)) => {
-                Fetched::Failed { cause: printable(format!("{error:#}").trim()).to_string(), timed_out: false }
-            }
+            Err(FetchError::Failed(error)) => Fetched::Failed {
+                cause: printable(format!("{error:#}").trim()).to_string(),
+                timed_out: false,
+            },
         };
         let outcome = match &fetched {
             Fetched::Read(report) => Ok(report),
@@ -121,7 +122,8 @@ impl Fetcher {
         let mut sending = JoinSet::new();
         sending.spawn_on(send(request, connection.warm), lane.runtime.handle());
         let sent = unless(patience, "waiting for an answer", sending.join_next()).await?;
-        let opened = Opened::new(sent.ok_or_else(|| anyhow::anyhow!("the request was lost"))??.map_err(explain)?)?;
+        let opened =
+            Opened::new(sent.ok_or_else(|| anyhow::anyhow!("the request was lost"))??.map_err(explain)?)?;
 
         let turn = unless(patience, "waiting for a free reader", lane.turn()).await?;
         let mut source = std::mem::take(&mut self.source);

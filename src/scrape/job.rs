@@ -27,13 +27,13 @@ pub(super) struct Shared {
 pub struct Job {
     shared: Arc<Shared>,
     views: Mutex<HashMap<Selection, View>>,
-
 }
 
 impl Job {
     pub fn start(spec: Arc<JobSpec>) -> Job {
         let discovery = Discovery::start(spec);
-        let shared = Arc::new(Shared { discovery, targets: TargetStates::default(), totals: Mutex::default() });
+        let shared =
+            Arc::new(Shared { discovery, targets: TargetStates::default(), totals: Mutex::default() });
         let job = Job { shared, views: Mutex::default() };
         job.tidy();
         job
@@ -57,7 +57,7 @@ impl Job {
     pub fn tidy(&self) {
         let spec = self.spec();
         let mut views = lock(&self.views);
-        
+
         views.retain(|selection, view| {
             let wanted = match selection {
                 Selection::All => spec.has_targets(),
@@ -85,7 +85,8 @@ impl Job {
             return Some(listed);
         }
         let spec = self.spec();
-        let allowed = spec.allow.names(host) || (spec.may_allow(host) && spec.allow.resolves_inside(host).await);
+        let allowed =
+            spec.allow.names(host) || (spec.may_allow(host) && spec.allow.resolves_inside(host).await);
         allowed.then(|| Selection::One(host.to_string()))
     }
 
@@ -94,15 +95,21 @@ impl Job {
     }
 
     /// Joins the round in flight or starts one. `time_left` is how long the client will wait.
-    pub async fn scrape(&self, selection: Selection, time_left: Option<Duration>) -> Result<Arc<Answer>, Failure> {
+    pub async fn scrape(
+        &self,
+        selection: Selection,
+        time_left: Option<Duration>,
+    ) -> Result<Arc<Answer>, Failure> {
         let spec = self.spec();
         // The round enforces the job's own time-out. The slack keeps a waiter from ending it just before.
         let longest = spec.timeout + Duration::from_secs(3);
         let deadline = Instant::now() + time_left.map_or(longest, |left| left.min(longest));
         let (reply, outcome) = oneshot::channel();
-        let _asking = self.enqueue(&spec, selection, Waiter { deadline, reply }).inspect_err(|_| self.count_refusal())?;
-        
-outcome.await.unwrap_or_else(|_| Err(Failure::Down(format!("job {} was stopped", spec.name))))
+        let _asking = self
+            .enqueue(&spec, selection, Waiter { deadline, reply })
+            .inspect_err(|_| self.count_refusal())?;
+
+        outcome.await.unwrap_or_else(|_| Err(Failure::Down(format!("job {} was stopped", spec.name))))
     }
 
     fn enqueue(&self, spec: &JobSpec, selection: Selection, waiter: Waiter) -> Result<Asking, Failure> {
@@ -112,14 +119,16 @@ outcome.await.unwrap_or_else(|_| Err(Failure::Down(format!("job {} was stopped",
             if named >= spec.most_targets {
                 return Err(Failure::OverLimit(too_many_targets(named + 1, spec.most_targets)));
             }
-            let tracked = |view: &View| lock(&view.last_round).as_ref().map(|round| round.report.tracked_series);
+            let tracked =
+                |view: &View| lock(&view.last_round).as_ref().map(|round| round.report.tracked_series);
             let most = spec.options.limits.series;
             if views.values().filter_map(tracked).sum::<u64>() >= most as u64 {
                 let cause = format!("the job already tracks its limit of {most} series (limits.series)");
                 return Err(Failure::OverLimit(cause));
             }
         }
-        let view = views.entry(selection).or_insert_with_key(|new| View::start(self.shared.clone(), new.clone()));
+        let view =
+            views.entry(selection).or_insert_with_key(|new| View::start(self.shared.clone(), new.clone()));
         Ok(view.ask(waiter))
     }
 
@@ -142,14 +151,15 @@ outcome.await.unwrap_or_else(|_| Err(Failure::Down(format!("job {} was stopped",
             rules: spec.plan.rules.iter().map(|own| rule(&own.name)).collect(),
             series_limit: spec.options.limits.series as u64,
             problems,
-            discovery_failures,  totals: lock(&self.shared.totals).clone(),
+            discovery_failures,
+            totals: lock(&self.shared.totals).clone(),
             ..JobStatus::default()
         };
         if roster.targets.len() > spec.most_targets {
             status.problems.push(too_many_targets(roster.targets.len(), spec.most_targets));
         }
         for view in lock(&self.views).values() {
-status.waiting += view.waiting();
+            status.waiting += view.waiting();
             if let Some(round) = &*lock(&view.last_round) {
                 status.add(round, &spec.plan);
             }

@@ -63,7 +63,8 @@ impl Provider {
 
     fn dns(config: &DnsSd) -> anyhow::Result<Vec<Provider>> {
         ensure!(!config.names.is_empty(), "names is empty");
-        let refresh = positive("refresh_interval", config.refresh_interval)?.unwrap_or(Duration::from_secs(30));
+        let refresh =
+            positive("refresh_interval", config.refresh_interval)?.unwrap_or(Duration::from_secs(30));
         let (record, port) = match (config.record, config.port) {
             (Record::Srv, _) => (RecordType::SRV, 0),
             (_, None | Some(0)) => bail!("A and AAAA records have no port: give port"),
@@ -82,7 +83,8 @@ impl Provider {
         // Prometheus also watches the files, so its users expect a change to show at once.
         const POLL: Duration = Duration::from_secs(2);
         ensure!(!config.files.is_empty(), "files is empty");
-        let refresh = positive("refresh_interval", config.refresh_interval)?.map_or(POLL, |own| own.min(POLL));
+        let refresh =
+            positive("refresh_interval", config.refresh_interval)?.map_or(POLL, |own| own.min(POLL));
         let provider = |pattern: &PathBuf| {
             let in_folder = pattern.parent().is_some_and(|folder| folder.to_string_lossy().contains('*'));
             ensure!(!in_folder, "{}: only the last part of a path may hold *", pattern.display());
@@ -102,7 +104,8 @@ impl Provider {
         });
         Ok(Provider {
             name: shown(&url),
-            refresh: positive("refresh_interval", config.refresh_interval)?.unwrap_or(Duration::from_secs(60)),
+            refresh: positive("refresh_interval", config.refresh_interval)?
+                .unwrap_or(Duration::from_secs(60)),
             kind: Kind::Http { url, client: access.client(None)?, access },
         })
     }
@@ -119,7 +122,9 @@ impl Provider {
                     let resolver = TokioResolver::builder_tokio()?.build()?;
                     ask_dns(&resolver, name, *record, *port).await?
                 }
-                Kind::Http { url, access, client } => ask_http(access.get(client, url)?, self.refresh).await?,
+                Kind::Http { url, access, client } => {
+                    ask_http(access.get(client, url)?, self.refresh).await?
+                }
             };
             Ok(Found::from([(PathBuf::new(), Ok(groups))]))
         };
@@ -127,7 +132,12 @@ impl Provider {
     }
 }
 
-async fn ask_dns(resolver: &TokioResolver, name: &str, record: RecordType, port: u16) -> anyhow::Result<Vec<Group>> {
+async fn ask_dns(
+    resolver: &TokioResolver,
+    name: &str,
+    record: RecordType,
+    port: u16,
+) -> anyhow::Result<Vec<Group>> {
     let found = match resolver.lookup(name, record).await {
         Ok(found) => found,
         // A headless service with no ready pod. That is an answer, unlike a server that fails.
@@ -217,7 +227,9 @@ mod tests {
                 match name.to_lowercase().to_ascii().as_str() {
                     "pods.svc." => (1..=2).for_each(|n| answer(RData::A(rdata::A::new(127, 0, 0, n)))),
                     "v6.svc." => answer(RData::AAAA(std::net::Ipv6Addr::LOCALHOST.into())),
-                    "_http._tcp.svc." => answer(RData::SRV(rdata::SRV::new(0, 0, 81, "b-0.svc.".parse().unwrap()))),
+                    "_http._tcp.svc." => {
+                        answer(RData::SRV(rdata::SRV::new(0, 0, 81, "b-0.svc.".parse().unwrap())))
+                    }
                     "failing.svc." => message.metadata.response_code = ResponseCode::ServFail,
                     _ => message.metadata.response_code = ResponseCode::NXDomain,
                 }

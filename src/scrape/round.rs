@@ -54,7 +54,8 @@ impl Rounds {
         if self.fetchers.iter().map(|fetcher| &fetcher.identity).eq(&targets) {
             return;
         }
-        let mut known: HashMap<_, _> = self.fetchers.drain(..).map(|old| (old.identity.clone(), old)).collect();
+        let mut known: HashMap<_, _> =
+            self.fetchers.drain(..).map(|old| (old.identity.clone(), old)).collect();
         self.fetchers.extend(targets.into_iter().map(|identity| {
             known.remove(&identity).unwrap_or_else(|| {
                 let state = states.get(&identity.target.instance, shown(&identity.target.url));
@@ -99,7 +100,11 @@ impl Rounds {
             never = cancel => never,
         };
         all.sort_by_key(|(at, _)| *at);
-        Gathered { started, started_at: now.wall, fetched: all.into_iter().map(|(_, fetched)| fetched).collect() }
+        Gathered {
+            started,
+            started_at: now.wall,
+            fetched: all.into_iter().map(|(_, fetched)| fetched).collect(),
+        }
     }
 
     /// Applies what was read. This is CPU work, for a blocking thread.
@@ -107,7 +112,8 @@ impl Rounds {
         let sources = self.fetchers.iter_mut().map(|fetcher| &mut fetcher.source);
         let snapshot = self.engine.merge(sources, Time::now());
         let series_in = gathered.sum(|report| report.series);
-        let record = RoundRecord { plan: self.spec.plan.clone(), series_in, report: snapshot.report().clone() };
+        let record =
+            RoundRecord { plan: self.spec.plan.clone(), series_in, report: snapshot.report().clone() };
         let targets_down = gathered.fetched.len() - gathered.sum(|_| 1) as usize;
         let outcome = if targets_down == gathered.fetched.len() {
             Err(self.failure(&gathered))
@@ -150,7 +156,11 @@ impl Rounds {
         let count = |name, help, value: u64| gauge(name, help, vec![(Labels::default(), value as f64)]);
         let mut own = vec![
             gauge("promprune_target_up", "1 if the target was read in this scrape, else 0.", up.collect()),
-            count("promprune_series_read", "Series read in this scrape.", gathered.sum(|report| report.series)),
+            count(
+                "promprune_series_read",
+                "Series read in this scrape.",
+                gathered.sum(|report| report.series),
+            ),
             count("promprune_series_written", "Series that the rules left.", snapshot.report().series_out),
             count(
                 "promprune_invalid_lines",
@@ -170,6 +180,9 @@ impl Rounds {
 
 impl Gathered {
     fn sum(&self, of: impl Fn(&ReadReport) -> u64) -> u64 {
-        self.fetched.iter().map(|fetched| if let Fetched::Read(report) = fetched { of(report) } else { 0 }).sum()
+        self.fetched
+            .iter()
+            .map(|fetched| if let Fetched::Read(report) = fetched { of(report) } else { 0 })
+            .sum()
     }
 }

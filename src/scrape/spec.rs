@@ -89,13 +89,15 @@ impl JobSpec {
             timeout: positive("timeout", config.timeout)?.or(interval).unwrap_or(Duration::from_secs(30)),
             reuse_for: config.reuse_for.0,
             interval,
-            forget_after: positive("forget_after", config.forget_after)?.unwrap_or(Duration::from_secs(15 * 60)),
+            forget_after: positive("forget_after", config.forget_after)?
+                .unwrap_or(Duration::from_secs(15 * 60)),
         })
     }
 
     /// False for a job that has only `allow`.
     pub fn has_targets(&self) -> bool {
-        !self.providers.is_empty() || self.groups.iter().flat_map(|group| &group.targets).any(|t| !t.is_empty())
+        !self.providers.is_empty()
+            || self.groups.iter().flat_map(|group| &group.targets).any(|t| !t.is_empty())
     }
 
     /// Whether `allow` admits the host, or leaves that to the check made when its name is resolved.
@@ -141,7 +143,11 @@ fn limits(given: &LimitsConfig) -> anyhow::Result<Limits> {
 fn access(config: &JobConfig, files: &mut Files) -> anyhow::Result<Access> {
     Ok(Access {
         tls: tls::client_config(&config.tls_config, files).context("tls_config")?,
-        credentials: Credentials::new(config.basic_auth.as_ref(), config.authorization.as_ref(), files.base())?,
+        credentials: Credentials::new(
+            config.basic_auth.as_ref(),
+            config.authorization.as_ref(),
+            files.base(),
+        )?,
         proxy: match (&config.proxy_url, config.proxy_from_environment) {
             (Some(_), true) => bail!("give proxy_url or proxy_from_environment, not both"),
             (Some(address), false) => Proxy::Url(address.url("http", "/").map_err(|cause| anyhow!(cause))?),

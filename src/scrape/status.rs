@@ -30,8 +30,8 @@ pub struct JobStatus {
     /// Lasting faults that belong to no one target.
     pub problems: Vec<String>,
     pub discovery_failures: u64,
-/// Requests that wait for a round now.
-pub waiting: usize,
+    /// Requests that wait for a round now.
+    pub waiting: usize,
     pub totals: Totals,
 }
 

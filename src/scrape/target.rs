@@ -14,7 +14,7 @@ use crate::exposition::Labels;
 
 /// A URL, or `host:port` with an optional path.
 ///
-/// It may hold a password, so neither its errors nor its `Debug` quote it.
+/// It may hold a password, so its errors quote nothing, and it displays without its user and query.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Address(String);
@@ -64,7 +64,13 @@ impl TryFrom<String> for Address {
 
 impl fmt::Debug for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.url("http", "/").map_or_else(|cause| cause, |url| shown(&url)))
+        fmt::Display::fmt(self, out)
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.url("http", "/metrics").map_or_else(|cause| cause, |url| shown(&url)))
     }
 }
 
@@ -186,7 +192,7 @@ pub(super) fn expand<'a>(
             match Target::listed(address, group.labels.as_ref().unwrap_or(&no_labels), scheme, path) {
                 Ok(target) if seen.insert(target.url.clone()) => targets.push(target),
                 Ok(_) => {}
-                Err(cause) => faults.push(format!("target {address:?}: {cause}")),
+                Err(cause) => faults.push(format!("target {address}: {cause}")),
             }
         }
     }
@@ -266,7 +272,8 @@ mod tests {
 
     #[test]
     fn each_url_counts_once_under_an_instance_of_its_own() {
-        let found = expanded(r#"[{"targets": ["a:1", "http://a:1/metrics", "b:1/x", "b:1/y?1", "b:1/y?2"]}]"#);
+        let found =
+            expanded(r#"[{"targets": ["a:1", "http://a:1/metrics", "b:1/x", "b:1/y?1", "b:1/y?2"]}]"#);
         let instances: Vec<_> = found.iter().map(|target| &target.0).collect();
         assert_eq!(instances, ["a:1", "b:1/x", "b:1/y#1", "b:1/y#2"]);
     }

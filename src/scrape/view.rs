@@ -40,7 +40,7 @@ pub(super) struct View {
     requests: mpsc::UnboundedSender<Waiter>,
     pub last_round: Arc<Mutex<Option<RoundRecord>>>,
     /// Each request that waits holds a clone.
-last_asked: Arc<Mutex<Instant>>,
+    last_asked: Arc<Mutex<Instant>>,
     task: tokio::task::AbortHandle,
 }
 
@@ -70,7 +70,13 @@ impl View {
             last_round: Arc::downgrade(&last_round),
             conflict: Fault::default(),
         };
-        View { requests, last_round, last_asked: Arc::new(Mutex::new(Instant::now())), task: tokio::spawn(task.run()).abort_handle() } }
+        View {
+            requests,
+            last_round,
+            last_asked: Arc::new(Mutex::new(Instant::now())),
+            task: tokio::spawn(task.run()).abort_handle(),
+        }
+    }
 
     pub fn ask(&self, waiter: Waiter) -> Asking {
         let _ = self.requests.send(waiter);
@@ -203,7 +209,8 @@ impl Task {
         let merging = tokio::task::spawn_blocking(move || (rounds.merge(gathered), rounds));
         let (mut merged, rounds) = merging.await.ok()?;
         if self.selection == Selection::All && roster.targets.len() > spec.most_targets {
-            merged.outcome = Err(Failure::OverLimit(too_many_targets(roster.targets.len(), spec.most_targets)));
+            merged.outcome =
+                Err(Failure::OverLimit(too_many_targets(roster.targets.len(), spec.most_targets)));
         }
         let took = started.elapsed();
         let outcome = self.record(&spec.name, merged, took);
@@ -233,7 +240,8 @@ impl Task {
         if report.conflicts.is_empty() && merged.outcome.is_ok() {
             self.conflict.clear();
         }
-        for conflict in report.conflicts.iter().filter(|conflict| self.conflict.is_new(&conflict.to_string())) {
+        for conflict in report.conflicts.iter().filter(|conflict| self.conflict.is_new(&conflict.to_string()))
+        {
             warn!(job, %conflict, "two rules write the same series; the first wins");
         }
         debug!(job, ?took, series_in = merged.record.series_in, series_out = report.series_out, "merged");

@@ -48,7 +48,10 @@ impl Config {
 pub enum Origin {
     File(PathBuf),
     /// Paths in `config` are relative to `base`.
-    Given { config: Box<Config>, base: PathBuf },
+    Given {
+        config: Box<Config>,
+        base: PathBuf,
+    },
 }
 
 /// A valid config with its rules and certificates.
@@ -69,7 +72,8 @@ impl Setup {
             Origin::File(path) => path,
         };
         let label = printable(&path.to_string_lossy()).into_owned();
-        let yaml = text::read_at_most(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {label}"))?;
+        let yaml =
+            text::read_at_most(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {label}"))?;
         let mut files = Files::new(path.parent().unwrap_or(Path::new("")));
         files.read.push(path.clone());
         Setup::new(&Config::parse(&label, &yaml)?, Some(&label), files)

@@ -111,8 +111,9 @@ impl Connection {
                 response
             }
         });
-        let connection =
-            http1::Builder::new().max_header_size(MOST_HEAD_BYTES).serve_connection(TokioIo::new(stream), service);
+        let connection = http1::Builder::new()
+            .max_header_size(MOST_HEAD_BYTES)
+            .serve_connection(TokioIo::new(stream), service);
         let mut connection = std::pin::pin!(connection);
         let crowded = || async {
             sleep(CROWDED_IDLE).await;

@@ -87,7 +87,8 @@ fn write_jobs(out: &mut Writer, jobs: &[JobStatus]) {
         fetched.map(|target| (within(job, "target", &target.instance), target))
     });
     out.table(OF_TARGET, targets);
-    let rules = jobs.iter().flat_map(|job| job.rules.iter().map(|rule| (within(job, "rule", &rule.name), rule)));
+    let rules =
+        jobs.iter().flat_map(|job| job.rules.iter().map(|rule| (within(job, "rule", &rule.name), rule)));
     out.table(OF_RULE, rules);
 }
 
@@ -106,7 +107,12 @@ fn write_process(out: &mut Writer, app: &App) {
     out.single("process_resident_memory_bytes", Gauge, "Resident memory.", resident);
     let open = std::fs::read_dir("/proc/self/fd").ok().map(|entries| entries.count() as f64);
     out.single("process_open_fds", Gauge, "Open file descriptors.", open);
-    out.single("process_max_fds", Gauge, "The limit on open file descriptors.", line("limits", "Max open files"));
+    out.single(
+        "process_max_fds",
+        Gauge,
+        "The limit on open file descriptors.",
+        line("limits", "Max open files"),
+    );
     out.single("process_start_time_seconds", Gauge, "When the exporter started.", unix(app.started));
 }
 
@@ -118,7 +124,13 @@ fn unix(time: SystemTime) -> Option<f64> {
 struct Writer(Vec<u8>);
 
 impl Writer {
-    fn family<'a>(&mut self, name: &str, kind: Kind, help: &str, series: impl IntoIterator<Item = (Labels<'a>, f64)>) {
+    fn family<'a>(
+        &mut self,
+        name: &str,
+        kind: Kind,
+        help: &str,
+        series: impl IntoIterator<Item = (Labels<'a>, f64)>,
+    ) {
         for (at, (labels, value)) in series.into_iter().enumerate() {
             if at == 0 {
                 write_header(&mut self.0, name, kind, help);
@@ -131,7 +143,11 @@ impl Writer {
         self.family(name, kind, help, value.map(|value| (Labels::default(), value)));
     }
 
-    fn table<'a, T: 'a>(&mut self, families: &[Family<T>], rows: impl Iterator<Item = (Labels<'a>, &'a T)> + Clone) {
+    fn table<'a, T: 'a>(
+        &mut self,
+        families: &[Family<T>],
+        rows: impl Iterator<Item = (Labels<'a>, &'a T)> + Clone,
+    ) {
         for &(name, kind, help, value) in families {
             self.family(name, kind, help, rows.clone().map(|(labels, row)| (labels, value(row))));
         }

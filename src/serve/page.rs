@@ -30,7 +30,8 @@ pub(super) async fn status(State(app): State<Arc<App>>) -> Response {
         job.targets.sort_by_key(|target| target.error.is_none());
     }
     let reloads = lock(&app.reloads).clone();
-    let policy = [(header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'; img-src data:")];
+    let policy =
+        [(header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'; img-src data:")];
     match (Page { started: app.started, reloads, jobs }).render() {
         Ok(page) => (policy, Html(page)).into_response(),
         Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),

@@ -76,7 +76,8 @@ async fn ready(State(app): State<Arc<App>>) -> Response {
 /// The jobs in Prometheus's `http_sd` format, at the address by which the caller reached us.
 async fn discovery(State(app): State<Arc<App>>, request: Request) -> Response {
     let host = request.headers().get(header::HOST).and_then(|host| Uri::try_from(host.as_bytes()).ok());
-    let host = host.as_ref().and_then(Uri::authority).map_or_else(|| app.address.to_string(), ToString::to_string);
+    let host =
+        host.as_ref().and_then(Uri::authority).map_or_else(|| app.address.to_string(), ToString::to_string);
     let scheme = app.web.load().scheme();
     let jobs = app.jobs.load();
     let groups = jobs.iter().map(|job| job.spec()).filter(|spec| spec.has_targets()).map(|spec| {

@@ -42,7 +42,10 @@ pub(super) async fn named_job(
 async fn direct(app: &App, job: Option<Arc<Job>>, parameters: Parameters, headers: &HeaderMap) -> Response {
     let Some(job) = job else {
         let names: Vec<_> = app.jobs.load().iter().map(|job| job.spec().name.clone()).collect();
-        return plain(StatusCode::NOT_FOUND, format!("there is no such job; the jobs are {}", names.join(", ")));
+        return plain(
+            StatusCode::NOT_FOUND,
+            format!("there is no such job; the jobs are {}", names.join(", ")),
+        );
     };
     let spec = job.spec();
     let Some(target) = parameters.target else {
@@ -67,7 +70,8 @@ async fn direct(app: &App, job: Option<Arc<Job>>, parameters: Parameters, header
 /// Only the host and port of the request count: the scheme and path are the job's.
 pub(super) async fn proxied(app: &App, uri: &Uri, headers: &HeaderMap) -> Response {
     let default_port = if uri.scheme_str() == Some("https") { 443 } else { 80 };
-    let Some(host) = uri.authority().and_then(|authority| HostPort::parse(authority.as_str(), default_port)) else {
+    let Some(host) = uri.authority().and_then(|authority| HostPort::parse(authority.as_str(), default_port))
+    else {
         return plain(StatusCode::BAD_REQUEST, "the URL must name HOST:PORT, with no user");
     };
     let jobs = app.jobs.load_full();
@@ -100,7 +104,9 @@ async fn send(answer: Arc<Answer>, encoding: Encoding) -> Response {
     let age = answer.age().as_secs();
     let pieces = match answer.body(encoding).await {
         Ok(pieces) => pieces,
-        Err(error) => return plain(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot write the answer: {error}")),
+        Err(error) => {
+            return plain(StatusCode::INTERNAL_SERVER_ERROR, format!("cannot write the answer: {error}"));
+        }
     };
     let mut headers = HeaderMap::new();
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE));
@@ -142,7 +148,8 @@ mod tests {
 
     #[test]
     fn the_scrapers_time_out_loses_a_margin_and_nonsense_is_ignored() {
-        let left = |value| time_left(&one("x-prometheus-scrape-timeout-seconds", value)).map(|t| t.as_millis());
+        let left =
+            |value| time_left(&one("x-prometheus-scrape-timeout-seconds", value)).map(|t| t.as_millis());
         assert_eq!(["10", "1.5", "0.25"].map(left), [Some(9000), Some(1250), Some(125)]);
         assert_eq!(["0", "-1", "NaN", "inf", "1e300", "soon", ""].map(left), [None; 7]);
     }

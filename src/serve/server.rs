@@ -34,7 +34,8 @@ impl Server {
     /// As [`Server::start`], for a caller that has already loaded `origin`.
     pub fn start_with(setup: Setup, origin: Origin, listen: &str) -> anyhow::Result<Server> {
         // One worker is enough: it only moves finished answers. Reading, merging and rendering run elsewhere.
-        let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("serve").enable_all().build()?;
+        let runtime =
+            Builder::new_multi_thread().worker_threads(1).thread_name("serve").enable_all().build()?;
         let socket = runtime.block_on(TcpListener::bind(listen));
         let socket = socket.with_context(|| format!("cannot listen on {listen}"))?;
         let entered = runtime.enter();

@@ -57,7 +57,9 @@ impl Settings {
         Ok(Settings {
             listen: listen_address(&layers.get_string("listen")?)?,
             log_level: log_level(&layers.get_string("log_level")?)?,
-            log_format: layers.get("log_format").map_err(|_| anyhow!("the log format must be text or json"))?,
+            log_format: layers
+                .get("log_format")
+                .map_err(|_| anyhow!("the log format must be text or json"))?,
         })
     }
 }
@@ -73,5 +75,7 @@ fn listen_address(text: &str) -> anyhow::Result<String> {
 }
 
 fn log_level(text: &str) -> anyhow::Result<Level> {
-    text.trim().parse().map_err(|_| anyhow!("unknown log level {text:?}: use error, warn, info, debug or trace"))
+    text.trim()
+        .parse()
+        .map_err(|_| anyhow!("unknown log level {text:?}: use error, warn, info, debug or trace"))
 }

@@ -1,4 +1,7 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
 mod rule_errors;
 mod rule_files;
+mod serve;
 mod streaming_packs;
+#[path = "../support/mod.rs"]
+mod support;

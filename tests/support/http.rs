@@ -48,7 +48,11 @@ impl Page {
     #[track_caller]
     pub fn has(self, status: u16, text: &str) -> Page {
         let start: String = self.text.chars().take(4000).collect();
-        assert!(self.status == status && self.text.contains(text), "wanted {status} {text:?}, got {} {start}", self.status);
+        assert!(
+            self.status == status && self.text.contains(text),
+            "wanted {status} {text:?}, got {} {start}",
+            self.status
+        );
         self
     }
 }

@@ -8,7 +8,8 @@ use crate::support::target::Target;
 
 fn error(folder: &Folder, config: &str) -> String {
     folder.write("c.yaml", config);
-    let error = Setup::load(&Origin::File(folder.path("c.yaml"))).err().unwrap_or_else(|| panic!("{config} loads"));
+    let error =
+        Setup::load(&Origin::File(folder.path("c.yaml"))).err().unwrap_or_else(|| panic!("{config} loads"));
     format!("{error:#}").replace(&*folder.path("").to_string_lossy(), "")
 }
 
@@ -23,7 +24,8 @@ fn a_config_saved_on_windows_with_anchors_serves_the_same() {
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for saved in [text.as_bytes(), &utf16] {
         let folder = Folder::new().with("etc/c.yaml", saved).with("etc/r.yaml", "rules: [drop: a]");
-        let exporter = folder.serve_with(|command| command.args(["--config=etc/c.yaml", "--listen=127.0.0.1:0"]));
+        let exporter =
+            folder.serve_with(|command| command.args(["--config=etc/c.yaml", "--listen=127.0.0.1:0"]));
         let page = exporter.get("/metrics/second");
         assert_eq!((page.value("a"), page.value("b")), (None, Some(1.0)));
     }
@@ -58,7 +60,10 @@ fn a_mistake_in_a_job_is_named_with_its_line() {
         ("allow: [b], tls_config: {ca_file: none.pem}", "tls_config: ca_file: cannot read none.pem"),
         ("allow: [b], tls_config: {ca_file: two.key}", "two.key holds no PEM certificate"),
         ("allow: [b], tls_config: {cert_file: one.pem}", "give both"),
-        ("allow: [b], tls_config: {cert_file: one.pem, key_file: two.key}", "key_file does not fit cert_file"),
+        (
+            "allow: [b], tls_config: {cert_file: one.pem, key_file: two.key}",
+            "key_file does not fit cert_file",
+        ),
     ] {
         let error = error(&folder, &job(keys));
         assert!(error.starts_with("c.yaml:2:") && error.contains(message), "{keys} gave {error}");

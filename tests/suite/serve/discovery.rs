@@ -17,7 +17,8 @@ fn wait_for_backlog(exporter: &Exporter, backlog: f64) {
 #[test]
 fn files_come_and_go_and_totals_carry_on() {
     let (one, two) = (Target::serving(&sent(100)), Target::serving(&sent(5000)));
-    let config = job("rules: [r.yaml], file_sd_configs: [{files: ['sd/*.json', 'sd/*.yml'], refresh_interval: 50ms}]");
+    let config =
+        job("rules: [r.yaml], file_sd_configs: [{files: ['sd/*.json', 'sd/*.yml'], refresh_interval: 50ms}]");
     let exporter = Folder::new().with("r.yaml", MERGE).with("sd/one.json", list(&one)).serve(&config);
     exporter.get("/metrics").has(200, "backlog 7\n");
     one.serve(&sent(110));
@@ -65,7 +66,9 @@ fn an_http_list_is_kept_while_its_service_fails() {
     assert!(asked.contains("Bearer list\r") && asked.contains("refresh-interval-seconds: 0.05\r"), "{asked}");
     assert!(fetched.starts_with("GET /own ") && fetched.contains("Bearer brokers\r"), "{fetched}");
 
-    for broken in [response("500 Oops", "", "[]"), response("200 OK", "", ""), response("200 OK", "", "\"hunter2\"")] {
+    for broken in
+        [response("500 Oops", "", "[]"), response("200 OK", "", ""), response("200 OK", "", "\"hunter2\"")]
+    {
         service.send(broken);
         let before = service.requests().len();
         eventually("it is asked again", || service.requests().len() >= before + 2);
@@ -80,7 +83,11 @@ fn an_http_list_is_kept_while_its_service_fails() {
 fn a_service_that_hangs_delays_readiness_but_not_the_listed_targets() {
     let (listed, service) = (Target::serving("m 1\n"), Target::serving("[]"));
     service.hold(true);
-    let exporter = Exporter::job(&format!("targets: [{}], http_sd_configs: [{{url: {}}}]", listed.yaml(), service.yaml()));
+    let exporter = Exporter::job(&format!(
+        "targets: [{}], http_sd_configs: [{{url: {}}}]",
+        listed.yaml(),
+        service.yaml()
+    ));
     exporter.get("/-/healthy").has(200, "healthy");
     exporter.get("/-/ready").has(503, "discovering");
     exporter.get("/metrics").has(200, &listed.up_series());
@@ -91,7 +98,8 @@ fn a_service_that_hangs_delays_readiness_but_not_the_listed_targets() {
 #[test]
 fn static_configs_attach_their_labels() {
     let target = Target::serving("m 1\n");
-    let exporter = Exporter::job(&format!("static_configs: [{{targets: [{}], labels: {{v: 1.10}}}}]", target.yaml()));
+    let exporter =
+        Exporter::job(&format!("static_configs: [{{targets: [{}], labels: {{v: 1.10}}}}]", target.yaml()));
     exporter.get("/metrics").has(200, "m{v=\"1.10\"} 1\n");
 }
 

@@ -19,7 +19,8 @@ fn a_bad_answer_gives_502_with_its_cause_and_changes_no_total() {
         bytes.truncate(bytes.len() - 2);
         bytes
     };
-    let chunked = format!("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n{body}\r\n", body.len());
+    let chunked =
+        format!("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n{body}\r\n", body.len());
     let typed = |kind: &str| response("200 OK", &format!("Content-Type: {kind}\r\n"), &body);
     let answers = [
         (cut(ok(&body)), "cut short"),
@@ -75,7 +76,9 @@ fn a_slow_answer_gives_504_and_changes_no_total() {
 fn the_jobs_own_time_out_holds_for_a_client_that_has_none() {
     let target = Target::serving("m 1\n");
     target.drip();
-    Exporter::job(&format!("targets: [{}], timeout: 300ms", target.yaml())).get("/metrics").has(504, "timed out");
+    Exporter::job(&format!("targets: [{}], timeout: 300ms", target.yaml()))
+        .get("/metrics")
+        .has(504, "timed out");
 }
 
 #[test]
@@ -97,7 +100,9 @@ fn a_simulated_brokers_faults_are_named() {
 fn one_target_down_gives_the_others_and_all_down_gives_each_cause() {
     let (up, down) = (Target::serving(&sent(1)), Closed::new());
     let exporter = merging(&format!("targets: [{}, '{}']", up.yaml(), down.address));
-    let page = exporter.get("/metrics").has(200, &format!("promprune_target_up{{instance=\"{}\"}} 0\n", down.address));
+    let page = exporter
+        .get("/metrics")
+        .has(200, &format!("promprune_target_up{{instance=\"{}\"}} 0\n", down.address));
     assert_eq!((page.value("backlog"), page.value(&up.up_series())), (Some(7.0), Some(1.0)));
     up.send(response("503 Busy", "", ""));
     exporter
@@ -121,16 +126,23 @@ fn forty_slow_targets_do_not_blind_a_healthy_one() {
         out.write_all(&ok(&sent(1)))
     });
     let slow = (0..20).flat_map(|n| [&silent, &dripping].map(|target| format!("'{}/{n}'", target.address)));
-    let exporter = merging(&format!("targets: [{}, {}]", slow.collect::<Vec<_>>().join(", "), healthy.yaml()));
+    let exporter =
+        merging(&format!("targets: [{}, {}]", slow.collect::<Vec<_>>().join(", "), healthy.yaml()));
     let page = exporter.scrape_within(8.0).has(200, "backlog 7\n");
-    assert_eq!(page.text.lines().filter(|line| line.contains("target_up{") && line.ends_with(" 0")).count(), 40);
+    assert_eq!(
+        page.text.lines().filter(|line| line.contains("target_up{") && line.ends_with(" 0")).count(),
+        40
+    );
 }
 
 #[test]
 fn an_empty_body_is_a_success_with_no_series() {
     let target = Target::serving("");
     let page = Exporter::job(&format!("targets: [{}]", target.yaml())).get("/metrics");
-    assert_eq!((page.value(&target.up_series()), page.value("promprune_series_read")), (Some(1.0), Some(0.0)));
+    assert_eq!(
+        (page.value(&target.up_series()), page.value("promprune_series_read")),
+        (Some(1.0), Some(0.0))
+    );
 }
 
 #[test]

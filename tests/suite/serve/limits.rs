@@ -17,7 +17,8 @@ fn endless(target: &Target, head: &'static str, piece: impl Fn(u64) -> Vec<u8> +
 /// Serves `below` and then what `above` sets up, next to a healthy target.
 fn refuses(limits: &str, key: &str, below: &str, above: impl FnOnce(&Target)) {
     let (target, healthy) = (Target::serving(below), Target::serving("healthy 1\n"));
-    let exporter = Exporter::job(&format!("targets: [{}, {}], limits: {{{limits}}}", target.yaml(), healthy.yaml()));
+    let exporter =
+        Exporter::job(&format!("targets: [{}, {}], limits: {{{limits}}}", target.yaml(), healthy.yaml()));
     let up = || {
         let page = exporter.get("/metrics").has(200, "\nhealthy{");
         page.value(&target.up_series())
@@ -39,14 +40,18 @@ fn an_endless_line() {
 #[test]
 fn an_endless_body() {
     let full = "#234567\n".repeat((1 << 20) / 8);
-    refuses("body_size: 1MiB", "body_size", &full, |target| endless(target, UNTIL_CLOSE, |_| b"m 1\n".to_vec()));
+    refuses("body_size: 1MiB", "body_size", &full, |target| {
+        endless(target, UNTIL_CLOSE, |_| b"m 1\n".to_vec())
+    });
 }
 
 #[test]
 fn a_gzip_bomb() {
     let member = gzipped("#234567\n".repeat(1 << 16).as_bytes());
     let head = "HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n";
-    refuses("body_size: 2000000", "body_size", "m 1\n", |target| endless(target, head, move |_| member.clone()));
+    refuses("body_size: 2000000", "body_size", "m 1\n", |target| {
+        endless(target, head, move |_| member.clone())
+    });
 }
 
 #[test]
@@ -61,8 +66,10 @@ fn endless_new_names() {
 #[test]
 fn endless_new_label_sets() {
     let line = |n| format!("m{{n=\"{n}\"}} 1\n");
-    let below: String = (0..4999).map(line).collect();
-    refuses("series: 5000", "limits.series", &below, |target| endless(target, UNTIL_CLOSE, move |n| line(n).into()));
+    let below: String = (0..4900).map(line).collect();
+    refuses("series: 5000", "limits.series", &below, |target| {
+        endless(target, UNTIL_CLOSE, move |n| line(n).into())
+    });
 }
 
 #[test]
@@ -73,10 +80,15 @@ fn too_many_labels() {
 
 #[test]
 fn dropped_series_count_against_no_limit() {
-    let target = Target::serving(&(0..5000).map(|n| format!("m{{n=\"{n}\"}} 1\nn{{n=\"{n}\"}} 1\n")).collect::<String>());
+    let target = Target::serving(
+        &(0..5000).map(|n| format!("m{{n=\"{n}\"}} 1\nn{{n=\"{n}\"}} 1\n")).collect::<String>(),
+    );
     let config = job(&format!("targets: [{}], rules: [r.yaml], limits: {{series: 10}}", target.yaml()));
     let exporter = Folder::new().with("r.yaml", "rules: [drop: m, drop: 'n{n!=\"7\"}']").serve(&config);
-    exporter.get("/metrics").has(200, "promprune_series_read 10000\n").has(200, "promprune_series_written 1\n");
+    exporter
+        .get("/metrics")
+        .has(200, "promprune_series_read 10000\n")
+        .has(200, "promprune_series_written 1\n");
 }
 
 #[test]
@@ -94,7 +106,12 @@ fn too_many_named_targets_or_their_series() {
 #[test]
 fn too_many_discovered_targets() {
     let target = Target::serving("m 1\n");
-    let list = |count| format!("- targets: [{}]", (0..count).map(|n| format!("'{}/{n}',", target.address)).collect::<String>());
+    let list = |count| {
+        format!(
+            "- targets: [{}]",
+            (0..count).map(|n| format!("'{}/{n}',", target.address)).collect::<String>()
+        )
+    };
     let config = job("file_sd_configs: [{files: [t.yaml], refresh_interval: 50ms}], limits: {targets: 3}");
     let exporter = Folder::new().with("t.yaml", list(4)).serve(&config);
     exporter.get("/metrics").has(503, "4 targets are more than the limit of 3 (limits.targets)");

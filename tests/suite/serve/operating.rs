@@ -46,7 +46,8 @@ fn the_status_page_shows_targets_errors_and_rules_as_text() {
     let (up, down) = (Target::serving(&sent(1)), Closed::new());
     let odd = format!("{{targets: ['{}'], labels: {{instance: '<script>'}}}}", down.address);
     let folder = Folder::new().with("r.yaml", "rules: [{name: '<img src=x>', drop: backlog}]");
-    let exporter = folder.serve(&job(&format!("targets: [{}], static_configs: [{odd}], rules: [r.yaml]", up.yaml())));
+    let exporter =
+        folder.serve(&job(&format!("targets: [{}], static_configs: [{odd}], rules: [r.yaml]", up.yaml())));
     exporter.get("/").has(200, "not fetched yet");
     assert_eq!(up.connections(), 0, "the page fetches nothing");
     exporter.get("/metrics");
@@ -67,9 +68,13 @@ fn a_lasting_fault_is_logged_once_and_so_is_its_end() {
         exporter.get("/metrics");
     }
     let log = exporter.log();
-    let lines: Vec<serde_json::Value> = log.lines().skip(1).map(|line| serde_json::from_str(line).unwrap()).collect();
+    let lines: Vec<serde_json::Value> =
+        log.lines().skip(1).map(|line| serde_json::from_str(line).unwrap()).collect();
     let messages: Vec<_> = lines.iter().map(|line| line["message"].as_str().unwrap()).collect();
-    assert_eq!(messages, ["the target is down", "the target is up again", "skipped lines that cannot be read"]);
+    assert_eq!(
+        messages,
+        ["the target is down", "the target is up again", "skipped lines that cannot be read"]
+    );
     assert_eq!(lines[0]["instance"], target.address.to_string());
     assert!(lines[2]["first"].as_str().unwrap().contains("line 2"));
 }
@@ -81,7 +86,10 @@ fn flags_beat_variables_which_beat_the_file_and_kubernetes_variables_do_no_harm(
     let config = job(&format!("targets: [{}]", target.yaml())) + &format!("listen: {}", target.yaml());
     let start = |config: &str| {
         Folder::new().with("c.yaml", config).serve_with(|command| {
-            command.args(["--config", "c.yaml", "--log-format", "json"]).env_remove("NO_PROXY").env_remove("no_proxy");
+            command
+                .args(["--config", "c.yaml", "--log-format", "json"])
+                .env_remove("NO_PROXY")
+                .env_remove("no_proxy");
             command.env("HTTP_PROXY", format!("http://{}", proxy.address)).envs([
                 ("PROMPRUNE_LISTEN", "127.0.0.1:0"),
                 ("PROMPRUNE_LOG_FORMAT", "text"),
@@ -96,7 +104,9 @@ fn flags_beat_variables_which_beat_the_file_and_kubernetes_variables_do_no_harm(
     let exporter = start(&config);
     exporter.get("/metrics").has(200, "\nm 1\n");
     assert!(exporter.log().starts_with('{'));
-    start(&config.replace("name: a", "name: a, proxy_from_environment: true")).get("/metrics").has(200, "proxied 1\n");
+    start(&config.replace("name: a", "name: a, proxy_from_environment: true"))
+        .get("/metrics")
+        .has(200, "proxied 1\n");
 
     let clash = exporter.folder.command().args(["--config", "c.yaml"]).output().unwrap();
     assert_eq!(clash.status.code(), Some(1));

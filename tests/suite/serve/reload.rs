@@ -64,7 +64,8 @@ fn a_config_maps_symlink_swap_is_noticed() {
     for name in ["config.yaml", "rules.yaml"] {
         symlink(format!("..data/{name}"), folder.path(format!("map/{name}"))).unwrap();
     }
-    let exporter = folder.serve_with(|command| command.args(["--config=map/config.yaml", "--listen=127.0.0.1:0"]));
+    let exporter =
+        folder.serve_with(|command| command.args(["--config=map/config.yaml", "--listen=127.0.0.1:0"]));
     assert_eq!(exporter.get("/metrics").has(200, "b 1\n").value("a"), None);
     // The old folder stays, so a watcher of resolved paths would see no change.
     symlink("..2", exporter.folder.path("map/..data_tmp")).unwrap();

@@ -21,7 +21,11 @@ fn a_targets_certificate_must_be_signed_by_the_ca_and_have_the_right_name() {
     let target = Target::start(authority.server("broker.test", None), "m 1\n");
     let scrape = |tls: &str| {
         let config = job(&format!("targets: [{}], scheme: https, tls_config: {{{tls}}}", target.yaml()));
-        Folder::new().with("right.pem", authority.pem()).with("wrong.pem", other.pem()).serve(&config).get("/metrics")
+        Folder::new()
+            .with("right.pem", authority.pem())
+            .with("wrong.pem", other.pem())
+            .serve(&config)
+            .get("/metrics")
     };
     scrape("ca_file: wrong.pem, server_name: broker.test").has(502, "UnknownIssuer (tls_config.ca_file");
     scrape("server_name: broker.test").has(502, "cannot connect");
@@ -29,7 +33,9 @@ fn a_targets_certificate_must_be_signed_by_the_ca_and_have_the_right_name() {
     assert_eq!(target.requests().len(), 0);
     scrape("ca_file: right.pem, server_name: broker.test").has(200, "m 1\n");
     scrape("insecure_skip_verify: true, min_version: TLS13").has(200, "m 1\n");
-    Exporter::job(&format!("targets: [{}]", target.yaml())).get("/metrics").has(502, "does the target speak https");
+    Exporter::job(&format!("targets: [{}]", target.yaml()))
+        .get("/metrics")
+        .has(502, "does the target speak https");
 }
 
 #[test]
@@ -38,7 +44,10 @@ fn a_client_certificate_is_presented_and_rotates() {
     let target = Target::start(authority.server("127.0.0.1", Some(&authority)), "m 1\n");
     let (wrong, right) = (other.issue("promprune"), authority.issue("promprune"));
     let tls = "tls_config: {ca_file: ca.pem, cert_file: own.pem, key_file: own.key}";
-    let folder = Folder::new().with("ca.pem", authority.pem()).with("own.pem", wrong.certificate).with("own.key", wrong.key);
+    let folder = Folder::new()
+        .with("ca.pem", authority.pem())
+        .with("own.pem", wrong.certificate)
+        .with("own.key", wrong.key);
     let exporter = folder.serve(&job(&format!("targets: ['https://{}'], {tls}", target.address)));
     assert_eq!((exporter.get("/metrics").status, target.requests().len()), (502, 0));
     exporter.folder.write("own.pem", right.certificate.replace('\n', "\r\n"));
@@ -55,7 +64,8 @@ fn a_rotated_token_or_password_is_used_at_the_next_fetch() {
         ("basic_auth: {username: user, password_file: secret}", "Basic dXNlcjpuZXc="),
     ] {
         demand(&target, right);
-        let config = job(&format!("targets: ['https://{}'], tls_config: {{ca_file: ca.pem}}, {keys}", target.address));
+        let config =
+            job(&format!("targets: ['https://{}'], tls_config: {{ca_file: ca.pem}}, {keys}", target.address));
         let exporter = Folder::new().with("ca.pem", authority.pem()).serve(&config);
         exporter.get("/metrics").has(502, "cannot read secret");
         exporter.folder.write("secret", "old\n");
@@ -88,7 +98,8 @@ fn no_secret_reaches_a_log_an_error_or_a_page() {
     eventually("the reload fails", || exporter.log().contains("the reload failed"));
     seen.extend(["/", "/sd", "/-/metrics"].map(|path| exporter.get(path).text));
     seen += &exporter.log();
-    let by_flag = exporter.folder.command().args(["--target", "http://u:hunter2@host:port"]).output().unwrap();
+    let by_flag =
+        exporter.folder.command().args(["--target", "http://u:hunter2@host:port"]).output().unwrap();
     assert_eq!(by_flag.status.code(), Some(2));
     seen += &String::from_utf8_lossy(&by_flag.stderr);
 
@@ -108,12 +119,17 @@ fn our_listener_asks_for_a_password_except_from_probes() {
     let proxied = format!("http://{}/-/healthy", target.address);
     Page::of(exporter.through(&proxied)).has(407, "password");
     assert_eq!(target.connections(), 0);
-    for (user, password, status) in
-        [("prom", "wrong", 401), ("other", "right", 401), ("other", "right", 401), ("prom", "right", 200), ("prom", "", 401)]
-    {
+    for (user, password, status) in [
+        ("prom", "wrong", 401),
+        ("other", "right", 401),
+        ("other", "right", 401),
+        ("prom", "right", 200),
+        ("prom", "", 401),
+    ] {
         Page::of(exporter.request("/metrics").basic_auth(user, Some(password))).has(status, "");
     }
-    Page::of(exporter.through(&proxied).header("proxy-authorization", "Basic cHJvbTpyaWdodA==")).has(200, "m 1\n");
+    Page::of(exporter.through(&proxied).header("proxy-authorization", "Basic cHJvbTpyaWdodA=="))
+        .has(200, "m 1\n");
     assert!(!target.requests().concat().contains("authorization"));
     exporter.get("/-/healthy").has(200, "healthy");
     exporter.get("/-/ready").has(200, "ready");
@@ -129,14 +145,24 @@ fn our_listener_speaks_tls_checks_clients_and_renews_its_certificate() {
     let (authority, other) = (Authority::new("right"), Authority::new("wrong"));
     let (target, own) = (Target::serving("m 1\n"), authority.issue("127.0.0.1"));
     let web = "web: {tls_server_config: {cert_file: own.pem, key_file: own.key, client_ca_file: ca.pem}}";
-    let folder = Folder::new().with("own.pem", own.certificate).with("own.key", own.key).with("ca.pem", authority.pem());
+    let folder = Folder::new()
+        .with("own.pem", own.certificate)
+        .with("own.key", own.key)
+        .with("ca.pem", authority.pem());
     let exporter = folder.serve(&(job(&format!("targets: [{}]", target.yaml())) + web));
     let get = |trusted: &Authority, signer: Option<&Authority>| {
-        let mut client = http::client().tls_certs_only([Certificate::from_pem(trusted.pem().as_bytes()).unwrap()]);
+        let mut client =
+            http::client().tls_certs_only([Certificate::from_pem(trusted.pem().as_bytes()).unwrap()]);
         if let Some(issued) = signer.map(|signer| signer.issue("prometheus")) {
-            client = client.identity(Identity::from_pem((issued.key + &issued.certificate).as_bytes()).unwrap());
+            client =
+                client.identity(Identity::from_pem((issued.key + &issued.certificate).as_bytes()).unwrap());
         }
-        client.build().unwrap().get(format!("{}/metrics", exporter.url)).send().and_then(|answer| answer.text())
+        client
+            .build()
+            .unwrap()
+            .get(format!("{}/metrics", exporter.url))
+            .send()
+            .and_then(|answer| answer.text())
     };
     assert!(get(&authority, None).is_err());
     assert!(get(&authority, Some(&other)).is_err());

@@ -24,11 +24,15 @@ fn start_scrapes(exporter: &Exporter, count: usize) -> Vec<TcpStream> {
 fn a_hundred_scrapers_cause_one_fetch_for_each_target() {
     let targets = [Target::serving("m 1\n"), Target::serving("m 2\n")];
     targets[0].hold(true);
-    let exporter = Exporter::job(&format!("targets: [{}, {}], timeout: 10m", targets[0].yaml(), targets[1].yaml()));
+    let exporter =
+        Exporter::job(&format!("targets: [{}, {}], timeout: 10m", targets[0].yaml(), targets[1].yaml()));
     let clients = start_scrapes(&exporter, 100);
     targets[0].hold(false);
     for answer in clients.into_iter().map(read_until_closed) {
-        assert!(answer.starts_with("HTTP/1.1 200") && answer.contains("promprune_series_read 2\n"), "{answer}");
+        assert!(
+            answer.starts_with("HTTP/1.1 200") && answer.contains("promprune_series_read 2\n"),
+            "{answer}"
+        );
     }
     assert_eq!(targets.each_ref().map(|target| target.requests().len()), [1, 1]);
     exporter.get("/metrics");
@@ -136,7 +140,8 @@ fn silent_and_stalled_clients_are_dropped_but_not_one_that_waits_for_us() {
 #[test]
 fn idle_connections_cannot_lock_a_scraper_out() {
     let target = Target::serving("m 1\n");
-    let config = job(&format!("targets: [{}]", target.yaml())) + "web: {max_connections: 20, idle_timeout: 1h}";
+    let config =
+        job(&format!("targets: [{}]", target.yaml())) + "web: {max_connections: 20, idle_timeout: 1h}";
     let exporter = Folder::new().serve(&config);
     let idle: Vec<_> = (0..50).map(|n| send_raw(exporter.address(), ["", "GET /"][n % 2])).collect();
     thread::scope(|scope| {

@@ -39,7 +39,8 @@ fn an_answer_has_its_own_series_and_is_the_same_gzipped() {
     let exporter = Exporter::job(&format!("targets: [{}]", target.yaml()));
     let page = exporter.get("/metrics").has(200, "b{x=\"1\"} 2.50\n");
     assert_eq!(page.headers["content-type"], "text/plain; version=0.0.4; charset=utf-8");
-    let own = ["promprune_series_read", "promprune_series_written", "promprune_invalid_lines", &target.up_series()];
+    let own =
+        ["promprune_series_read", "promprune_series_written", "promprune_invalid_lines", &target.up_series()];
     assert_eq!(own.map(|series| page.value(series)), [2.0, 2.0, 1.0, 1.0].map(Some));
     assert!(!page.text.contains("\nup"));
 
@@ -60,17 +61,24 @@ fn several_targets_gain_an_instance_and_a_named_one_does_not() {
         .has(200, &format!("m{{exported_instance=\"own\",instance=\"{}\"}} 1\n", one.address))
         .has(200, &format!("m{{instance=\"{}\"}} 2\n", two.address));
     assert_eq!(exporter.get(&format!("/metrics/a?target={}", two.address)).value("m"), Some(2.0));
-    Exporter::job(&format!("{targets}, honor_labels: true")).get("/metrics").has(200, "m{instance=\"own\"} 1\n");
+    Exporter::job(&format!("{targets}, honor_labels: true"))
+        .get("/metrics")
+        .has(200, "m{instance=\"own\"} 1\n");
 }
 
 #[test]
 fn a_second_exporter_repeats_no_family_or_series_of_the_first() {
     let target = Target::serving("m 1\n");
     let first = Exporter::job(&format!("targets: [{}]", target.yaml()));
-    let page = Exporter::job(&format!("targets: ['{}']", first.url)).get("/metrics").has(200, &target.up_series());
+    let page =
+        Exporter::job(&format!("targets: ['{}']", first.url)).get("/metrics").has(200, &target.up_series());
     let mut seen = HashSet::new();
     for line in page.text.lines() {
-        let key = if line.starts_with('#') { line.split(' ').take(3).collect() } else { line.rsplit_once(' ').unwrap().0.to_owned() };
+        let key = if line.starts_with('#') {
+            line.split(' ').take(3).collect()
+        } else {
+            line.rsplit_once(' ').unwrap().0.to_owned()
+        };
         assert!(seen.insert(key), "{line} is a repeat in\n{}", page.text);
     }
     assert_eq!(page.value("promprune_series_read"), Some(5.0));
@@ -81,9 +89,12 @@ fn without_allow_only_listed_targets_can_be_named() {
     let (listed, other) = (Target::serving("m 1\n"), Target::serving("m 2\n"));
     let exporter = Exporter::job(&format!("targets: [{}]", listed.yaml()));
     Page::of(exporter.through(&format!("http://{}/metrics", listed.address))).has(200, "m 1\n");
-    Page::of(exporter.through(&format!("http://{}/metrics", other.address))).has(403, "no job lists or allows");
+    Page::of(exporter.through(&format!("http://{}/metrics", other.address)))
+        .has(403, "no job lists or allows");
     exporter.get(&format!("/metrics?target={}", other.address)).has(403, "neither lists nor allows");
-    for odd in [format!("{}@{}", listed.address, other.address), format!("{}/admin", listed.address), String::new()] {
+    for odd in
+        [format!("{}@{}", listed.address, other.address), format!("{}/admin", listed.address), String::new()]
+    {
         exporter.get(&format!("/metrics?target={odd}")).has(403, "must be HOST:PORT");
     }
     assert_eq!((other.connections(), listed.requests().len()), (0, 1));
@@ -105,7 +116,10 @@ fn a_proxy_request_goes_to_the_first_job_that_takes_its_host_with_that_jobs_path
         Page::of(request.bearer_auth("clients").header("accept", "application/clients")).has(200, value);
     }
     let (first, second) = (&one.requests()[0], &two.requests()[0]);
-    assert!(first.starts_with("GET /metrics HTTP") && first.contains("authorization: Bearer first\r"), "{first}");
+    assert!(
+        first.starts_with("GET /metrics HTTP") && first.contains("authorization: Bearer first\r"),
+        "{first}"
+    );
     assert!(second.starts_with("GET /stats HTTP") && !second.contains("authorization"), "{second}");
     assert!(!first.contains("clients") && !second.contains("clients"));
     exporter.get("/metrics").has(400, "add ?target=HOST:PORT");
@@ -166,7 +180,9 @@ fn a_named_target_keeps_its_counters_until_nobody_asks() {
 
     let exporter = merging(&format!("allow: [{}], forget_after: 50ms", target.yaml()));
     exporter.get(&path).has(200, SENT);
-    eventually("the target is forgotten", || exporter.own(r#"promprune_job_targets{job_name="a"}"#) == Some(0.0));
+    eventually("the target is forgotten", || {
+        exporter.own(r#"promprune_job_targets{job_name="a"}"#) == Some(0.0)
+    });
     target.serve(&sent(160));
     assert_eq!(exporter.get(&path).value(SENT), Some(0.0));
 }
@@ -174,15 +190,24 @@ fn a_named_target_keeps_its_counters_until_nobody_asks() {
 #[test]
 fn gzip_is_asked_for_off_loopback_or_on_demand_and_every_member_is_read() {
     let target = Target::serving("");
-    target.send(response("200 OK", "Content-Encoding: gzip\r\n", [gzipped(b"a 1\n"), gzipped(b"b 2\n")].concat()));
+    target.send(response(
+        "200 OK",
+        "Content-Encoding: gzip\r\n",
+        [gzipped(b"a 1\n"), gzipped(b"b 2\n")].concat(),
+    ));
     for (keys, asked) in [("", "identity"), (", enable_compression: true", "gzip")] {
         Exporter::job(&format!("targets: [{}]{keys}", target.yaml())).get("/metrics").has(200, "\nb 2\n");
         assert!(target.requests().pop().unwrap().contains(&format!("accept-encoding: {asked}\r")));
     }
     // The target stands in for a proxy, so the name is never looked up.
-    Exporter::job(&format!("targets: ['broker.invalid:8080'], proxy_url: {}", target.yaml())).get("/metrics").has(200, "a 1");
+    Exporter::job(&format!("targets: ['broker.invalid:8080'], proxy_url: {}", target.yaml()))
+        .get("/metrics")
+        .has(200, "a 1");
     let head = target.requests().pop().unwrap();
-    assert!(head.starts_with("GET http://broker.invalid:8080/metrics ") && head.contains("accept-encoding: gzip\r"));
+    assert!(
+        head.starts_with("GET http://broker.invalid:8080/metrics ")
+            && head.contains("accept-encoding: gzip\r")
+    );
 }
 
 #[test]
