@@ -9,6 +9,7 @@ use indicatif::ProgressBar;
 
 use crate::engine::{Framing, ReadReport, Router, Source};
 use crate::exposition::gunzip;
+use crate::scrape::{Address, open_url};
 use crate::text::{self, printable};
 
 const BUFFER: usize = 256 * 1024;
@@ -27,6 +28,11 @@ pub fn open(source: &str) -> Result<Input> {
 
 /// `progress` follows the bytes as they are stored, and gets a length if they have one.
 pub fn open_with_progress(source: &str, progress: &ProgressBar) -> Result<Input> {
+    if source.contains("://") {
+        let name = source.parse::<Address>().map_err(|cause| anyhow!(cause))?.to_string();
+        let (body, framing) = open_url(source)?;
+        return Ok(Input { name, body: Box::new(progress.wrap_read(body)), framing });
+    }
     let name = if source == "-" { "standard input".to_owned() } else { printable(source).into_owned() };
     let body = open_stored(source, progress).with_context(|| format!("cannot read {name}"))?;
     Ok(Input { name, body, framing: Framing::Text })

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::config::Group;
@@ -17,6 +18,9 @@ use super::spec::{JobSpec, too_many_targets};
 use super::target::{self, HostPort, Target};
 use crate::text::printable;
 
+/// How long after a start or a reload requests wait for a new provider.
+const FIRST_ANSWER: Duration = Duration::from_secs(3);
+
 /// A job's spec and the targets found under it, which change together.
 pub(super) struct Roster {
     pub spec: Arc<JobSpec>,
@@ -24,14 +28,16 @@ pub(super) struct Roster {
     by_name: HashMap<String, usize>,
     /// Every provider has been asked once.
     pub settled: bool,
+    /// Until then, requests wait for providers that have not.
+    patience: Instant,
 }
 
 impl Roster {
-    fn new(spec: Arc<JobSpec>, targets: Vec<Target>, settled: bool) -> Roster {
+    fn new(spec: Arc<JobSpec>, targets: Vec<Target>, settled: bool, patience: Instant) -> Roster {
         let hosts = targets.iter().map(|target| HostPort::of(&target.url).to_string()).enumerate().rev();
         let instances = targets.iter().map(|target| target.instance.clone()).enumerate();
         let by_name = instances.chain(hosts).map(|(at, name)| (name, at)).collect();
-        Roster { spec, targets, by_name, settled }
+        Roster { spec, targets, by_name, settled, patience }
     }
 
     /// The target with this `host:port` or `instance`.
@@ -64,7 +70,8 @@ struct List {
 
 impl Discovery {
     pub fn start(spec: Arc<JobSpec>) -> Arc<Discovery> {
-        let roster = watch::Sender::new(Arc::new(Roster::new(spec.clone(), Vec::new(), false)));
+        let roster =
+            watch::Sender::new(Arc::new(Roster::new(spec.clone(), Vec::new(), false, Instant::now())));
         let discovery = Arc::new(Discovery { roster, state: Mutex::default() });
         discovery.reload(spec);
         discovery
@@ -77,7 +84,7 @@ impl Discovery {
         for at in 0..spec.providers.len() {
             state.tasks.spawn(refresh(Arc::downgrade(self), spec.clone(), at));
         }
-        self.publish(&mut state, spec);
+        self.publish(&mut state, spec, Instant::now() + FIRST_ANSWER);
     }
 
     pub fn current(&self) -> Arc<Roster> {
@@ -86,8 +93,8 @@ impl Discovery {
 
     /// The roster, after a short wait for providers that have only just started.
     pub async fn settled(&self) -> Arc<Roster> {
-        let mut roster = self.roster.subscribe();
-        let _ = tokio::time::timeout(Duration::from_secs(2), roster.wait_for(|roster| roster.settled)).await;
+        let (mut roster, patience) = (self.roster.subscribe(), self.current().patience);
+        let _ = tokio::time::timeout_at(patience, roster.wait_for(|roster| roster.settled)).await;
         self.current()
     }
 
@@ -118,11 +125,11 @@ impl Discovery {
         list.error = error;
         state.failures += u64::from(failed);
         if changed {
-            self.publish(&mut state, spec.clone());
+            self.publish(&mut state, spec.clone(), self.current().patience);
         }
     }
 
-    fn publish(&self, state: &mut State, spec: Arc<JobSpec>) {
+    fn publish(&self, state: &mut State, spec: Arc<JobSpec>, patience: Instant) {
         let found = state.lists.values().flat_map(|list| list.groups.values().flatten());
         let (targets, mut faults) = target::expand(spec.groups.iter().chain(found), spec.scheme, &spec.path);
         if targets.len() > spec.most_targets {
@@ -139,7 +146,7 @@ impl Discovery {
         if !spec.providers.is_empty() && targets != self.current().targets {
             info!(job = spec.name, targets = targets.len(), "the targets changed");
         }
-        self.roster.send_replace(Arc::new(Roster::new(spec, targets, settled)));
+        self.roster.send_replace(Arc::new(Roster::new(spec, targets, settled, patience)));
     }
 }
 

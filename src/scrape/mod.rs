@@ -12,6 +12,7 @@ mod client;
 mod config;
 mod credentials;
 mod discovery;
+mod dns;
 mod fault;
 mod fetch;
 mod job;

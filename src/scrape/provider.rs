@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::net::SocketAddr;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use hickory_resolver::TokioResolver;
-use hickory_resolver::proto::rr::{RData, RecordType};
+
+use hickory_resolver::proto::rr::{Name, RecordType};
 use reqwest::header;
 use url::Url;
 
 use super::client::{Access, Proxy, expect_ok, explain};
 use super::config::{DnsSd, FileSd, Group, HttpSd, JobConfig, Record};
 use super::credentials::Credentials;
+use super::dns::Question;
 use super::spec::positive;
 use super::target::shown;
 use super::tls::{self, Files};
@@ -35,7 +36,7 @@ pub(super) struct Provider {
 }
 
 enum Kind {
-    Dns { name: String, record: RecordType, port: u16 },
+    Dns(Question),
     Files(PathBuf),
     Http { url: Url, access: Box<Access>, client: reqwest::Client },
 }
@@ -71,12 +72,14 @@ impl Provider {
             (Record::A, Some(port)) => (RecordType::A, port),
             (Record::Aaaa, Some(port)) => (RecordType::AAAA, port),
         };
-        let provider = |name: &String| Provider {
-            name: format!("DNS {record} {name}"),
-            refresh,
-            kind: Kind::Dns { name: name.clone(), record, port },
+        let provider = |name: &String| {
+            let parsed = Name::from_utf8(name.trim()).ok().filter(|parsed| !parsed.is_empty());
+            let parsed =
+                parsed.with_context(|| format!("{name:?} is not a DNS name; a port goes under port"))?;
+            let kind = Kind::Dns(Question { name: parsed, record, port });
+            Ok(Provider { name: format!("DNS {record} {name}"), refresh, kind })
         };
-        Ok(config.names.iter().map(provider).collect())
+        config.names.iter().map(provider).collect()
     }
 
     fn files(config: &FileSd, base: &Path) -> anyhow::Result<Vec<Provider>> {
@@ -117,11 +120,7 @@ impl Provider {
                     let pattern = pattern.clone();
                     return tokio::task::spawn_blocking(move || read_files(&pattern)).await?;
                 }
-                Kind::Dns { name, record, port } => {
-                    // A new resolver has no cache, and follows changes to resolv.conf.
-                    let resolver = TokioResolver::builder_tokio()?.build()?;
-                    ask_dns(&resolver, name, *record, *port).await?
-                }
+                Kind::Dns(question) => question.ask().await?,
                 Kind::Http { url, access, client } => {
                     ask_http(access.get(client, url)?, self.refresh).await?
                 }
@@ -130,28 +129,6 @@ impl Provider {
         };
         tokio::time::timeout(TIMEOUT, look).await.ok().context("timed out")?
     }
-}
-
-async fn ask_dns(
-    resolver: &TokioResolver,
-    name: &str,
-    record: RecordType,
-    port: u16,
-) -> anyhow::Result<Vec<Group>> {
-    let found = match resolver.lookup(name, record).await {
-        Ok(found) => found,
-        // A headless service with no ready pod. That is an answer, unlike a server that fails.
-        Err(error) if error.is_no_records_found() => return Ok(Vec::new()),
-        Err(error) => return Err(error.into()),
-    };
-    let addresses = found.answers().iter().filter_map(|answer| match &answer.data {
-        RData::A(ip) => Some(SocketAddr::from((ip.0, port)).to_string()),
-        RData::AAAA(ip) => Some(SocketAddr::from((ip.0, port)).to_string()),
-        RData::SRV(srv) => Some(format!("{}:{}", srv.target.to_ascii().trim_end_matches('.'), srv.port)),
-        _ => None,
-    });
-    let targets = addresses.filter_map(|address| address.parse().ok()).collect();
-    Ok(vec![Group { targets: Some(targets), labels: None }])
 }
 
 async fn ask_http(request: reqwest::RequestBuilder, refresh: Duration) -> anyhow::Result<Vec<Group>> {
@@ -203,60 +180,4 @@ fn read_file(path: &Path) -> anyhow::Result<Vec<Group>> {
     // An empty file is most often one that is being written.
     ensure!(!text.trim().is_empty(), "{label} is empty: write [] for no targets");
     Ok(Document::with_secrets(&label, &text).parse::<Option<Vec<Group>>>()?.unwrap_or_default())
-}
-
-#[cfg(test)]
-mod tests {
-    use hickory_resolver::config::{NameServerConfig, ResolverConfig};
-    use hickory_resolver::net::runtime::TokioRuntimeProvider;
-    use hickory_resolver::proto::op::{Message, ResponseCode};
-    use hickory_resolver::proto::rr::{self, rdata};
-
-    use super::*;
-
-    /// A resolver that asks a name server on loopback, which answers by the name asked for.
-    async fn resolver() -> TokioResolver {
-        let socket = tokio::net::UdpSocket::bind("127.0.0.1:0").await.unwrap();
-        let address = socket.local_addr().unwrap();
-        tokio::spawn(async move {
-            let mut packet = [0; 1500];
-            while let Ok((length, client)) = socket.recv_from(&mut packet).await {
-                let mut message = Message::from_vec(&packet[..length]).unwrap().into_response();
-                let name = message.queries[0].name().clone();
-                let mut answer = |data| message.answers.push(rr::Record::from_rdata(name.clone(), 5, data));
-                match name.to_lowercase().to_ascii().as_str() {
-                    "pods.svc." => (1..=2).for_each(|n| answer(RData::A(rdata::A::new(127, 0, 0, n)))),
-                    "v6.svc." => answer(RData::AAAA(std::net::Ipv6Addr::LOCALHOST.into())),
-                    "_http._tcp.svc." => {
-                        answer(RData::SRV(rdata::SRV::new(0, 0, 81, "b-0.svc.".parse().unwrap())))
-                    }
-                    "failing.svc." => message.metadata.response_code = ResponseCode::ServFail,
-                    _ => message.metadata.response_code = ResponseCode::NXDomain,
-                }
-                socket.send_to(&message.to_vec().unwrap(), client).await.unwrap();
-            }
-        });
-        let mut server = NameServerConfig::udp(address.ip());
-        server.connections[0].port = address.port();
-        let config = ResolverConfig::from_parts(None, vec!["svc.".parse().unwrap()], vec![server]);
-        TokioResolver::builder_with_config(config, TokioRuntimeProvider::default()).build().unwrap()
-    }
-
-    #[tokio::test]
-    async fn dns_records_become_targets_and_only_a_failing_server_is_an_error() {
-        let resolver = resolver().await;
-        for (name, record, expected) in [
-            ("pods", RecordType::A, &["127.0.0.1:8080", "127.0.0.2:8080"][..]),
-            ("v6.svc", RecordType::AAAA, &["[::1]:8080"]),
-            ("_http._tcp.svc", RecordType::SRV, &["b-0.svc:81"]),
-            ("empty.svc", RecordType::A, &[]),
-        ] {
-            let groups = ask_dns(&resolver, name, record, 8080).await.unwrap();
-            let (targets, _) = super::super::target::expand(&groups, Default::default(), "/metrics");
-            assert_eq!(targets.iter().map(|target| &target.instance).collect::<Vec<_>>(), expected);
-        }
-        for name in ["failing.svc.", "failing.svc", "failing"] {
-            assert!(ask_dns(&resolver, name, RecordType::A, 8080).await.is_err(), "{name}");
-        }
-    }
 }

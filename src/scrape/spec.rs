@@ -18,13 +18,13 @@ use crate::rules::{self, Plan};
 pub struct JobSpec {
     pub name: String,
     pub plan: Arc<Plan>,
-    pub(super) options: Options,
+    pub options: Options,
     pub(super) most_targets: usize,
     /// `targets` and `static_configs`.
     pub(super) groups: Vec<Group>,
     pub(super) providers: Vec<Provider>,
     /// The job has several targets, or may come to have.
-    pub(super) adds_instance: bool,
+    pub adds_instance: bool,
     pub(super) allow: AllowList,
     pub(super) scheme: Scheme,
     pub(super) path: String,

@@ -14,7 +14,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 use super::config::TlsConfig;
 pub use super::config::TlsVersion;
 
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, which scrapes can do without")]
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, which scrapes can do without")]
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
 

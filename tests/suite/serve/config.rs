@@ -52,6 +52,7 @@ fn a_mistake_in_a_job_is_named_with_its_line() {
         ("allow: [b], limits: {body_size: lots}", "size"),
         ("targets: [b, c], limits: {targets: 1}", "2 targets are more than the limit of 1"),
         ("dns_sd_configs: [{names: [b], type: A}]", "give port"),
+        ("dns_sd_configs: [{names: ['b:8080']}]", "is not a DNS name"),
         ("file_sd_configs: [{files: ['*/t.json']}]", "only the last part"),
         ("static_configs: [{targets: [b], labels: {1x: y}}]", "is not a label name"),
         ("allow: [b], basic_auth: {username: u}, authorization: {credentials: c}", "not both"),

@@ -94,6 +94,7 @@ fn no_secret_reaches_a_log_an_error_or_a_page() {
     for job in ["a", "b", "c", "d", "e", "f"] {
         seen += &exporter.get(&format!("/metrics/{job}")).has(502, "").text;
     }
+    exporter.get("/metrics/f").has(502, "/sd: answered HTTP 401");
     exporter.folder.write("config.yaml", config.replace("password: hunter2", "password:hunter2"));
     eventually("the reload fails", || exporter.log().contains("the reload failed"));
     seen.extend(["/", "/sd", "/-/metrics"].map(|path| exporter.get(path).text));

@@ -228,6 +228,11 @@ fn open_url_gives_the_decoded_body_and_hides_the_urls_secrets() {
     let (body, _) = promprune::scrape::open_url(&url).unwrap();
     assert_eq!(std::io::read_to_string(body).unwrap(), "a 1\n");
     assert!(target.requests()[0].contains("authorization: Basic dXNlcjpodW50ZXIy\r"));
+    let prune = std::process::Command::new(env!("CARGO_BIN_EXE_promprune"))
+        .args(["prune", "-r", "pulsar", &url])
+        .output()
+        .unwrap();
+    assert!(prune.stdout.ends_with(b"a 1\n") && !String::from_utf8_lossy(&prune.stderr).contains("hunter2"));
     target.send(response("404 Gone Fishing", "", ""));
     let error = format!("{:#}", promprune::scrape::open_url(&url).err().unwrap());
     assert_eq!(error, format!("http://{}/metrics: answered HTTP 404 Not Found", target.address));
