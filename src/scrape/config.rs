@@ -163,11 +163,10 @@ enum Size {
     WithUnit(String),
 }
 
-/// Targets that share labels: an entry of `static_configs`, of a `file_sd` file or of an `http_sd` reply.
+/// Targets that share labels.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Group {
-    /// Go programs write `null` for an empty list or map.
     pub targets: Option<Vec<Address>>,
     pub labels: Option<BTreeMap<String, String>>,
 }

@@ -58,7 +58,9 @@ struct State {
     /// Dropping them ends the refreshing.
     tasks: JoinSet<()>,
     failures: u64,
-    unusable: Fault,
+    /// Why a listed target is not scraped.
+    unusable: Option<String>,
+    unusable_fault: Fault,
 }
 
 #[derive(Default)]
@@ -98,10 +100,11 @@ impl Discovery {
         self.current()
     }
 
-    /// How many looks have failed, and the errors of those that fail now.
+    /// How many looks have failed, and what is wrong now.
     pub fn failures(&self) -> (u64, Vec<String>) {
         let state = lock(&self.state);
-        (state.failures, state.lists.values().filter_map(|list| list.error.clone()).collect())
+        let errors = state.lists.values().map(|list| &list.error).chain([&state.unusable]);
+        (state.failures, errors.flatten().cloned().collect())
     }
 
     fn record(&self, spec: &Arc<JobSpec>, provider: &str, found: anyhow::Result<Found>) {
@@ -136,12 +139,13 @@ impl Discovery {
             faults.insert(0, too_many_targets(targets.len(), spec.most_targets));
         }
         match faults.first() {
-            Some(error) if state.unusable.is_new(error) => {
-                warn!(job = spec.name, %error, "cannot use a target")
+            Some(error) if state.unusable_fault.is_new(error) => {
+                warn!(job = spec.name, %error, "not all targets can be scraped")
             }
             Some(_) => {}
-            None => drop(state.unusable.clear()),
+            None => drop(state.unusable_fault.clear()),
         }
+        state.unusable = faults.into_iter().next();
         let settled = state.lists.len() == spec.providers.len();
         if !spec.providers.is_empty() && targets != self.current().targets {
             info!(job = spec.name, targets = targets.len(), "the targets changed");

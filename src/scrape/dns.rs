@@ -36,8 +36,9 @@ impl Question {
                 Ok(found) => {
                     return Ok(found.answers().iter().filter_map(|found| self.address(found)).collect());
                 }
-                // As for a headless service with no ready pod. That is an answer, not a failure.
-                Err(error) if error.is_no_records_found() => {}
+                // As for a headless service with no ready pod. These two are answers, not failures.
+                Err(error) if error.is_nx_domain() => {}
+                Err(error) if error.is_no_records_found() => return Ok(Vec::new()),
                 Err(error) => failure = Some(error),
             }
         }
@@ -89,6 +90,8 @@ mod tests {
                     "_http._tcp.svc." => {
                         answer(RData::SRV(rdata::SRV::new(0, 0, 81, "b-0.svc.".parse().unwrap())))
                     }
+                    "bare.svc." => {}
+                    "bare.svc.svc." => answer(RData::A(rdata::A::new(127, 0, 0, 9))),
                     "failing.svc." => message.metadata.response_code = ResponseCode::ServFail,
                     _ => message.metadata.response_code = ResponseCode::NXDomain,
                 }
@@ -113,6 +116,7 @@ mod tests {
             ("v6.svc", RecordType::AAAA, &["[::1]:8080"]),
             ("_http._tcp.svc", RecordType::SRV, &["b-0.svc:81"]),
             ("empty.svc", RecordType::A, &[]),
+            ("bare.svc", RecordType::A, &[]),
         ] {
             let expected: Vec<Address> = expected.iter().map(|address| address.parse().unwrap()).collect();
             assert_eq!(ask(name, record).await.unwrap(), expected, "{name}");

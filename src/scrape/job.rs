@@ -155,9 +155,7 @@ impl Job {
             totals: lock(&self.shared.totals).clone(),
             ..JobStatus::default()
         };
-        if roster.targets.len() > spec.most_targets {
-            status.problems.push(too_many_targets(roster.targets.len(), spec.most_targets));
-        }
+
         for view in lock(&self.views).values() {
             status.waiting += view.waiting();
             if let Some(round) = &*lock(&view.last_round) {

@@ -10,6 +10,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 
 use hickory_resolver::proto::rr::{Name, RecordType};
 use reqwest::header;
+use serde::Deserialize;
 use url::Url;
 
 use super::client::{Access, Proxy, expect_ok, explain};
@@ -17,7 +18,7 @@ use super::config::{DnsSd, FileSd, Group, HttpSd, JobConfig, Record};
 use super::credentials::Credentials;
 use super::dns::Question;
 use super::spec::positive;
-use super::target::shown;
+use super::target::{Address, shown};
 use super::tls::{self, Files};
 use crate::rules::Glob;
 use crate::rules::yaml::Document;
@@ -144,19 +145,28 @@ async fn ask_http(request: reqwest::RequestBuilder, refresh: Duration) -> anyhow
     parse_json(&body)
 }
 
+/// A group as discovery gives it. Go programs write `null` for an empty list.
+#[derive(Deserialize)]
+struct Entry {
+    /// It must be there, so that a misspelt key does not empty the job.
+    #[serde(deserialize_with = "Option::deserialize")]
+    targets: Option<Vec<String>>,
+    labels: Option<BTreeMap<String, String>>,
+}
+
+fn groups(entries: Option<Vec<Entry>>) -> Vec<Group> {
+    let addresses = |texts: Vec<String>| texts.iter().map(|text| Address::unchecked(text)).collect();
+    let group = |entry: Entry| Group { targets: entry.targets.map(addresses), labels: entry.labels };
+    entries.into_iter().flatten().map(group).collect()
+}
+
 fn parse_json(text: &[u8]) -> anyhow::Result<Vec<Group>> {
-    /// Unlike a file's, a service's entries may have further keys.
-    #[derive(serde::Deserialize)]
-    struct Entry {
-        targets: Option<Vec<super::Address>>,
-        labels: Option<BTreeMap<String, String>>,
-    }
     // serde's own message would quote the reply.
-    let entries: Option<Vec<Entry>> = serde_json::from_slice(text).map_err(|error| {
+    let entries = serde_json::from_slice(text).map_err(|error| {
         let (line, column) = (error.line(), error.column());
         anyhow!(r#"line {line}, column {column}: expected JSON like [{{"targets": ["host:port"]}}]"#)
     })?;
-    Ok(entries.into_iter().flatten().map(|Entry { targets, labels }| Group { targets, labels }).collect())
+    Ok(groups(entries))
 }
 
 fn read_files(pattern: &Path) -> anyhow::Result<Found> {
@@ -179,5 +189,5 @@ fn read_file(path: &Path) -> anyhow::Result<Vec<Group>> {
     }
     // An empty file is most often one that is being written.
     ensure!(!text.trim().is_empty(), "{label} is empty: write [] for no targets");
-    Ok(Document::with_secrets(&label, &text).parse::<Option<Vec<Group>>>()?.unwrap_or_default())
+    Ok(groups(Document::with_secrets(&label, &text).parse()?))
 }

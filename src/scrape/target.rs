@@ -20,9 +20,20 @@ use crate::exposition::Labels;
 pub struct Address(String);
 
 impl Address {
+    /// For discovery, where one bad address must not cost the rest of its list. [`expand`] reports it.
+    pub(super) fn unchecked(text: &str) -> Address {
+        Address(text.trim().to_owned())
+    }
+
     /// The URL, with `scheme` and `path` where the address has none of its own.
     pub(super) fn url(&self, scheme: &str, path: &str) -> Result<Url, String> {
         let (scheme, rest) = self.0.split_once("://").unwrap_or((scheme, &self.0));
+        if rest.is_empty() || rest.starts_with(['/', '.']) {
+            return Err("it has no host".to_owned());
+        }
+        if rest.contains(char::is_whitespace) {
+            return Err("it has a space in it".to_owned());
+        }
         let mut url = Url::parse(&format!("{scheme}://{rest}")).map_err(|error| error.to_string())?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err("the scheme must be http or https".to_owned());
@@ -43,14 +54,9 @@ impl FromStr for Address {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let address = Address(text.trim().to_owned());
-        let checked = match address.0.as_str() {
-            "" => Err("it is empty".to_owned()),
-            text if text.starts_with(['/', '.']) => Err("it has no host".to_owned()),
-            text if text.contains(char::is_whitespace) => Err("it has a space in it".to_owned()),
-            _ => address.url("http", "/"),
-        };
-        checked.map(|_| address).map_err(|cause| format!("expected a URL or host:port, but {cause}"))
+        let address = Address::unchecked(text);
+        address.url("http", "/").map_err(|cause| format!("expected a URL or host:port, but {cause}"))?;
+        Ok(address)
     }
 }
 
@@ -70,7 +76,9 @@ impl fmt::Debug for Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.url("http", "/metrics").map_or_else(|cause| cause, |url| shown(&url)))
+        out.write_str(
+            &self.url("http", "/metrics").map_or_else(|_| "an invalid address".to_owned(), |url| shown(&url)),
+        )
     }
 }
 
@@ -192,7 +200,7 @@ pub(super) fn expand<'a>(
             match Target::listed(address, group.labels.as_ref().unwrap_or(&no_labels), scheme, path) {
                 Ok(target) if seen.insert(target.url.clone()) => targets.push(target),
                 Ok(_) => {}
-                Err(cause) => faults.push(format!("target {address}: {cause}")),
+                Err(cause) => faults.push(format!("cannot use {address}: {cause}")),
             }
         }
     }

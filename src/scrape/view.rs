@@ -213,9 +213,8 @@ impl Task {
                 Err(Failure::OverLimit(too_many_targets(roster.targets.len(), spec.most_targets)));
         }
         if let (Selection::All, Err(Failure::Down(cause))) = (&self.selection, &mut merged.outcome) {
-            cause.extend(
-                self.job.discovery.failures().1.iter().map(|error| format!("\ndiscovery fails: {error}")),
-            );
+            cause
+                .extend(self.job.discovery.failures().1.iter().map(|error| format!("\ndiscovery:  {error}")));
         }
         let took = started.elapsed();
         let outcome = self.record(&spec.name, merged, took);

@@ -51,7 +51,7 @@ fn files_come_and_go_and_totals_carry_on() {
 fn an_http_list_is_kept_while_its_service_fails() {
     let target = Target::serving("m 1\n");
     let service = Target::serving(&format!(
-        r#"[{{"targets": ["{}"], "labels": {{"zone": "北京", "__metrics_path__": "/own"}}, "source": 1}}]"#,
+        r#"[{{"targets": ["{}", "b:port"], "labels": {{"zone": "北京", "__metrics_path__": "/own"}}, "source": 1}}]"#,
         target.address
     ));
     let exporter = Exporter::job(&format!(
@@ -62,13 +62,17 @@ fn an_http_list_is_kept_while_its_service_fails() {
     eventually("it is ready", || exporter.get("/-/ready").status == 200);
     let series = format!("m{{instance=\"{}\",zone=\"北京\"}} 1\n", target.address);
     exporter.get("/metrics").has(200, &series);
+    exporter.get("/").has(200, "cannot use an invalid address: invalid port number");
     let (asked, fetched) = (&service.requests()[0], &target.requests()[0]);
     assert!(asked.contains("Bearer list\r") && asked.contains("refresh-interval-seconds: 0.05\r"), "{asked}");
     assert!(fetched.starts_with("GET /own ") && fetched.contains("Bearer brokers\r"), "{fetched}");
 
-    for broken in
-        [response("500 Oops", "", "[]"), response("200 OK", "", ""), response("200 OK", "", "\"hunter2\"")]
-    {
+    for broken in [
+        response("500 Oops", "", "[]"),
+        response("200 OK", "", ""),
+        response("200 OK", "", r#"[{"target": []}]"#),
+        response("200 OK", "", "\"hunter2\""),
+    ] {
         service.send(broken);
         let before = service.requests().len();
         eventually("it is asked again", || service.requests().len() >= before + 2);
