@@ -1,1 +1,4 @@
 //! Helps to write rules.
+
+pub mod queries;
+pub mod suggest;

@@ -4,6 +4,7 @@ mod input;
 mod packs;
 mod prune;
 mod serve;
+mod suggest;
 
 use std::io;
 use std::process::ExitCode;
@@ -22,6 +23,7 @@ struct Cli {
 enum Command {
     Serve(serve::Args),
     Prune(prune::Args),
+    Suggest(suggest::Args),
     Packs(packs::Args),
 }
 
@@ -30,6 +32,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(args) => serve::run(args),
         Command::Prune(args) => prune::run(args),
+        Command::Suggest(args) => suggest::run(args),
         Command::Packs(args) => packs::run(args),
     };
     outcome.unwrap_or_else(|error| {

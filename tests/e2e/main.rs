@@ -3,4 +3,5 @@
 pub mod harness;
 
 mod differential;
+mod queries;
 mod simulator;

@@ -1,0 +1,181 @@
+//! What rules do to the series of one selector, and what that means for the query around it.
+//!
+//! Effects are observed in a sample or predicted from the rules; both kinds are judged here.
+
+use serde::Serialize;
+
+use super::promql::{Combine, Read, View};
+use crate::rules::{Comparison, Merge};
+
+/// Ordered from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// The same answer before and after.
+    Unaffected,
+    /// Changed or broken, or neither: it depends on something that the check was not given.
+    Undecided,
+    /// Still an answer, with other values, series or labels.
+    Changed,
+    /// A metric or a label that it names is gone.
+    Broken,
+    /// Not understood, so nothing is known of it.
+    Unreadable,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Effect {
+    /// An index into the plan's rules.
+    pub rule: Option<usize>,
+    pub metric: String,
+    pub change: Change,
+    /// A condition that could not be checked, worded to follow "if".
+    pub doubt: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Change {
+    /// `all`: none of the selected series is left under its name.
+    Dropped {
+        all: bool,
+    },
+    Removed(String),
+    /// `unmatched`: the selector finds none of the new values.
+    Rewritten {
+        label: String,
+        unmatched: bool,
+    },
+    Gained(String),
+    /// Labels that cannot be listed may be removed or rewritten.
+    OtherLabels,
+    /// `top` turns values of this label into `__other__`.
+    Folded(String),
+    Merged(Merged),
+    /// The selector finds series that it did not find before, or finds some twice.
+    Extra,
+    /// A series changes its group when its value crosses a `where`.
+    MovesByValue,
+    /// Something that the rules alone do not show.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Merged {
+    pub merge: Merge,
+    /// Some output has more than one member.
+    pub many: bool,
+    pub skips: Skips,
+}
+
+/// The values that a merge leaves out and PromQL does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Skips {
+    Nothing,
+    /// NaN, which PromQL's `min` and `max` skip too.
+    NotANumber,
+    /// Sentinels below every real value.
+    Lowest,
+    Others,
+}
+
+impl Skips {
+    pub fn of(ignore: &[Comparison]) -> Skips {
+        let is_low = |test: &Comparison| test.threshold() <= 0.0 && !test.holds(f64::INFINITY);
+        match ignore {
+            [] => Skips::Nothing,
+            _ if ignore.iter().all(is_low) => Skips::Lowest,
+            _ => Skips::Others,
+        }
+    }
+}
+
+impl Effect {
+    /// The verdict, as if there were no doubt, and what the rule does to earn it. `None` if it does no harm.
+    pub fn judge(&self, read: &Read) -> Option<(Verdict, String)> {
+        let metric = &self.metric;
+        let changed = |reason| Some((Verdict::Changed, reason));
+        let broken = |reason| Some((Verdict::Broken, reason));
+        match &self.change {
+            Change::Dropped { all: true } => broken(format!("leaves no {metric} for the query to read")),
+            Change::Dropped { all: false } => changed(format!("leaves out some series of {metric}")),
+            Change::Removed(label) if read.names(label) => {
+                broken(format!("removes the label {label} from {metric}, and the query names it"))
+            }
+            Change::Removed(label) => changed(format!("removes the label {label} from {metric}")),
+            Change::Rewritten { label, unmatched: true } => broken(format!(
+                "rewrites the label {label} of {metric}, so that the query's matcher finds nothing"
+            )),
+            Change::Rewritten { label, .. } => changed(format!("rewrites the label {label} of {metric}")),
+            Change::Gained(label) => changed(format!("adds the label {label} to {metric}")),
+            Change::OtherLabels => changed(format!("does not keep all the labels of {metric}")),
+            Change::Folded(label) => changed(format!(
+                "keeps only the top series of {metric}, and the rest get {label}=\"__other__\""
+            )),
+            Change::Merged(merged) => changed(merged.judge(metric, read)?),
+            Change::Extra => changed(format!("writes series of {metric} that the query did not read before")),
+            Change::MovesByValue if read.need.view == View::Increase && read.need.combine.reads_values() => {
+                changed(format!("moves series of {metric} in and out of a group as their values change"))
+            }
+            Change::MovesByValue => None,
+            Change::Unknown => changed(format!("may alter {metric}")),
+        }
+    }
+}
+
+impl Merged {
+    fn judge(&self, metric: &str, read: &Read) -> Option<String> {
+        let (combine, view) = (&read.need.combine, read.need.view);
+        let merges = match self.merge {
+            Merge::Sum | Merge::Counter => format!("sums series of {metric}"),
+            Merge::Min => format!("keeps the least of several series of {metric}"),
+            Merge::Max => format!("keeps the greatest of several series of {metric}"),
+            Merge::Mean { .. } => format!("averages series of {metric}"),
+            Merge::Count => format!("replaces the values of {metric} by a count of its series"),
+        };
+        let too_high = |most| {
+            (self.skips > most)
+                .then(|| format!("{merges} without NaN and `ignore`d values, which the query takes in"))
+        };
+        match (&self.merge, combine) {
+            (_, Combine::Exists) => None,
+            (_, Combine::Count) => self.many.then(|| format!("{merges}, so there are fewer to count")),
+            (Merge::Count, _) => Some(merges),
+            (Merge::Counter, _) if view == View::Value => Some(format!(
+                "makes {metric} a merged counter, which starts at 0 with the exporter: read it with rate or increase"
+            )),
+            (Merge::Counter, Combine::Sum) => too_high(Skips::Nothing),
+            (Merge::Counter, _) if !self.many => too_high(Skips::Nothing),
+            _ if !self.many => None,
+            (merge, _) if view == View::Increase && *merge != Merge::Counter => {
+                Some(format!("{merges} as a gauge, so a rate over it jumps when a member comes or goes"))
+            }
+            (Merge::Sum, Combine::Sum) => too_high(Skips::Nothing),
+            (Merge::Min, Combine::Min) => too_high(Skips::NotANumber),
+            (Merge::Max, Combine::Max) => too_high(Skips::Lowest),
+            (_, Combine::Sum) => Some(format!("{merges}, and the query adds them up")),
+            (_, Combine::Min) => Some(format!("{merges}, and min needs each of them")),
+            (_, Combine::Max) => Some(format!("{merges}, and max needs each of them")),
+            (_, Combine::Each(operation)) => Some(format!("{merges}, and {operation} needs each of them")),
+        }
+    }
+}
+
+/// Effects without repeats, in the order in which they were met.
+#[derive(Default)]
+pub(super) struct Effects(pub Vec<Effect>);
+
+impl Effects {
+    pub fn add(&mut self, rule: Option<usize>, metric: &str, change: Change, doubt: Option<String>) {
+        let same = |own: &Effect| (own.rule, &own.change, &own.doubt) == (rule, &change, &doubt);
+        if !self.0.iter().rev().any(|own| same(own) && own.metric == metric) {
+            self.0.push(Effect { rule, metric: metric.into(), change, doubt });
+        }
+    }
+}
+
+/// One value from each stretch of the number line on which all of the comparisons are constant.
+pub(super) fn probes(comparisons: impl IntoIterator<Item = Comparison>) -> Vec<f64> {
+    let around =
+        |test: Comparison| [test.threshold().next_down(), test.threshold(), test.threshold().next_up()];
+    comparisons.into_iter().flat_map(around).chain([f64::NAN]).collect()
+}

@@ -1,0 +1,72 @@
+//! Tells which dashboard panels, alerts and recording rules a set of pruning rules would alter.
+//!
+//! 1. `sources` finds the queries in files.
+//! 2. `promql` works out what each selector reads, and which merges its query cannot notice.
+//! 3. `observe` takes the rules' effects on those series from a sample that the engine has routed
+//!    (`fates`). Where there is no such series, `predict` takes them from the rules alone.
+//! 4. `effect` judges each effect, and `check` puts a query's verdict together.
+//!
+//! Every step errs towards reporting a query. This module opens no socket and prints nothing.
+
+mod check;
+mod effect;
+mod fates;
+mod observe;
+mod predict;
+pub(super) mod promql;
+mod reader;
+mod report;
+mod sample;
+mod sources;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+pub use check::check;
+pub use effect::Verdict;
+pub use report::{Checked, Finding, Report};
+pub use sample::{Metric, Sample};
+pub use sources::{LoadError, Place, Query, Role, load, parse};
+
+use crate::exposition::Labels;
+use crate::rules::{Action, Aggregate, Plan, Relabel, Rule};
+
+const INSTANCE: &str = "instance";
+const ROLLUP: &str = crate::engine::ROLLUP.0;
+
+/// Rules, and how they are served.
+pub struct Job {
+    /// Named in reports, if given.
+    pub name: Option<String>,
+    pub plan: Arc<Plan>,
+    /// Prometheus sees one target for many, so of their target labels only `instance` is left.
+    pub merges_targets: bool,
+}
+
+impl Job {
+    /// A sample's labels as the rules meet them.
+    fn as_scraped<'a>(&self, labels: &'a Labels<'static>) -> Cow<'a, Labels<'static>> {
+        let mut labels = Cow::Borrowed(labels);
+        if self.merges_targets {
+            labels.to_mut().set(INSTANCE, "any target");
+        }
+        labels
+    }
+}
+
+fn aggregate_of(rule: &Rule) -> Option<&Aggregate> {
+    match &rule.action {
+        Action::Aggregate(aggregate) => Some(aggregate),
+        _ => None,
+    }
+}
+
+fn relabels(action: &Action) -> &[Relabel] {
+    match action {
+        Action::Relabel(steps) | Action::Aggregate(Aggregate { relabel: steps, .. }) => steps,
+        Action::Drop | Action::Keep => &[],
+    }
+}
+
+#[cfg(test)]
+mod tests;

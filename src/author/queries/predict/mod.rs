@@ -1,0 +1,311 @@
+//! The effects on a selector that follow from the rules alone, for series that no sample shows.
+//!
+//! Whatever could happen is reported. What hangs on a guess about the series carries a doubt.
+
+mod merges;
+mod paths;
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use super::effect::{Change, Effects};
+use super::promql::Read;
+use super::sample::{Metric, Sample};
+use super::{INSTANCE, Job, ROLLUP, aggregate_of, relabels};
+use crate::exposition::Kind;
+use crate::rules::{Action, Grouping, Rule};
+use paths::{Path, Served, Subject, can_hold};
+
+/// Labels that a broker sets and a target does not. They only turn "undecided" into a verdict.
+const BROKERS_LABELS: [&str; 8] = [
+    "topic",
+    "partition",
+    "subscription",
+    "consumer_name",
+    "producer_name",
+    "subtask_index",
+    "le",
+    "quantile",
+];
+
+pub(super) struct Predictor<'a> {
+    pub job: &'a Job,
+    pub sample: Option<&'a Sample>,
+    pub when: SystemTime,
+    pub read: &'a Read,
+    pub effects: &'a mut Effects,
+    /// The other names that the selected series feed.
+    pub replacements: &'a mut BTreeSet<String>,
+}
+
+impl<'a> Predictor<'a> {
+    /// For a selector with an open set of names: any rule that may touch one of them is a doubt.
+    pub fn pattern(&mut self) {
+        let selection = &self.read.selection;
+        let prefix = selection.name_prefix();
+        let overlaps = |other: &str| other.starts_with(prefix) || prefix.starts_with(other);
+        let foreign = self.sample.is_some_and(|sample| !sample.has_relative_of(prefix));
+        for (at, rule) in self.rules().filter(|(_, rule)| !matches!(rule.action, Action::Keep)) {
+            let reads = rule.selectors.iter().any(|selector| match selector.exact_name() {
+                Some(name) => ["", "_bucket", "_sum", "_count"]
+                    .iter()
+                    .any(|end| selection.matches_name(&format!("{name}{end}"))),
+                None => overlaps(selector.name_prefix()) && !(foreign && selector.matches_every_name()),
+            });
+            let renames = aggregate_of(rule).and_then(|aggregate| aggregate.rename.as_ref());
+            let writes = renames
+                .is_some_and(|name| overlaps(name.as_str().split('*').next().unwrap_or_default()))
+                || relabels(&rule.action).iter().any(|step| step.writes_name());
+            if reads || (writes && self.sample.is_none()) {
+                let doubt = "the rule and the query meet in some metric".to_owned();
+                self.effects.add(Some(at), &selection.to_string(), Change::Unknown, Some(doubt));
+            }
+        }
+    }
+
+    pub fn metric(&mut self, name: &str, foreign: bool) {
+        let scraped = self.sample.and_then(|sample| sample.metric(name));
+        let guessed = ["_bucket", "_sum", "_count", "_created"].iter().find_map(|end| name.strip_suffix(end));
+        // A name that the sample has as a plain metric is no histogram or summary.
+        let plain = |family: &&str| {
+            self.sample.and_then(|it| it.metric(family)).is_some_and(|it| it.kind != Kind::Summary)
+        };
+        let guessed = guessed.filter(|family| !plain(family));
+        let merges_targets = self.job.merges_targets;
+        let has = |label: &str| match label {
+            INSTANCE if merges_targets => Some(true),
+            _ => scraped.map(|metric| metric.labels.contains(label)),
+        };
+        let subject = Subject {
+            name,
+            family: scraped.map_or(guessed.unwrap_or(name), |metric| &metric.family),
+            family_is_sure: scraped.is_some() || name.ends_with("_bucket"),
+            has: &has,
+            foreign,
+        };
+        self.written_from_others(name, guessed);
+        let Some(paths) = paths::paths(&self.job.plan, self.when, &subject) else {
+            let doubt = "one of the very many ways through the rules changes it".to_owned();
+            return self.effects.add(None, name, Change::Unknown, Some(doubt));
+        };
+        let (selected, others): (Vec<_>, Vec<_>) =
+            paths.iter().partition(|path| self.excluded_by(path, scraped).is_empty());
+        let passes = |path: &Path<'_>| path.has_value_passing(self.read.need.filter);
+        let survives =
+            selected.iter().any(|path| !path.outputs.is_empty() && passes(path) && self.is_typical(path));
+        let lost: Vec<_> = selected.iter().filter(|path| path.outputs.is_empty() && passes(path)).collect();
+        for path in lost.into_iter().filter(|path| path.lost_at.is_none()) {
+            let doubt = path.doubt.clone().filter(|_| survives);
+            self.effects.add(path.last_rule, name, Change::Dropped { all: !survives }, doubt);
+        }
+        for path in selected {
+            self.selected(&subject, scraped, path);
+        }
+        for path in others {
+            self.unselected(name, scraped, path);
+        }
+    }
+
+    fn rules(&self) -> impl Iterator<Item = (usize, &'a Rule)> + use<'a> {
+        let when = self.when;
+        self.job
+            .plan
+            .rules
+            .iter()
+            .enumerate()
+            .filter(move |(_, rule)| rule.until.is_none_or(|end| when < end))
+    }
+
+    /// Rules that may give other metrics this name.
+    fn written_from_others(&mut self, name: &str, family: Option<&str>) {
+        for (at, rule) in self.rules() {
+            let rename = aggregate_of(rule).and_then(|aggregate| aggregate.rename.as_ref());
+            let gives = |output: &str| {
+                let pattern = rename?.as_str();
+                let Some((before, _)) = pattern.split_once('*') else {
+                    return (pattern == output).then_some(());
+                };
+                let stars = pattern.matches('*').count();
+                let length = (output.len() + stars).checked_sub(pattern.len())? / stars;
+                let input = output.get(before.len()..before.len() + length)?;
+                let is_input = rule.selectors.iter().any(|selector| selector.matches_name(input));
+                (is_input && rename?.apply(input) == output).then_some(())
+            };
+            if gives(name).or(family.and_then(gives)).is_some() {
+                self.effects.add(Some(at), name, Change::Extra, None);
+            }
+            if self.sample.is_none() && relabels(&rule.action).iter().any(|step| step.writes_name()) {
+                let doubt = format!("its relabelling gives some series the name {name}");
+                self.effects.add(Some(at), name, Change::Extra, Some(doubt));
+            }
+        }
+    }
+
+    /// The labels by which the query's matchers rule out the series of this path.
+    fn excluded_by(&self, path: &Path<'_>, scraped: Option<&Metric>) -> Vec<&'a str> {
+        let tests = &self.read.selection.tests;
+        let facts =
+            || path.facts.iter().map(|(test, holds)| (test, *holds)).chain(tests.iter().map(|it| (it, true)));
+        let labels = tests.iter().map(|test| test.label.as_str());
+        let from_target = |label: &str| scraped.is_some_and(|metric| !metric.labels.contains(label));
+        labels.filter(|label| !from_target(label) && !can_hold(facts(), label)).collect()
+    }
+
+    /// Whether the series have every label that the query takes a variable's value for.
+    fn is_typical(&self, path: &Path<'_>) -> bool {
+        let varying = self.read.selection.tests.iter().filter(|test| test.accepts("").is_none());
+        varying.into_iter().all(|test| !lacks(path, &test.label))
+    }
+
+    fn selected(&mut self, subject: &Subject<'_>, scraped: Option<&Metric>, path: &Path<'_>) {
+        let name = subject.name;
+        if let Some(rule) = path.lost_at {
+            self.effects.add(
+                Some(rule),
+                name,
+                Change::Unknown,
+                Some("its relabelling changes the name".into()),
+            );
+        }
+        for rule in path.renamed_by.iter().map(|at| &self.job.plan.rules[*at]) {
+            let rename = aggregate_of(rule).and_then(|aggregate| aggregate.rename.as_ref());
+            let suffix =
+                name.strip_prefix(subject.family).filter(|_| subject.family_is_sure).unwrap_or_default();
+            let base = &name[..name.len() - suffix.len()];
+            self.replacements.extend(rename.map(|rename| rename.apply(base) + suffix));
+        }
+        if path.outputs.len() > 1 {
+            let rule = path.outputs.iter().find_map(|output| output.aggregate);
+            self.effects.add(rule, name, Change::Extra, path.doubt.clone());
+        }
+        for output in &path.outputs {
+            let Some(rule) = output.aggregate.or(output.relabels.last().map(|(rule, _)| *rule)) else {
+                continue;
+            };
+            self.labels(name, scraped, path, output, rule);
+            self.merges(subject, scraped, path, output, rule);
+            if !path.conditions.is_empty() {
+                self.effects.add(Some(rule), name, Change::MovesByValue, path.doubt.clone());
+            }
+        }
+    }
+
+    /// Series that the matchers rule out may be let in once the labels at fault have changed.
+    fn unselected(&mut self, name: &str, scraped: Option<&Metric>, path: &Path<'_>) {
+        for output in &path.outputs {
+            let lets_in = |label: &&str| match self.fate(output, label)? {
+                (_, Change::Removed(_))
+                    if self.read.selection.tests_of(label).any(|it| it.accepts("") == Some(false)) =>
+                {
+                    None
+                }
+                (rule, _) => Some(rule),
+            };
+            let rules: Option<Vec<_>> = self.excluded_by(path, scraped).iter().map(lets_in).collect();
+            if let Some(rules) = rules {
+                self.effects.add(rules.first().copied(), name, Change::Extra, path.doubt.clone());
+            }
+        }
+    }
+
+    /// What may happen to a label on the way to the output, and by which rule.
+    fn fate(&self, output: &Served<'_>, label: &str) -> Option<(usize, Change)> {
+        let aggregate = output.aggregate.and_then(|at| Some((at, aggregate_of(&self.job.plan.rules[at])?)));
+        if let Some((at, aggregate)) = aggregate {
+            let spared =
+                label == "le" || (label == "quantile" && matches!(aggregate.grouping, Grouping::By(_)));
+            if !aggregate.grouping.keeps(label) && !spared {
+                return Some((at, Change::Removed(label.into())));
+            }
+            if aggregate
+                .top
+                .as_ref()
+                .is_some_and(|top| top.of == label || top.fold.iter().any(|it| it == label))
+            {
+                let rewritten = output.relabels.iter().any(|(_, step)| step.may_write(label));
+                if rewritten || self.read.depends_on(label) || self.read.selection.looks_at(label) {
+                    return Some((at, Change::Folded(label.into())));
+                }
+            }
+        }
+        let (rule, step) = output.relabels.iter().rfind(|(_, step)| step.may_write(label))?;
+        let rewritten = Change::Rewritten { label: label.into(), unmatched: false };
+        Some((*rule, if step.removes(label) { Change::Removed(label.into()) } else { rewritten }))
+    }
+
+    fn labels(
+        &mut self,
+        name: &str,
+        scraped: Option<&Metric>,
+        path: &Path<'_>,
+        output: &Served<'_>,
+        rule: usize,
+    ) {
+        let read = self.read;
+        let aggregate = output.aggregate.and_then(|at| aggregate_of(&self.job.plan.rules[at]));
+        let mut labels: BTreeSet<&str> = read.named_labels().collect();
+        labels.extend(scraped.iter().flat_map(|metric| &metric.labels).map(String::as_str));
+        labels.extend(self.job.merges_targets.then_some(INSTANCE));
+        labels.extend(output.relabels.iter().filter_map(|(_, step)| step.target()));
+        if let Some(aggregate) = aggregate {
+            labels.extend(
+                aggregate.top.iter().flat_map(|top| top.fold.iter().chain([&top.of])).map(String::as_str),
+            );
+            if let Grouping::Without(removed) = &aggregate.grouping {
+                labels.extend(removed.iter().map(String::as_str));
+            }
+        }
+        for label in labels.into_iter().filter(|label| read.depends_on(label) || read.names(label)) {
+            let Some((rule, change)) =
+                self.fate(output, label).filter(|_| !["__name__", ROLLUP].contains(&label))
+            else {
+                continue;
+            };
+            let doubt = match self.is_scraped(label, scraped) {
+                _ if !matches!(change, Change::Removed(_)) => None,
+                _ if lacks(path, label) => continue,
+                Some(false) => continue,
+                Some(true) => None,
+                None => Some(format!("{label} is a label of {name} and not of its target")),
+            };
+            self.effects.add(Some(rule), name, change, doubt.or(path.doubt.clone()));
+        }
+        let removes_unlisted = aggregate.is_some_and(|own| matches!(own.grouping, Grouping::By(_)));
+        let writes_unlisted = output.relabels.iter().any(|(_, step)| step.target().is_none());
+        let needs_unlisted = read.need.labels.is_open() || read.selection.tests_any_label;
+        if needs_unlisted && (writes_unlisted || (removes_unlisted && scraped.is_none())) {
+            self.effects.add(Some(rule), name, Change::OtherLabels, path.doubt.clone());
+        }
+    }
+
+    /// Whether the label is the metric's own, as opposed to one that Prometheus adds for the target.
+    fn is_scraped(&self, label: &str, scraped: Option<&Metric>) -> Option<bool> {
+        match (label, scraped) {
+            (INSTANCE, _) if self.job.merges_targets => Some(true),
+            (_, Some(metric)) => Some(metric.labels.contains(label)),
+            (INSTANCE | "job", None) => Some(false),
+            _ if label.starts_with("exported_") => Some(false),
+            _ => is_known_as_scraped(self.job, self.sample, label).then_some(true),
+        }
+    }
+}
+
+/// Whether the sample or the rules show that the label is in scrapes.
+pub(super) fn is_known_as_scraped(job: &Job, sample: Option<&Sample>, label: &str) -> bool {
+    let names_it = |rule: &Rule| {
+        let grouped = aggregate_of(rule).map(|aggregate| &aggregate.grouping);
+        let listed =
+            |(Grouping::By(all) | Grouping::Without(all)): &Grouping| all.iter().any(|it| it == label);
+        grouped.is_some_and(listed)
+            || rule.selectors.iter().flat_map(|it| it.matchers()).any(|matcher| matcher.label() == label)
+    };
+    BROKERS_LABELS.contains(&label)
+        || sample.is_some_and(|sample| sample.has_label(label))
+        || job.plan.rules.iter().any(names_it)
+}
+
+/// Whether the path is only taken by series without the label.
+fn lacks(path: &Path<'_>, label: &str) -> bool {
+    let mut facts = path.facts.iter().filter(|(test, _)| test.label == label && test.is_about_presence());
+    facts.any(|(test, holds)| test.accepts("x") == Some(!holds))
+}

@@ -1,0 +1,224 @@
+//! The ways through the rules that a series of a given name can take, whatever its labels and value.
+
+use std::time::SystemTime;
+
+use crate::author::queries::effect::probes;
+use crate::author::queries::promql::Test;
+use crate::author::queries::relabels;
+use crate::rules::{Action, Comparison, Plan, Relabel, Selector};
+
+/// Past this many steps the rules branch too much to follow.
+const MOST_STEPS: usize = 50_000;
+
+/// What is known of the series that take one way, and what happens to them.
+#[derive(Clone, Default)]
+pub(super) struct Path<'a> {
+    /// Matchers that hold or fail for the labels as scraped.
+    pub facts: Vec<(Test, bool)>,
+    pub conditions: Vec<(Comparison, bool)>,
+    /// The series that are served under the same name.
+    pub outputs: Vec<Served<'a>>,
+    /// The rules that feed another name.
+    pub renamed_by: Vec<usize>,
+    pub last_rule: Option<usize>,
+    /// Set if the way is only taken by series that may well not exist.
+    pub doubt: Option<String>,
+    /// A rule whose relabelling may change the name, after which nothing is known.
+    pub lost_at: Option<usize>,
+    relabels: Vec<(usize, &'a Relabel)>,
+    /// How many relabel steps it had met when it was last kept.
+    kept: Option<usize>,
+    dropped: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Served<'a> {
+    /// The steps that may have changed its labels, with their rules.
+    pub relabels: Vec<(usize, &'a Relabel)>,
+    pub aggregate: Option<usize>,
+}
+
+/// What is known of the metric.
+pub(super) struct Subject<'a> {
+    pub name: &'a str,
+    /// The histogram or summary that it belongs to, or may belong to.
+    pub family: &'a str,
+    pub family_is_sure: bool,
+    /// Whether it has the label, where that is known.
+    pub has: &'a dyn Fn(&str) -> Option<bool>,
+    /// Nothing suggests that this job scrapes it, so only rules that name it count.
+    pub foreign: bool,
+}
+
+/// Every way, or `None` if there are too many.
+pub(super) fn paths<'a>(plan: &'a Plan, when: SystemTime, subject: &Subject<'_>) -> Option<Vec<Path<'a>>> {
+    let mut going = vec![Path::default()];
+    let mut ended = Vec::new();
+    let mut steps = 0;
+    for (at, rule) in
+        plan.rules.iter().enumerate().filter(|(_, rule)| rule.until.is_none_or(|end| when < end))
+    {
+        let mut matched = Vec::new();
+        for selector in rule.selectors.iter().filter(|own| !(subject.foreign && own.matches_every_name())) {
+            let by_name = selector.matches_name(subject.name);
+            if !by_name && !selector.matches_name(subject.family) {
+                continue;
+            }
+            let broad = selector.matches_every_name()
+                || (selector.exact_name().is_none() && matches!(rule.action, Action::Drop));
+            for path in std::mem::take(&mut going) {
+                steps += 1;
+                if steps > MOST_STEPS {
+                    return None;
+                }
+                let sure = by_name || subject.family_is_sure;
+                going.extend((!sure).then(|| path.clone()));
+                let Some(mut path) = path.split(selector, broad, subject, &mut going) else { continue };
+                if !sure {
+                    path.doubt = Some(format!("{} is a histogram or a summary", subject.family));
+                }
+                matched.extend(path.split_by_value(rule.condition, &mut going));
+            }
+        }
+        let passes_on = rule.continues || matches!(rule.action, Action::Relabel(_));
+        for (path, goes_on) in matched.into_iter().flat_map(|path| path.apply(at, &rule.action, subject.name))
+        {
+            if goes_on && passes_on { going.push(path) } else { ended.push(path) }
+        }
+    }
+    for mut path in going {
+        if !path.dropped && path.kept.is_none() {
+            path.keep();
+        }
+        ended.push(path);
+    }
+    Some(ended)
+}
+
+impl<'a> Path<'a> {
+    /// The part of the path that the selector's matchers accept. The other parts go to `rest`.
+    fn split(
+        mut self,
+        selector: &Selector,
+        broad: bool,
+        subject: &Subject<'_>,
+        rest: &mut Vec<Self>,
+    ) -> Option<Self> {
+        for matcher in selector.matchers() {
+            let label = matcher.label();
+            if self.relabels.iter().any(|(_, step)| step.may_write(label)) {
+                rest.push(self.clone());
+                continue;
+            }
+            let has = (subject.has)(label);
+            let with = |holds| {
+                let mut path = self.clone();
+                path.facts.push((Test::from(matcher), holds));
+                let possible = has != Some(false) || matcher.matches("") == holds;
+                (possible && can_hold(path.facts.iter().map(|(test, holds)| (test, *holds)), label))
+                    .then_some(path)
+            };
+            let (holding, failing) = (with(true), with(false));
+            let open = failing.is_some();
+            rest.extend(failing);
+            self = holding?;
+            if open && broad && has.is_none() {
+                self.doubt = Some(format!("{} has series with {matcher}", subject.name));
+            }
+        }
+        Some(self)
+    }
+
+    fn split_by_value(self, condition: Option<Comparison>, rest: &mut Vec<Self>) -> Option<Self> {
+        let Some(condition) = condition else { return Some(self) };
+        let with = |holds| {
+            let mut path = self.clone();
+            path.conditions.push((condition, holds));
+            path.has_value_passing(None).then_some(path)
+        };
+        rest.extend(with(false));
+        with(true)
+    }
+
+    /// Whether some value takes this way and passes the filter.
+    pub fn has_value_passing(&self, filter: Option<Comparison>) -> bool {
+        let all = || self.conditions.iter().copied().chain(filter.map(|filter| (filter, true)));
+        let values = probes(all().map(|(condition, _)| condition));
+        values.into_iter().any(|value| all().all(|(condition, holds)| condition.holds(value) == holds))
+    }
+
+    /// The ways that the action leaves, each with whether `continue` can take it further.
+    fn apply(mut self, rule: usize, action: &'a Action, name: &str) -> Vec<(Self, bool)> {
+        self.last_rule = Some(rule);
+        let (changes, filtered) = self.relabel(rule, relabels(action), name);
+        let mut ways = Vec::new();
+        if filtered != Filtered::None {
+            ways.push((self.clone(), matches!(action, Action::Aggregate(_))));
+        }
+        match action {
+            _ if filtered == Filtered::All => return ways,
+            Action::Drop => self.dropped = true,
+            Action::Keep => self.keep(),
+            Action::Relabel(_) => self.relabels.extend(changes),
+            Action::Aggregate(aggregate) if aggregate.rename.is_some() => self.renamed_by.push(rule),
+            Action::Aggregate(_) => {
+                let relabels = self.relabels.iter().copied().chain(changes).collect();
+                self.outputs.push(Served { relabels, aggregate: Some(rule) });
+            }
+        }
+        let goes_on = self.lost_at.is_none();
+        ways.push((self, goes_on));
+        ways
+    }
+
+    /// The steps that may change labels, and how many series the others drop.
+    fn relabel(
+        &mut self,
+        rule: usize,
+        steps: &'a [Relabel],
+        name: &str,
+    ) -> (Vec<(usize, &'a Relabel)>, Filtered) {
+        let mut changes = Vec::new();
+        let mut filtered = Filtered::None;
+        for step in steps {
+            match step.on_name_alone(name) {
+                Some(true) => {}
+                Some(false) => return (changes, Filtered::All),
+                None if step.may_drop() => filtered = Filtered::Some,
+                None if step.writes_name() => {
+                    self.lost_at = Some(rule);
+                    break;
+                }
+                None => changes.push((rule, step)),
+            }
+        }
+        (changes, filtered)
+    }
+
+    fn keep(&mut self) {
+        if self.kept.replace(self.relabels.len()) != Some(self.relabels.len()) {
+            self.outputs.push(Served { relabels: self.relabels.clone(), aggregate: None });
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Filtered {
+    None,
+    Some,
+    All,
+}
+
+/// False only if no value of the label fits all of the facts.
+pub(super) fn can_hold<'a>(facts: impl Iterator<Item = (&'a Test, bool)>, label: &str) -> bool {
+    let facts: Vec<_> = facts.filter(|(test, _)| test.label == label).collect();
+    let fits = |value| facts.iter().all(|(test, holds)| test.accepts(value) != Some(!holds));
+    let forced = facts.iter().find_map(|&(test, holds)| match test.only_value() {
+        Some(value) if holds => Some(value),
+        _ => (test.is_about_presence() && test.accepts("x") == Some(!holds)).then_some(""),
+    });
+    match forced {
+        Some(value) => fits(value),
+        None => !facts.iter().any(|&(test, holds)| facts.contains(&(test, !holds))),
+    }
+}

@@ -1,0 +1,113 @@
+use serde_json::json;
+
+use super::*;
+
+fn found(file: &str, text: &str) -> Vec<String> {
+    let line = |query: &Query| {
+        let text = query.text.clone().unwrap_or_else(|problem| format!("<{problem}>"));
+        format!("{} {:?} {}: {text}", query.place.group, query.place.kind, query.place.name)
+    };
+    let mut lines: Vec<_> = parse(file, text).iter().map(line).collect();
+    lines.sort();
+    lines
+}
+
+#[test]
+fn a_dashboard_yields_panels_at_any_depth_variables_and_annotations() {
+    let dashboard = json!({"dashboard": {
+        "title": "D",
+        "annotations": {"list": [{"name": "Restarts", "expr": "changes(start[5m])"}]},
+        "templating": {"list": [
+            {"name": "old", "type": "query", "query": "label_values(a, topic)"},
+            {"name": "new", "type": "query", "query": {"query": "query_result(b)"}},
+            {"name": "logs", "type": "datasource", "query": "loki"},
+            {"name": "sql", "type": "query", "datasource": {"type": "mysql"}, "query": "SELECT 1"},
+        ]},
+        "rows": [{"title": "Row", "panels": [{"title": "In a row", "targets": [{"expr": "c"}]}]}],
+        "panels": [
+            {"type": "row", "panels": [{"title": "Collapsed", "targets": [{"expr": "d"}, {"expr": " "}]}]},
+            {"title": "Logs", "datasource": "$logs", "targets": [{"expr": "{app=\"x\"} |= \"y\""}]},
+            {"title": "Mixed", "datasource": {"type": "loki"},
+             "targets": [{"expr": "e", "datasource": {"type": "prometheus"}}]},
+            {"libraryPanel": {"uid": "u", "name": "Shared"}},
+        ],
+    }});
+    assert_eq!(
+        found("d.json", &dashboard.to_string()),
+        [
+            "D Annotation Restarts: changes(start[5m])",
+            "D Panel Collapsed: d",
+            "D Panel In a row: c",
+            "D Panel Mixed: e",
+            "D Panel Shared: <a library panel keeps its queries in Grafana; export the dashboard for sharing>",
+            "D Variable new: query_result(b)",
+            "D Variable old: label_values(a, topic)",
+        ]
+    );
+}
+
+#[test]
+fn the_second_dashboard_schema_is_read() {
+    let query = |group, spec| json!({"kind": "DataQuery", "group": group, "spec": spec});
+    let panel =
+        |group| json!({"spec": {"title": "P", "data": {"query": query(group, json!({"expr": "a"}))}}});
+    let variable = json!({"name": "v", "query": query("prometheus", json!({"query": "label_values(t)"}))});
+    let dashboard = json!({"kind": "Dashboard", "spec": {
+        "title": "D",
+        "elements": {"1": panel("prometheus"), "2": panel("loki")},
+        "variables": [{"kind": "QueryVariable", "spec": variable}],
+    }});
+    assert_eq!(found("d.json", &dashboard.to_string()), ["D Panel P: a", "D Variable v: label_values(t)"]);
+}
+
+#[test]
+fn manifests_yield_rules_and_embedded_files() {
+    let manifests = r#"
+kind: PrometheusRule
+spec:
+  groups:
+    - name: g
+      rules: [{alert: A, expr: a > 1}, {record: r, expr: 1}, {alert: Empty}]
+---
+kind: Service
+---
+kind: List
+items:
+  - kind: ConfigMap
+    data:
+      d.json: '{"title": "D", "panels": [{"title": "P", "targets": [{"expr": "b"}]}]}'
+      more.rules: 'groups: [{name: h, rules: [{alert: B, expr: c}]}]'
+"#;
+    assert_eq!(
+        found("all.yaml", manifests),
+        [
+            "D Panel P: b",
+            "g Alert A: a > 1",
+            "g Alert Empty: <the rule has no `expr` that is text>",
+            "g Record r: 1",
+            "h Alert B: c"
+        ]
+    );
+}
+
+#[test]
+fn a_malformed_file_is_a_query_without_text_and_is_not_quoted() {
+    let json = found("d.json", "{\n\"panels\": [");
+    assert!(json[0].contains("invalid JSON") && json[0].contains("line 2"), "{json:?}");
+    let yaml = found("s.yaml", "password: hunter2\nb: [1\n");
+    assert!(yaml[0].contains("invalid YAML") && !yaml[0].contains("hunter2"), "{yaml:?}");
+}
+
+#[test]
+fn custom_and_constant_variables_have_known_values() {
+    let dashboard = json!({"panels": [{"targets": [{"expr": "a"}]}], "templating": {"list": [
+        {"name": "by", "type": "custom", "query": "topic, Both : topic\\,partition"},
+        {"name": "limit", "type": "textbox", "current": {"value": "10"}},
+        {"name": "prefix", "type": "constant", "query": "${VAR_PREFIX}"},
+    ]}});
+    let variables = &parse("d.json", &dashboard.to_string())[0].variables;
+    assert_eq!(
+        format!("{variables:?}"),
+        r#"{"by": OneOf(["topic", "topic,partition"]), "limit": Number, "prefix": Anything}"#
+    );
+}

@@ -1,0 +1,314 @@
+use std::time::{Duration, SystemTime};
+
+use serde_json::json;
+
+use super::Verdict::*;
+use super::*;
+
+const SCRAPE: &str = r#"
+# TYPE app_x gauge
+app_x{topic="a",partition="3"} 1
+app_x{topic="a",partition="4"} 2
+app_x{topic="b",partition="3"} 4
+# TYPE app_y gauge
+app_y{topic="a",partition="3"} 1
+app_y{topic="a",partition="4"} 2
+app_y{topic="a",partition="4",consumer="c"} 2
+# TYPE app_sent counter
+app_sent{topic="a",partition="3"} 10
+app_sent{topic="a",partition="4"} 20
+# TYPE app_age gauge
+app_age{topic="a-partition-0"} -1
+app_age{topic="a-partition-1"} 7
+# TYPE app_wait histogram
+app_wait_bucket{topic="a",partition="3",le="1"} 1
+app_wait_bucket{topic="a",partition="3",le="+Inf"} 2
+app_wait_count{topic="a",partition="3"} 2
+app_wait_bucket{topic="a",partition="4",le="1"} 1
+app_wait_bucket{topic="a",partition="4",le="+Inf"} 2
+app_wait_count{topic="a",partition="4"} 2
+app_wait_bucket{topic="b",partition="3",le="1"} 1
+app_wait_bucket{topic="b",partition="3",le="+Inf"} 2
+app_wait_bucket{topic="b",partition="4",le="+Inf"} 2
+# TYPE app_lag summary
+app_lag{partition="3",quantile="0.5"} 1
+app_lag_count{partition="3"} 1
+"#;
+
+const MEANINGS: &str = "metrics: [{match: [app_x, app_y], merge: sum}, {match: app_sent, merge: counter}, \
+                        {match: app_age, merge: max, ignore: [-1]}]\n";
+
+fn run(rules: &str, file: &str, merges_targets: bool, with_sample: bool) -> Report {
+    let plan = Arc::new(crate::rules::parse("r.yaml", &format!("{MEANINGS}rules: [{rules}]")).unwrap());
+    let sample = with_sample.then(|| Sample::parse(SCRAPE).unwrap());
+    let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
+    check(&parse("q.json", file), &[Job { name: None, plan, merges_targets }], sample.as_ref(), now)
+}
+
+fn panel(query: &str) -> String {
+    json!({"panels": [{"title": "P", "targets": [{"expr": query}]}]}).to_string()
+}
+
+/// Each row has a query, its verdict with the sample, and its verdict from the rules alone.
+#[track_caller]
+fn assert_verdicts(rules: &str, merges_targets: bool, table: &[(&str, Verdict, Verdict)]) {
+    let mut wrong = Vec::new();
+    for &(query, with, without) in table {
+        for (with_sample, expected) in [(true, with), (false, without)] {
+            let checked = run(rules, &panel(query), merges_targets, with_sample).queries.remove(0);
+            if checked.verdict != expected {
+                let reasons: Vec<_> = checked.findings.iter().map(|finding| &finding.reason).collect();
+                wrong.push(format!("{query} (sample: {with_sample}) is {}: {reasons:?}", checked.verdict));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+fn reason(rules: &str, query: &str, with_sample: bool) -> String {
+    run(rules, &panel(query), false, with_sample).queries[0].findings[0].to_string()
+}
+
+const SUMMED: &str = "{name: summed, aggregate: app_*, without: [partition]}";
+
+#[test]
+fn summed_partitions_serve_sums_and_nothing_else() {
+    let table = [
+        ("sum by (topic) (app_x)", Unaffected, Unaffected),
+        (r#"sum(app_x{topic=~"$topic", job="broker", pod="p", partition=~".*"})"#, Unaffected, Unaffected),
+        ("count(group by (topic) (app_x))", Unaffected, Unaffected),
+        ("sum without (partition) (app_x)", Unaffected, Unaffected),
+        ("max(app_x)", Changed, Changed),
+        ("app_x > 1000", Changed, Changed),
+        ("avg(app_x)", Changed, Changed),
+        ("count(app_x)", Changed, Changed),
+        ("sum(rate(app_x[5m]))", Changed, Changed),
+        (r#"app_x{partition="3"}"#, Broken, Broken),
+        (r#"sum(app_x{partition="99"})"#, Broken, Broken),
+        (r#"sum(app_x{partition!="3"})"#, Broken, Broken),
+        (r#"sum(app_x{partition=~"$p"})"#, Broken, Broken),
+        (r#"sum(app_x{exported_partition="3"})"#, Broken, Broken),
+        ("sum by (partition) (app_x)", Broken, Broken),
+        (r#"max(app_x{topic="b"})"#, Changed, Changed),
+        ("max(app_lag_count)", Changed, Changed),
+        (r#"max(app_x{topic="not yet"})"#, Changed, Changed),
+        ("max(other_x)", Unaffected, Unaffected),
+        ("sum(app_x", Unreadable, Unreadable),
+    ];
+    assert_verdicts(SUMMED, false, &table);
+}
+
+#[test]
+fn merged_counters_serve_rates_and_gain_a_label() {
+    let table = [
+        ("sum by (topic) (rate(app_sent[5m]))", Unaffected, Unaffected),
+        ("sum without (partition, rollup) (increase(app_sent[1h]))", Unaffected, Unaffected),
+        ("sum without (partition) (rate(app_sent[5m]))", Changed, Changed),
+        ("sum(app_sent)", Changed, Changed),
+        ("sum(delta(app_sent[5m]))", Changed, Changed),
+        ("max(rate(app_sent[5m]))", Changed, Changed),
+        (r#"sum(rate(app_sent{rollup=""}[5m]))"#, Broken, Changed),
+        ("sum without (partition) (rate(app_sent[5m])) / sum without (partition) (app_x)", Broken, Broken),
+        (
+            "sum without (partition) (rate(app_sent[5m])) / on (topic) sum without (partition) (app_x)",
+            Changed,
+            Changed,
+        ),
+        ("rate(app_sent[5m]) / rate(app_sent[1h])", Changed, Changed),
+    ];
+    assert_verdicts(SUMMED, false, &table);
+    assert!(reason(SUMMED, "sum(app_sent)", true).contains("read it with rate or increase"));
+}
+
+#[test]
+fn a_type_that_is_not_known_is_not_guessed() {
+    let table = [
+        (r#"sum by (le) (rate(app_wait_bucket{topic="a"}[5m]))"#, Unaffected, Undecided),
+        (r#"sum by (le) (rate(app_wait_bucket{topic="b"}[5m]))"#, Changed, Undecided),
+        ("sum(rate(app_wait_count[5m]))", Unaffected, Undecided),
+        (r#"max(app_lag{quantile="0.5"})"#, Broken, Broken),
+        ("sum(app_absent)", Undecided, Undecided),
+        ("max(app_absent)", Changed, Changed),
+    ];
+    assert_verdicts(SUMMED, false, &table);
+    assert_verdicts(
+        "{aggregate: app_x, by: [topic, partition]}",
+        false,
+        &[("max(app_x)", Unaffected, Changed)],
+    );
+    let family = "{aggregate: app_wait, by: [topic]}";
+    assert_verdicts(family, false, &[("max(app_wait_bucket)", Changed, Changed)]);
+    assert_verdicts(family, false, &[("max(app_wait_count)", Changed, Undecided)]);
+}
+
+#[test]
+fn by_may_or_may_not_remove_a_label_that_only_a_sample_can_place() {
+    let table = [
+        (r#"sum by (instance) (app_y{job="j"})"#, Unaffected, Unaffected),
+        ("sum by (pod) (app_y)", Unaffected, Undecided),
+        ("sum by (consumer) (app_y)", Broken, Undecided),
+        ("sum by (partition) (app_y)", Broken, Broken),
+        ("sum without (partition) (app_y)", Changed, Changed),
+        (r#"sum(app_y{consumer=""})"#, Changed, Undecided),
+    ];
+    assert_verdicts("{aggregate: app_y, by: [topic]}", false, &table);
+}
+
+#[test]
+fn drops_count_only_for_the_series_that_a_query_selects() {
+    let rules = r#"{drop: 'app_y{consumer!=""}'}, {keep: 'app_x{topic="a"}'}, {drop: [app_x, app_sent]}"#;
+    let table = [
+        (r#"app_y{consumer=""}"#, Unaffected, Unaffected),
+        ("sum(app_y)", Changed, Changed),
+        (r#"sum(app_y{consumer="$c"})"#, Broken, Broken),
+        (r#"app_x{topic="a"}"#, Unaffected, Unaffected),
+        (r#"app_x{topic="b"}"#, Broken, Broken),
+        ("absent(app_sent)", Broken, Broken),
+        ("topk(scalar(app_sent), app_age)", Broken, Broken),
+        (r#"{__name__=~"app_sent|app_age"}"#, Changed, Changed),
+        (r#"{__name__=~"app_se.+"}"#, Broken, Undecided),
+        (r#"{__name__=~"app_a.*"}"#, Unaffected, Unaffected),
+        (r#"count({job="j"})"#, Changed, Changed),
+        (r#"group by (instance) ({job="j"})"#, Unaffected, Unaffected),
+    ];
+    assert_verdicts(rules, false, &table);
+}
+
+#[test]
+fn a_rule_for_every_name_spares_only_what_other_jobs_scrape() {
+    let table = [
+        ("app_x", Unaffected, Unaffected),
+        ("app_not_yet", Broken, Broken),
+        ("node_load1", Unaffected, Broken),
+        ("up", Unaffected, Unaffected),
+        ("scrape_samples_scraped", Changed, Changed),
+    ];
+    assert_verdicts("{keep: app_x}, {drop: '*'}", false, &table);
+    assert_verdicts(r#"{drop: '{partition!=""}'}"#, false, &[("app_age", Unaffected, Undecided)]);
+    assert_verdicts("", false, &[(r#"{"app.x"}"#, Broken, Undecided)]);
+}
+
+#[test]
+fn where_is_judged_for_every_value_and_not_the_samples() {
+    let table = [
+        ("app_x > 0", Unaffected, Unaffected),
+        ("count(5 <= app_x)", Unaffected, Unaffected),
+        ("app_x >= 0", Changed, Changed),
+        ("app_x != 0", Changed, Changed),
+        ("app_x == 0", Broken, Broken),
+        ("sum(app_x)", Changed, Changed),
+    ];
+    assert_verdicts("{keep: app_x, where: '> 0'}, {drop: app_x}", false, &table);
+    let moving = "{aggregate: app_sent, where: '< 15', by: [topic]}";
+    assert_verdicts(moving, false, &[("sum(rate(app_sent[5m]))", Changed, Changed)]);
+}
+
+#[test]
+fn relabelling_and_sentinels_are_followed() {
+    let rules = r"{aggregate: app_age, by: [topic],
+        relabel_configs: [{source_labels: [topic], regex: '(.+)-partition-\d+', target_label: topic}]}";
+    let table = [
+        ("max(app_age)", Unaffected, Unaffected),
+        (r#"max(app_age{topic=~"a.*"})"#, Unaffected, Changed),
+        ("max by (topic) (app_age)", Changed, Changed),
+        (r#"max(app_age{topic="$topic"})"#, Changed, Changed),
+        (r#"max(app_age{topic="a-partition-0"})"#, Broken, Changed),
+        (r#"max(app_age{topic="a"})"#, Changed, Changed),
+        ("sum(app_age)", Changed, Changed),
+    ];
+    assert_verdicts(rules, false, &table);
+    for merge in ["min", "sum"] {
+        let rules = format!("{{aggregate: app_age, by: [], merge: {merge}}}");
+        assert_verdicts(&rules, false, &[(&format!("{merge}(app_age)"), Changed, Changed)]);
+    }
+    let table = [
+        ("sum by (topic) (app_x)", Unaffected, Unaffected),
+        ("sum by (topic) (rate(app_sent[5m]))", Unaffected, Unaffected),
+        ("sum(app_sent)", Changed, Undecided),
+        ("max(app_x)", Changed, Undecided),
+        ("sum by (partition) (app_x)", Broken, Broken),
+    ];
+    assert_verdicts(
+        "{relabel: '*', relabel_configs: [{action: labeldrop, regex: partition}]}",
+        false,
+        &table,
+    );
+    let rename = "{relabel: app_x, relabel_configs: [{target_label: __name__, replacement: app_y}]}";
+    assert_verdicts(rename, false, &[("sum(app_x)", Broken, Undecided), ("sum(app_y)", Changed, Undecided)]);
+}
+
+#[test]
+fn a_roll_up_is_named_in_place_of_what_it_replaces() {
+    let rules = "{name: total, aggregate: app_x, by: [], as: global_*}";
+    for with_sample in [true, false] {
+        assert_eq!(
+            reason(rules, "sum(app_x)", with_sample),
+            "rule total leaves no app_x for the query to read; global_app_x is served in its place (r.yaml:2:9)"
+        );
+    }
+    let table = [
+        ("app_x", Unaffected, Unaffected),
+        ("global_app_x", Changed, Changed),
+        (r#"sum({__name__=~".*_x"})"#, Changed, Undecided),
+    ];
+    assert_verdicts("{aggregate: app_x, by: [], as: global_*, continue: true}", false, &table);
+    assert_verdicts("{aggregate: app_x, by: [], continue: true}", false, &[("sum(app_x)", Changed, Changed)]);
+}
+
+#[test]
+fn top_keeps_totals_and_not_names() {
+    let rules = "{aggregate: app_x, by: [topic], top: {count: 5, of: topic, rank_by: [app_x]}}";
+    let table = [
+        (r#"sum(app_x{topic!=""})"#, Unaffected, Unaffected),
+        ("sum by (topic) (app_x)", Changed, Changed),
+        (r#"sum(app_x{topic="a"})"#, Changed, Changed),
+    ];
+    assert_verdicts(rules, false, &table);
+}
+
+#[test]
+fn a_job_that_merges_targets_keeps_only_instance() {
+    let table = [
+        (r#"sum by (topic) (app_x{job="j"})"#, Unaffected, Unaffected),
+        ("sum by (instance) (app_x)", Broken, Broken),
+        (r#"sum(app_x{instance="b:8080"})"#, Broken, Broken),
+        (r#"max(app_x{topic="b"})"#, Changed, Changed),
+        (r#"app_y{instance="b:8080"}"#, Unaffected, Unaffected),
+        ("sum by (pod) (app_y)", Broken, Undecided),
+        ("sum by (pod) (node_load1)", Unaffected, Undecided),
+        ("up == 0", Undecided, Undecided),
+    ];
+    assert_verdicts("{aggregate: app_x, by: [topic]}", true, &table);
+    assert_verdicts(r#"{drop: 'app_x{instance="b:8080"}'}"#, true, &[("sum(app_x)", Changed, Changed)]);
+}
+
+#[test]
+fn what_breaks_once_a_rule_expires_is_reported_with_the_date() {
+    let rules = "{keep: app_x, until: 2030-01-01T00:00:00Z}, {name: gone, drop: app_x}";
+    for with_sample in [true, false] {
+        assert!(
+            reason(rules, "app_x", with_sample).starts_with("from 2030-01-01T00:00:00Z, rule gone leaves")
+        );
+    }
+    let expired = "{drop: app_x, until: 2020-01-01T00:00:00Z}";
+    assert_verdicts(expired, false, &[("app_x", Unaffected, Unaffected)]);
+}
+
+#[test]
+fn readers_of_recorded_series_share_their_verdict() {
+    let rules = json!({"groups": [{"name": "g", "rules": [
+        {"alert": "Watch", "expr": r#"ALERTS{alertname="High"}"#},
+        {"alert": "Calm", "expr": r#"ALERTS{alertname="Low"}"#},
+        {"alert": "High", "expr": "twice:x > 1"},
+        {"alert": "Low", "expr": "sum:x < 1"},
+        {"record": "twice:x", "expr": "2 * max:x or twice:x"},
+        {"record": "max:x", "expr": "max(app_x)"},
+        {"record": "sum:x", "expr": "sum(app_x)"},
+    ]}]});
+    for with_sample in [true, false] {
+        let report = run(&format!("{SUMMED}, {{drop: '*'}}"), &rules.to_string(), false, with_sample);
+        let verdicts: Vec<_> = report.queries.iter().map(|query| query.verdict).collect();
+        assert_eq!(verdicts, [Changed, Unaffected, Changed, Unaffected, Changed, Changed, Unaffected]);
+        assert_eq!(report.queries[0].findings[0].rule.as_deref(), Some("summed"));
+    }
+}

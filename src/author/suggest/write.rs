@@ -1,0 +1,112 @@
+//! Turns steps into a rule file that reads well: few rules, each with its reason and its saving.
+
+use std::collections::BTreeMap;
+
+use super::{Action, Step, Suggestion};
+use crate::text::printable;
+
+/// A rule for each step, named by its index, so that the check can tell which step is at fault.
+pub(super) fn rule_for_each(steps: &[Step]) -> String {
+    let rules = steps.iter().enumerate().map(|(at, step)| rule(&format!("'{at}'"), &[step]));
+    list(rules.collect())
+}
+
+pub(super) fn file(suggestion: &Suggestion, steps: &[Step], queries: usize) -> String {
+    let Suggestion { series_before, series_after, unverified, .. } = suggestion;
+    let mut yaml = format!(
+        "# Suggested by promprune from one scrape and {}.\n\
+         # On that scrape, {series_before} series become {series_after}. What no rule names passes through.\n\
+         # Whatever else reads these metrics was not considered, and may lose them.\n",
+        if queries == 1 { "1 query".to_owned() } else { format!("{queries} queries") }
+    );
+    for query in unverified {
+        let place = format!("{}: {} {}", query.place.file, query.place.kind, query.place.name);
+        yaml += &format!("# Not verified ({}): {}\n", query.verdict, printable(place.trim_end()));
+    }
+    // Steps that do the same share a rule. Drops share one for each first word of a name.
+    let mut groups: Vec<Vec<&Step>> = Vec::new();
+    for step in steps {
+        let alike = |other: &Step| {
+            other.action == step.action
+                && (step.action != Action::Drop || first_word(other) == first_word(step))
+        };
+        match groups.iter_mut().find(|group| alike(group[0])) {
+            Some(group) => group.push(step),
+            None => groups.push(vec![step]),
+        }
+    }
+    groups.sort_by_key(|group| (group[0].action == Action::Drop, std::cmp::Reverse(saving(group))));
+
+    let mut uses = BTreeMap::new();
+    let commented = |group: &Vec<&Step>| {
+        let (name, why) = describe(group[0]);
+        let times = uses.entry(name.clone()).and_modify(|times| *times += 1).or_insert(1);
+        let name = if *times == 1 { name } else { format!("{name}-{times}") };
+        let series: usize = group.iter().map(|step| step.series_in).sum();
+        let (saved, left) = (saving(group), series - saving(group));
+        let share = 100.0 * saved as f64 / *series_before as f64;
+        let effect = match group[0].action {
+            Action::Keep => format!("Keeps {series} series."),
+            Action::Drop => format!("Saves {saved} series ({share:.1}%)."),
+            Action::Aggregate { .. } => {
+                format!("Saves {saved} series ({share:.1}%): {series} become {left}.")
+            }
+        };
+        format!("  # {why}\n  # {effect}\n{}", rule(&name, group))
+    };
+    yaml + &list(groups.iter().map(commented).collect())
+}
+
+fn list(rules: Vec<String>) -> String {
+    if rules.is_empty() { "rules: []\n".into() } else { format!("rules:\n{}", rules.join("\n")) }
+}
+
+fn saving(group: &[&Step]) -> usize {
+    group.iter().map(|step| step.series_in - step.series_out).sum()
+}
+
+fn first_word(step: &Step) -> &str {
+    step.names[0].split(['_', ':']).find(|word| !word.is_empty()).unwrap_or("others")
+}
+
+/// A name for the step's rule, and the reason for it.
+fn describe(step: &Step) -> (String, String) {
+    match &step.action {
+        Action::Keep => ("read".into(), "The queries read only these series of their metrics.".into()),
+        Action::Drop => (format!("unread-{}", first_word(step)), "No query reads these.".into()),
+        Action::Aggregate { without, merge } => {
+            let taken = match merge {
+                Some(crate::rules::Merge::Counter) => "the sum of the rates".to_owned(),
+                Some(merge) => format!("the {merge}"),
+                None => "the sum, or a list of labels,".to_owned(),
+            };
+            let name = merge.as_ref().map_or("merge".into(), ToString::to_string);
+            let why = format!("The queries take only {taken} across {}.", without.join(", "));
+            (format!("{name}-without-{}", without.join("-")), why)
+        }
+    }
+}
+
+fn rule(name: &str, steps: &[&Step]) -> String {
+    let (verb, options) = match &steps[0].action {
+        Action::Keep => ("keep", String::new()),
+        Action::Drop => ("drop", String::new()),
+        Action::Aggregate { without, merge } => {
+            let labels: Vec<_> = without.iter().map(|label| scalar(label)).collect();
+            let merge = merge.as_ref().map(|merge| format!("    merge: {merge}\n")).unwrap_or_default();
+            ("aggregate", format!("    without: [{}]\n{merge}", labels.join(", ")))
+        }
+    };
+    let selectors = steps.iter().flat_map(|step| &step.selectors);
+    let selectors: String = selectors.map(|selector| format!("      - {}\n", scalar(selector))).collect();
+    format!("  - name: {name}\n    {verb}:\n{selectors}{options}")
+}
+
+/// Quoted, unless YAML is sure to read it as this text.
+fn scalar(text: &str) -> String {
+    let special = ["null", "true", "false", "nan", "inf", "yes", "no", "on", "off", "y", "n"];
+    let plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_*".contains(c))
+        && !special.contains(&text.to_lowercase().as_str());
+    if plain { text.into() } else { format!("'{}'", text.replace('\'', "''")) }
+}

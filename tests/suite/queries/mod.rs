@@ -1,0 +1,4 @@
+//! `check --queries` and `suggest`.
+
+mod generate;
+mod suggest;
