@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use secrecy::SecretString;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::allow::Allowed;
 use super::target::Address;
@@ -20,22 +20,22 @@ pub struct JobConfig {
     /// The job is served at `/metrics/NAME`.
     pub name: String,
     /// URLs, or `host:port`.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub targets: Vec<Address>,
     /// Built-in packs, or paths relative to this file. They act as one file, in this order.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub rules: Vec<String>,
     /// Targets with labels of their own.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub static_configs: Vec<Group>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub dns_sd_configs: Vec<DnsSd>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub file_sd_configs: Vec<FileSd>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub http_sd_configs: Vec<HttpSd>,
     /// Host patterns or CIDRs that `?target=` and proxy requests may name, besides the job's targets.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub allow: Vec<Allowed>,
     /// For targets that are given without one.
     #[serde(default)]
@@ -44,7 +44,7 @@ pub struct JobConfig {
     pub metrics_path: Option<String>,
     pub basic_auth: Option<BasicAuth>,
     pub authorization: Option<Authorization>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub tls_config: TlsConfig,
     /// An HTTP proxy through which to reach the targets.
     pub proxy_url: Option<Address>,
@@ -69,8 +69,15 @@ pub struct JobConfig {
     pub on_invalid_line: OnInvalidLine,
     #[serde(default)]
     pub timestamps: Timestamps,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub limits: LimitsConfig,
+}
+
+/// Reads a key that has nothing under it, as when its entries are commented out, like one that is absent.
+pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    input: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(input).map(Option::unwrap_or_default)
 }
 
 /// A duration such as `30s` or `1m30s`.
@@ -212,7 +219,7 @@ pub struct HttpSd {
     pub refresh_interval: Option<Period>,
     pub basic_auth: Option<BasicAuth>,
     pub authorization: Option<Authorization>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub tls_config: TlsConfig,
 }
 

@@ -28,6 +28,7 @@ mod view;
 pub use allow::Allowed;
 pub use answer::{Answer, Encoding, Failure};
 pub use client::open_url;
+pub(crate) use config::or_default;
 pub use config::{JobConfig, Period};
 pub use fault::Fault;
 pub use job::Job;

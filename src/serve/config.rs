@@ -12,7 +12,7 @@ use super::web::{Web, WebConfig};
 use crate::rules::yaml::{At, Document};
 use crate::rules::{self, MAX_FILE_BYTES};
 use crate::scrape::tls::Files;
-use crate::scrape::{JobConfig, JobSpec};
+use crate::scrape::{JobConfig, JobSpec, or_default};
 use crate::text::{self, printable};
 
 /// The config file of `promprune serve`.
@@ -25,7 +25,7 @@ pub struct Config {
     pub log_level: Option<String>,
     pub log_format: Option<LogFormat>,
     /// TLS, passwords and limits for the listener.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub web: WebConfig,
     pub jobs: Vec<At<JobConfig>>,
 }

@@ -17,14 +17,14 @@ use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
 
 use crate::scrape::tls::{Files, PROVIDER, TlsVersion};
-use crate::scrape::{Period, lock};
+use crate::scrape::{Period, lock, or_default};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebConfig {
     pub tls_server_config: Option<TlsServerConfig>,
     /// User names and bcrypt hashes of their passwords.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     #[schemars(with = "BTreeMap<String, String>")]
     pub basic_auth_users: BTreeMap<String, SecretString>,
     /// How long a client may take over a request, over reading an answer, and between them. The default is 2m.

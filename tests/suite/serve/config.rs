@@ -17,8 +17,8 @@ fn error(folder: &Folder, config: &str) -> String {
 fn a_config_saved_on_windows_with_anchors_serves_the_same() {
     let target = Target::serving("a 1\nb 1\n");
     let text = format!(
-        "\u{feff}---\r\n# 订单\r\njobs:\r\n  - &base\r\n    name: first\r\n    rules: [./r.yaml]\t# ours\r\n\r\n    \
-         targets:\r\n      -   {}  \r\n  - <<: *base\r\n    name: second",
+        "\u{feff}---\r\n# 订单\r\nweb:\r\njobs:\r\n  - &base\r\n    name: first\r\n    rules: [./r.yaml]\t# ours\r\n\r\n    \
+         targets:\r\n      -   {}  \r\n  - <<: *base\r\n    name: second\r\n    allow:\r\n    # - b\r\n    limits:",
         target.address
     );
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
