@@ -1,5 +1,6 @@
 //! The command line: a file per command, and the only place where things are wired together.
 
+mod check;
 mod input;
 mod packs;
 mod prune;
@@ -23,6 +24,7 @@ struct Cli {
 enum Command {
     Serve(serve::Args),
     Prune(prune::Args),
+    Check(check::Args),
     Suggest(suggest::Args),
     Packs(packs::Args),
 }
@@ -32,6 +34,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(args) => serve::run(args),
         Command::Prune(args) => prune::run(args),
+        Command::Check(args) => check::run(args),
         Command::Suggest(args) => suggest::run(args),
         Command::Packs(args) => packs::run(args),
     };

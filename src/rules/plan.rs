@@ -38,6 +38,12 @@ pub struct Rule {
     pub action: Action,
 }
 
+impl Rule {
+    pub fn has_expired(&self, now: SystemTime) -> bool {
+        self.until.is_some_and(|until| until <= now)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Action {
     Drop,

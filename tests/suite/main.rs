@@ -1,5 +1,6 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
 mod queries;
+mod rule_check;
 mod rule_errors;
 mod rule_files;
 mod serve;
