@@ -38,7 +38,7 @@ use self::rounds::Rounds;
 pub use self::routing::{Explained, Explanation, MergeOrigin, Met, Router, Verdict};
 pub use self::snapshot::{OwnFamily, SeriesView, Snapshot};
 pub use self::source::{ColumnView, Framing, InvalidLine, ReadError, ReadReport, Source};
-use crate::rules::Plan;
+use crate::rules::{Plan, Top};
 
 /// The state of one job, or of one view of a single target.
 pub struct Engine {
@@ -100,6 +100,11 @@ impl Engine {
         snapshot.report.tracked_series =
             sources.iter_mut().map(|source| source.end_round(round) as u64).sum();
         snapshot
+    }
+
+    /// The values that this `top` of the plan selected in the last round, in no order.
+    pub fn named(&self, top: &Top) -> impl Iterator<Item = String> {
+        self.merger.named(top)
     }
 
     /// A whole round with one source. A read that fails still counts as a round.

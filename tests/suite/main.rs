@@ -1,5 +1,7 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
+mod properties;
 mod queries;
+mod reference;
 mod rule_check;
 mod rule_errors;
 mod rule_files;

@@ -79,6 +79,12 @@ impl Merger {
         Snapshot::new(families::gather(parts.collect()), tally.into_report(&router.plan))
     }
 
+    /// The values that the last round gave their own series under this `top`.
+    pub fn named(&self, top: &Top) -> impl Iterator<Item = String> {
+        let selections = self.selections.iter().filter(move |(known, _)| known == top);
+        selections.flat_map(|(_, it)| it.named()).map(|set| set.labels().get(&top.of).to_owned())
+    }
+
     /// Leaves a selection for each of the router's tops, in its order.
     fn select(&mut self, router: &Router, sources: &[&Source]) {
         let mut former = std::mem::take(&mut self.selections);

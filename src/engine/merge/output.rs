@@ -248,7 +248,8 @@ impl Output {
             .filter(|(_, group)| group.fed == round.number);
         let fed: Vec<(u32, u32)> = fed.map(|(at, group)| (place(group).base, at)).collect();
 
-        let mut exposed = Exposed { series: Vec::with_capacity(fed.len()), kind: None, merged: false };
+        let mut exposed =
+            Exposed { series: Vec::with_capacity(fed.len()), kind: None, merged: false, counting: false };
         for run in fed.chunk_by(|a, b| a.0 == b.0) {
             self.finish_run(run, round, router, tally, &mut exposed);
         }
@@ -259,7 +260,7 @@ impl Output {
             role: part_of.unwrap_or(Role { kind: exposed.kind?, part: Part::Whole }),
             help: help.clone(),
             merge: merge.clone().filter(|_| exposed.merged),
-            counts_from_start: fed.iter().any(|&(_, at)| self.groups[at as usize].counting),
+            counts_from_start: exposed.counting,
             name: SeriesName { name: self.name.clone(), origin: origin.clone(), spellings },
             series: Some(exposed.series).filter(|series| !series.is_empty())?,
         })
@@ -282,8 +283,13 @@ impl Output {
                 && (group.accumulator.members > 1
                     || (group.collided && group.operation == Operation::Increase))
         };
-        let buckets =
-            || run.iter().map(|&(_, at)| &self.groups[at as usize]).filter(|group| is_bucket(group));
+        // Buckets from two rules would not be cumulative, so the earlier rule gets the whole histogram.
+        let all = || run.iter().map(|&(_, at)| &self.groups[at as usize]).filter(|group| is_bucket(group));
+        let owner = all().min_by_key(|group| group.rule).map(|group| (group.rule, group.is_served()));
+        let rival_of = |group: &Group| {
+            owner.filter(|&(rule, served)| rule != group.rule && !(served && group.is_served()))
+        };
+        let buckets = || all().filter(|group| rival_of(group).is_none());
         let histograms = buckets().map(|group| group.accumulator.members).max().unwrap_or(0);
         let histogram_collides = buckets().any(collides);
 
@@ -291,17 +297,37 @@ impl Output {
         for &(base, at) in run {
             let group = &mut self.groups[at as usize];
             let is_bucket = is_bucket(group);
+            if is_bucket && let Some((rule, _)) = rival_of(group) {
+                tally.conflict(rule, group.rule, &self.name, group.accumulator.members);
+                continue;
+            }
             group.collided = collides(group) || (is_bucket && histogram_collides && group.is_served());
             let merged = group.collided || !group.is_served();
-            let mut value = group.accumulator.result(group.operation);
-            if merged && group.operation == Operation::Increase {
+            let Group { accumulator, operation, rule, mut kind, .. } = *group;
+            let mut set = group.set.clone();
+            let spelling = if merged { NOT_SPELLED } else { group.spelling };
+
+            // A total belongs to the series that is served, whether a collision or an aggregate feeds it.
+            let mut keeper = at as usize;
+            if group.collided && group.rolls_up {
+                (set, kind) = (router.out_sets.rolled_up(&set).clone(), Kind::Counter);
+                keeper = self.find_or_add(set.key, &set);
+            }
+            let group = &mut self.groups[keeper];
+            if keeper != at as usize && group.fed == round.number {
+                tally.conflict(group.rule, rule, &self.name, accumulator.members);
+                continue;
+            }
+            group.alive = round.number;
+            let mut value = accumulator.result(operation);
+            if merged && operation == Operation::Increase {
                 group.total += if group.counting { value } else { 0.0 };
                 group.counting = true;
             } else {
                 (group.total, group.counting) = (0.0, false);
             }
-            let unshared = is_bucket && group.accumulator.members < histograms;
-            if merged && (unshared || group.operation == Operation::None) {
+            let unshared = is_bucket && accumulator.members < histograms;
+            if merged && (unshared || operation == Operation::None) {
                 continue;
             }
             if group.counting {
@@ -311,28 +337,10 @@ impl Output {
                 }
                 value = group.total;
                 below = if is_bucket { value } else { below };
+                exposed.counting = true;
             }
             group.exposed = round.number;
 
-            let (mut set, mut kind, rule) = (group.set.clone(), group.kind, group.rule);
-            let spelling = if merged { NOT_SPELLED } else { group.spelling };
-            if group.collided && group.rolls_up {
-                (set, kind) = (router.out_sets.rolled_up(&set).clone(), Kind::Counter);
-                let rival = self
-                    .by_key
-                    .get(&set.key)
-                    .filter(|&&rival| rival != at)
-                    .map(|&it| &self.groups[it as usize]);
-                if let Some(rival) = rival.filter(|rival| rival.fed == round.number) {
-                    tally.conflict(
-                        rival.rule,
-                        rule,
-                        &self.name,
-                        self.groups[at as usize].accumulator.members,
-                    );
-                    continue;
-                }
-            }
             tally.flow(rule).series_out += 1;
             exposed.kind =
                 Some(if exposed.kind.is_none_or(|known| known == kind) { kind } else { Kind::Untyped });
@@ -347,4 +355,5 @@ struct Exposed {
     /// Untyped if the series disagree.
     kind: Option<Kind>,
     merged: bool,
+    counting: bool,
 }

@@ -37,7 +37,7 @@ pub struct Selection {
 
 struct Named {
     /// Keeps the id in use.
-    _set: Arc<OutSet>,
+    set: Arc<OutSet>,
     is_new: bool,
     /// One for each ranking.
     peaks: Vec<f64>,
@@ -51,6 +51,11 @@ struct Candidate<'a> {
 }
 
 impl Selection {
+    /// The sets that hold each named value's label alone, in no order.
+    pub fn named(&self) -> impl Iterator<Item = &OutSet> {
+        self.named.values().map(|named| &*named.set)
+    }
+
     #[inline]
     pub fn standing(&self, candidate: &OutSet) -> Standing {
         match self.named.get(&candidate.id) {
@@ -135,7 +140,7 @@ impl Selection {
                     let is_new = !self.named.contains_key(&best.set.id);
                     named.insert(
                         best.set.id,
-                        Named { _set: best.set.clone(), is_new, peaks: vec![0.0; ranking_count] },
+                        Named { set: best.set.clone(), is_new, peaks: vec![0.0; ranking_count] },
                     );
                 }
                 true
