@@ -2,6 +2,7 @@
 //!
 //! `SEED=7 tests/e2e/run differential` tries other input.
 
+mod reader;
 mod regexes;
 mod relabelling;
 
