@@ -1,5 +1,6 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
 mod properties;
+mod pulsar;
 mod queries;
 mod reference;
 mod rule_check;

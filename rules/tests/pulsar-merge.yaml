@@ -1,0 +1,30 @@
+rule_files: [pulsar-merge]
+tests:
+  - name: topics merge with topics and totals with totals
+    targets:
+      sidecar-0: |
+        pulsar_msg_backlog{cluster="c",namespace="t/n",topic="a"} 1
+        global_pulsar_msg_backlog{cluster="c"} 1
+        global_pulsar_storage_backlog_age_seconds{cluster="c"} 30
+        pulsar_ml_count{cluster="c"} 1
+      sidecar-1: |
+        pulsar_msg_backlog{cluster="c",namespace="t/n",topic="a"} 2
+        global_pulsar_msg_backlog{cluster="c"} 2
+        global_pulsar_storage_backlog_age_seconds{cluster="c"} 50
+    expect: |
+      pulsar_msg_backlog{cluster="c",namespace="t/n",topic="a"} 3
+      global_pulsar_msg_backlog{cluster="c"} 3
+      global_pulsar_storage_backlog_age_seconds{cluster="c"} 50
+      pulsar_ml_count{cluster="c",instance="sidecar-0"} 1
+    exactly: true
+
+  - name: a sidecar that restarts causes no spike
+    scrapes:
+      - targets:
+          sidecar-0: pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="a",rollup="true"} 9000
+          sidecar-1: pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="a",rollup="true"} 7000
+      - targets:
+          sidecar-0: pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="a",rollup="true"} 9010
+          sidecar-1: pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="a",rollup="true"} 0
+        expect: |
+          pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="a",rollup="true"} 10

@@ -1,0 +1,32 @@
+rule_files: [pulsar-namespace]
+tests:
+  - name: topics and subscriptions merge into their namespace
+    input: |
+      pulsar_storage_size{cluster="c",namespace="t/n",topic="a"} 100
+      pulsar_storage_size{cluster="c",namespace="t/n",topic="b"} 200
+      pulsar_storage_size{cluster="c",namespace="t/m",topic="c"} 400
+      pulsar_storage_backlog_age_seconds{cluster="c",namespace="t/n",topic="a"} 30
+      pulsar_storage_backlog_age_seconds{cluster="c",namespace="t/n",topic="b"} 50
+      pulsar_subscription_back_log{cluster="c",namespace="t/n",topic="a",subscription="s"} 1
+      pulsar_subscription_back_log{cluster="c",namespace="t/n",topic="b",subscription="u"} 2
+    expect: |
+      pulsar_storage_size{cluster="c",namespace="t/n"} 300
+      pulsar_storage_size{cluster="c",namespace="t/m"} 400
+      pulsar_storage_backlog_age_seconds{cluster="c",namespace="t/n"} 50
+      pulsar_subscription_back_log{cluster="c",namespace="t/n"} 3
+      global_pulsar_storage_size{cluster="c"} 700
+      global_pulsar_storage_backlog_age_seconds{cluster="c"} 50
+    exactly: true
+
+  - name: the counter does not fall when a topic is unloaded
+    scrapes:
+      - input: |
+          pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="a"} 1000
+          pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="b"} 5000
+      - input: |
+          pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="a"} 1010
+          pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="b"} 5020
+      - input: |
+          pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="a"} 1015
+        expect: |
+          pulsar_in_bytes_total{cluster="c",namespace="t/n",rollup="true"} 35
