@@ -1,11 +1,16 @@
 //! The command line: a file per command, and the only place where things are wired together.
 
+mod analyze;
 mod check;
+mod completions;
+mod explain;
 mod input;
 mod packs;
 mod prune;
+mod schema;
 mod serve;
 mod suggest;
+mod test;
 
 use std::io;
 use std::process::ExitCode;
@@ -26,7 +31,12 @@ enum Command {
     Prune(prune::Args),
     Check(check::Args),
     Suggest(suggest::Args),
+    Test(test::Args),
+    Analyze(analyze::Args),
+    Explain(explain::Args),
     Packs(packs::Args),
+    Schema(schema::Args),
+    Completions(completions::Args),
 }
 
 /// Runs the command that the process's arguments name.
@@ -36,7 +46,12 @@ pub fn main() -> ExitCode {
         Command::Prune(args) => prune::run(args),
         Command::Check(args) => check::run(args),
         Command::Suggest(args) => suggest::run(args),
+        Command::Test(args) => test::run(args),
+        Command::Analyze(args) => analyze::run(args),
+        Command::Explain(args) => explain::run(args),
         Command::Packs(args) => packs::run(args),
+        Command::Schema(args) => schema::run(args),
+        Command::Completions(args) => completions::run(args),
     };
     outcome.unwrap_or_else(|error| {
         // Whoever read the output has all that they wanted, as with `| head`.

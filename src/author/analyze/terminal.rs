@@ -1,0 +1,59 @@
+//! A report as aligned plain text.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Report, Table};
+
+/// A longer name gets a line of its own, so that it does not push every number off the screen.
+const WIDEST_NAME: usize = 60;
+
+/// A name, numbers that are aligned to the right, and a remark.
+type Line<'a> = (&'a str, Vec<&'a str>, &'a str);
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.summary)?;
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "warning: {warning}"))?;
+        writeln!(f)?;
+        let mut lines = Vec::new();
+        for figure in &self.figures {
+            let mut numbers = vec![figure.before.as_str()];
+            numbers.extend(figure.after.iter().flat_map(|after| ["->", after]));
+            lines.push((figure.name, numbers, figure.change.as_str()));
+        }
+        align(f, &lines)?;
+        writeln!(f, "{}", self.assumptions)?;
+        self.tables.iter().try_for_each(|table| write!(f, "\n{table}"))
+    }
+}
+
+impl Display for Table {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", format!("{}. {}", self.title, self.note).trim_end())?;
+        let mut lines = vec![self.headings.clone()];
+        for row in &self.rows {
+            lines.push((&row.name, row.numbers.iter().map(String::as_str).collect(), &row.remark));
+        }
+        align(f, &lines)?;
+        self.rest.iter().try_for_each(|rest| writeln!(f, "  {rest} (--limit 0 shows all)"))
+    }
+}
+
+fn align(f: &mut Formatter<'_>, lines: &[Line]) -> fmt::Result {
+    let width = |text: &str| text.chars().count();
+    let names =
+        lines.iter().map(|(name, ..)| width(name)).filter(|&name| name <= WIDEST_NAME).max().unwrap_or(0);
+    let widest =
+        |column: usize| lines.iter().map(|(_, numbers, _)| width(numbers[column])).max().unwrap_or(0);
+    let widths: Vec<usize> =
+        (0..lines.first().map_or(0, |(_, numbers, _)| numbers.len())).map(widest).collect();
+    for (name, numbers, remark) in lines {
+        let mut line = match width(name) <= names {
+            true => format!("  {name:names$}"),
+            false => format!("  {name}\n  {:names$}", ""),
+        };
+        line.extend(numbers.iter().zip(&widths).map(|(number, width)| format!("  {number:>width$}")));
+        writeln!(f, "{}", format!("{line}  {remark}").trim_end())?;
+    }
+    Ok(())
+}

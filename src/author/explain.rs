@@ -1,0 +1,193 @@
+//! One series' way through the rules, in words. The engine decides the way; this only gives the reasons.
+
+use std::sync::Arc;
+
+use humantime::format_rfc3339_seconds;
+
+use super::action_word;
+use crate::engine::{Engine, Explained, Explanation, MergeOrigin, Met, Options, Time, Verdict};
+use crate::exposition::{Kind, Labels, Role};
+use crate::rules::{Action, Merge, Plan, Rule, Selector};
+use crate::text::printable;
+
+/// The series that is asked about.
+pub struct Question<'a> {
+    pub name: &'a str,
+    pub labels: &'a Labels<'a>,
+    /// The TYPE of its family.
+    pub kind: Kind,
+    pub value: Option<f64>,
+}
+
+/// Lines of text for a terminal.
+pub fn explain(plan: &Arc<Plan>, question: &Question, now: Time) -> Vec<String> {
+    let Question { name, labels, kind, value } = *question;
+    let way =
+        Engine::new(Arc::clone(plan), Options::default()).router(now).explain(name, kind, labels, value);
+    let mut story = Story { plan, question, now, lines: vec![format!("{name}{labels}"), String::new()] };
+    story.rules(&way);
+    story.outputs(&way.outputs);
+    story.lines.iter().map(|line| printable(line).into_owned()).collect()
+}
+
+/// A name and labels, as a series has them at some point of its way.
+type Series<'a> = (&'a str, &'a Labels<'a>);
+
+struct Story<'a> {
+    plan: &'a Plan,
+    question: &'a Question<'a>,
+    now: Time,
+    lines: Vec<String>,
+}
+
+impl Story<'_> {
+    fn detail(&mut self, text: impl AsRef<str>) {
+        self.lines.push(format!("       {}", text.as_ref()));
+    }
+
+    fn heading(&mut self, answer: &str, rule: &Rule) {
+        let place = format!("{}:{}", rule.location.file, rule.location.line);
+        let place = if rule.name == place { String::new() } else { format!(" ({place})") };
+        self.lines.push(format!("  {answer:<4} {}: {}{place}", action_word(&rule.action), rule.name));
+    }
+
+    fn rules(&mut self, way: &Explanation) {
+        let passed = way.outputs.iter().find(|output| output.rule.is_none());
+        let mut series: Series = (self.question.name, self.question.labels);
+        let mut steps = way.met.iter().peekable();
+        for (number, rule) in self.plan.rules.iter().enumerate() {
+            let Some(met) = steps.next_if(|met| met.rule == number) else {
+                self.heading("no", rule);
+                self.why_not(rule, series);
+                continue;
+            };
+            self.matched(rule, met);
+            let aggregates = matches!(rule.action, Action::Aggregate(_)) && met.verdict == Verdict::Applied;
+            if aggregates && way.outputs.iter().all(|output| output.rule != Some(number)) {
+                self.detail("but feeds nothing: its relabel_configs drop it, or it is a quantile or `_created` with no `merge`");
+            }
+            let next = steps.peek().map(|next| (&*next.name, &next.labels));
+            let next = next.or(passed.map(|output| (&*output.name, &output.labels)));
+            let value_fails = matches!(met.verdict, Verdict::ValueFails | Verdict::DependsOnValue);
+            match (&rule.action, next) {
+                _ if value_fails => {}
+                (Action::Relabel(_), Some(next)) if next == series => self.detail("changes nothing"),
+                (Action::Relabel(_), Some(next)) => self.detail(format!("is now {}{}", next.0, next.1)),
+                _ if rule.continues => self.detail("goes on to the next rules, as `continue` says"),
+                (Action::Keep, Some(_)) => {
+                    self.detail("is kept, and goes on to feed aggregates that have `as`")
+                }
+                (_, Some(_)) => {}
+                (_, None) => return self.detail("its way ends here"),
+            }
+            series = next.unwrap_or(series);
+        }
+    }
+
+    fn matches_name(&self, selector: &Selector, name: &str) -> bool {
+        selector.matches_name(name) || selector.matches_name(Role::of(name, self.question.kind).family(name))
+    }
+
+    fn why_not(&mut self, rule: &Rule, (name, labels): Series) {
+        if let Some(until) = rule.until.filter(|&until| until <= self.now.wall) {
+            return self.detail(format!("expired at {}", format_rfc3339_seconds(until)));
+        }
+        let named: Vec<_> =
+            rule.selectors.iter().filter(|selector| self.matches_name(selector, name)).collect();
+        // Most rules are about other metrics, so those get a single line.
+        if let Some(heading) = self.lines.last_mut().filter(|_| named.is_empty()) {
+            heading.push_str(": for other names");
+        }
+        for selector in named {
+            let failing =
+                selector.matchers().iter().filter(|matcher| !matcher.matches(labels.get(matcher.label())));
+            for matcher in failing {
+                self.detail(match labels.get(matcher.label()) {
+                    "" => format!("{selector} needs {matcher}, but there is no such label"),
+                    value => format!("{selector} needs {matcher}, but the value is {value:?}"),
+                });
+            }
+        }
+    }
+
+    fn matched(&mut self, rule: &Rule, met: &Met) {
+        let condition = rule.condition.map(|condition| format!("`where: {condition}`"));
+        let relabels = matches!(rule.action, Action::Relabel(_));
+        let (answer, remark) = match met.verdict {
+            Verdict::AlreadyKept if !relabels => ("no", Some("but the series is already kept".to_owned())),
+            Verdict::Applied | Verdict::AlreadyKept => {
+                ("yes", condition.map(|it| format!("and the value passes {it}")))
+            }
+            Verdict::ValueFails => ("no", condition.map(|it| format!("but the value fails {it}"))),
+            Verdict::DependsOnValue => (
+                "if",
+                condition.map(|it| format!("if the value passes {it}; what follows is for one that fails")),
+            ),
+        };
+        self.heading(answer, rule);
+        let matches = |it: &&Selector| self.matches_name(it, &met.name) && it.matches_labels(&met.labels);
+        let selector = rule.selectors.iter().find(matches).map(ToString::to_string).unwrap_or_default();
+        self.detail(format!("matches {selector}{}", remark.map(|it| format!(", {it}")).unwrap_or_default()));
+    }
+
+    fn outputs(&mut self, outputs: &[Explained]) {
+        let end = if outputs.is_empty() { "It is dropped." } else { "It ends up in:" };
+        self.lines.extend([String::new(), end.to_owned()]);
+        for output in outputs {
+            self.output(output);
+        }
+    }
+
+    fn output(&mut self, output: &Explained) {
+        self.lines.push(format!("  {}{}", output.name, output.labels));
+        let rule = output.rule.map(|rule| &self.plan.rules[rule]);
+        let how = match (rule, output.aggregated) {
+            (Some(rule), true) => format!("aggregated by {}", rule.name),
+            (Some(rule), false) => format!("kept by {}", rule.name),
+            (None, _) => "passes through, as no rule ends its way".to_owned(),
+        };
+        self.detail(if output.depends_on_value {
+            format!("{how}, if the value passes its `where`")
+        } else {
+            how
+        });
+        if let Some(folded) = &output.folded {
+            self.detail(format!("or, while `top` does not name it, {}{folded}", output.name));
+        }
+        let relabelled = (&*output.name, &output.labels) != (self.question.name, self.question.labels);
+        match &output.merge {
+            Some(merge) if output.aggregated => self.merge("merge", merge, output),
+            Some(merge) if relabelled => {
+                self.merge("merge, if relabelling makes series collide", merge, output)
+            }
+            _ => {}
+        }
+    }
+
+    fn merge(&mut self, title: &str, merge: &Merge, output: &Explained) {
+        let origin = match output.merge_origin {
+            MergeOrigin::Rule => "the rule's own `merge`".to_owned(),
+            MergeOrigin::Meaning(number) => {
+                let meaning = &self.plan.meanings[number];
+                let table = if meaning.built_in { "the built-in table" } else { "`metrics`" };
+                format!("{table} at {}:{}", meaning.location.file, meaning.location.line)
+            }
+            MergeOrigin::Type if self.question.kind == Kind::Untyped => {
+                "its name, as no --type was given".to_owned()
+            }
+            MergeOrigin::Type => format!("its TYPE, {}", self.question.kind.as_str()),
+        };
+        let weight = match merge {
+            Merge::Mean { weight: Some(weight) } => format!(" weighted by {weight}"),
+            _ => String::new(),
+        };
+        self.detail(format!("{title}: {merge}{weight}, from {origin}"));
+        if !output.ignore.is_empty() {
+            let ignored: Vec<_> = output.ignore.iter().map(ToString::to_string).collect();
+            self.detail(format!("ignores values {}", ignored.join(" or ")));
+        }
+        if *merge == Merge::Counter {
+            self.detail("when served, it starts at 0 and adds the increases of its members");
+        }
+    }
+}

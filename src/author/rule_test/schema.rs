@@ -1,0 +1,83 @@
+//! Rule tests as they are written. The doc comments here are what an editor shows.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::rules::yaml::{At, Strings};
+
+/// The JSON Schema of a rule test file.
+pub fn json_schema() -> schemars::Schema {
+    schemars::schema_for!(TestFile)
+}
+
+/// Unit tests for promprune rules.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "promprune rule tests")]
+pub(super) struct TestFile {
+    /// Pack names, or paths relative to this file, for each test that names none.
+    pub rule_files: Option<Strings>,
+    pub tests: At<Vec<At<Test>>>,
+}
+
+/// One scrape, handled as `prune` does, or `scrapes`, handled as `serve` does.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Test {
+    pub name: String,
+    /// Pack names, or paths relative to this file.
+    pub rule_files: Option<Strings>,
+    /// The time of the first scrape, for rules with `until`, such as 2027-03-01T00:00:00Z. Without it, now.
+    pub at: Option<At<String>>,
+    /// A sequence of scrapes. Merged counters start at 0.
+    pub scrapes: Option<Vec<At<Scrape>>>,
+
+    // Serde cannot flatten a `Scrape` here and still refuse unknown keys.
+    /// The scrape's text.
+    pub input: Option<String>,
+    /// The path of a scrape, relative to this file.
+    pub input_file: Option<At<String>>,
+    /// The text of each target, under the value of its `instance` label.
+    pub targets: Option<BTreeMap<String, String>>,
+    /// Lines that must be served: series with their values, and TYPE lines.
+    pub expect: Option<At<String>>,
+    /// Selectors that no served series may match.
+    pub absent: Option<Strings>,
+    /// Nothing but `expect` may be served.
+    #[serde(default)]
+    pub exactly: bool,
+}
+
+/// One scrape of a sequence. Its other keys are those of a test with one scrape.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Scrape {
+    /// The time since the scrape before. Without it, 30s.
+    pub after: Option<At<String>>,
+    pub input: Option<String>,
+    pub input_file: Option<At<String>>,
+    /// A target that is left out is down.
+    pub targets: Option<BTreeMap<String, String>>,
+    pub expect: Option<At<String>>,
+    pub absent: Option<Strings>,
+    #[serde(default)]
+    pub exactly: bool,
+}
+
+impl Test {
+    /// The keys that describe a single scrape, if any of them is given.
+    pub fn take_own_scrape(&mut self) -> Option<Scrape> {
+        let has_input = self.input.is_some() || self.input_file.is_some() || self.targets.is_some();
+        (has_input || self.expect.is_some() || self.absent.is_some() || self.exactly).then(|| Scrape {
+            after: None,
+            input: self.input.take(),
+            input_file: self.input_file.take(),
+            targets: self.targets.take(),
+            expect: self.expect.take(),
+            absent: self.absent.take(),
+            exactly: self.exactly,
+        })
+    }
+}

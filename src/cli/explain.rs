@@ -1,0 +1,53 @@
+//! `promprune explain`: one series' way through the rules.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::author::explain::{Question, explain};
+use crate::engine::Time;
+use crate::exposition::{Kind, Line, parse_line, parse_series};
+use crate::rules;
+use crate::text::printable;
+
+const KINDS: [Kind; 5] = [Kind::Counter, Kind::Gauge, Kind::Histogram, Kind::Summary, Kind::Untyped];
+
+/// Show each rule that one series meets, and the series that it ends up in
+#[derive(clap::Args)]
+pub struct Args {
+    /// A built-in pack or a rule file. Several act as one, in the order given
+    #[arg(long, short, required = true, value_name = "PACK|FILE")]
+    rules: Vec<String>,
+    /// The word on the TYPE line of the series' family
+    #[arg(long = "type", value_name = "TYPE", default_value = "untyped", value_parser = kind_parser())]
+    kind: Kind,
+    /// A line of a scrape, such as 'lag{topic="a"} 5'. The value matters only to rules with `where`
+    series: String,
+}
+
+fn kind_parser() -> impl TypedValueParser<Value = Kind> {
+    let kind = |word: String| KINDS.into_iter().find(|kind| kind.as_str() == word).unwrap_or_default();
+    PossibleValuesParser::new(KINDS.map(Kind::as_str)).map(kind)
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let text = args.series.trim();
+    let (name, labels, value) = match (parse_line(text.as_bytes()), parse_series(text)) {
+        (Ok(Line::Sample(sample)), _) => (sample.name, sample.labels, Some(sample.value)),
+        (_, Ok((name, labels))) => (name, labels, None),
+        (Err(error), _) | (_, Err(error)) => {
+            let example = r#"'lag{topic="a"}'"#;
+            return Err(anyhow!(
+                "cannot read {}: {error}. Write it in single quotes, as in {example}",
+                printable(text)
+            ));
+        }
+    };
+    let plan = rules::load(&args.rules, Path::new(""))?.into();
+    let question = Question { name: &name, labels: &labels, kind: args.kind, value };
+    writeln!(io::stdout(), "{}", explain(&plan, &question, Time::now()).join("\n"))?;
+    Ok(ExitCode::SUCCESS)
+}

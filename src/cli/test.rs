@@ -1,0 +1,44 @@
+//! `promprune test`: runs unit tests for rules.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use crate::author::rule_test::{self, Failure};
+use crate::text::printable;
+
+/// Run unit tests for rules
+#[derive(clap::Args)]
+pub struct Args {
+    /// YAML files with `rule_files` and `tests`
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let files: Vec<_> = args.files.iter().map(|path| rule_test::load(path)).collect::<Result<_, _>>()?;
+    let mut out = Vec::new();
+    let (mut passed, mut failed) = (0, 0);
+    for (path, cases) in args.files.iter().zip(files) {
+        writeln!(out, "{}", printable(&path.to_string_lossy()))?;
+        for case in cases {
+            let name = printable(&case.name);
+            match case.run() {
+                Ok(()) => {
+                    passed += 1;
+                    writeln!(out, "  ok    {name}")?;
+                }
+                Err(Failure { location, scrape, lines }) => {
+                    failed += 1;
+                    let scrape = scrape.map(|number| format!(", scrape {number}")).unwrap_or_default();
+                    writeln!(out, "  FAIL  {name}\n        {location}{scrape} (- expected, + served)")?;
+                    lines.iter().try_for_each(|line| writeln!(out, "        {}", printable(line)))?;
+                }
+            }
+        }
+    }
+    writeln!(out, "{passed} passed, {failed} failed")?;
+    // A failure must show in the exit status even if nobody reads the report to its end.
+    io::stdout().write_all(&out).or_else(|error| if failed > 0 { Ok(()) } else { Err(error) })?;
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
