@@ -1,21 +1,23 @@
-//! `promprune check`: finds mistakes in a config or in rules before they ship.
+//! `promprune check`: finds mistakes in a config or in rules, and the queries that they would break.
 
 use std::collections::HashSet;
+use std::io::{self, Cursor, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use clap::ArgGroup;
+use anyhow::{Context, Result, ensure};
+use clap::{ArgGroup, ValueEnum};
 
-use super::input;
-use crate::engine::{Counters, Engine, Options, Source, Time};
+use super::input::{self, Input};
+use crate::author::queries::{self, Job, Report, Sample, Verdict};
+use crate::engine::{Counters, Engine, Framing, Options, Source, Time};
 use crate::exposition::Labels;
 use crate::rules::{self, Action, Aggregate, Plan, Rule};
 use crate::serve::{Origin, Setup};
 use crate::text::printable;
 
-/// Validate a config or rules, and try them on a sample scrape. No target is contacted
+/// Validate a config or rules, try them on a sample scrape, and list the queries that they break
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("what").args(["config", "rules"]).required(true).multiple(true)))]
 pub struct Args {
@@ -28,14 +30,36 @@ pub struct Args {
     /// Built-in packs or rule files, which act as one in this order
     #[arg(long, short, num_args = 1.., value_name = "PACK|FILE")]
     rules: Vec<String>,
-    /// A scrape in which to look for rules that write the same series: a file (plain or gzip), a URL, or -
+    /// A raw scrape to try the rules and to judge the queries on: a file (plain or gzip), a URL, or -
     #[arg(long, value_name = "SOURCE")]
     sample: Option<String>,
+    /// Grafana dashboards, Prometheus rule files, PrometheusRule manifests, or folders of them
+    #[arg(long, num_args = 1.., value_name = "PATH")]
+    queries: Vec<PathBuf>,
+    /// How to print the verdicts on the queries
+    #[arg(long, value_enum, default_value = "table", requires = "queries")]
+    format: Format,
+    /// Verdicts to list without failing on them
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "VERDICTS", requires = "queries")]
+    allow: Vec<Allowed>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Allowed {
+    Changed,
+    Undecided,
 }
 
 /// One job of the config, or the rules on the command line.
 struct Subject {
     name: String,
+    job: Option<String>,
     plan: Arc<Plan>,
     options: Options,
     /// Its series get an `instance` label before the rules run.
@@ -44,22 +68,106 @@ struct Subject {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let subjects = subjects(&args)?;
-    ensure!(
-        subjects.len() == 1 || args.sample.as_deref() != Some("-"),
-        "standard input can be read only once: choose one job with --job, or give a file"
-    );
+    let queries = queries::load(&args.queries)?;
+    let readings = subjects.len() + usize::from(!queries.is_empty());
+    let scrape = args.sample.as_deref().map(|source| Scrape::new(source, readings)).transpose()?;
+
     let (now, mut fine) = (Time::now(), true);
+    let mut remarks = String::new();
     for subject in &subjects {
         let count = subject.plan.rules.len();
-        println!("{}: valid, {count} rule{}", subject.name, if count == 1 { "" } else { "s" });
+        remarks += &format!("{}: valid, {count} rule{}\n", subject.name, if count == 1 { "" } else { "s" });
         for rule in subject.plan.rules.iter().filter(|rule| rule.has_expired(now.wall)) {
-            note(rule, "has expired");
+            remarks += &note(rule, "has expired");
         }
-        if let Some(sample) = &args.sample {
-            fine &= try_sample(subject, sample, now)?;
+        if let Some(scrape) = &scrape {
+            fine &= try_sample(subject, scrape.open()?, now, &mut remarks)?;
         }
     }
-    Ok(if fine { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let mut report = None;
+    if !queries.is_empty() {
+        let sample = scrape.as_ref().map(|scrape| read_sample(scrape.open()?)).transpose()?;
+        let jobs: Vec<_> = subjects.iter().map(Subject::job).collect();
+        let checked = report.insert(queries::check(&queries, &jobs, sample.as_ref(), now.wall));
+        fine &= checked.queries.iter().all(|query| match query.verdict {
+            Verdict::Unaffected => true,
+            Verdict::Changed => args.allow.contains(&Allowed::Changed),
+            Verdict::Undecided => args.allow.contains(&Allowed::Undecided),
+            Verdict::Broken | Verdict::Unreadable => false,
+        });
+    }
+    // A reader that leaves early, as `head` does, must not turn a failed check into a success.
+    match print(&remarks, report.as_ref(), args.format) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(if fine { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+    }
+}
+
+/// An empty sample would make every metric look like another job's, and so every query safe.
+pub(super) fn read_sample(input: Input) -> Result<Sample> {
+    let name = input.name.clone();
+    let sample = Sample::read(|source, router| input.read(source, router))?;
+    ensure!(sample.metrics().next().is_some(), "{name}: the sample has no series to judge the queries on");
+    Ok(sample)
+}
+
+fn print(remarks: &str, report: Option<&Report>, format: Format) -> io::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match (report, format) {
+        (None, _) => write!(out, "{remarks}")?,
+        (Some(report), Format::Table) => {
+            writeln!(out, "{remarks}")?;
+            report.write_table(&mut out)?;
+        }
+        (Some(report), Format::Json) => {
+            eprint!("{remarks}");
+            report.write_json(&mut out)?;
+        }
+    }
+    out.flush()
+}
+
+impl Subject {
+    fn job(&self) -> Job {
+        let name = self.job.clone();
+        Job { name, plan: self.plan.clone(), merges_targets: self.merges_targets }
+    }
+}
+
+/// The sample, which each job and the query check read afresh.
+enum Scrape<'a> {
+    Source(&'a str),
+    /// A pipe cannot be read twice, and a broker should not be.
+    Held {
+        name: String,
+        body: Arc<[u8]>,
+        framing: Framing,
+    },
+}
+
+impl Scrape<'_> {
+    fn new(source: &str, readings: usize) -> Result<Scrape<'_>> {
+        if readings == 1 || (source != "-" && Path::new(source).is_file()) {
+            return Ok(Scrape::Source(source));
+        }
+        let Input { name, mut body, framing } = input::open(source)?;
+        let (mut bytes, limit) = (Vec::new(), Options::default().limits.body_bytes);
+        // One byte more than the limit, so that the engine refuses the body by that limit's name.
+        body.by_ref()
+            .take(limit + 1)
+            .read_to_end(&mut bytes)
+            .with_context(|| format!("cannot read {name}"))?;
+        Ok(Scrape::Held { name, body: bytes.into(), framing })
+    }
+
+    fn open(&self) -> Result<Input> {
+        match self {
+            Scrape::Source(source) => input::open(source),
+            Scrape::Held { name, body, framing } => {
+                Ok(Input { name: name.clone(), body: Box::new(Cursor::new(body.clone())), framing: *framing })
+            }
+        }
+    }
 }
 
 fn subjects(args: &Args) -> Result<Vec<Subject>> {
@@ -78,6 +186,7 @@ fn subjects(args: &Args) -> Result<Vec<Subject>> {
         let chosen = jobs.iter().filter(|job| args.job.as_ref().is_none_or(|name| *name == job.name));
         subjects.extend(chosen.map(|job| Subject {
             name: format!("job {}", job.name),
+            job: Some(job.name.clone()),
             plan: job.plan.clone(),
             options: job.options.clone(),
             merges_targets: job.adds_instance,
@@ -86,6 +195,7 @@ fn subjects(args: &Args) -> Result<Vec<Subject>> {
     if !args.rules.is_empty() {
         subjects.push(Subject {
             name: printable(&args.rules.join(", ")).into_owned(),
+            job: None,
             plan: rules::load(&args.rules, Path::new(""))?.into(),
             options: Options::default(),
             merges_targets: false,
@@ -95,28 +205,29 @@ fn subjects(args: &Args) -> Result<Vec<Subject>> {
 }
 
 /// False if two rules write the same series.
-fn try_sample(subject: &Subject, sample: &str, now: Time) -> Result<bool> {
+fn try_sample(subject: &Subject, sample: Input, now: Time, remarks: &mut String) -> Result<bool> {
     let options = Options { counters: Counters::PlainSums, ..subject.options.clone() };
     let mut engine = Engine::new(subject.plan.clone(), options);
     let target_labels: Labels<'static> =
         subject.merges_targets.then_some(("instance", "sample")).into_iter().collect();
     let mut source = Source::new(target_labels, true);
-    let read = input::open(sample)?.read(&mut source, &engine.router(now))?;
+    let read = sample.read(&mut source, &engine.router(now))?;
     let staged: HashSet<String> = source.columns().map(|column| column.name().to_owned()).collect();
     let snapshot = engine.merge([&mut source], now);
 
     let report = snapshot.report();
-    println!("{}: {} series in, {} out", subject.name, read.series, report.series_out);
+    *remarks += &format!("{}: {} series in, {} out\n", subject.name, read.series, report.series_out);
     for (rule, flow) in subject.plan.rules.iter().zip(&report.rules) {
         // A pack serves many versions of a broker, so some of its rules are always idle.
         if rule.has_expired(now.wall) || rules::packs().iter().any(|pack| pack.name == rule.location.file) {
             continue;
         }
         if flow.series_in == 0 {
-            note(rule, "takes no series of the sample");
+            *remarks += &note(rule, "takes no series of the sample");
         } else if let Action::Aggregate(Aggregate { top: Some(top), .. }) = &rule.action {
             for name in top.rank_by.iter().filter(|name| !staged.contains(*name)) {
-                note(rule, &format!("ranks by {}, which the sample does not have", printable(name)));
+                *remarks +=
+                    &note(rule, &format!("ranks by {}, which the sample does not have", printable(name)));
             }
         }
     }
@@ -127,6 +238,6 @@ fn try_sample(subject: &Subject, sample: &str, now: Time) -> Result<bool> {
 }
 
 /// Something that is often a slip, but may be meant.
-fn note(rule: &Rule, remark: &str) {
-    println!("note: {}: the rule \"{}\" {remark}", rule.location, printable(&rule.name));
+fn note(rule: &Rule, remark: &str) -> String {
+    format!("note: {}: the rule \"{}\" {remark}\n", rule.location, printable(&rule.name))
 }

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::input;
-use crate::author::queries::{self, Report, Sample};
+use super::{check, input};
+use crate::author::queries::{self, Report};
 use crate::author::suggest::suggest;
 
 /// Write the rules that serve a set of dashboards and alerts with the fewest series
@@ -22,8 +22,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let queries = queries::load(&args.queries)?;
-    let input = input::open(&args.source)?;
-    let sample = Sample::read(|source, router| input.read(source, router))?;
+    let sample = check::read_sample(input::open(&args.source)?)?;
     let suggestion = suggest(&sample, &queries)?;
     std::io::stdout().write_all(suggestion.yaml.as_bytes())?;
     eprintln!("{} series become {}", suggestion.series_before, suggestion.series_after);

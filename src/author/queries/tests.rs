@@ -128,7 +128,7 @@ fn a_type_that_is_not_known_is_not_guessed() {
         ("sum(rate(app_wait_count[5m]))", Unaffected, Undecided),
         (r#"max(app_lag{quantile="0.5"})"#, Broken, Broken),
         ("sum(app_absent)", Undecided, Undecided),
-        ("max(app_absent)", Changed, Changed),
+        ("max(app_absent)", Undecided, Changed),
     ];
     assert_verdicts(SUMMED, false, &table);
     assert_verdicts(
@@ -178,7 +178,7 @@ fn drops_count_only_for_the_series_that_a_query_selects() {
 fn a_rule_for_every_name_spares_only_what_other_jobs_scrape() {
     let table = [
         ("app_x", Unaffected, Unaffected),
-        ("app_not_yet", Broken, Broken),
+        ("app_not_yet", Undecided, Broken),
         ("node_load1", Unaffected, Broken),
         ("up", Unaffected, Unaffected),
         ("scrape_samples_scraped", Changed, Changed),

@@ -1,4 +1,5 @@
 //! `check --queries` and `suggest`.
 
+mod command;
 mod generate;
 mod suggest;

@@ -84,6 +84,7 @@ impl<'a> Predictor<'a> {
             foreign,
         };
         self.written_from_others(name, guessed);
+        let first = self.effects.0.len();
         let Some(paths) = paths::paths(&self.job.plan, self.when, &subject) else {
             let doubt = "one of the very many ways through the rules changes it".to_owned();
             return self.effects.add(None, name, Change::Unknown, Some(doubt));
@@ -104,16 +105,17 @@ impl<'a> Predictor<'a> {
         for path in others {
             self.unselected(name, scraped, path);
         }
+        if self.sample.is_some() && scraped.is_none() {
+            for effect in &mut self.effects.0[first..] {
+                let also = effect.doubt.as_ref().map(|doubt| format!(" and {doubt}")).unwrap_or_default();
+                effect.doubt = Some(format!("{name}, which the sample lacks, is ever scraped{also}"));
+            }
+        }
     }
 
     fn rules(&self) -> impl Iterator<Item = (usize, &'a Rule)> + use<'a> {
         let when = self.when;
-        self.job
-            .plan
-            .rules
-            .iter()
-            .enumerate()
-            .filter(move |(_, rule)| rule.until.is_none_or(|end| when < end))
+        self.job.plan.rules.iter().enumerate().filter(move |(_, rule)| !rule.has_expired(when))
     }
 
     /// Rules that may give other metrics this name.

@@ -55,9 +55,7 @@ pub(super) fn paths<'a>(plan: &'a Plan, when: SystemTime, subject: &Subject<'_>)
     let mut going = vec![Path::default()];
     let mut ended = Vec::new();
     let mut steps = 0;
-    for (at, rule) in
-        plan.rules.iter().enumerate().filter(|(_, rule)| rule.until.is_none_or(|end| when < end))
-    {
+    for (at, rule) in plan.rules.iter().enumerate().filter(|(_, rule)| !rule.has_expired(when)) {
         let mut matched = Vec::new();
         for selector in rule.selectors.iter().filter(|own| !(subject.foreign && own.matches_every_name())) {
             let by_name = selector.matches_name(subject.name);
