@@ -100,7 +100,7 @@ impl<'a> Observer<'a> {
         self.read.selection.tests.iter().find(|test| {
             let value = labels.get(&test.label);
             let unknown = test.label == INSTANCE || (value.is_empty() && !(self.has)(&test.label));
-            !unknown && test.accepts(value) == Some(false)
+            !unknown && !test.may_give(value, true)
         })
     }
 

@@ -175,6 +175,16 @@ fn drops_count_only_for_the_series_that_a_query_selects() {
 }
 
 #[test]
+fn a_bound_is_the_same_bound_however_it_is_spelled() {
+    let table = [
+        (r#"app_wait_bucket{le="1.0"}"#, Broken, Changed),
+        (r#"app_wait_bucket{le=~"1.0|.Inf"}"#, Changed, Changed),
+        (r#"app_wait_bucket{le="+Inf"}"#, Unaffected, Unaffected),
+    ];
+    assert_verdicts(r#"{drop: 'app_wait_bucket{le="1"}'}"#, false, &table);
+}
+
+#[test]
 fn a_rule_for_every_name_spares_only_what_other_jobs_scrape() {
     let table = [
         ("app_x", Unaffected, Unaffected),

@@ -210,7 +210,7 @@ enum Filtered {
 /// False only if no value of the label fits all of the facts.
 pub(super) fn can_hold<'a>(facts: impl Iterator<Item = (&'a Test, bool)>, label: &str) -> bool {
     let facts: Vec<_> = facts.filter(|(test, _)| test.label == label).collect();
-    let fits = |value| facts.iter().all(|(test, holds)| test.accepts(value) != Some(!holds));
+    let fits = |value| facts.iter().all(|(test, holds)| test.may_give(value, *holds));
     let forced = facts.iter().find_map(|&(test, holds)| match test.only_value() {
         Some(value) if holds => Some(value),
         _ => (test.is_about_presence() && test.accepts("x") == Some(!holds)).then_some(""),

@@ -73,6 +73,9 @@ pub fn reads(query: &Query) -> Result<Vec<Read>, String> {
         };
         let (expression, values) =
             parse(Operands::Metrics).or_else(|problem| parse(Operands::Numbers).map_err(|_| problem))?;
+        if matches!(expression, parser::Expr::StringLiteral(_)) {
+            return Err("it is a quoted string, and not a query".into());
+        }
         walk.query(&expression, values, need)?;
     }
     Ok(walk.reads)

@@ -143,6 +143,20 @@ impl Test {
         self.matcher.as_ref().map(|matcher| matcher.matches(value))
     }
 
+    /// Whether the test can turn out as `holds` for a series with this value. Prometheus 3 respells
+    /// bounds and quantiles as it stores them (`1` as `1.0`), so each spelling counts.
+    pub fn may_give(&self, value: &str, holds: bool) -> bool {
+        let gives = |spelling: &str| self.accepts(spelling) != Some(!holds);
+        let respelled = || {
+            let number = value.parse::<f64>().ok().filter(|number| number.is_finite())?;
+            let scientific = format!("{number:e}");
+            let (digits, exponent) = scientific.split_once('e')?;
+            let go = format!("{digits}e{:+03}", exponent.parse::<i32>().ok()?);
+            Some([number.to_string(), format!("{number:?}"), go].iter().any(|spelling| gives(spelling)))
+        };
+        gives(value) || (matches!(self.label.as_str(), "le" | "quantile") && respelled() == Some(true))
+    }
+
     /// The one value that it accepts.
     pub fn only_value(&self) -> Option<&str> {
         (self.operator == "=" && self.matcher.is_some()).then_some(&self.value)

@@ -165,6 +165,7 @@ fn what_cannot_be_understood_is_an_error() {
         ("$self", "refer to themselves"),
         ("no_such_function(x)", "no_such_function"),
         ("info(x)", "info()"),
+        ("'x > 1'", "quoted string"),
         (r#"x{a=~"("}"#, "a=~"),
         (r#"x{a="\d"}"#, "invalid escape"),
         (&deep, "200 operators"),
