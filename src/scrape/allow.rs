@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::sync::Semaphore;
 use url::Host;
 
 use super::target::{HostPort, split_port};
@@ -112,9 +113,18 @@ impl AllowList {
 
     /// Whether a name that no pattern matches resolves into an allowed network.
     pub async fn resolves_inside(&self, target: &HostPort) -> bool {
+        /// Clients choose these names, and a look-up holds a thread until it ends.
+        static LOOKING: Semaphore = Semaphore::const_new(32);
         let Host::Domain(name) = &target.host else { return false };
-        self.on_port(target.port).any(|hosts| matches!(hosts, Hosts::Network(_) | Hosts::Addresses(_)))
-            && self.resolve(name, target.port).await.is_ok()
+        if !self.on_port(target.port).any(|hosts| matches!(hosts, Hosts::Network(_) | Hosts::Addresses(_))) {
+            return false;
+        }
+        let (allow, name, port, place) = (self.clone(), name.clone(), target.port, LOOKING.acquire().await);
+        let look_up = tokio::spawn(async move {
+            let _place = place;
+            allow.resolve(&name, port).await.is_ok()
+        });
+        look_up.await.unwrap_or(false)
     }
 
     /// Whether `name` may be dialled at `address`.

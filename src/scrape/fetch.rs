@@ -1,19 +1,14 @@
 //! One target of one view: its connection, its engine state, and one fetch into that state.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder, Response};
-use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::allow::Guard;
 use super::body::Patience;
-use super::client::{Opened, explain};
-use super::lane::Lane;
+use super::connection::Connection;
 use super::spec::JobSpec;
 use super::status::TargetState;
-use super::target::{HostPort, Target};
+use super::target::Target;
 use crate::engine::{ReadError, ReadReport, Router, Source};
 use crate::exposition::Labels;
 use crate::text::printable;
@@ -57,16 +52,7 @@ pub(super) struct Fetcher {
     pub identity: Identity,
     pub source: Source,
     state: Arc<TargetState>,
-    connection: Option<Connection>,
-}
-
-struct Connection {
-    /// The spec whose TLS and proxy settings the client has.
-    spec: Arc<JobSpec>,
-    client: Client,
-    lane: &'static Lane,
-    /// The last fetch worked, so the next will probably reuse its socket.
-    warm: bool,
+    connection: Connection,
 }
 
 impl Identity {
@@ -77,7 +63,7 @@ impl Identity {
 
 impl Fetcher {
     pub fn new(identity: Identity, state: Arc<TargetState>) -> Fetcher {
-        Fetcher { source: identity.source(), identity, state, connection: None }
+        Fetcher { source: identity.source(), identity, state, connection: Connection::default() }
     }
 
     /// Stages the target's scrape in `source`. Returns soon after the order's patience runs out.
@@ -101,9 +87,7 @@ impl Fetcher {
             Fetched::Failed { cause, .. } => Err(cause.as_str()),
         };
         self.state.record(&order.spec.name, duration, outcome);
-        if let Some(connection) = &mut self.connection {
-            connection.warm = outcome.is_ok();
-        }
+        self.connection.release(outcome.ok().map(|report| report.bytes));
         fetched
     }
 
@@ -112,18 +96,9 @@ impl Fetcher {
         let patience = &mut order.patience;
         let _only_one = unless(patience, "waiting for another fetch of it", state.in_flight.lock()).await?;
 
-        let url = self.identity.target.url.clone();
-        let connection = self.connect(&order.spec)?;
-        let lane = connection.lane;
-        let seconds = order.deadline.saturating_duration_since(Instant::now()).as_secs_f64();
-        let request = order.spec.access.scrape(&connection.client, &url, order.spec.compress)?;
-        let request = request.header("X-Prometheus-Scrape-Timeout-Seconds", format!("{seconds:.3}"));
-        // Sent from the lane, so that the socket belongs to it. Dropping the set abandons the request.
-        let mut sending = JoinSet::new();
-        sending.spawn_on(send(request, connection.warm), lane.runtime.handle());
-        let sent = unless(patience, "waiting for an answer", sending.join_next()).await?;
-        let opened =
-            Opened::new(sent.ok_or_else(|| anyhow::anyhow!("the request was lost"))??.map_err(explain)?)?;
+        let lane = self.connection.lane()?;
+        let answering = self.connection.open(&order.spec, &self.identity.target, order.deadline);
+        let opened = unless(patience, "waiting for an answer", answering).await??;
 
         let turn = unless(patience, "waiting for a free reader", lane.turn()).await?;
         let mut source = std::mem::take(&mut self.source);
@@ -145,23 +120,6 @@ impl Fetcher {
             error => anyhow::anyhow!("{error}").into(),
         })
     }
-
-    fn connect(&mut self, spec: &Arc<JobSpec>) -> anyhow::Result<&Connection> {
-        let connection = match self.connection.take() {
-            Some(connection) if Arc::ptr_eq(&connection.spec, spec) => connection,
-            outdated => {
-                let target = &self.identity.target;
-                let guard = Guard { allow: spec.allow.clone(), port: HostPort::of(&target.url).port };
-                Connection {
-                    spec: spec.clone(),
-                    client: spec.access.client(target.guarded.then_some(guard))?,
-                    lane: outdated.map_or_else(Lane::next, |outdated| Ok(outdated.lane))?,
-                    warm: false,
-                }
-            }
-        };
-        Ok(self.connection.insert(connection))
-    }
 }
 
 async fn unless<T>(
@@ -173,19 +131,5 @@ async fn unless<T>(
         biased;
         () = patience.runs_out() => Err(FetchError::TimedOut(doing)),
         done = work => Ok(done),
-    }
-}
-
-/// Sends a request, and once more if the target had just closed the kept-alive connection.
-async fn send(request: RequestBuilder, warm: bool) -> reqwest::Result<Response> {
-    let started = Instant::now();
-    let again = if warm { request.try_clone() } else { None };
-    match (request.send().await, again) {
-        (Err(error), Some(again))
-            if error.is_request() && !error.is_connect() && started.elapsed() < Duration::from_secs(1) =>
-        {
-            again.send().await
-        }
-        (sent, _) => sent,
     }
 }

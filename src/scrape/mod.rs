@@ -10,6 +10,7 @@ mod answer;
 mod body;
 mod client;
 mod config;
+mod connection;
 mod credentials;
 mod discovery;
 mod dns;

@@ -119,3 +119,14 @@ fn too_many_discovered_targets() {
     exporter.folder.write("t.yaml", list(3));
     eventually("three are served", || exporter.get("/metrics").value("promprune_series_read") == Some(3.0));
 }
+
+#[test]
+fn only_so_many_connections_with_large_buffers_stay_open() {
+    let target = Target::serving(&format!("#{}\nm 1\n", "x".repeat(100_000)));
+    let targets: String = (0..40).map(|n| format!("'{}/{n}',", target.address)).collect();
+    let exporter = Exporter::job(&format!("targets: [{targets}]"));
+    for connections in [40, 48, 56] {
+        exporter.get("/metrics").has(200, "promprune_series_read 40\n");
+        assert_eq!(target.connections(), connections);
+    }
+}
