@@ -50,8 +50,10 @@ pub(super) struct MetricEntry {
     pub selectors: Strings,
     /// How the members of a group become one number. Without it, the TYPE line decides.
     #[schemars(extend("enum" = MERGES))]
+    #[serde(default, deserialize_with = "null_as_empty")]
     pub merge: Option<At<String>>,
     /// For `merge: mean`: the metric whose series with the same labels weighs each member.
+    #[serde(default, deserialize_with = "null_as_empty")]
     pub weight: Option<At<String>>,
     /// Values that stand for "unknown": numbers, or comparisons such as '< 0'.
     pub ignore: Option<Strings>,
@@ -99,8 +101,10 @@ pub(super) struct RuleEntry {
     pub rename: Option<At<String>>,
     /// The aggregate's merge, in place of what `metrics` or the TYPE line says.
     #[schemars(extend("enum" = MERGES))]
+    #[serde(default, deserialize_with = "null_as_empty")]
     pub merge: Option<At<String>>,
     /// For `merge: mean`: the metric whose series with the same labels weighs each member.
+    #[serde(default, deserialize_with = "null_as_empty")]
     pub weight: Option<At<String>>,
     /// As in Prometheus. An aggregate applies them before it groups.
     pub relabel_configs: Option<At<Vec<At<RelabelConfig>>>>,
@@ -147,8 +151,8 @@ pub(super) struct RelabelConfig {
     pub replacement: Option<At<String>>,
 }
 
-/// A key with no value is not a key left out. To Prometheus it is the empty string, and a `where` whose
-/// value was forgotten must not widen its rule.
+/// A key with no value is not a key left out. To Prometheus it is the empty string, and elsewhere it
+/// is a value that was forgotten, which must not quietly widen a rule or change a merge.
 fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<At<String>>, D::Error> {
     let At { value, position } = At::<Option<String>>::deserialize(deserializer)?;
     Ok(Some(At { value: value.unwrap_or_default(), position }))

@@ -87,7 +87,7 @@ impl<'a> Document<'a> {
         let position = cause.location().or(error.location()).map(Position::from);
         let line = position.map_or("", |position| self.line(position));
         let hint = match cause {
-            E::SerdeUnknownField { field, .. } if !field.contains(['=', '"', '{']) => None,
+            E::SerdeUnknownField { field, .. } if field.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) => None,
             _ => hint(line),
         };
         let message = hint.map_or_else(|| self.describe(cause), str::to_owned);
@@ -155,7 +155,7 @@ impl<'a> Document<'a> {
 /// describe what it made of the line, which does not help.
 fn hint(line: &str) -> Option<&'static str> {
     const OUTSIDE_QUOTES: &str = r#"^(?:[^'"\#]|'[^']*'|"[^"]*")*"#;
-    const HINTS: [(&str, &str); 5] = [
+    const HINTS: [(&str, &str); 6] = [
         (
             r#"(?:[:-]\s|[\[,])\s*\{\s*(?:\w+|"[^"]*")\s*[=!]"#,
             "YAML reads a leading { as a mapping: put the selector in single quotes, as in '{job=\"a\"}'",
@@ -170,7 +170,8 @@ fn hint(line: &str) -> Option<&'static str> {
         ),
         (r"(?:where|ignore):[\s\[]*(?:>|!=)", "a comparison needs single quotes, as in '> 0'"),
         (r#"\{[^}]*:\s*[^\s'"]*\$\{"#, "inside { }, a value with ${1} needs single quotes"),
-    ];
+(r"[\u{a0}\u{3000}]", "this line holds a no-break or wide space: YAML needs a plain one"),
+];
     static PATTERNS: LazyLock<[Option<Regex>; HINTS.len()]> =
         LazyLock::new(|| HINTS.map(|(pattern, _)| Regex::new(&format!("{OUTSIDE_QUOTES}{pattern}")).ok()));
     let found = PATTERNS.iter().position(|pattern| pattern.as_ref().is_some_and(|it| it.is_match(line)))?;

@@ -13,7 +13,7 @@ pub fn parse_time(text: &str) -> Option<SystemTime> {
         return in_utc(local);
     }
     let (local, zone) = text.split_at(text.rfind(['+', '-'])?);
-    let (hours, minutes) = zone[1..].split_once(':')?;
+    let (hours, minutes) = zone[1..].split_once(':').or(zone[1..].split_at_checked(2))?;
     let field =
         |digits: &str, end: u64| digits.parse::<u64>().ok().filter(|it| digits.len() == 2 && *it < end);
     let offset = Duration::from_secs(field(hours, 24)? * 3600 + field(minutes, 60)? * 60);
@@ -32,7 +32,7 @@ mod tests {
     fn zones_are_applied_and_required() {
         let midnight = SystemTime::UNIX_EPOCH + Duration::from_secs(1_803_859_200);
         for text in
-            ["2027-03-01", "2027-03-01T00:00:00Z", "2027-03-01 05:30:00+05:30", "2027-02-28t16:00:00-08:00"]
+            ["2027-03-01", "2027-03-01T01:00:00+0100", "2027-03-01T00:00:00Z", "2027-03-01 05:30:00+05:30", "2027-02-28t16:00:00-08:00"]
         {
             assert_eq!(parse_time(text), Some(midnight), "{text}");
         }
