@@ -124,8 +124,8 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         false => strsim::damerau_levenshtein(&word, candidate),
     };
     let ranked = candidates.into_iter().map(|candidate| (distance(candidate), candidate));
-    let near =
-        ranked.filter(|(distance, candidate)| *distance <= candidate.len().max(word.chars().count()).div_ceil(4));
+    let near = ranked
+        .filter(|(distance, candidate)| *distance <= candidate.len().max(word.chars().count()).div_ceil(4));
     near.min_by_key(|(distance, _)| *distance).map(|(_, candidate)| candidate)
 }
 

@@ -87,7 +87,11 @@ impl<'a> Document<'a> {
         let position = cause.location().or(error.location()).map(Position::from);
         let line = position.map_or("", |position| self.line(position));
         let hint = match cause {
-            E::SerdeUnknownField { field, .. } if field.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) => None,
+            E::SerdeUnknownField { field, .. }
+                if field.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) =>
+            {
+                None
+            }
             _ => hint(line),
         };
         let message = hint.map_or_else(|| self.describe(cause), str::to_owned);
@@ -170,8 +174,8 @@ fn hint(line: &str) -> Option<&'static str> {
         ),
         (r"(?:where|ignore):[\s\[]*(?:>|!=)", "a comparison needs single quotes, as in '> 0'"),
         (r#"\{[^}]*:\s*[^\s'"]*\$\{"#, "inside { }, a value with ${1} needs single quotes"),
-(r"[\u{a0}\u{3000}]", "this line holds a no-break or wide space: YAML needs a plain one"),
-];
+        (r"[\u{a0}\u{3000}]", "this line holds a no-break or wide space: YAML needs a plain one"),
+    ];
     static PATTERNS: LazyLock<[Option<Regex>; HINTS.len()]> =
         LazyLock::new(|| HINTS.map(|(pattern, _)| Regex::new(&format!("{OUTSIDE_QUOTES}{pattern}")).ok()));
     let found = PATTERNS.iter().position(|pattern| pattern.as_ref().is_some_and(|it| it.is_match(line)))?;

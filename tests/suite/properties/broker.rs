@@ -1,7 +1,5 @@
 //! A small target in constant churn, which writes its scrapes as untidily as the format allows.
 
-use std::collections::BTreeMap;
-
 use promprune::exposition::{Kind, Labels};
 
 use super::dice::Dice;
@@ -86,30 +84,32 @@ pub struct Broker {
 
 impl Broker {
     pub fn new(dice: &mut Dice<'_>) -> Broker {
-        let mut members = BTreeMap::new();
-        for _ in 0..=dice.below(6) {
-            let labels = [
-                ("ns", dice.pick(&["n1", "n1", "n2", ""])),
-                ("topic", dice.pick(TOPICS)),
-                ("sub", dice.pick(&["", "", "s1", "s2"])),
-                ("instance", if dice.one_in(12) { "own" } else { "" }),
-            ];
-            let labels: Labels<'static> = labels.into_iter().collect();
-            let bounds = if dice.one_in(3) { dice.pick(BOUNDS) } else { BOUNDS[0] };
-            let member = Member {
-                labels: labels.clone(),
-                counters: [1000.0, 3.0],
-                observations: vec![2.0],
-                bounds,
-                away: 0,
-            };
-            members.insert(labels, member);
+        let mut broker = Broker { members: Vec::new(), untidy: dice.one_in(2) };
+        (0..=dice.below(6)).for_each(|_| broker.add_member(dice));
+        broker
+    }
+
+    fn add_member(&mut self, dice: &mut Dice<'_>) {
+        let labels = [
+            ("ns", dice.pick(&["n1", "n1", "n2", ""])),
+            ("topic", dice.pick(TOPICS)),
+            ("sub", dice.pick(&["", "", "s1", "s2"])),
+            ("instance", if dice.one_in(12) { "own" } else { "" }),
+        ];
+        let labels: Labels<'static> = labels.into_iter().collect();
+        let bounds = if dice.one_in(3) { dice.pick(BOUNDS) } else { BOUNDS[0] };
+        if self.members.iter().all(|member| member.labels != labels) {
+            let member = Member { labels, counters: [1000.0, 3.0], observations: vec![2.0], bounds, away: 0 };
+            self.members.insert(dice.below(self.members.len() + 1), member);
         }
-        Broker { members: members.into_values().collect(), untidy: dice.one_in(2) }
     }
 
     /// Lets time pass, and returns the next scrape with its text.
     pub fn scrape(&mut self, families: &[(&str, Kind)], dice: &mut Dice<'_>) -> (Scrape, String) {
+        if dice.one_in(4) {
+            self.members.remove(dice.below(self.members.len()));
+            self.add_member(dice);
+        }
         self.members.iter_mut().for_each(|member| member.advance(dice));
         let dice = &mut dice.fork();
         let mut samples = Vec::new();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use promprune::engine::{Counters, Engine, Framing, Options, Source, Time};
-use promprune::exposition::{Labels, Line, parse_line};
+use promprune::exposition::{Kind, Labels, Line, parse_line};
 use promprune::rules::{self, Plan, Top};
 
 use super::broker::{Broker, FAMILIES};
@@ -62,11 +62,17 @@ pub fn run(dice: &mut Dice<'_>) -> Result<usize, String> {
     let options = Options { counters, stage_dropped: dice.one_in(8), ..Options::default() };
     let metrics = rule_maker::metrics(dice);
     let mut rules: Vec<String> = (0..=dice.below(5)).map(|_| rule_maker::rule(dice)).collect();
-    let families: Vec<_> = FAMILIES.iter().copied().filter(|_| !dice.one_in(3)).collect();
+    let mut families: Vec<_> = FAMILIES.iter().copied().filter(|_| !dice.one_in(3)).collect();
     let mut targets: Vec<Target> = match dice.below(4) {
         0 | 1 => vec![Target::new(None, dice)],
         count => (0..count).map(|at| Target::new(Some(format!("t{at}")), dice)).collect(),
     };
+
+    if dice.one_in(6) {
+        // Enough rules that the engine indexes them.
+        rules
+            .splice(..0, (0..20).map(|n| format!("- drop: '*{{topic=~\"a-p{n}x?.\",ns=\"n{}\"}}'\n", n % 3)));
+    }
 
     let mut log = format!("{counters:?}\n");
     let mut plan = load(&metrics, &mut rules, &mut log);
@@ -84,6 +90,15 @@ pub fn run(dice: &mut Dice<'_>) -> Result<usize, String> {
             }
             plan = load(&metrics, &mut rules, &mut log);
             engine.reload(plan.clone(), options.clone());
+        }
+        if !families.is_empty() && dice.one_in(12) {
+            // An upgrade adds or removes a TYPE line.
+            let at = dice.below(families.len());
+            families[at].1 = match families[at] {
+                ("u_total" | "size", Kind::Untyped) => dice.pick(&[Kind::Gauge, Kind::Counter]),
+                ("u_total" | "size" | "c_total", _) => Kind::Untyped,
+                (_, kind) => kind,
+            };
         }
         now = now + Duration::from_secs(interval);
         let router = engine.router(now);
