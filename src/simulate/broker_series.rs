@@ -136,10 +136,30 @@ pub(super) fn write_summaries(text: &mut Text, config: &Config, namespaces: &Nam
         // 2.7 repeats these TYPE lines for every namespace.
         write_ledger_sums(text, namespace, partitions, position == 0 || !modern)?;
     }
+    if modern {
+        write_schema_latencies(text, namespaces)?;
+    }
     if modern && config.cursor_series {
         let cursors = namespaces.iter().flat_map(|(name, owned)| owned.iter().map(move |p| (name, p)));
         for (position, (namespace, partition)) in cursors.enumerate() {
             write_cursor(text, namespace, partition, position == 0)?;
+        }
+    }
+    Ok(())
+}
+
+/// Real summaries, for each namespace.
+fn write_schema_latencies(text: &mut Text, namespaces: &Namespaces) -> io::Result<()> {
+    for name in ["pulsar_schema_get_ops_latency", "pulsar_schema_put_ops_latency"] {
+        text.declare(name, "summary");
+        for namespace in namespaces.keys() {
+            let labels = format!(r#",namespace="{namespace}""#);
+            for quantile in ["0.5", "0.75", "0.95", "0.99", "0.999", "0.9999", "1.0"] {
+                sample(text, name, &format!(r#"{labels},quantile="{quantile}""#), 2.0)?;
+            }
+            for (suffix, value) in [("count", 8.0), ("sum", 16.0), ("created", 1.76e9)] {
+                sample(text, &format!("{name}_{suffix}"), &labels, value)?;
+            }
         }
     }
     Ok(())

@@ -9,7 +9,7 @@ const PIECE: usize = 128 * 1024;
 pub(super) enum Spelling {
     /// `12`
     Long,
-    /// `12.0`, `12.345`: cut after three decimals.
+    /// `12.0`, `12.340`: cut after three decimals.
     Double,
 }
 
@@ -63,8 +63,8 @@ impl<'a> Text<'a> {
             Spelling::Double => {
                 let fixed = thousandths(value);
                 self.push_all(&[digits.format(fixed / 1000), "."]);
-                let decimals = digits.format(1000 + fixed % 1000)[1..].trim_end_matches('0');
-                self.push(if decimals.is_empty() { "0" } else { decimals });
+                let decimals = &digits.format(1000 + fixed % 1000)[1..];
+                self.push(if decimals == "000" { "0" } else { decimals });
             }
         }
         self.buffer.extend_from_slice(self.line_end.as_bytes());
