@@ -3,6 +3,7 @@
 mod analyze;
 mod check;
 mod completions;
+mod demo;
 mod explain;
 mod input;
 mod packs;
@@ -27,6 +28,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
     Serve(serve::Args),
     Prune(prune::Args),
     Check(check::Args),
@@ -42,6 +44,7 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Demo(args) => demo::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Prune(args) => prune::run(args),
         Command::Check(args) => check::run(args),

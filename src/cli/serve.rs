@@ -86,7 +86,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn start_logging(settings: &Settings) {
+pub(super) fn start_logging(settings: &Settings) {
     // The libraries' own lines would repeat our faults at every scrape, and can quote a URL's secrets.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), settings.log_level);
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();

@@ -1,4 +1,5 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
+mod demo;
 mod properties;
 mod pulsar;
 mod queries;

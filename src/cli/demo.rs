@@ -1,0 +1,138 @@
+//! `promprune demo`: a simulated Pulsar and the exporter, in one process.
+
+use std::io::{self, BufRead, Write};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Context;
+use bytesize::ByteSize;
+use indicatif::HumanCount;
+use serde_json::json;
+
+use crate::serve::{Config, Origin, Server, Settings, SettingsLayer};
+use crate::simulate::{self, Cluster, SharedCluster};
+
+const BROKERS: usize = 3;
+const CHURN_INTERVAL: Duration = Duration::from_secs(30);
+
+/// Run the exporter on a simulated Pulsar, and show what it saves
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many topics to simulate. As in a broker's own count, each partition is one
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    topics: u32,
+    /// The address to listen on [env: PROMPRUNE_LISTEN] [default: 127.0.0.1:9779]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let flags = SettingsLayer { listen: args.listen, ..SettingsLayer::default() };
+    let settings = Settings::layer(&SettingsLayer::default(), &flags)?;
+    super::serve::start_logging(&settings);
+
+    let shape = simulate::Config { topics: args.topics as usize, brokers: BROKERS, ..Default::default() };
+    let cluster = SharedCluster::new(Cluster::new(shape));
+    cluster.follow_clock(true);
+    let brokers = simulate::Server::start_all(&cluster).context("cannot start the simulated brokers")?;
+    let targets: Vec<String> = brokers.iter().map(simulate::Server::url).collect();
+
+    // The time-out allows for a large cluster on a small machine. Prometheus's own shortens it.
+    let job = json!({"name": "pulsar", "targets": targets, "rules": ["pulsar"], "timeout": "10m"});
+    let config = Box::new(Config::parse("demo", &json!({"jobs": [job]}).to_string())?);
+    let exporter = Server::start(Origin::Given { config, base: PathBuf::new() }, &settings.listen)?;
+    let address = reachable(exporter.address());
+
+    let mut out = io::stdout();
+    let (partitions, topics) = (HumanCount(args.topics.into()), cluster.snapshot().topics().len());
+    let topics = HumanCount(topics as u64);
+    writeln!(
+        out,
+        "A simulated Pulsar 4.0: {partitions} partitions in {topics} topics, on {BROKERS} brokers.\n"
+    )?;
+    let before = Size::of(&targets)?;
+    writeln!(out, "  from the brokers  {before}")?;
+    let after = Size::of(&[format!("http://{address}/metrics")])?;
+    writeln!(
+        out,
+        "  from promprune    {after}   {:.1} times fewer series",
+        before.series as f64 / after.series as f64
+    )?;
+    write!(out, "{}", directions(address, &targets[0]))?;
+
+    thread::spawn(move || {
+        loop {
+            thread::sleep(CHURN_INTERVAL);
+            cluster.update(|cluster| (cluster.move_partitions(0.01), cluster.churn_consumers(0.01)));
+        }
+    });
+    exporter.run_until_signal()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `0.0.0.0` is a place to listen, not one to connect to.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    address
+}
+
+/// What some scrapes hold, together.
+#[derive(Default)]
+struct Size {
+    series: u64,
+    bytes: u64,
+}
+
+impl Size {
+    fn of(urls: &[String]) -> anyhow::Result<Size> {
+        let (mut size, mut line) = (Size::default(), Vec::new());
+        for url in urls {
+            let (mut body, _) = crate::scrape::open_url(url)?;
+            while body.read_until(b'\n', &mut line).with_context(|| format!("cannot read {url}"))? > 0 {
+                size.series += u64::from(!line.starts_with(b"#"));
+                size.bytes += line.len() as u64;
+                line.clear();
+            }
+        }
+        Ok(size)
+    }
+}
+
+impl std::fmt::Display for Size {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (series, bytes) =
+            (HumanCount(self.series).to_string(), ByteSize(self.bytes).display().si().to_string());
+        write!(f, "{series:>10} series {bytes:>10}")
+    }
+}
+
+fn directions(exporter: SocketAddr, broker: &str) -> String {
+    format!(
+        "
+Status page   http://{exporter}/
+Slim scrape   http://{exporter}/metrics
+A raw broker  {broker}
+
+To scrape it, add to prometheus.yml:
+
+scrape_configs:
+  - job_name: pulsar
+    honor_labels: true
+    static_configs:
+      - targets: ['{exporter}']
+
+Partitions move and consumers leave every {} seconds, yet rate(global_pulsar_in_messages_total[5m])
+stays level. Merged counters start at 0, because they count from promprune's start. Ctrl-C stops.
+",
+        CHURN_INTERVAL.as_secs()
+    )
+}

@@ -1,0 +1,59 @@
+//! `promprune demo`, as a new user meets it.
+
+use std::fs::{self, File};
+use std::process::Command;
+
+use regex::Regex;
+
+use crate::support::exporter::Folder;
+use crate::support::http::{Page, request};
+
+fn demo(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_promprune"));
+    command.arg("demo").args(arguments);
+    command
+}
+
+fn series(page: &Page) -> usize {
+    page.text.lines().filter(|line| !line.starts_with('#')).count()
+}
+
+#[test]
+fn prints_what_it_serves_and_counts_the_traffic() {
+    let folder = Folder::new();
+    let stdout = File::create(folder.path("stdout")).unwrap();
+    let exporter = folder.serve_with(|command| {
+        let folder = command.get_current_dir().unwrap().to_owned();
+        *command = demo(&["--topics", "240"]);
+        command.current_dir(folder).env("PROMPRUNE_LISTEN", "127.0.0.1:0").stdout(stdout)
+    });
+    let printed = fs::read_to_string(exporter.folder.path("stdout")).unwrap();
+    let after = |label: &str| {
+        Regex::new(&format!(r"{label} +(\S+)")).unwrap().captures(&printed).unwrap()[1].to_owned()
+    };
+    assert!(printed.contains("240 partitions in 60 topics"), "{printed}");
+    assert!(printed.contains(&format!("- targets: ['{}']", exporter.address())), "{printed}");
+
+    let slim = Page::of(request(&after("Slim scrape")))
+        .has(200, "global_pulsar_topics_count{cluster=\"us-east\"} 240");
+    assert_eq!(after("from promprune").replace(',', ""), series(&slim).to_string());
+    assert_eq!(after("from the brokers").replace(',', "").parse().ok(), slim.value("promprune_series_read"));
+    Page::of(request(&after("A raw broker"))).has(200, "-partition-");
+    assert!(!slim.text.contains("-partition-"));
+    crate::support::eventually("a merged counter grows", || {
+        exporter.get("/metrics").value(r#"global_pulsar_in_messages_total{cluster="us-east"}"#) > Some(0.0)
+    });
+}
+
+#[test]
+fn refuses_a_taken_port_and_a_size_out_of_range() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    for (topics, status, cause) in
+        [("8", 1, "cannot listen on"), ("0", 2, "--topics"), ("1000001", 2, "--topics")]
+    {
+        let output = demo(&["--topics", topics, "--listen", &address]).output().unwrap();
+        assert_eq!(output.status.code(), Some(status));
+        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+    }
+}
