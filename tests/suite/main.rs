@@ -1,5 +1,6 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
 mod demo;
+mod docs;
 mod properties;
 mod pulsar;
 mod queries;
