@@ -1,7 +1,14 @@
 //! Tests against real programs: Prometheus, promtool, Kubernetes and others. `tests/e2e/run` installs them.
 
 pub mod harness;
+#[allow(dead_code, reason = "the suite uses the rest")]
+#[path = "../support/mod.rs"]
+mod support;
 
+mod churn;
 mod differential;
+mod manual;
 mod queries;
+mod shipping;
 mod simulator;
+mod ways;

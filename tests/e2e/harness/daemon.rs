@@ -54,6 +54,13 @@ impl Daemon {
             probe(self)
         })
     }
+
+    /// Waits for a match in the log, and returns its first group.
+    #[track_caller]
+    pub fn wait_for_log(&mut self, pattern: &str) -> String {
+        let regex = regex::Regex::new(pattern).unwrap();
+        self.wait_for(pattern, |daemon| regex.captures(&daemon.log()).map(|found| found[1].to_owned()))
+    }
 }
 
 impl Drop for Daemon {

@@ -7,5 +7,5 @@ mod tools;
 
 pub use daemon::{Daemon, eventually, eventually_ok};
 pub use kubernetes::Kubernetes;
-pub use prometheus::{Prometheus, Release, Series, assert_parses, now};
+pub use prometheus::{Prometheus, Release, Series, assert_parses, now, scrape_config};
 pub use tools::{output, succeed, tool};

@@ -1,6 +1,7 @@
 //! A real Prometheus on loopback, and its promtool.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -77,10 +78,7 @@ impl Prometheus {
         command.args(["--web.listen-address=127.0.0.1:0", "--scrape.discovery-reload-interval=1s"]);
         let mut daemon = Daemon::start(&mut command, folder);
 
-        let listening = regex::Regex::new(r#"msg="Listening on".* address=(\S+)\s"#).unwrap();
-        let url = daemon.wait_for("Prometheus's port", |daemon| {
-            listening.captures(&daemon.log()).map(|found| format!("http://{}", &found[1]))
-        });
+        let url = format!("http://{}", daemon.wait_for_log(r#"msg="Listening on".* address=(\S+)\s"#));
         #[allow(deprecated, reason = "plain HTTP, but reqwest demands a provider")]
         rustls::crypto::ring::default_provider().install_default().ok();
         let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
@@ -133,6 +131,11 @@ impl Prometheus {
     pub fn wait_for_scrapes(&self, targets: usize, time: f64) {
         self.wait_for(&format!("count(timestamp(up) > {time} and up == 1) == {targets}"));
     }
+}
+
+/// An entry of `scrape_configs` for one path of an exporter.
+pub fn scrape_config(job: &str, exporter: SocketAddr, path: &str) -> Value {
+    json!({"job_name": job, "metrics_path": path, "honor_labels": true, "static_configs": [{"targets": [exporter]}]})
 }
 
 /// The present, as Prometheus writes a time.
