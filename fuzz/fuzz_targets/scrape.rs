@@ -60,7 +60,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let framing = if choice & 6 == 6 { Framing::OpenMetrics } else { Framing::Text };
     let whole = serve(plan, body, body.len() + 1, framing);
     assert_eq!(whole, serve(plan, body, usize::from(choice >> 3) + 1, framing));
-    if let Some((output, _)) = whole {
+    if let Some((output, invalid)) = whole {
+        if plan.rules.is_empty() {
+            // The fast path refuses what the general parser refuses.
+            let lines = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).split(|byte| *byte == b'\n');
+            assert_eq!(invalid, lines.filter(|line| parse_line(line).is_err()).count() as u64);
+        }
         let (again, invalid) =
             serve(&PLANS[0], &output, 4096, Framing::Text).expect("we can read what we write");
         assert_eq!((samples(&again), invalid), (samples(&output), 0));

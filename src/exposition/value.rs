@@ -37,7 +37,11 @@ fn parse_words(text: &[u8]) -> Result<Value<'_>, SyntaxError> {
             Some(parse_number(next).filter(|time| time.is_finite()).ok_or(SyntaxError::BadTimestamp)?);
         next = word(rest).0;
     }
-    if ends_sample(next) { Ok(value) } else { Err(SyntaxError::TrailingText) }
+    match next {
+        [] => Ok(value),
+        [b'#', ..] => str::from_utf8(text).map(|_| value).map_err(|_| SyntaxError::NotUtf8),
+        _ => Err(SyntaxError::TrailingText),
+    }
 }
 
 fn ends_sample(word: &[u8]) -> bool {

@@ -43,7 +43,7 @@ pub struct Column {
 
 impl Column {
     pub fn new(name: &str) -> Column {
-        Column { name: name.into(), class: GONE, ..Column::default() }
+        Column { name: name.into(), class: GONE, next: GONE, ..Column::default() }
     }
 
     #[inline]

@@ -121,6 +121,7 @@ impl Source {
         if worth_it(live.iter().filter(|&&live| live).count(), live.len()) {
             let mut live = live.into_iter();
             self.columns.retain(|_| live.next().unwrap_or(true));
+            self.columns.iter_mut().for_each(|column| column.next = GONE);
             self.columns.shrink_to_fit();
             self.column_numbers = (self.columns.iter().zip(0..))
                 .map(|(it, number)| (it.name.as_bytes().into(), number))

@@ -49,3 +49,15 @@ fn a_total_carries_on_between_an_aggregate_and_a_collision() {
         assert_eq!(served, [(r#"{rollup="true"}"#, 2.0 * round as f64)]);
     }
 }
+
+#[test]
+fn a_bad_line_is_invalid_even_if_its_labels_are_known() {
+    let bodies: [&[u8]; 2] =
+        [b"a{x=\"1\"} 1\nb 1\nb{x=\"1\"} 2 # \xff\n", b"{\"a.b\"} 1\n{\"a.b\",x=\"1\"} 1\na.b{x=\"1\"} 2\n"];
+    for body in bodies {
+        let mut engine =
+            Engine::new(promprune::rules::parse("empty", "").unwrap().into(), Options::default());
+        let (report, _) = engine.scrape(&mut Source::default(), body, Time::now()).unwrap();
+        assert_eq!((report.series, report.invalid_lines), (2, 1), "{}", body.escape_ascii());
+    }
+}
