@@ -14,6 +14,7 @@ use super::lane::Lane;
 /// Brokers send HTTP chunks as small as 4 kB. Gathering them spares a system call for each.
 const BATCH_BYTES: usize = 128 * 1024;
 const BATCH_CHUNKS: usize = 1024;
+const FIRST_BYTES: usize = 4096;
 
 /// When to stop waiting for a body.
 #[derive(Clone)]
@@ -48,40 +49,43 @@ enum Rest {
 }
 
 impl Body {
-    pub fn new(lane: &'static Lane, response: Response, patience: Patience) -> Body {
-        Body { lane, chunks: VecDeque::new(), rest: Rest::Coming(Box::new((response, patience))) }
+    /// Waits for the body to begin. A target that sends its head at once and then thinks takes no thread.
+    pub async fn begin(lane: &'static Lane, response: Response, patience: Patience) -> Body {
+        let mut body =
+            Body { lane, chunks: VecDeque::new(), rest: Rest::Coming(Box::new((response, patience))) };
+        body.refill(FIRST_BYTES).await;
+        body
     }
 
-    fn refill(&mut self) -> io::Result<()> {
-        self.rest = match std::mem::replace(&mut self.rest, Rest::Ended) {
-            Rest::Coming(coming) => {
-                let runtime = &self.lane.runtime;
-                let batch = runtime.spawn(receive(coming, std::mem::take(&mut self.chunks)));
-                match runtime.block_on(batch) {
-                    Ok((rest, chunks)) => {
-                        self.chunks = chunks;
-                        rest
-                    }
-                    Err(panic) => Rest::Failed(io::ErrorKind::Other, panic.to_string()),
+    /// Nothing more will come, and not because the body is whole.
+    fn failure(&self) -> Option<io::Error> {
+        let Rest::Failed(kind, cause) = &self.rest else { return None };
+        Some(io::Error::new(*kind, cause.clone()))
+    }
+
+    async fn refill(&mut self, wanted: usize) {
+        (self.rest, self.chunks) =
+            match (std::mem::replace(&mut self.rest, Rest::Ended), std::mem::take(&mut self.chunks)) {
+                (Rest::Coming(coming), chunks) => {
+                    let batch = self.lane.runtime.spawn(receive(coming, chunks, wanted)).await;
+                    batch.unwrap_or_else(|panic| {
+                        (Rest::Failed(io::ErrorKind::Other, panic.to_string()), VecDeque::new())
+                    })
                 }
-            }
-            over => over,
-        };
-        match &self.rest {
-            Rest::Failed(kind, cause) if self.chunks.is_empty() => Err(io::Error::new(*kind, cause.clone())),
-            _ => Ok(()),
-        }
+                over => over,
+            };
     }
 }
 
 async fn receive(
     mut coming: Box<(Response, Patience)>,
     mut chunks: VecDeque<Bytes>,
+    wanted: usize,
 ) -> (Rest, VecDeque<Bytes>) {
     let (response, patience) = &mut *coming;
     let gather = async {
         let mut bytes = 0;
-        while bytes < BATCH_BYTES && chunks.len() < BATCH_CHUNKS {
+        while bytes < wanted && chunks.len() < BATCH_CHUNKS {
             let Some(chunk) = response.chunk().await? else { return Ok(false) };
             bytes += chunk.len();
             chunks.extend(Some(chunk).filter(|chunk| !chunk.is_empty()));
@@ -107,9 +111,12 @@ async fn receive(
 impl BufRead for Body {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.chunks.is_empty() {
-            self.refill()?;
+            self.lane.runtime.block_on(self.refill(BATCH_BYTES));
         }
-        Ok(self.chunks.front().map_or(&[], |chunk| chunk))
+        match self.chunks.front() {
+            Some(chunk) => Ok(chunk),
+            None => self.failure().map_or(Ok(&[]), Err),
+        }
     }
 
     fn consume(&mut self, amount: usize) {

@@ -158,10 +158,14 @@ impl Opened {
         Ok(Opened { response, gzip, framing })
     }
 
-    /// The decoded body. Reading it blocks, so it belongs on no async thread.
-    pub fn body(self, lane: &'static Lane, patience: Patience) -> Box<dyn BufRead + Send> {
-        let body = Body::new(lane, self.response, patience);
-        if self.gzip { Box::new(gunzip(body)) } else { Box::new(body) }
+    /// Waits for the body to begin, and gives a way to open it decoded. Opening and reading it block.
+    pub async fn begin(
+        self,
+        lane: &'static Lane,
+        patience: Patience,
+    ) -> impl FnOnce() -> Box<dyn BufRead + Send> {
+        let body = Body::begin(lane, self.response, patience).await;
+        move || -> Box<dyn BufRead + Send> { if self.gzip { Box::new(gunzip(body)) } else { Box::new(body) } }
     }
 }
 
@@ -179,7 +183,7 @@ pub fn open_url(url: &str) -> anyhow::Result<(Box<dyn BufRead + Send>, Framing)>
         let response = lane.runtime.block_on(async { tokio::time::timeout(SILENCE, request.send()).await });
         let opened = Opened::new(response.ok().context("no answer in 10 minutes")?.map_err(explain)?)?;
         let framing = opened.framing;
-        anyhow::Ok((opened.body(lane, Patience::Each(SILENCE)), framing))
+        anyhow::Ok((lane.runtime.block_on(opened.begin(lane, Patience::Each(SILENCE)))(), framing))
     };
     open().with_context(|| shown(&url))
 }

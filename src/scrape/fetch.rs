@@ -100,12 +100,14 @@ impl Fetcher {
         let answering = self.connection.open(&order.spec, &self.identity.target, order.deadline);
         let opened = unless(patience, "waiting for an answer", answering).await??;
 
+        let framing = opened.framing;
+        let beginning = opened.begin(lane, patience.clone());
+        let open = unless(patience, "reading the body", beginning).await?;
         let turn = unless(patience, "waiting for a free reader", lane.turn()).await?;
         let mut source = std::mem::take(&mut self.source);
-        let (router, patience) = (order.router.clone(), patience.clone());
+        let router = order.router.clone();
         let read = turn.run(move || {
-            let framing = opened.framing;
-            let report = source.read(&router, opened.body(lane, patience), framing);
+            let report = source.read(&router, open(), framing);
             (source, report)
         });
         let Some((source, report)) = read.await else {

@@ -101,10 +101,10 @@ impl Target {
         *self.state.script.lock().unwrap() = Arc::new(script);
     }
 
-    /// Sends valid lines, slowly and without end.
+    /// Starts briskly, then sends valid lines slowly and without end.
     pub fn drip(&self) {
         self.script(|_, out| {
-            out.write_all(UNTIL_CLOSE.as_bytes())?;
+            out.write_all((UNTIL_CLOSE.to_owned() + &"drop 1\n".repeat(2000)).as_bytes())?;
             loop {
                 out.write_all(b"drop 1\n")?;
                 thread::sleep(Duration::from_millis(50));

@@ -28,6 +28,7 @@ fn a_bad_answer_gives_502_with_its_cause_and_changes_no_total() {
         (format!("{UNTIL_CLOSE}{body}").into_bytes(), "cut short"),
         (response("200 OK", "Content-Encoding: gzip\r\n", cut(gzipped(body.as_bytes()))), "end of file"),
         (response("200 OK", "Content-Encoding: gzip\r\n", &body), "gzip"),
+        (response("200 OK", "Content-Encoding: gzip\r\n", ""), "end of file"),
         (response("200 OK", "Content-Encoding: br\r\n", &body), "other than gzip"),
         (typed("application/openmetrics-text; version=1.0.0"), "# EOF"),
         (typed("Text/HTML; charset=utf-8"), "an HTML page"),
