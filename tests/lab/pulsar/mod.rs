@@ -1,8 +1,8 @@
 //! The Pulsar packs against real brokers.
 
-pub mod broker;
+mod broker;
 mod meanings;
-pub mod traffic;
+mod traffic;
 mod websocket;
 
 use std::process::Command;
@@ -14,7 +14,7 @@ use broker::Broker;
 use meanings::Meanings;
 use traffic::Traffic;
 
-pub const NEWEST: &str = "4.2.4";
+const NEWEST: &str = "4.2.4";
 const OLDER: &str = "3.0.7";
 
 const EVERY_SWITCH: &str = "\

@@ -1,7 +1,6 @@
 //! Topics, subscriptions and clients on a broker, and an exact count of the messages sent.
 
 use std::net::TcpListener;
-use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -14,6 +13,9 @@ const PARTITIONS: usize = 4;
 
 /// The first topics have clients. The rest have only a subscription, as most do in a large cluster.
 const BUSY_TOPICS: usize = 8;
+
+/// Each producer sends this many messages at a time, however slow the machine.
+const ROUNDS: u32 = 24;
 
 pub struct Traffic<'a> {
     broker: &'a Broker,
@@ -82,9 +84,8 @@ impl<'a> Traffic<'a> {
     /// Sends for long enough that the broker's latest rates and buckets show it. Gives the number
     /// of messages, all of which the broker has confirmed.
     pub fn send(&mut self) -> f64 {
-        let end = Instant::now() + 2 * STATS_PERIOD;
         let mut sent = 0;
-        while Instant::now() < end {
+        for _ in 0..ROUNDS {
             for (index, producer) in self.producers.iter_mut().enumerate() {
                 // Sizes differ, so that several buckets fill.
                 producer.send(&json!({"payload": "AAAA".repeat(1 << index)})).unwrap();
@@ -94,7 +95,7 @@ impl<'a> Traffic<'a> {
                 assert_eq!(receipt["result"], "ok", "{receipt}");
                 sent += 1;
             }
-            std::thread::sleep(Duration::from_millis(200));
+            std::thread::sleep(2 * STATS_PERIOD / ROUNDS);
         }
         sent.into()
     }
