@@ -10,10 +10,13 @@ rules:
       - pulsar_storage_size{topic!="", subscription=""}
       - pulsar_storage_backlog_size{topic!="", subscription=""}
       - pulsar_storage_offloaded_size{topic!="", subscription=""}
+      - pulsar_storage_write_rate{topic!="", subscription=""}
+      - pulsar_storage_read_rate{topic!="", subscription=""}
       - pulsar_storage_backlog_quota_limit{topic!=""}
       - pulsar_storage_write_latency_le_*{topic!="", subscription=""}
       - pulsar_storage_write_latency_overflow{topic!="", subscription=""}
       - pulsar_entry_size_le_*{topic!="", subscription=""}
+      - pulsar_entry_size_overflow{topic!="", subscription=""}
     by: [cluster, namespace, topic]
     relabel_configs:
       - {source_labels: [topic], regex: '(.+)-partition-\d+', target_label: topic}
@@ -32,12 +35,9 @@ rules:
       - {source_labels: [topic], regex: '(.+)-partition-\d+', target_label: topic}
     continue: true
 
-  # Only the namespace dashboards read these.
+  # Only the namespace dashboards read this.
   - name: pulsar-dashboards-namespaces
-    aggregate:
-      - pulsar_storage_write_rate{topic!="", subscription=""}
-      - pulsar_storage_read_rate{topic!="", subscription=""}
-      - pulsar_storage_write_latency_count{topic!="", subscription=""}
+    aggregate: pulsar_storage_write_latency_count{topic!="", subscription=""}
     by: [cluster, namespace]
     continue: true
 

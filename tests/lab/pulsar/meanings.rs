@@ -80,6 +80,8 @@ impl Meanings {
             "storage_size",
             "storage_backlog_size",
             "storage_offloaded_size",
+            "storage_write_rate",
+            "storage_read_rate",
             "storage_backlog_quota_limit",
             "storage_write_latency_le_*",
             "storage_write_latency_overflow",
@@ -92,12 +94,11 @@ impl Meanings {
             "subscription_delayed",
             "consumer_msg_rate_redeliver",
         ];
-        let namespace = ["storage_write_rate", "storage_read_rate", "storage_write_latency_count"];
         let mut checks = self.topics();
         checks.extend(self.level(&topic, "cluster, namespace, topic", without_partition));
         let consumer = "cluster, namespace, topic, subscription, consumer_name";
         checks.extend(self.level(&delivery, consumer, without_partition));
-        checks.extend(self.level(&namespace, "cluster, namespace", str::to_owned));
+        checks.extend(self.level(&["storage_write_latency_count"], "cluster, namespace", str::to_owned));
         checks.extend(self.level(&["ml_AddEntryBytesRate"], "cluster", str::to_owned));
         checks
     }
