@@ -99,12 +99,13 @@ impl Story<'_> {
             heading.push_str(": for other names");
         }
         for selector in named {
+            let which = if rule.selectors.len() > 1 { format!("{selector} ") } else { String::new() };
             let failing =
                 selector.matchers().iter().filter(|matcher| !matcher.matches(labels.get(matcher.label())));
             for matcher in failing {
                 self.detail(match labels.get(matcher.label()) {
-                    "" => format!("{selector} needs {matcher}, but there is no such label"),
-                    value => format!("{selector} needs {matcher}, but the value is {value:?}"),
+                    "" => format!("{which}needs {matcher}, but there is no such label"),
+                    value => format!("{which}needs {matcher}, but the value is {value:?}"),
                 });
             }
         }

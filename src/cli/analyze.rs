@@ -20,11 +20,11 @@ use crate::rules;
 /// What the workbench's editor holds when no rules are given.
 const FIRST_RULES: &str = "\
 # The first rule that matches a series decides. For example:
+rules:
 #  - drop: jvm_*
 #  - aggregate: '{partition!=\"\"}'
 #    without: [partition]
 #  - use: pulsar
-rules:
 ";
 
 /// Show where the series of a scrape come from, and what rules save
@@ -145,4 +145,21 @@ fn rule_text(source: &str) -> Result<String> {
         rules::load(&[source], Path::new(""))?;
         Err(error.into())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_workbench_listens_on_loopback_only() {
+        let addresses = ["127.0.0.1:1", "[::1]:1", "0.0.0.0:1", "[::]:1", "192.0.2.1:1"];
+        assert_eq!(addresses.map(|address| loopback(address).is_ok()), [true, true, false, false, false]);
+    }
+
+    #[test]
+    fn the_first_rules_are_valid_with_and_without_their_examples() {
+        assert!(rules::parse("first", FIRST_RULES).unwrap().rules.is_empty());
+        assert!(rules::parse("first", &FIRST_RULES.replace("#  -", "  -").replace("#    ", "    ")).unwrap().rules.len() > 2);
+    }
 }

@@ -1,6 +1,7 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
 mod demo;
 mod docs;
+mod author;
 mod properties;
 mod pulsar;
 mod queries;

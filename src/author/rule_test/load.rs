@@ -21,7 +21,7 @@ pub fn load(path: &Path) -> Result<Vec<Case>, Error> {
     let text =
         crate::text::read(path).map_err(|error| Error::new(format!("cannot read {label}: {error}")))?;
     let loader =
-        Loader { document: Document::new(&label, &text), base: path.parent().unwrap_or(Path::new("")) };
+        Loader { document: Document::new(&label, &text), text: &text, base: path.parent().unwrap_or(Path::new("")) };
     let TestFile { rule_files, tests } = loader.document.parse()?;
     if tests.is_empty() {
         return Err(loader.document.error(tests.position, "there are no tests"));
@@ -32,6 +32,7 @@ pub fn load(path: &Path) -> Result<Vec<Case>, Error> {
 
 struct Loader<'a> {
     document: Document<'a>,
+    text: &'a str,
     base: &'a Path,
 }
 
@@ -105,7 +106,11 @@ impl Loader<'_> {
 
     fn expected(&self, text: &At<String>) -> Result<Lines, Error> {
         Lines::parse(text).map_err(|bad| {
-            self.document.error(Position { line: text.position.line + bad.index, ..text.position }, bad.why)
+            // Only in a `|` block is a line of the value a line of the file.
+            let line = text.position.line + bad.index;
+            let in_file = self.text.lines().nth(line.saturating_sub(1)).map(str::trim);
+            let in_block = in_file == text.lines().nth(bad.index).map(str::trim);
+            self.document.error(if in_block { Position { line, ..text.position } } else { text.position }, bad.why)
         })
     }
 

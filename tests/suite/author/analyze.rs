@@ -1,0 +1,133 @@
+//! `promprune analyze`, with its three formats.
+
+use std::collections::HashSet;
+
+use promprune::exposition::{Line, parse_line};
+use promprune::simulate::{Cluster, Config};
+use serde_json::{Value, json};
+
+use super::{HOSTILE, assert_has, run};
+use crate::support::exporter::Folder;
+use crate::support::target::Target;
+
+const SCRAPE: &str = r#"lag{topic="a",p="0"} 0
+lag{topic="a",p="1"} 2
+lag{topic="a",p="2"} 0
+lag{topic="b",p="0"} 4
+lag{p="0", topic="b"} 5
+# TYPE took histogram
+took_bucket{le="1"} 0
+took_bucket{le="+Inf"} 1
+took_count 1
+broken{ 1
+up 1
+"#;
+const RULES: &str = "rules:
+  - {name: total, aggregate: lag, by: [], as: all_*, continue: true}
+  - {name: topics, aggregate: lag, by: [topic]}
+  - {name: idle, drop: jvm_*}
+  - {drop: took}
+";
+
+fn folder() -> Folder {
+    Folder::new().with("in.prom", SCRAPE).with("r.yaml", RULES)
+}
+
+fn analyze(folder: &Folder, arguments: &[&str]) -> Value {
+    serde_json::from_str(&run(folder, &[&["analyze", "--format", "json"], arguments].concat(), 0)).unwrap()
+}
+
+#[test]
+fn json_has_families_labels_and_savings() {
+    let found = analyze(&folder(), &["in.prom", "--rules", "r.yaml"]);
+    assert_eq!(["series", "zero", "duplicates", "invalid_lines"].map(|key| &found[key]), [8, 3, 1, 1]);
+    let labels = json!([
+        {"name": "p", "values": 3, "series": 4, "adds": 2},
+        {"name": "topic", "values": 2, "series": 4, "adds": 1},
+    ]);
+    assert_eq!(found["families"][0], json!({"name": "lag", "type": "untyped", "series": 4, "zero": 2, "labels": labels}));
+    assert_eq!((&found["families"][1]["type"], &found["families"][1]["series"]), (&json!("histogram"), &json!(3)));
+    assert_eq!(found["labels"][0]["common_values"][0], json!({"value": "0", "series": 2}));
+
+    let after = &found["after"];
+    assert_eq!(after["series"], 4);
+    assert_eq!(after["families"], json!({"lag": 3, "took": 0, "up": 1}));
+    assert_eq!(after["unmatched"], json!([{"family": "up", "series": 1}]));
+    let rules = after["rules"].as_array().unwrap().iter();
+    let flows: Value = rules.map(|rule| json!([rule["name"], rule["series_in"], rule["series_out"]])).collect();
+    assert_eq!(flows, json!([["total", 4, 1], ["topics", 4, 2], ["idle", 0, 0], ["r.yaml:5", 3, 0]]));
+}
+
+#[test]
+fn the_table_says_the_same() {
+    let table = run(&folder(), &["analyze", "in.prom", "--rules", "r.yaml", "--limit", "2"], 0);
+    let parts = [
+        "8 series in 3 families",
+        "37.5% of them are zero",
+        "warning: Unreadable lines left out: 1. The first is line 10",
+        "  idle       0    0  drop: matched nothing\n",
+        "  lag          4      3  50.0%  50.0%  p (3), topic (2)\n",
+        "… and 1 more",
+    ];
+    assert_has(&table, &parts);
+}
+
+#[test]
+fn figures_agree_with_prune_and_with_counting_by_hand() {
+    let body = Cluster::new(Config { topics: 40, consumer_series: true, ..Config::default() }).body(0);
+    let folder = Folder::new().with("in.prom", &body);
+    let found = analyze(&folder, &["in.prom", "--rules", "pulsar"]);
+    let summary = format!("{} series in, {} out", found["series"], found["after"]["series"]);
+    assert_has(&run(&folder, &["prune", "in.prom", "--rules", "pulsar"], 0), &[&summary]);
+    let by_family = found["after"]["families"].as_object().unwrap().values().filter_map(Value::as_u64);
+    assert_eq!(found["after"]["series"], by_family.sum::<u64>());
+
+    for label in found["labels"].as_array().unwrap() {
+        let without = |line: &str| {
+            let Line::Sample(mut sample) = parse_line(line.as_bytes()).unwrap() else { return None };
+            sample.labels.remove(label["name"].as_str().unwrap());
+            Some(format!("{}{}", sample.name, sample.labels))
+        };
+        let left: HashSet<String> = body.lines().filter_map(without).collect();
+        assert_eq!(label["adds"], found["series"].as_u64().unwrap() - left.len() as u64, "{label}");
+    }
+}
+
+#[test]
+fn the_estimate_follows_interval_and_retention() {
+    let disk = |options: &[&str]| {
+        analyze(&folder(), &[&["in.prom"], options].concat())["estimate"]["disk_bytes"].as_f64().unwrap()
+    };
+    assert!((1.9..2.0).contains(&(disk(&["--interval", "15s"]) / disk(&[]))));
+    assert!((1.9..2.0).contains(&(disk(&["--retention", "30d"]) / disk(&[]))));
+    run(&folder(), &["analyze", "in.prom", "--interval", "0s"], 2);
+}
+
+#[test]
+fn a_url_gives_what_a_file_gives() {
+    let target = Target::serving(SCRAPE);
+    assert_eq!(analyze(&folder(), &[&format!("http://{}/metrics", target.address)]), analyze(&folder(), &["in.prom"]));
+}
+
+#[test]
+fn names_and_values_stay_text() {
+    let scrape = format!("{{\"{HOSTILE}\",\"<b>\"=\"{HOSTILE}\"}} 1\n");
+    let folder = Folder::new().with("in.prom", scrape).with("r.yaml", "rules: [{name: <img>, drop: a}]");
+    let show = |format| run(&folder, &["analyze", "in.prom", "--rules", "r.yaml", "--format", format], 0);
+    assert_has(&show("table"), &[r"</script>\u{1b}[2J"]);
+    let page = show("html");
+    assert_has(&page, &["alert(1)", "class=\"bars\""]);
+    for active in ["\u{1b}", "<script", "<img", "src=", "http://", "https://", "url("] {
+        assert!(!page.contains(active), "{active}");
+    }
+}
+
+#[test]
+fn nothing_is_fine_and_a_web_page_is_not() {
+    let folder = Folder::new().with("empty", "").with("page", "<html>\n<body>Not found</body>\n");
+    for format in ["table", "html"] {
+        let printed = run(&folder, &["analyze", "empty", "--rules", "pulsar", "--format", format], 0);
+        assert!(printed.contains("0 series in 0 families") && !printed.contains("NaN"));
+    }
+    assert_has(&run(&folder, &["analyze", "page"], 1), &["error: page: "]);
+}

@@ -1,0 +1,126 @@
+//! The server behind `analyze --web`. Its page is tested in a browser, in `tests/e2e/pages.rs`.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+
+use reqwest::blocking::RequestBuilder;
+use serde_json::{Value, json};
+
+use super::{HOSTILE, assert_has, promprune, run};
+use crate::support::exporter::Folder;
+use crate::support::http::{self, Page};
+
+struct Workbench {
+    child: Child,
+    url: String,
+    folder: Folder,
+}
+
+fn folder() -> Folder {
+    let scrape = format!("lag{{t=\"a\",p=\"0\"}} 1\nlag{{t=\"a\",p=\"1\"}} 2\nodd{{t=\"{HOSTILE}\"}} 3\n");
+    Folder::new()
+        .with("in.prom", scrape)
+        .with("first.yaml", "# </textarea> mine\nrules: []")
+        .with("further.yaml", "rules: [{name: from-a-file, drop: odd}]")
+}
+
+impl Workbench {
+    fn start(options: &[&str]) -> Workbench {
+        let folder = folder();
+        let mut command = promprune(&folder, &["analyze", "in.prom", "--web", "--listen", "127.0.0.1:0"]);
+        let mut child = command.args(options).stderr(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        let url = line.split(' ').find(|word| word.starts_with("http://")).expect(&line).to_owned();
+        Workbench { child, url, folder }
+    }
+
+    fn edit(&self, rules: &str, search: &str) -> RequestBuilder {
+        let request = http::client().build().unwrap().post(format!("{}/preview", self.url));
+        request.json(&json!({"rules": rules, "search": search}))
+    }
+
+    fn preview(&self, rules: &str, search: &str) -> Value {
+        self.edit(rules, search).send().unwrap().json().unwrap()
+    }
+}
+
+impl Drop for Workbench {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+#[test]
+fn an_edit_gives_marks_and_series_and_a_mistake_keeps_the_last_result() {
+    let workbench = Workbench::start(&[]);
+    let good = workbench.preview("rules:\n- {aggregate: lag, by: []}\n- drop: none", "lag");
+    let marks = json!([
+        {"line": 2, "kind": "good", "text": "2 → 1"},
+        {"line": 3, "kind": "warn", "text": "matches nothing"},
+    ]);
+    assert_eq!((&good["error"], &good["marks"]), (&Value::Null, &marks));
+    assert_has(text(&good["series"]), &["2 series", ">lag 3<"]);
+
+    let bad = workbench.preview("rules:\n\n- dorp: lag", "lag");
+    assert_has(text(&bad["error"]), &["editor:3:3: unknown key \"dorp\""]);
+    assert_eq!((&bad["marks"][0]["line"], &bad["series"]), (&json!(3), &good["series"]));
+}
+
+#[test]
+fn the_first_rules_are_edited_and_the_others_follow() {
+    let workbench = Workbench::start(&["--rules", "first.yaml", "--rules", "further.yaml"]);
+    let page = Page::of(http::request(&workbench.url)).has(200, " mine\nrules: []</textarea>");
+    assert_eq!(page.text.matches("</textarea>").count(), 1);
+    assert_has(text(&workbench.preview("", "")["saving"]), &["from-a-file"]);
+}
+
+#[test]
+fn typed_rules_use_packs_but_no_file() {
+    let workbench = Workbench::start(&[]);
+    assert_eq!(workbench.preview("rules: [use: zookeeper]", "")["error"], Value::Null);
+    for path in ["further.yaml", "./further.yaml", workbench.folder.path("further.yaml").to_str().unwrap()] {
+        let preview = workbench.preview(&format!("rules: [use: '{path}']"), "");
+        assert_has(text(&preview["error"]), &["only a pack can be used here"]);
+        assert!(!preview.to_string().contains("from-a-file"));
+    }
+}
+
+#[test]
+fn label_values_stay_text() {
+    let preview = Workbench::start(&[]).preview("", "odd");
+    for part in [text(&preview["series"]), text(&preview["saving"])] {
+        assert!(!part.contains("<script") && !part.contains('\u{1b}'), "{part}");
+    }
+    assert_has(text(&preview["series"]), &["alert(1)", r"\u{1b}[2J"]);
+}
+
+#[test]
+fn other_origins_and_host_names_are_refused() {
+    let workbench = Workbench::start(&[]);
+    let edit = |header, value| Page::of(workbench.edit("", "").header(header, value));
+    let page = |host| Page::of(http::request(&workbench.url).header("host", host));
+    edit("origin", workbench.url.as_str()).has(200, "marks");
+    for origin in ["http://site.test", "null", "http://127.0.0.1:1"] {
+        edit("origin", origin).has(403, "its own page");
+    }
+    for host in ["localhost:8000", "[::1]:8000", "127.0.0.1"] {
+        assert!(page(host).has(200, "<textarea").headers.contains_key("content-security-policy"));
+    }
+    for host in ["site.test", "127.0.0.1.site.test", "localhost.site.test:9780", "localhost@site.test", ""] {
+        page(host).has(403, "loopback");
+        edit("host", host).has(403, "loopback");
+    }
+}
+
+#[test]
+fn what_cannot_work_is_refused_at_the_start() {
+    let start = |options: &[&str], status| run(&folder(), &[&["analyze", "gone", "--web"], options].concat(), status);
+    assert_has(&start(&["--format", "json"], 2), &["cannot be used with"]);
+    assert_has(&start(&["--rules", "pulsr"], 1), &["did you mean \"pulsar\"?"]);
+    assert_has(&start(&["--rules", "pulsar", "--rules", "gone.yaml"], 1), &["cannot read the rule file"]);
+}
