@@ -160,6 +160,12 @@ mod tests {
     #[test]
     fn the_first_rules_are_valid_with_and_without_their_examples() {
         assert!(rules::parse("first", FIRST_RULES).unwrap().rules.is_empty());
-        assert!(rules::parse("first", &FIRST_RULES.replace("#  -", "  -").replace("#    ", "    ")).unwrap().rules.len() > 2);
+        assert!(
+            rules::parse("first", &FIRST_RULES.replace("#  -", "  -").replace("#    ", "    "))
+                .unwrap()
+                .rules
+                .len()
+                > 2
+        );
     }
 }

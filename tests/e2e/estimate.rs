@@ -14,6 +14,7 @@ use promprune::simulate::{Cluster, Config, Server, SharedCluster};
 use serde_json::json;
 
 use crate::harness::{Prometheus, Release, succeed};
+use crate::support::http::{Page, request};
 
 const INTERVAL: Duration = Duration::from_secs(30);
 /// Two hours, which is one block.
@@ -47,11 +48,7 @@ fn peak_memory(topics: usize) -> (f64, f64) {
         "scrape_configs": [{"job_name": "pulsar", "static_configs": [{"targets": [broker.address()]}]}],
     });
     let prometheus = Prometheus::start(Release::Three, &config.to_string());
-    let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
-    let own = |name: &str| {
-        let body = client.get(format!("{}/metrics", prometheus.url())).send().unwrap().text().unwrap();
-        body.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<f64>().ok()).unwrap()
-    };
+    let own = |name| Page::of(request(&format!("{}/metrics", prometheus.url()))).value(name).unwrap();
     let mut peak = 0f64;
     while prometheus.value("sum_over_time(up[1h])").unwrap_or(0.0) < LIVE_SCRAPES {
         assert!(prometheus.value("count_over_time(up[1h])") < Some(3.0 * LIVE_SCRAPES), "most scrapes fail");

@@ -82,7 +82,7 @@ impl Report {
         tables.retain(|table| !table.rows.is_empty());
         Report {
             summary: format!(
-                "{} series in {} families and {} of text; {} of them are zero.",
+                "{} series in {} families, {} of text. {} of the series are zero.",
                 grouped(count.series),
                 grouped(census.families.len() as u64),
                 size(analysis.bytes),

@@ -20,8 +20,11 @@ pub fn load(path: &Path) -> Result<Vec<Case>, Error> {
     let label = path.display().to_string();
     let text =
         crate::text::read(path).map_err(|error| Error::new(format!("cannot read {label}: {error}")))?;
-    let loader =
-        Loader { document: Document::new(&label, &text), text: &text, base: path.parent().unwrap_or(Path::new("")) };
+    let loader = Loader {
+        document: Document::new(&label, &text),
+        text: &text,
+        base: path.parent().unwrap_or(Path::new("")),
+    };
     let TestFile { rule_files, tests } = loader.document.parse()?;
     if tests.is_empty() {
         return Err(loader.document.error(tests.position, "there are no tests"));
@@ -110,7 +113,8 @@ impl Loader<'_> {
             let line = text.position.line + bad.index;
             let in_file = self.text.lines().nth(line.saturating_sub(1)).map(str::trim);
             let in_block = in_file == text.lines().nth(bad.index).map(str::trim);
-            self.document.error(if in_block { Position { line, ..text.position } } else { text.position }, bad.why)
+            self.document
+                .error(if in_block { Position { line, ..text.position } } else { text.position }, bad.why)
         })
     }
 

@@ -45,8 +45,14 @@ fn json_has_families_labels_and_savings() {
         {"name": "p", "values": 3, "series": 4, "adds": 2},
         {"name": "topic", "values": 2, "series": 4, "adds": 1},
     ]);
-    assert_eq!(found["families"][0], json!({"name": "lag", "type": "untyped", "series": 4, "zero": 2, "labels": labels}));
-    assert_eq!((&found["families"][1]["type"], &found["families"][1]["series"]), (&json!("histogram"), &json!(3)));
+    assert_eq!(
+        found["families"][0],
+        json!({"name": "lag", "type": "untyped", "series": 4, "zero": 2, "labels": labels})
+    );
+    assert_eq!(
+        (&found["families"][1]["type"], &found["families"][1]["series"]),
+        (&json!("histogram"), &json!(3))
+    );
     assert_eq!(found["labels"][0]["common_values"][0], json!({"value": "0", "series": 2}));
 
     let after = &found["after"];
@@ -54,7 +60,8 @@ fn json_has_families_labels_and_savings() {
     assert_eq!(after["families"], json!({"lag": 3, "took": 0, "up": 1}));
     assert_eq!(after["unmatched"], json!([{"family": "up", "series": 1}]));
     let rules = after["rules"].as_array().unwrap().iter();
-    let flows: Value = rules.map(|rule| json!([rule["name"], rule["series_in"], rule["series_out"]])).collect();
+    let flows: Value =
+        rules.map(|rule| json!([rule["name"], rule["series_in"], rule["series_out"]])).collect();
     assert_eq!(flows, json!([["total", 4, 1], ["topics", 4, 2], ["idle", 0, 0], ["r.yaml:5", 3, 0]]));
 }
 
@@ -63,7 +70,7 @@ fn the_table_says_the_same() {
     let table = run(&folder(), &["analyze", "in.prom", "--rules", "r.yaml", "--limit", "2"], 0);
     let parts = [
         "8 series in 3 families",
-        "37.5% of them are zero",
+        "37.5% of the series are zero",
         "warning: Unreadable lines left out: 1. The first is line 10",
         "  idle       0    0  drop: matched nothing\n",
         "  lag          4      3  50.0%  50.0%  p (3), topic (2)\n",
@@ -106,7 +113,10 @@ fn the_estimate_follows_interval_and_retention() {
 #[test]
 fn a_url_gives_what_a_file_gives() {
     let target = Target::serving(SCRAPE);
-    assert_eq!(analyze(&folder(), &[&format!("http://{}/metrics", target.address)]), analyze(&folder(), &["in.prom"]));
+    assert_eq!(
+        analyze(&folder(), &[&format!("http://{}/metrics", target.address)]),
+        analyze(&folder(), &["in.prom"])
+    );
 }
 
 #[test]

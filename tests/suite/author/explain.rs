@@ -17,7 +17,11 @@ rules:
 
 #[track_caller]
 fn explain(arguments: &[&str], status: i32) -> String {
-    run(&Folder::new().with("r.yaml", RULES), &[&["explain", "--rules", "r.yaml"], arguments].concat(), status)
+    run(
+        &Folder::new().with("r.yaml", RULES),
+        &[&["explain", "--rules", "r.yaml"], arguments].concat(),
+        status,
+    )
 }
 
 #[test]
@@ -68,7 +72,9 @@ fn the_value_and_the_type_count() {
 
 #[test]
 fn rules_after_the_end_of_the_way_are_not_shown() {
-    assert!(explain(&["jvm_threads"], 0).ends_with("matches jvm_*\n       its way ends here\n\nIt is dropped.\n"));
+    assert!(
+        explain(&["jvm_threads"], 0).ends_with("matches jvm_*\n       its way ends here\n\nIt is dropped.\n")
+    );
 }
 
 #[test]

@@ -15,7 +15,8 @@ const RULES: &str = "rules:
 fn test(keys: &str, status: i32) -> String {
     let keys: String = keys.lines().map(|line| format!("    {line}\n")).collect();
     let file = format!("rule_files: [rules.yaml]\ntests:\n  - name: it\n{keys}");
-    let folder = Folder::new().with("a/rules.yaml", RULES).with("a/in.prom", "lag 9\n").with("a/t.yaml", file);
+    let folder =
+        Folder::new().with("a/rules.yaml", RULES).with("a/in.prom", "lag 9\n").with("a/t.yaml", file);
     run(&folder, &["test", "a/t.yaml"], status)
 }
 
@@ -26,7 +27,8 @@ fn every_pack_has_tests_and_they_pass() {
         assert!(folder.join(pack.name).with_extension("yaml").exists(), "{} has no tests", pack.name);
     }
     let files: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    let arguments: Vec<_> = ["test"].into_iter().chain(files.iter().map(|file| file.to_str().unwrap())).collect();
+    let arguments: Vec<_> =
+        ["test"].into_iter().chain(files.iter().map(|file| file.to_str().unwrap())).collect();
     assert_has(&run(&Folder::new(), &arguments, 0), &[" passed, 0 failed"]);
 }
 
@@ -97,7 +99,10 @@ absent: [took, nothing]"#;
 
 #[test]
 fn a_slip_in_the_input_fails_the_test() {
-    assert_has(&test("input: \"lag 1\\nlag{p=1} 2\"\nabsent: other", 1), &["cannot read the input: ", "line 2"]);
+    assert_has(
+        &test("input: \"lag 1\\nlag{p=1} 2\"\nabsent: other", 1),
+        &["cannot read the input: ", "line 2"],
+    );
 }
 
 #[test]

@@ -119,7 +119,8 @@ fn other_origins_and_host_names_are_refused() {
 
 #[test]
 fn what_cannot_work_is_refused_at_the_start() {
-    let start = |options: &[&str], status| run(&folder(), &[&["analyze", "gone", "--web"], options].concat(), status);
+    let start =
+        |options: &[&str], status| run(&folder(), &[&["analyze", "gone", "--web"], options].concat(), status);
     assert_has(&start(&["--format", "json"], 2), &["cannot be used with"]);
     assert_has(&start(&["--rules", "pulsr"], 1), &["did you mean \"pulsar\"?"]);
     assert_has(&start(&["--rules", "pulsar", "--rules", "gone.yaml"], 1), &["cannot read the rule file"]);
