@@ -73,7 +73,9 @@ fn disk_per_sample_and_series() {
         index_bytes += short;
         all_series += series;
     }
-    assert!(report("disk per series", index_bytes / all_series, estimate::DISK_PER_SERIES_AND_BLOCK) && close);
+    assert!(
+        report("disk per series", index_bytes / all_series, estimate::DISK_PER_SERIES_AND_BLOCK) && close
+    );
 }
 
 /// Has promtool write a block of the series that are, or are not, zero at first. Gives their number and its size.
@@ -99,7 +101,9 @@ fn block(zero: bool, scrapes: u64) -> (f64, f64) {
     for number in 0..scrapes {
         let (lines, time) = (scrape(), 1_800_000_000 + number * INTERVAL.as_secs());
         assert_eq!(lines.len(), series.len(), "without churn, the lines keep their places");
-        for (series, line) in series.iter().zip(lines).filter_map(|(series, line)| Some((series.as_ref()?, line))) {
+        for (series, line) in
+            series.iter().zip(lines).filter_map(|(series, line)| Some((series.as_ref()?, line)))
+        {
             writeln!(out, "{series} {} {time}", line.rsplit(' ').next().unwrap()).unwrap();
         }
     }

@@ -7,7 +7,9 @@ mod support;
 
 mod churn;
 mod differential;
+mod estimate;
 mod manual;
+mod pages;
 mod queries;
 mod shipping;
 mod simulator;

@@ -1,7 +1,7 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
+mod author;
 mod demo;
 mod docs;
-mod author;
 mod properties;
 mod pulsar;
 mod queries;

@@ -88,6 +88,10 @@ impl Prometheus {
         Prometheus { url, client, _daemon: daemon }
     }
 
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
     /// The `data` of an answer from `/api/v1/PATH`.
     #[track_caller]
     pub fn api(&self, path: &str, parameters: &[(&str, &str)]) -> Value {

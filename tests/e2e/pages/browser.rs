@@ -41,8 +41,10 @@ impl Browser {
         let port = driver.wait_for_log(r"started successfully on port (\d+)\.");
 
         let client = http::client().timeout(Duration::from_secs(300)).build().unwrap();
-        let mut browser = Browser { client, session: format!("http://127.0.0.1:{port}/session"), _driver: driver };
-        let wishes = json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "WARNING"}});
+        let mut browser =
+            Browser { client, session: format!("http://127.0.0.1:{port}/session"), _driver: driver };
+        let wishes =
+            json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "WARNING"}});
         let session = browser.post("", &json!({"capabilities": {"alwaysMatch": wishes}}));
         browser.session += &format!("/{}", session["sessionId"].as_str().unwrap());
         browser.emulate(WIDE, "light");

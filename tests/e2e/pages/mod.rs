@@ -83,7 +83,10 @@ fn the_workbench_follows_what_is_typed() {
     browser.assert_presentable("workbench");
     let totals = browser.wait_for("#totals", "from");
     browser.type_into("#editor", "  - dorp: jvm_*");
-    browser.wait_for("#error", "editor:26:5: unknown key \"dorp\": did you mean \"drop\"?\n 26 |   - dorp: jvm_*");
+    browser.wait_for(
+        "#error",
+        "editor:26:5: unknown key \"dorp\": did you mean \"drop\"?\n 26 |   - dorp: jvm_*",
+    );
     browser.wait_for("[data-kind=bad]", "dorp");
     browser.assert_presentable("workbench-error");
 
@@ -127,7 +130,8 @@ fn the_report_stands_alone() {
     browser.wait_for("#labels", MARKUP);
     assert_eq!(browser.evaluate("document.querySelectorAll('img, script').length"), 0);
     assert_eq!(browser.evaluate("performance.getEntriesByType('resource').length"), 0);
-    let widths = browser.evaluate("[...document.querySelectorAll('#totals .bars i')].map(bar => bar.offsetWidth)");
+    let widths =
+        browser.evaluate("[...document.querySelectorAll('#totals .bars i')].map(bar => bar.offsetWidth)");
     let (before, after) = (widths[0].as_u64().unwrap(), widths[1].as_u64().unwrap());
     assert!(0 < after && after < before / 5, "{widths}");
     browser.assert_presentable("report");
@@ -148,7 +152,13 @@ fn the_status_page_shows_targets_errors_and_rules() {
     browser.wait_for("tr:has(.badge.bad)", &down.address().to_string());
     assert_ne!(browser.wait_for("tr:has(.badge.bad) .note", ""), "");
     let rules = browser.wait_for(".scroll:last-of-type", MARKUP);
-    assert!(rules.split_whitespace().collect::<Vec<_>>().windows(3).any(|row| row == ["cluster-totals", "400", "2"]));
+    assert!(
+        rules
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .windows(3)
+            .any(|row| row == ["cluster-totals", "400", "2"])
+    );
     assert_eq!(browser.evaluate("document.querySelectorAll('img, script, form, input, button').length"), 0);
     browser.assert_presentable("status");
 }
