@@ -26,9 +26,12 @@ const SCRAPES: u64 = 48;
 const STEP_SECONDS: u64 = 600;
 const START_SECONDS: u64 = 1_700_006_400;
 
-const RULES: [&str; 9] = [
+const RULES: [&str; 12] = [
     "{use: pulsar}",
     "{use: pulsar-dashboards}",
+    "{aggregate: '*', where: '> 50', by: [namespace]}",
+    "{aggregate: pulsar_storage_size, by: [cluster], as: pulsar_rate_in}, {aggregate: '*', by: [topic], merge: min}",
+    "{relabel: pulsar_rate_in, relabel_configs: [{target_label: __name__, replacement: pulsar_msg_backlog}]}",
     "{aggregate: '*', without: [partition]}",
     "{aggregate: '*', by: [cluster, namespace], merge: max}",
     "{keep: '{partition=\"1\"}'}, {drop: '{consumer_name!=\"\"}'}, {aggregate: '*', by: [topic]}",

@@ -1,6 +1,7 @@
 //! Where the engine sends each series of a sample. Knows no queries, only which names they read.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -23,7 +24,7 @@ pub(super) struct Name<'a> {
     pub outputs: Vec<Output>,
     /// The other names that its series feed.
     pub replacements: BTreeSet<String>,
-    index: HashMap<Labels<'static>, usize>,
+    index: HashMap<Rc<Labels<'static>>, usize>,
 }
 
 pub(super) struct Fate<'a> {
@@ -35,7 +36,7 @@ pub(super) struct Fate<'a> {
 }
 
 pub(super) struct Output {
-    pub labels: Labels<'static>,
+    pub labels: Rc<Labels<'static>>,
     /// The aggregate that writes it, or else the last rule that relabelled a member.
     pub rule: Option<usize>,
     pub aggregated: bool,
@@ -62,7 +63,7 @@ pub(super) fn trace<'a>(
 ) -> BTreeMap<String, Name<'a>> {
     let now = Time { wall: when, ..Time::now() };
     let router = Engine::new(Arc::clone(&job.plan), Options::default()).router(now);
-    let mut tracer = Tracer { job, router: &router, names: BTreeMap::new() };
+    let mut tracer = Tracer { job, router: &router, names: BTreeMap::new(), label_sets: HashSet::new() };
     let renames_any =
         job.plan.rules.iter().flat_map(|rule| relabels(&rule.action)).any(|step| step.writes_name());
     for (name, metric) in sample.metrics() {
@@ -89,7 +90,7 @@ pub(super) fn trace<'a>(
         // A relabelled counter becomes a merged one when it collides.
         let collided = |output: &&mut Output| output.is_merged() && output.merge == Some(Merge::Counter);
         for output in name.outputs.iter_mut().filter(collided).filter(|output| !output.aggregated) {
-            output.labels.set(ROLLUP.0, ROLLUP.1);
+            Rc::make_mut(&mut output.labels).set(ROLLUP.0, ROLLUP.1);
         }
     }
     names
@@ -104,6 +105,8 @@ struct Tracer<'a, 'b> {
     job: &'b Job,
     router: &'b Router,
     names: BTreeMap<String, Name<'a>>,
+    /// Dozens of names repeat each label set, so their outputs share one copy.
+    label_sets: HashSet<Rc<Labels<'static>>>,
 }
 
 impl<'a> Tracer<'a, '_> {
@@ -123,6 +126,10 @@ impl<'a> Tracer<'a, '_> {
                 let way = self.way(name, metric, &scraped, case);
                 let mut fate = Fate { labels, feeds: Vec::new(), last_rule: way.last_rule };
                 for (served_as, mut output) in way.outputs {
+                    match self.label_sets.get(&output.labels) {
+                        Some(known) => output.labels = Rc::clone(known),
+                        None => drop(self.label_sets.insert(Rc::clone(&output.labels))),
+                    }
                     if value.is_nan() {
                         output.skips = output.skips.max(Skips::NotANumber);
                     }
@@ -165,7 +172,7 @@ impl<'a> Tracer<'a, '_> {
             let untouched = served.name == name && served.labels == *labels;
             let output = Output {
                 rule: if served.aggregated { served.rule } else { relabeller.filter(|_| !untouched) },
-                labels: served.labels,
+                labels: Rc::new(served.labels),
                 aggregated: served.aggregated,
                 merge: served.merge,
                 skips: Skips::of(&served.ignore),

@@ -154,7 +154,7 @@ impl<'a> Observer<'a> {
     }
 
     fn compare(&mut self, before: &Labels<'_>, output: &Output) {
-        let (read, after) = (self.read, &output.labels);
+        let (read, after) = (self.read, &*output.labels);
         if before == after {
             return;
         }
@@ -196,8 +196,11 @@ impl<'a> Observer<'a> {
     /// A merged histogram keeps only the bounds that all of its members have.
     fn bounds(&mut self) {
         let fates = self.fates;
+        if !(self.has)("le") {
+            return;
+        }
         let without_bound = |output: &Output| {
-            let mut labels = output.labels.clone();
+            let mut labels = Labels::clone(&output.labels);
             labels.remove("le").map(|_| labels)
         };
         let mut most = HashMap::new();
