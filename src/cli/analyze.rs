@@ -105,12 +105,13 @@ fn print(args: &Args) -> Result<()> {
 
 /// Shows progress if standard error is a terminal, until the body is dropped.
 fn open(source: &str) -> Result<Input> {
-    let progress = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
+    let spinner = ProgressStyle::with_template("{spinner} {decimal_bytes} read")?;
+    let progress = ProgressBar::no_length().with_style(spinner).with_finish(ProgressFinish::AndClear);
     let input = input::open_with_progress(source, &progress)?;
-    progress.set_style(ProgressStyle::with_template(match progress.length() {
-        Some(_) => "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
-        None => "{spinner} {decimal_bytes} read",
-    })?);
+    if progress.length().is_some() {
+        let bar = "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left";
+        progress.set_style(ProgressStyle::with_template(bar)?);
+    }
     Ok(input)
 }
 

@@ -22,48 +22,50 @@ pub(super) struct TestFile {
     pub tests: At<Vec<At<Test>>>,
 }
 
-/// One scrape, handled as `prune` does, or `scrapes`, handled as `serve` does.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Test {
-    pub name: String,
-    /// Pack names, or paths relative to this file.
-    pub rule_files: Option<Strings>,
-    /// The time of the first scrape, for rules with `until`, such as 2027-03-01T00:00:00Z. Without it, now.
-    pub at: Option<At<String>>,
-    /// A sequence of scrapes. Merged counters start at 0.
-    pub scrapes: Option<Vec<At<Scrape>>>,
-
-    // Serde cannot flatten a `Scrape` here and still refuse unknown keys.
-    /// The scrape's text.
-    pub input: Option<String>,
-    /// The path of a scrape, relative to this file.
-    pub input_file: Option<At<String>>,
-    /// The text of each target, under the value of its `instance` label.
-    pub targets: Option<BTreeMap<String, String>>,
-    /// Lines that must be served: series with their values, and TYPE lines.
-    pub expect: Option<At<String>>,
-    /// Selectors that no served series may match.
-    pub absent: Option<Strings>,
-    /// Nothing but `expect` may be served.
-    #[serde(default)]
-    pub exactly: bool,
+/// Adds the keys of a scrape to a struct. Serde's `flatten` would lose positions, and accept unknown keys.
+macro_rules! with_scrape_keys {
+    ($(#[$attribute:meta])* struct $name:ident { $($own:tt)* }) => {
+        $(#[$attribute])*
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub(super) struct $name {
+            $($own)*
+            /// The scrape's text.
+            pub input: Option<String>,
+            /// The path of a scrape, relative to this file.
+            pub input_file: Option<At<String>>,
+            /// The text of each target, under the value of its `instance` label. One that is left out is down.
+            pub targets: Option<BTreeMap<String, String>>,
+            /// Lines that must be served: series with their values, and TYPE lines.
+            pub expect: Option<At<String>>,
+            /// Selectors that no served series may match.
+            pub absent: Option<Strings>,
+            /// Nothing but `expect` may be served.
+            #[serde(default)]
+            pub exactly: bool,
+        }
+    };
 }
 
-/// One scrape of a sequence. Its other keys are those of a test with one scrape.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Scrape {
-    /// The time since the scrape before. Without it, 30s.
-    pub after: Option<At<String>>,
-    pub input: Option<String>,
-    pub input_file: Option<At<String>>,
-    /// A target that is left out is down.
-    pub targets: Option<BTreeMap<String, String>>,
-    pub expect: Option<At<String>>,
-    pub absent: Option<Strings>,
-    #[serde(default)]
-    pub exactly: bool,
+with_scrape_keys! {
+    /// One scrape, handled as `prune` does, or `scrapes`, handled as `serve` does.
+    struct Test {
+        pub name: String,
+        /// Pack names, or paths relative to this file.
+        pub rule_files: Option<Strings>,
+        /// The time of the first scrape, for rules with `until`, such as 2027-03-01T00:00:00Z. Without it, now.
+        pub at: Option<At<String>>,
+        /// A sequence of scrapes. Merged counters start at 0.
+        pub scrapes: Option<Vec<At<Scrape>>>,
+    }
+}
+
+with_scrape_keys! {
+    /// One scrape of a sequence.
+    struct Scrape {
+        /// The time since the scrape before. Without it, 30s.
+        pub after: Option<At<String>>,
+    }
 }
 
 impl Test {
