@@ -7,13 +7,13 @@ use serde::Serialize;
 use super::census::Count;
 
 /// Resident memory for each active series.
-pub const MEMORY_PER_SERIES: f64 = 2_870.0;
+pub const MEMORY_PER_SERIES: f64 = 3_000.0;
 /// Block storage for each sample of a series that stays at zero.
 pub const DISK_PER_ZERO_SAMPLE: f64 = 0.39;
 /// Block storage for each sample of any other series.
-pub const DISK_PER_OTHER_SAMPLE: f64 = 2.84;
+pub const DISK_PER_OTHER_SAMPLE: f64 = 2.74;
 /// The index entry that a series has in each block.
-pub const DISK_PER_SERIES_AND_BLOCK: f64 = 103.0;
+pub const DISK_PER_SERIES_AND_BLOCK: f64 = 102.0;
 
 const HOUR: f64 = 3600.0;
 
