@@ -3,9 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use regex::Regex;
+use bytesize::ByteSize;
+use regex::{Regex, RegexBuilder};
 
 use super::{Glob, Mistake, re2};
+
+/// A regex does not tell its size, but it can be asked to fit one.
+const SIZES: [usize; 4] = [16 << 10, 128 << 10, 1 << 20, 8 << 20];
+/// Ten bytes of regex can compile to megabytes, so the size of the files bounds nothing.
+const MAX_TOTAL_SIZE: usize = 512 << 20;
 
 /// An anchored RE2 regex.
 #[derive(Debug)]
@@ -23,7 +29,16 @@ enum Program {
     Globs(Vec<Glob>),
     /// `(.*)`, the default in relabelling.
     Whole,
-    Regex(Regex),
+    /// `size` is the first of `SIZES` that it fits in.
+    Regex { regex: Regex, size: usize },
+}
+
+/// The syntax is our own output, so only size and depth are left to fail.
+fn compile(pattern: &str) -> Option<Program> {
+    SIZES.into_iter().find_map(|size| {
+        let regex = RegexBuilder::new(pattern).size_limit(size).build().ok()?;
+        Some(Program::Regex { regex, size })
+    })
 }
 
 impl Pattern {
@@ -37,10 +52,7 @@ impl Pattern {
             }
             Some(globs) => Program::Globs(globs),
             None if source == "(.*)" => Program::Whole,
-            // The syntax is our own output, so only size and depth are left to fail.
-            None => Program::Regex(
-                Regex::new(&pattern).map_err(|_| Mistake::new(0, "this regex is too large to compile"))?,
-            ),
+            None => compile(&pattern).ok_or_else(|| Mistake::new(0, "this regex is too large to compile"))?,
         };
         Ok(Pattern { prefix, groups, program })
     }
@@ -51,7 +63,7 @@ impl Pattern {
             Program::Literals(literals) => literals.binary_search_by(|own| own.as_str().cmp(text)).is_ok(),
             Program::Globs(globs) => globs.iter().any(|glob| glob.matches(text)),
             Program::Whole => true,
-            Program::Regex(regex) => regex.is_match(text),
+            Program::Regex { regex, .. } => regex.is_match(text),
         }
     }
 
@@ -67,7 +79,7 @@ impl Pattern {
 
     pub(super) fn captures<'t>(&self, text: &'t str) -> Option<Captures<'t>> {
         match &self.program {
-            Program::Regex(regex) => regex.captures(text).map(Captures::Groups),
+            Program::Regex { regex, .. } => regex.captures(text).map(Captures::Groups),
             _ => self.matches(text).then_some(Captures::Whole(text)),
         }
     }
@@ -90,15 +102,28 @@ impl<'t> Captures<'t> {
 
 /// The patterns of one load. Generated rule files repeat a few regexes thousands of times.
 #[derive(Default)]
-pub(super) struct Patterns(HashMap<String, Arc<Pattern>>);
+pub(super) struct Patterns {
+    known: HashMap<String, Arc<Pattern>>,
+    size: usize,
+}
 
 impl Patterns {
     pub fn get(&mut self, source: &str) -> Result<Arc<Pattern>, Mistake> {
-        if let Some(pattern) = self.0.get(source) {
+        if let Some(pattern) = self.known.get(source) {
             return Ok(pattern.clone());
         }
         let pattern = Arc::new(Pattern::new(source)?);
-        self.0.insert(source.to_owned(), pattern.clone());
+        if let Program::Regex { size, .. } = pattern.program {
+            self.size += size;
+        }
+        if self.size > MAX_TOTAL_SIZE {
+            let limit = ByteSize(MAX_TOTAL_SIZE as u64);
+            return Err(Mistake::new(
+                0,
+                format!("together the regexes compile to more than the limit of {limit}"),
+            ));
+        }
+        self.known.insert(source.to_owned(), pattern.clone());
         Ok(pattern)
     }
 }
@@ -187,10 +212,20 @@ mod tests {
     }
 
     #[test]
+    fn compiled_size_is_limited_for_one_and_for_all() {
+        assert_eq!(Pattern::new(r"\pL{1000}").unwrap_err().message, "this regex is too large to compile");
+        let mut patterns = Patterns { size: MAX_TOTAL_SIZE - SIZES[0], ..Patterns::default() };
+        for source in ["a+", "a+", "plain.*"] {
+            patterns.get(source).unwrap();
+        }
+        assert!(patterns.get("b+").unwrap_err().message.ends_with("the limit of 512.0 MiB"));
+    }
+
+    #[test]
     fn plain_patterns_are_not_compiled() {
         for (source, prefix) in [(r"a\.b", "a.b"), ("p://a/b.*", "p://a/b"), ("ab|ac", "a"), ("(.*)", "")] {
             let pattern = Pattern::new(source).unwrap();
-            assert!(!matches!(pattern.program, Program::Regex(_)), "{source}");
+            assert!(!matches!(pattern.program, Program::Regex { .. }), "{source}");
             assert_eq!(pattern.prefix(), prefix);
         }
         assert_eq!(Pattern::new("abc?").unwrap().prefix(), "ab");
