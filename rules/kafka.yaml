@@ -75,7 +75,7 @@ rules:
   # The median and the 95th, 99th and 99.9th percentiles describe a latency well enough.
   - name: kafka-spare-percentiles
     drop:
-      - '{__name__=~"kafka_(network|server|controller|log)_.+", quantile=~"0\\.(75|98)"}'
+      - '{__name__=~"kafka_(network|server|controller|log)_.+(ms|us|bytes|sizes)", quantile=~"0\\.(75|98)"}'
       - '{__name__=~"kafka_.+_(75thPercentile|98thPercentile|StdDev|Min)"}'
 
   # Traffic of the whole cluster, from each broker's own total, which outlives a topic's move.
@@ -101,6 +101,12 @@ rules:
   - name: kafka-request-versions
     aggregate: ['kafka_network_requestmetrics_*{version!=""}', 'kafka_network_RequestMetrics_*{version!=""}']
     without: [version]
+
+  # Every stage of a request is timed as often as the whole, whose count stays.
+  - name: kafka-restated-counts
+    drop:
+      - '{__name__=~"kafka_network_requestmetrics_((requestqueue|local|remote|throttle|responsequeue|responsesend)timems|requestbytes)_count_total"}'
+      - 'kafka_network_RequestMetrics_Count{name=~"(RequestQueue|Local|Remote|Throttle|ResponseQueue|ResponseSend)TimeMs|RequestBytes"}'
 
   # The requests that clients wait for keep every stage of their latency.
   - name: kafka-main-requests
@@ -150,7 +156,7 @@ rules:
   # at the other end counts the same connections and failed logins.
   - name: kafka-outgoing-sockets
     drop: >-
-      {__name__=~"kafka_server_(replica_fetcher|alter_partition|directory_assignments|forwarding|heartbeat|(txn_marker|(?i:AddPartitionsManager|Persister|ShareGroupDLQManager))_channel)_metrics_.+"}
+      {__name__=~"kafka_server_(replica_fetcher|alter_partition|directory_assignments|forwarding|heartbeat|(raft|txn_marker|(?i:AddPartitionsManager|Persister|ShareGroupDLQManager))_channel)_metrics_.+"}
 
   # A client that a quota holds back keeps its name.
   - name: kafka-throttled-clients

@@ -20,6 +20,8 @@ metrics:
       - 'kafka_cluster_Partition_Value{name="LastStableOffsetLag"}'
       - 'kafka_log_Log_Value{name="RetentionSizeInPercent"}'
     merge: max
+  - match: [kafka_log_log_size, kafka_log_log_tiersize]
+    merge: sum
   - match: [kafka_server_fetcherlagmetrics_consumerlag, kafka_server_FetcherLagMetrics_Value]
     merge: sum
     ignore: [-1] # before the first fetch
@@ -70,6 +72,8 @@ metrics:
   - match: >-
       {__name__=~"kafka_server_socket_?server_?metrics_(.+_total|connection_(close|creation)|(failed|successful)_(re)?authentication(_no_reauth)?|(incoming|outgoing)_byte|io_?(wait_?)?time(_ns)?|network_io|request|response|select|expired_connections_killed_count)"}
     merge: counter
+  - match: kafka_server_socket*metrics_connections
+    merge: sum
   - match: kafka_server_socket*metrics_*_max
     merge: max
   - match: kafka_server_socket_server_metrics_request_size_avg

@@ -3,10 +3,15 @@
 
 mod bookkeeper;
 mod compare;
+mod flink;
 #[path = "../e2e/harness/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the end-to-end tests use the rest")]
 mod harness;
 mod java;
+mod kafka;
+mod meaning;
 mod process;
 mod pulsar;
 mod rig;
+mod sample;
+mod zookeeper;

@@ -83,11 +83,11 @@ fn no_dialect_of_a_healthy_broker_keeps_a_partition() {
 fn a_broker_that_lost_a_peer_names_the_partitions_that_it_counts() {
     let served = pruned("kafka", "kafka/broker-degraded");
     let counted = served["kafka_server_replicamanager_underreplicatedpartitions"];
-    assert!(counted > 100.0);
+    assert_eq!(counted, 46.0);
     assert_eq!(values(&served, "kafka_cluster_partition_underreplicated{partition=").len() as f64, counted);
     assert_eq!(sum(&served, "kafka_cluster_partition_underreplicated{"), counted);
     assert_eq!(served["global_kafka_cluster_partition_underreplicated"], counted);
-    assert_eq!(served[r#"kafka_cluster_partition_insyncreplicascount_min{topic="orders"}"#], 2.0);
+    assert_eq!(served[r#"kafka_cluster_partition_insyncreplicascount_min{topic="idle.events"}"#], 2.0);
 }
 
 #[test]

@@ -1,0 +1,45 @@
+//! What the metrics of Kafka's Java clients mean, wherever they are exported.
+
+use crate::compare::Check;
+use crate::meaning::Meaning;
+use crate::rig::{Moment, Rig};
+
+/// The meaning of the client's metric `attribute`, whose siblings are named `prefix` + attribute.
+pub fn meaning(prefix: &str, attribute: &str) -> Meaning {
+    let per = |event: &str| Meaning::MeanWeightedBy(format!("{prefix}{event}"));
+    match attribute {
+        "fetch_latency_avg" | "fetch_size_avg" | "fetch_throttle_time_avg" => per("fetch_rate"),
+        "records_per_request_avg" if prefix.to_lowercase().contains("consumer") => per("fetch_rate"),
+        "commit_latency_avg" => per("commit_rate"),
+        "rebalance_latency_avg" => per("rebalance_rate_per_hour"),
+        "record_size_avg" => per("record_send_rate"),
+        "time_between_poll_avg" | "bufferpool_wait_ratio" | "metadata_age" => Meaning::Max,
+        "poll_idle_ratio_avg" | "buffer_available_bytes" | "records_lead" | "records_lead_min" => {
+            Meaning::Min
+        }
+        "records_lag" | "assigned_partitions" | "connection_count" | "requests_in_flight" => Meaning::Sum,
+        "waiting_threads" | "buffer_total_bytes" => Meaning::Sum,
+        _ => match attribute.rsplit('_').next().unwrap() {
+            "avg" => per("request_rate"),
+            "max" | "ago" => Meaning::Max,
+            "rate" | "hour" => Meaning::Sum,
+            // The agent takes `_total` off a gauge's name.
+            _ => Meaning::Counter,
+        },
+    }
+}
+
+/// Clients whose ids differ only in a final number are threads of one client.
+pub fn checks(rig: &Rig, at: Moment) -> Vec<Check> {
+    let client = |operator: &str, members: &str| {
+        let named = format!(r#"label_replace({members}, "client", "$1", "client_id", "(.+?)(-[0-9]+)?")"#);
+        let merged = format!("{operator} by (instance, client, topic) ({named})");
+        format!(r#"max without (client) (label_replace({merged}, "client_id", "$1", "client", "(.+)"))"#)
+    };
+    let names = rig.served_names("kafka-clients", "kafka_.+", at);
+    let check = |name: &String| {
+        let (_, attribute) = name.split_once("_metrics_").unwrap();
+        meaning(&name[..name.len() - attribute.len()], attribute).check(name, &client)
+    };
+    names.iter().map(check).collect()
+}
