@@ -1,10 +1,11 @@
 //! Random lines of the text format, most of them valid and some damaged.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
 use promprune::engine::{Engine, Options, Source, Time};
 use promprune::exposition::{Line, NAME_LABEL, SyntaxError, legacy_name, parse_line};
+use regex::bytes::Regex;
 
 use super::{Case, Stored, assert_none, pick, rng, scraped_by_prometheus};
 
@@ -102,9 +103,13 @@ fn with_legacy_names(stored: Stored) -> Stored {
 
 /// The differences that are meant.
 fn is_excused(body: &[u8], ours: &Option<Stored>, theirs: &Result<Stored, String>) -> bool {
+    static DAMAGE_READ: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"^[\w:]+[-+.]|[{,]\s*""\s*="#).unwrap());
     match (ours, theirs) {
         // Prometheus lets NUL end the body, and makes an indent part of the name.
         _ if body.contains(&0) || body[0].is_ascii_whitespace() => true,
+        // Damage that Prometheus reads: `m12.5` as `m12 .5`, and a label with no name and no value.
+        (None, Ok(_)) if DAMAGE_READ.is_match(body) => true,
         // We refuse these two always. Prometheus does not if one of the values is empty.
         (None, Ok(_)) => {
             matches!(
