@@ -10,6 +10,7 @@ mod rule_check;
 mod rule_errors;
 mod rule_files;
 mod serve;
+mod soak;
 mod streaming_packs;
 #[path = "../support/mod.rs"]
 mod support;

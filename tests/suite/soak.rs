@@ -1,0 +1,188 @@
+//! 5,000 scrapes of the real binary while everything changes, held to the reference model. It takes
+//! five minutes or more, so it runs only when asked for:
+//!
+//! ```sh
+//! cargo test --test suite soak -- --ignored --nocapture
+//! ```
+#![cfg(target_os = "linux")]
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+
+use promprune::exposition::{Kind, Line, parse_line};
+use promprune::simulate::{Cluster, Config, Fault, Server, SharedCluster};
+use serde_json::json;
+
+use crate::reference::{Model, Round, Scrape, Series};
+use crate::support::eventually;
+use crate::support::exporter::{Exporter, Folder};
+
+const SCRAPES: u32 = 5000;
+/// A departed series is remembered for two minutes, so memory can level off only in a run of over twice that.
+const PACE: Duration = Duration::from_millis(60);
+const COUNTERS: [&str; 4] = [
+    "pulsar_in_bytes_total",
+    "pulsar_in_messages_total",
+    "pulsar_out_bytes_total",
+    "pulsar_out_messages_total",
+];
+
+/// The samples of the traffic counters, raw or merged. The model is too slow to be given the rest.
+fn counters(body: &str) -> impl Iterator<Item = (Series, f64)> {
+    let lines = body.lines().filter(|line| {
+        let name = line.split_once('{').map_or("", |(name, _)| name.trim_start_matches("global_"));
+        COUNTERS.contains(&name)
+    });
+    lines.map(|line| match parse_line(line.as_bytes()).unwrap() {
+        Line::Sample(sample) => ((sample.name.into_owned(), sample.labels.to_static()), sample.value),
+        _ => unreachable!("{line} begins with a name"),
+    })
+}
+
+/// Rules that differ in each generation, so that a reload has something to do and shows in the answer.
+fn own_rules(generation: u32) -> String {
+    format!("rules: [{{aggregate: jvm_threads_current, by: [cluster], as: generation_{generation}}}]")
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Usage {
+    /// Resident memory but for the pages of the program, which the kernel drops and loads as it likes.
+    memory_kib: f64,
+    open_files: f64,
+    tracked_series: f64,
+}
+
+struct Soak {
+    cluster: SharedCluster,
+    /// By broker number, which is also the target's number in the model.
+    brokers: BTreeMap<usize, Server>,
+    exporter: Exporter,
+}
+
+fn config(brokers: &BTreeMap<usize, Server>) -> String {
+    let targets: Vec<_> = brokers.values().map(Server::address).collect();
+    json!({"jobs": [{"name": "a", "targets": targets, "rules": ["./mine.yaml", "pulsar"]}]}).to_string()
+}
+
+impl Soak {
+    fn start() -> Soak {
+        let shape =
+            Config { topics: 40, partitions_per_topic: 2, namespaces: 1, brokers: 3, ..Config::default() };
+        let cluster = SharedCluster::new(Cluster::new(shape));
+        let brokers = Server::start_all(&cluster).unwrap().into_iter().enumerate().collect();
+        let exporter = Folder::new().with("mine.yaml", own_rules(0)).serve(&config(&brokers));
+        Soak { cluster, brokers, exporter }
+    }
+
+    /// Changes a file, and waits for the reload that follows.
+    fn reload(&self, file: &str, text: &str, outcome: &str) {
+        let reloads =
+            || self.exporter.own(&format!("promprune_config_reloads_total{{outcome=\"{outcome}\"}}"));
+        let before = reloads();
+        self.exporter.folder.write(file, text);
+        self.exporter.signal("HUP");
+        eventually("the exporter reloads", || reloads() > before);
+    }
+
+    /// Lets one step's events happen. Returns the broker whose body is cut short in this step.
+    ///
+    /// No body is cut in a step in which partitions move. A partition that comes back to a broker is then
+    /// first seen at 0, and adds nothing whichever of the two clocks says that it is still remembered.
+    fn disturb(&mut self, step: u32) -> Option<usize> {
+        self.cluster.update(|cluster| {
+            cluster.advance(Duration::from_secs(15));
+            cluster.replace_topics(0.05);
+            cluster.churn_consumers(0.05);
+        });
+        let oldest = self.cluster.snapshot().brokers()[0];
+        match step % 100 {
+            10 => self.cluster.update(|cluster| cluster.kill_broker(oldest)),
+            13 => self.cluster.update(Cluster::adopt_orphans),
+            20 => {
+                let added = self.cluster.update(Cluster::add_broker);
+                self.brokers.pop_first();
+                self.brokers.insert(added, Server::start(&self.cluster, added).unwrap());
+                self.reload("config.yaml", &config(&self.brokers), "success");
+            }
+            40 => self.reload("mine.yaml", "rules: [{dorp: a}]", "failure"),
+            50 => self.reload("mine.yaml", &own_rules(step), "success"),
+            other if other % 10 == 5 => _ = self.cluster.update(|cluster| cluster.move_partitions(0.1)),
+            other if other % 10 >= 7 => return Some(oldest),
+            _ => {}
+        }
+        None
+    }
+
+    /// What each target shows to the exporter now.
+    fn scrapes(&self, cut: Option<usize>) -> Vec<Option<Scrape>> {
+        let cluster = self.cluster.snapshot();
+        let mut scrapes = Vec::new();
+        for broker in cluster.brokers().into_iter().filter(|&broker| Some(broker) != cut) {
+            let mut samples: Vec<_> = counters(&cluster.body(broker)).collect();
+            for ((_, labels), _) in &mut samples {
+                labels.set("instance", self.brokers[&broker].address().to_string());
+            }
+            scrapes.resize(broker, None);
+            scrapes.push(Some(Scrape {
+                types: COUNTERS.map(|name| (name.into(), Kind::Gauge)).into(),
+                samples,
+            }));
+        }
+        scrapes
+    }
+
+    fn usage(&self) -> Usage {
+        let own = self.exporter.get("/-/metrics");
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.exporter.id())).unwrap();
+        let memory = status.split_once("RssAnon:").and_then(|(_, rest)| rest.split_whitespace().next());
+        Usage {
+            memory_kib: memory.unwrap().parse().unwrap(),
+            open_files: own.value("process_open_fds").unwrap(),
+            tracked_series: own.value("promprune_job_tracked_series{job_name=\"a\"}").unwrap(),
+        }
+    }
+}
+
+#[test]
+#[ignore = "takes five minutes or more"]
+fn counters_stay_right_and_memory_levels_off() {
+    let mut soak = Soak::start();
+    // The reloaded rule touches no counter, so the pack alone says what they must be.
+    let plan = promprune::rules::load(&["pulsar"], Path::new(".")).unwrap();
+    let mut model = Model::new(false);
+    let (mut usage, mut compared) = (Vec::new(), 0);
+    for step in 0..SCRAPES {
+        let began = Instant::now();
+        let cut = soak.disturb(step);
+        for (&number, broker) in &soak.brokers {
+            broker.set_fault((Some(number) == cut).then_some(Fault::CutAfter(step as usize * 37 % 20_000)));
+        }
+        let page = soak.exporter.get("/metrics").has(200, "generation_");
+        let served: BTreeMap<Series, f64> = counters(&page.text).collect();
+        let (time, scrapes) = (SystemTime::now(), &soak.scrapes(cut));
+        let round = Round { plan: &plan, time, scrapes, served: &served, named: &|_| BTreeSet::new() };
+        let faults = model.check(&round).expect("only `top` can lose the model, and the pack has none");
+        assert!(faults.is_empty(), "scrape {step}: {faults:#?}");
+        compared += served.len();
+        if step % 100 == 0 || step + 1 == SCRAPES {
+            usage.push(soak.usage());
+        }
+        if step % 200 == 0 || step + 1 == SCRAPES {
+            println!("scrape {step}: {:?}", usage[usage.len() - 1]);
+        }
+        std::thread::sleep(PACE.saturating_sub(began.elapsed()));
+    }
+    println!("{compared} merged counter values equal the model's");
+    assert!(compared > 60 * SCRAPES as usize);
+
+    // State grows with the scrapes in two minutes, so the last stretch is held to the peak before it.
+    let (earlier, last) = usage.split_at(usage.len() * 7 / 10);
+    let levels_off = |what: &str, measure: fn(&Usage) -> f64, allowed: fn(f64) -> f64| {
+        let peak = |usage: &[Usage]| usage.iter().map(measure).fold(0.0, f64::max);
+        assert!(peak(last) <= allowed(peak(earlier)), "{what} grew from {} to {}", peak(earlier), peak(last));
+    };
+    levels_off("memory", |usage| usage.memory_kib, |peak| peak * 1.1);
+    levels_off("open files", |usage| usage.open_files, |peak| peak + 3.0);
+    levels_off("tracked series", |usage| usage.tracked_series, |peak| peak * 1.2);
+}
