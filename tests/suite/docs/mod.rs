@@ -178,3 +178,17 @@ fn a_broken_example_is_found() {
     let lines: Vec<_> = faults.iter().map(|fault| fault.split(':').nth(1).unwrap()).collect();
     assert_eq!(lines, ["1", "4", "7", "7", "7"], "{faults:#?}");
 }
+
+#[test]
+fn every_relative_link_in_the_manual_leads_to_a_file() {
+    let link = regex(r"\]\(([^)#:\s]+)(?:#[^)]*)?\)");
+    let mut broken = Vec::new();
+    for page in pages() {
+        for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
+            if !page.with_file_name(&found[1]).exists() {
+                broken.push(format!("{}: {}", page.display(), &found[1]));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}
