@@ -43,9 +43,6 @@ impl<'a> Traffic<'a> {
             put(&format!("namespaces/{namespace}"), json!({"replication_clusters": [CLUSTER]}));
         }
         broker.admin(Method::POST, "namespaces/shop/stuck/maxUnackedMessagesPerSubscription", json!(3));
-        // The broker works out a backlog's age only where there is a quota on it.
-        let quota = json!({"limitSize": -1, "limitTime": 3600, "policy": "producer_request_hold"});
-        broker.admin(Method::POST, "namespaces/shop/orders/backlogQuota?backlogQuotaType=message_age", quota);
 
         let create = |topic: String, partitioned: bool| {
             if partitioned {
