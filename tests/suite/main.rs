@@ -14,3 +14,4 @@ mod soak;
 mod streaming_packs;
 #[path = "../support/mod.rs"]
 mod support;
+mod engine;
