@@ -1,0 +1,112 @@
+//! A rule file in the terms of vmagent and Prometheus, as cheaply as they can do the same job.
+//!
+//! A sample scrape shows which names the rules need at all. The others are dropped by name before
+//! anything else runs, and rules that take no series are left out. `top` and `where` have no equivalent,
+//! so the peers are spared them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use promprune::engine::{Engine, Framing, Options, Source, Time};
+use promprune::rules::{self, Action, Grouping, Merge, Plan};
+use serde_json::{Value, json};
+
+pub struct Translation {
+    pub metric_relabel_configs: Vec<Value>,
+    /// vmagent's stream aggregation, without its interval.
+    pub aggregations: Vec<Value>,
+}
+
+pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
+    let plan = Arc::new(rules::parse("bench", yaml)?);
+    let written = written_rules(yaml)?;
+    let router = Engine::new(plan.clone(), Options { stage_dropped: true, ..Options::default() }).router(Time::now());
+    let mut source = Source::default();
+    source.read(&router, sample, Framing::Text)?;
+
+    let (mut needed, mut unneeded) = (BTreeSet::new(), BTreeSet::new());
+    let mut merges: BTreeMap<(usize, &str), BTreeSet<&str>> = BTreeMap::new();
+    for column in source.columns() {
+        unneeded.insert(column.name());
+        for (set, value) in column.samples() {
+            for output in router.explain(column.name(), column.kind(), &source.labels(set), Some(value)).outputs {
+                needed.insert(column.name());
+                if let (true, Some(rule), Some(merge)) = (output.aggregated, output.rule, &output.merge) {
+                    merges.entry((rule, output_of(merge))).or_default().insert(column.name());
+                }
+            }
+        }
+    }
+    unneeded.retain(|name| !needed.contains(name));
+
+    let mut relabel = Vec::new();
+    if !unneeded.is_empty() {
+        relabel.push(json!({"action": "keep", "source_labels": ["__name__"], "regex": any_of(&needed)}));
+    }
+    for (rule, written) in plan.rules.iter().zip(&written).filter(|(rule, _)| matches!(rule.action, Action::Relabel(_))) {
+        let names: BTreeSet<&str> = needed.iter().copied().filter(|name| rule.selectors.iter().any(|it| it.matches_name(name))).collect();
+        for mut step in written["relabel_configs"].as_array().filter(|_| !names.is_empty()).into_iter().flatten().cloned() {
+            if names.len() < needed.len() {
+                step["if"] = format!("{{__name__=~\"{}\"}}", any_of(&names)).into();
+            }
+            relabel.push(step);
+        }
+    }
+    let aggregations = merges.iter().map(|(&(rule, output), names)| aggregation(&plan, rule, &written[rule], output, names));
+    Ok(Translation { metric_relabel_configs: relabel, aggregations: aggregations.flatten().collect() })
+}
+
+/// The rules as written, in the plan's order.
+fn written_rules(yaml: &str) -> Result<Vec<Value>> {
+    let file: Value = serde_saphyr::from_str(yaml)?;
+    let mut flattened = Vec::new();
+    for rule in file["rules"].as_array().into_iter().flatten() {
+        match rule["use"].as_str() {
+            Some(name) => flattened.extend(written_rules(rules::packs().iter().find(|it| it.name == name).context("no such pack")?.text)?),
+            None => flattened.push(rule.clone()),
+        }
+    }
+    Ok(flattened)
+}
+
+fn any_of(names: &BTreeSet<&str>) -> String {
+    names.iter().copied().collect::<Vec<_>>().join("|")
+}
+
+/// With one scrape in each interval, these need no deduplication, which would cost more.
+fn output_of(merge: &Merge) -> &'static str {
+    match merge {
+        Merge::Sum => "sum_samples",
+        Merge::Counter => "total_prometheus",
+        Merge::Min => "min",
+        Merge::Max => "max",
+        Merge::Mean { .. } => "avg",
+        Merge::Count => "count_samples",
+    }
+}
+
+fn aggregation(plan: &Plan, rule: usize, written: &Value, output: &str, names: &BTreeSet<&str>) -> Option<Value> {
+    let rule = &plan.rules[rule];
+    let Action::Aggregate(aggregate) = &rule.action else { return None };
+    let mut by_matchers: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+    for name in names {
+        let selector = rule.selectors.iter().find(|it| it.matches_name(name));
+        let matchers = selector.into_iter().flat_map(|it| it.matchers()).map(|it| format!(",{it}"));
+        by_matchers.entry(matchers.collect()).or_default().insert(name);
+    }
+    let selectors: Vec<String> = by_matchers.iter().map(|(matchers, names)| format!("{{__name__=~\"{}\"{matchers}}}", any_of(names))).collect();
+    let mut entry = json!({"match": selectors, "outputs": [output], "keep_metric_names": true});
+    match &aggregate.grouping {
+        Grouping::By(labels) => entry["by"] = labels.iter().map(String::as_str).chain(["le"]).collect(),
+        Grouping::Without(labels) => entry["without"] = labels.clone().into(),
+    }
+    if !aggregate.relabel.is_empty() {
+        entry["input_relabel_configs"] = written["relabel_configs"].clone();
+    }
+    if let Some(rename) = &aggregate.rename {
+        let step = json!({"source_labels": ["__name__"], "target_label": "__name__", "replacement": rename.apply("${1}")});
+        entry["output_relabel_configs"] = json!([step]);
+    }
+    Some(entry)
+}

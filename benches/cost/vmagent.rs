@@ -1,0 +1,130 @@
+//! vmagent on the same job, at its cheapest settings, writing to a receiver that keeps what it is sent.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+use bytes::Bytes;
+use promprune::exposition::{Labels, NAME_LABEL};
+use prost::Message;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::exporter::Gauges;
+use crate::translate::translate;
+use crate::upstream::{Input, Upstream};
+use crate::usage::{Cost, Process, free_address};
+
+/// The scrape interval leaves vmagent time for a body at this speed.
+const BYTES_PER_SECOND: u64 = 40_000_000;
+
+pub struct Measured {
+    pub cost: Cost,
+    requests: Vec<Bytes>,
+}
+
+pub fn measure(program: &Path, rules: &str, input: &Input) -> Result<Measured> {
+    let seconds = input.bytes.div_ceil(BYTES_PER_SECOND);
+    // A small job runs often, so that the clock's ticks and vmagent's idle work count for little.
+    let (scrape_ms, steady) = if input.bytes < BYTES_PER_SECOND / 10 { (100, 60) } else { (1000 * seconds, 2.max(6 / seconds as usize)) };
+    let upstream = Upstream::start(input, steady + 1)?;
+
+    let mut translation = translate(rules, &input.sample)?;
+    for aggregation in &mut translation.aggregations {
+        aggregation["interval"] = format!("{}ms", scrape_ms.max(1000)).into();
+    }
+    let interval = format!("{scrape_ms}ms");
+    let job = json!({"job_name": "bench", "scrape_interval": interval, "scrape_timeout": interval,
+        "scrape_align_interval": interval, "stream_parse": true, "no_stale_markers": true, "honor_timestamps": false,
+        "static_configs": [{"targets": upstream.addresses}], "metric_relabel_configs": translation.metric_relabel_configs});
+    let folder = TempDir::new()?;
+    std::fs::write(folder.path().join("scrape.yaml"), json!({"scrape_configs": [job]}).to_string())?;
+    std::fs::write(folder.path().join("aggregate.yaml"), json!(translation.aggregations).to_string())?;
+
+    let requests = Arc::new(Mutex::new(Vec::new()));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
+    let (receiver, kept) = (listener.local_addr()?, requests.clone());
+    let keep = move |body: Bytes| async move {
+        kept.lock().expect("no holder panics").push(body);
+        StatusCode::NO_CONTENT
+    };
+    runtime.spawn(axum::serve(listener, axum::Router::new().fallback(keep).layer(DefaultBodyLimit::disable())).into_future());
+
+    let address = free_address()?;
+    let mut command = Command::new(program);
+    command.current_dir(&folder).args([
+        "-promscrape.config=scrape.yaml",
+        "-promscrape.maxScrapeSize=16GiB",
+        "-remoteWrite.forcePromProto",
+        "-remoteWrite.disableOnDiskQueue",
+        &format!("-remoteWrite.url=http://{receiver}/"),
+        &format!("-httpListenAddr={address}"),
+    ]);
+    if !translation.aggregations.is_empty() {
+        command.arg("-streamAggr.config=aggregate.yaml");
+    }
+    let process = Process::serve(&mut command, address)?;
+    let cost = upstream.cost(&[&process], steady)?[0];
+    // Lets the last flush arrive.
+    std::thread::sleep(Duration::from_millis(500));
+    let requests = std::mem::take(&mut *requests.lock().expect("no holder panics"));
+    ensure!(!requests.is_empty(), "vmagent wrote nothing");
+    Ok(Measured { cost, requests })
+}
+
+impl Measured {
+    /// Fails unless one of vmagent's flushes has each of these gauges, with the same value.
+    pub fn check_gauges(&self, expected: &Gauges) -> Result<()> {
+        let mut flushes: BTreeMap<i64, Gauges> = BTreeMap::new();
+        for request in &self.requests {
+            for series in WriteRequest::decode(&snap::raw::Decoder::new().decompress_vec(request)?[..])?.series {
+                let mut labels: Labels = series.labels.iter().map(|it| (it.name.as_str(), it.value.as_str())).collect();
+                let key = format!("{}{labels}", labels.remove(NAME_LABEL).unwrap_or_default());
+                for sample in &series.samples {
+                    flushes.entry(sample.timestamp).or_default().insert(key.clone(), sample.value);
+                }
+            }
+        }
+        let same = |ours: f64, theirs: f64| (ours - theirs).abs() <= 1e-9 * ours.abs();
+        let agreeing = |flush: &Gauges| expected.iter().filter(|&(key, &ours)| flush.get(key).is_some_and(|&it| same(ours, it))).count();
+        let most = flushes.values().map(agreeing).max().unwrap_or(0);
+        ensure!(most > 0 && most == expected.len(), "vmagent agrees on only {most} of {} gauges", expected.len());
+        Ok(())
+    }
+}
+
+#[derive(Message)]
+struct WriteRequest {
+    #[prost(message, repeated, tag = 1)]
+    series: Vec<Series>,
+}
+
+#[derive(Message)]
+struct Series {
+    #[prost(message, repeated, tag = 1)]
+    labels: Vec<Label>,
+    #[prost(message, repeated, tag = 2)]
+    samples: Vec<Sample>,
+}
+
+#[derive(Message)]
+struct Label {
+    #[prost(string, tag = 1)]
+    name: String,
+    #[prost(string, tag = 2)]
+    value: String,
+}
+
+#[derive(Message)]
+struct Sample {
+    #[prost(double, tag = 1)]
+    value: f64,
+    #[prost(int64, tag = 2)]
+    timestamp: i64,
+}
