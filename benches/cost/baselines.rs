@@ -36,8 +36,10 @@ impl Baseline {
             let mut stream = TcpStream::connect(address?.parse::<SocketAddr>()?)?;
             stream.write_all(b"GET /metrics HTTP/1.1\r\n\r\n")?;
             let mut reader = BufReader::with_capacity(256 * 1024, stream);
-            let head: Vec<String> = reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
-            let length = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")).context("no length")?;
+            let head: Vec<String> =
+                reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+            let length =
+                head.iter().find_map(|line| line.strip_prefix("Content-Length: ")).context("no length")?;
             let mut body = reader.take(length.parse()?);
             match self {
                 Baseline::Socket => {
@@ -45,7 +47,9 @@ impl Baseline {
                         body.consume(length);
                     }
                 }
-                Baseline::Parse => ensure!(!prometheus_parse::Scrape::parse(body.by_ref().lines())?.samples.is_empty()),
+                Baseline::Parse => {
+                    ensure!(!prometheus_parse::Scrape::parse(body.by_ref().lines())?.samples.is_empty())
+                }
             }
             ensure!(body.limit() == 0, "the body was cut short");
             println!();

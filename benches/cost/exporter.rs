@@ -38,7 +38,8 @@ pub struct Exporter {
 impl Exporter {
     pub fn start(rules: &str, upstream: &Upstream, gzip: bool) -> Result<Exporter> {
         let (folder, address) = (TempDir::new()?, free_address()?);
-        let targets: Vec<String> = upstream.addresses.iter().map(|it| format!("http://{it}/metrics")).collect();
+        let targets: Vec<String> =
+            upstream.addresses.iter().map(|it| format!("http://{it}/metrics")).collect();
         let job = json!({"name": "bench", "targets": targets, "rules": ["./rules.yaml"], "timeout": "10m",
             "enable_compression": gzip, "limits": {"series": 50_000_000}});
         let config = folder.path().join("config.yaml");
@@ -70,7 +71,10 @@ pub fn measure(rules: &str, input: &Input, way: Way, steady: usize) -> Result<Me
     let (client, url) = match way {
         Way::Job => (client(), format!("http://{own}/metrics")),
         Way::TargetParameter => (client(), format!("http://{own}/metrics/bench?target={broker}")),
-        Way::Proxy => (client().proxy(reqwest::Proxy::http(format!("http://{own}"))?), format!("http://{broker}/metrics")),
+        Way::Proxy => (
+            client().proxy(reqwest::Proxy::http(format!("http://{own}"))?),
+            format!("http://{broker}/metrics"),
+        ),
     };
     let client = client.build()?;
     let (mut seconds, mut kept) = (Vec::new(), Vec::new());
@@ -85,7 +89,13 @@ pub fn measure(rules: &str, input: &Input, way: Way, steady: usize) -> Result<Me
         }
         Ok(())
     })?;
-    let mut measured = Measured { cost, seconds: median(&mut seconds[1..]), series_in: 0.0, series_out: 0.0, gauges: Gauges::new() };
+    let mut measured = Measured {
+        cost,
+        seconds: median(&mut seconds[1..]),
+        series_in: 0.0,
+        series_out: 0.0,
+        gauges: Gauges::new(),
+    };
     measured.read_answer(&kept).context("reading the exporter's answer")?;
     Ok(measured)
 }

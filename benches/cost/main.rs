@@ -98,17 +98,29 @@ fn main() -> Result<()> {
         println!("\nvmagent is not on PATH or in --peers, so its figures are missing.");
     }
     type Run = fn(&Bench, &Input) -> Result<()>;
-    let parts: [(Part, Run); 5] =
-        [(Part::Headline, headline), (Part::Commands, commands), (Part::Scale, scale), (Part::Storage, storage::run), (Part::Shapes, shapes::run)];
+    let parts: [(Part, Run); 5] = [
+        (Part::Headline, headline),
+        (Part::Commands, commands),
+        (Part::Scale, scale),
+        (Part::Storage, storage::run),
+        (Part::Shapes, shapes::run),
+    ];
     let wanted = |part| bench.parts.contains(&part) || bench.parts.contains(&Part::All);
     parts.into_iter().filter(|&(part, _)| wanted(part)).try_for_each(|(_, run)| run(&bench, &input))
 }
 
 fn headline(bench: &Bench, input: &Input) -> Result<()> {
-    let mut table = Table::new("Headline", &["Program", "CPU a scrape", "User + system", "First scrape", "Peak memory"]);
+    let mut table =
+        Table::new("Headline", &["Program", "CPU a scrape", "User + system", "First scrape", "Peak memory"]);
     let mut row = |name: &str, cost: Cost| {
         let Cost { first, steady, peak_mib } = cost;
-        table.row(vec![name.into(), seconds(steady.total()), user_and_system(steady), seconds(first.total()), megabytes(peak_mib)]);
+        table.row(vec![
+            name.into(),
+            seconds(steady.total()),
+            user_and_system(steady),
+            seconds(first.total()),
+            megabytes(peak_mib),
+        ]);
         cost
     };
     let socket = row("Only reading the socket", Baseline::Socket.measure(input, 20)?);
@@ -141,7 +153,10 @@ fn headline(bench: &Bench, input: &Input) -> Result<()> {
     }
     println!("\n- {}", findings.join("\n- "));
     if let Some(path) = &bench.chart {
-        std::fs::write(path, report::chart(&format!("The pulsar pack on {} topics", count(bench.topics as f64)), &bars))?;
+        std::fs::write(
+            path,
+            report::chart(&format!("The pulsar pack on {} topics", count(bench.topics as f64)), &bars),
+        )?;
     }
     Ok(())
 }
@@ -150,26 +165,41 @@ fn commands(bench: &Bench, input: &Input) -> Result<()> {
     let mut table = Table::new("Commands", &["Command", "Time", "CPU", "Peak memory"]);
     let small = Input::simulate(&Config { topics: 100, ..bench.config() }, 1, 0.0)?;
     let first_only = Input { targets: vec![input.targets[0][..1].to_vec()], ..input.clone() };
-    for (source, input) in [("a file", input), ("a gzipped file", &first_only.gzip()?), ("100 topics", &small)] {
+    for (source, input) in
+        [("a file", input), ("a gzipped file", &first_only.gzip()?), ("100 topics", &small)]
+    {
         let file = tempfile::NamedTempFile::new()?;
         std::fs::write(&file, input.first_body()?)?;
         for command in ["prune", "analyze"] {
-            let run = |_| usage::run_once(Command::new(exporter::BINARY).args([command, "--rules", "pulsar"]).arg(file.path()));
+            let run = |_| {
+                usage::run_once(
+                    Command::new(exporter::BINARY).args([command, "--rules", "pulsar"]).arg(file.path()),
+                )
+            };
             let mut runs = (0..3).map(run).collect::<Result<Vec<_>>>()?;
             runs.sort_by(|a, b| a.1.total_cmp(&b.1));
             let (cost, time) = runs[1];
-            table.row(vec![format!("`{command}`, {source}"), seconds(time), seconds(cost.steady.total()), megabytes(cost.peak_mib)]);
+            table.row(vec![
+                format!("`{command}`, {source}"),
+                seconds(time),
+                seconds(cost.steady.total()),
+                megabytes(cost.peak_mib),
+            ]);
         }
     }
     Ok(())
 }
 
 fn scale(bench: &Bench, _: &Input) -> Result<()> {
-    let mut table = Table::new("Scale", &["Topics", "Series in", "CPU a scrape", "Peak memory", "CPU grew", "Memory grew"]);
+    let mut table = Table::new(
+        "Scale",
+        &["Topics", "Series in", "CPU a scrape", "Peak memory", "CPU grew", "Memory grew"],
+    );
     let mut smallest = None;
     for topics in [bench.topics, 10 * bench.topics] {
         let input = Input::stream(&Config { topics, ..bench.config() }, 4);
-        let exporter::Measured { cost, series_in, .. } = exporter::measure(&pack("pulsar"), &input, Way::Job, 3)?;
+        let exporter::Measured { cost, series_in, .. } =
+            exporter::measure(&pack("pulsar"), &input, Way::Job, 3)?;
         let base = *smallest.get_or_insert(cost);
         table.row(vec![
             count(topics as f64),

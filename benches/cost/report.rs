@@ -52,15 +52,27 @@ pub fn chart(title: &str, bars: &[(&str, Cost)]) -> String {
          font-size=\"14\" fill=\"#768390\" role=\"img\">\n<title>{title}</title>\n<text x=\"0\" y=\"16\" font-weight=\"bold\">{title}</text>\n"
     );
     type Panel = (usize, &'static str, fn(&Cost) -> f64, fn(f64) -> String);
-    let panels: [Panel; 2] = [(170, "CPU a scrape", |it| it.steady.total(), seconds), (460, "Peak memory", |it| it.peak_mib, megabytes)];
+    let panels: [Panel; 2] = [
+        (170, "CPU a scrape", |it| it.steady.total(), seconds),
+        (460, "Peak memory", |it| it.peak_mib, megabytes),
+    ];
     for (x, heading, value, format) in panels {
         let most = bars.iter().map(|(_, cost)| value(cost)).fold(0.0, f64::max);
         let _ = writeln!(svg, "<text x=\"{x}\" y=\"46\">{heading}</text>");
         for (row, (name, cost)) in bars.iter().enumerate() {
             let (y, width) = (58 + ROW * row, (value(cost) / most * LONGEST).max(1.0));
             let colour = if *name == "promprune" { "#2da44e" } else { "#8c959f" };
-            let _ = writeln!(svg, "<rect x=\"{x}\" y=\"{y}\" width=\"{width:.1}\" height=\"20\" fill=\"{colour}\"/>");
-            let _ = writeln!(svg, "<text x=\"{:.1}\" y=\"{}\">{}</text>", x as f64 + width + 6.0, y + 15, format(value(cost)));
+            let _ = writeln!(
+                svg,
+                "<rect x=\"{x}\" y=\"{y}\" width=\"{width:.1}\" height=\"20\" fill=\"{colour}\"/>"
+            );
+            let _ = writeln!(
+                svg,
+                "<text x=\"{:.1}\" y=\"{}\">{}</text>",
+                x as f64 + width + 6.0,
+                y + 15,
+                format(value(cost))
+            );
         }
     }
     for (row, (name, _)) in bars.iter().enumerate() {

@@ -48,7 +48,17 @@ enum Peer {
 }
 
 pub fn run(bench: &Bench, grouped: &Input) -> Result<()> {
-    let columns = ["Shape", "Series in", "Series out", "CPU a scrape", "First scrape", "Time", "Peak memory", "vmagent's CPU", "Less CPU"];
+    let columns = [
+        "Shape",
+        "Series in",
+        "Series out",
+        "CPU a scrape",
+        "First scrape",
+        "Time",
+        "Peak memory",
+        "vmagent's CPU",
+        "Less CPU",
+    ];
     let mut shapes = Shapes { bench, table: Table::new("Shapes", &columns), peer: None };
     let (config, pulsar) = (bench.config(), pack("pulsar"));
     let simulate = |config: Config| move || Input::simulate(&config, STEPS, 0.0);
@@ -61,9 +71,21 @@ pub fn run(bench: &Bench, grouped: &Input) -> Result<()> {
     for (name, rules) in [("10 more rules", 10), ("10,000 more rules", 10_000)] {
         shapes.measure(name, &topic_rules(&config, rules), Way::Job, Peer::AsBefore, same)?;
     }
-    shapes.job("`pulsar`, central, 200 targets", &pulsar, simulate(Config { brokers: 200, ..config.clone() }))?;
-    shapes.job("Interleaved order", &pulsar, simulate(Config { order: Some(Order::Interleaved), ..config.clone() }))?;
-    shapes.job("Shuffled order", &pulsar, simulate(Config { order: Some(Order::Shuffled), ..config.clone() }))?;
+    shapes.job(
+        "`pulsar`, central, 200 targets",
+        &pulsar,
+        simulate(Config { brokers: 200, ..config.clone() }),
+    )?;
+    shapes.job(
+        "Interleaved order",
+        &pulsar,
+        simulate(Config { order: Some(Order::Interleaved), ..config.clone() }),
+    )?;
+    shapes.job(
+        "Shuffled order",
+        &pulsar,
+        simulate(Config { order: Some(Order::Shuffled), ..config.clone() }),
+    )?;
     shapes.job("Pulsar 2.7", &pulsar, simulate(Config { version: Version::V2_7, ..config.clone() }))?;
     shapes.job("gzip from the broker", &pulsar, || grouped.gzip())?;
     // Long enough for the caches to be compacted.
@@ -73,18 +95,27 @@ pub fn run(bench: &Bench, grouped: &Input) -> Result<()> {
     for name in ["pulsar-namespace", "pulsar-dashboards", "pulsar-partitions"] {
         shapes.job(&format!("`{name}`"), &pack(name), same)?;
     }
-    shapes.job("`pulsar-merge`, 20 sidecars", &pack("pulsar-merge"), || sidecars(&Config { brokers: 20, ..config.clone() }))?;
+    shapes.job("`pulsar-merge`, 20 sidecars", &pack("pulsar-merge"), || {
+        sidecars(&Config { brokers: 20, ..config.clone() })
+    })?;
     for (name, file) in CAPTURES {
         let mut body = Vec::new();
-        gunzip(&std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(file))?[..]).read_to_end(&mut body)?;
+        gunzip(&std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(file))?[..])
+            .read_to_end(&mut body)?;
         let targets = (CAPTURE_BYTES / body.len()).clamp(1, 200);
-        shapes.job(&format!("`{name}`, {targets} targets"), &pack(name), || Ok(Input::fixed(body.into(), targets)))?;
+        shapes.job(&format!("`{name}`, {targets} targets"), &pack(name), || {
+            Ok(Input::fixed(body.into(), targets))
+        })?;
     }
 
     let small = small_input(&config)?;
     if let Some(through) = shapes.job("A 50 kB body", &pulsar, || Ok(small.clone()))? {
         let added = through - exporter::direct_seconds(&small, 2000)?;
-        println!("\nA scrape of {} bytes takes {} longer through promprune.", count(small.bytes as f64), seconds(added));
+        println!(
+            "\nA scrape of {} bytes takes {} longer through promprune.",
+            count(small.bytes as f64),
+            seconds(added)
+        );
     }
     Ok(())
 }
@@ -95,14 +126,22 @@ impl Shapes<'_> {
     }
 
     /// Gives the seconds that a scrape takes, unless the shape is not asked for.
-    fn measure(&mut self, name: &str, rules: &str, way: Way, peer: Peer, input: impl FnOnce() -> Result<Input>) -> Result<Option<f64>> {
+    fn measure(
+        &mut self,
+        name: &str,
+        rules: &str,
+        way: Way,
+        peer: Peer,
+        input: impl FnOnce() -> Result<Input>,
+    ) -> Result<Option<f64>> {
         self.peer.take_if(|_| peer == Peer::Again);
         if !self.bench.wants(name) {
             return Ok(None);
         }
         let input = input()?;
         let steps = input.targets[0].len();
-        let steady = if steps > STEPS { steps - 1 } else { (3_000_000_000 / input.bytes as usize).clamp(4, 2000) };
+        let steady =
+            if steps > STEPS { steps - 1 } else { (3_000_000_000 / input.bytes as usize).clamp(4, 2000) };
         let ours = exporter::measure(rules, &input, way, steady)?;
         if let Some(program) = self.bench.peer("vmagent").filter(|_| self.peer.is_none()) {
             self.peer = Some(vmagent::measure(&program, rules, &input)?.cost.steady.total());
@@ -128,7 +167,9 @@ impl Shapes<'_> {
 fn topic_rules(config: &Config, count: usize) -> String {
     let topics: Vec<String> = Cluster::new(config.clone()).topics().into_keys().collect();
     let rule = |number: usize| match (number % 2, &topics[number % topics.len()]) {
-        (0, topic) => format!("  - drop: 'pulsar_subscription_unacked_messages{{topic=~\"{topic}-partition-.*\"}}'\n"),
+        (0, topic) => {
+            format!("  - drop: 'pulsar_subscription_unacked_messages{{topic=~\"{topic}-partition-.*\"}}'\n")
+        }
         (_, topic) => format!("  - drop: '{{topic=\"{topic}-retired-{number}\"}}'\n"),
     };
     format!("rules:\n{}  - use: pulsar\n", (0..count).map(rule).collect::<String>())

@@ -45,7 +45,18 @@ pub fn run(bench: &Bench, input: &Input) -> Result<()> {
     let small = Input::simulate(&Config { topics: DISK_TOPICS, ..bench.config() }, DISK_SCRAPES, 0.0)?;
     let mut table = Table::new(
         "Prometheus",
-        &["Set-up", "Series", "CPU a scrape", "Of that, promprune", "Peak memory", "Of that, promprune", "Disk an hour", "Query", "Less CPU", "Less memory"],
+        &[
+            "Set-up",
+            "Series",
+            "CPU a scrape",
+            "Of that, promprune",
+            "Peak memory",
+            "Of that, promprune",
+            "Disk an hour",
+            "Query",
+            "Less CPU",
+            "Less memory",
+        ],
     );
     let mut raw = None;
     for (name, setup, bytes_per_second) in [
@@ -58,7 +69,13 @@ pub fn run(bench: &Bench, input: &Input) -> Result<()> {
             let running = Running::start(&program, setup, &small, 250, DISK_SCRAPES - 1)?;
             running.block_bytes()? / running.series()? / DISK_HOURS
         };
-        let running = Running::start(&program, setup, input, 1000 * input.bytes.div_ceil(bytes_per_second), STEADY_SCRAPES)?;
+        let running = Running::start(
+            &program,
+            setup,
+            input,
+            1000 * input.bytes.div_ceil(bytes_per_second),
+            STEADY_SCRAPES,
+        )?;
         let (query, series) = (running.query_seconds()?, running.series()?);
         let total = running.costs.iter().fold(Cost::default(), |sum, &cost| sum + cost);
         let (own, raw) = (running.costs.get(1), *raw.get_or_insert(total));
@@ -80,7 +97,13 @@ pub fn run(bench: &Bench, input: &Input) -> Result<()> {
 
 impl Running {
     /// Returns once Prometheus has stored `steady + 1` scrapes and waits for another that never comes.
-    fn start(program: &Path, setup: Setup, input: &Input, interval_ms: u64, steady: usize) -> Result<Running> {
+    fn start(
+        program: &Path,
+        setup: Setup,
+        input: &Input,
+        interval_ms: u64,
+        steady: usize,
+    ) -> Result<Running> {
         let upstream = Upstream::start(input, steady + 1)?;
         let (exporter, relabel) = match setup {
             Setup::Raw => (None, Vec::new()),
@@ -101,11 +124,16 @@ impl Running {
             &format!("--web.listen-address={address}"),
         ]);
         let process = Process::serve(&mut command, address)?;
-        let processes: Vec<&Process> = [&process].into_iter().chain(exporter.as_ref().map(|it| &it.process)).collect();
+        let processes: Vec<&Process> =
+            [&process].into_iter().chain(exporter.as_ref().map(|it| &it.process)).collect();
         let costs = upstream.cost(&processes, steady)?;
         let running = Running { costs, address, folder, _processes: (process, exporter, upstream) };
         let stored = running.number("max(sum_over_time(up[1h]))")?;
-        ensure!(stored == steady as f64 + 1.0, "Prometheus stored {stored} of {} scrapes: is the machine busy?", steady + 1);
+        ensure!(
+            stored == steady as f64 + 1.0,
+            "Prometheus stored {stored} of {} scrapes: is the machine busy?",
+            steady + 1
+        );
         Ok(running)
     }
 
@@ -116,7 +144,10 @@ impl Running {
 
     fn number(&self, query: &str) -> Result<f64> {
         let data = self.post("query", &[("query", query)])?;
-        Ok(data["result"][0]["value"][1].as_str().with_context(|| format!("{query} has no answer"))?.parse()?)
+        Ok(data["result"][0]["value"][1]
+            .as_str()
+            .with_context(|| format!("{query} has no answer"))?
+            .parse()?)
     }
 
     fn series(&self) -> Result<f64> {
@@ -134,7 +165,13 @@ impl Running {
     /// The index and the chunks of all that is stored, written as one block.
     fn block_bytes(&self) -> Result<f64> {
         let snapshot = self.post("admin/tsdb/snapshot", &[])?;
-        size(&self.folder.path().join("data/snapshots").join(snapshot["name"].as_str().context("no snapshot")?))
+        size(
+            &self
+                .folder
+                .path()
+                .join("data/snapshots")
+                .join(snapshot["name"].as_str().context("no snapshot")?),
+        )
     }
 }
 

@@ -21,7 +21,8 @@ pub struct Translation {
 pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
     let plan = Arc::new(rules::parse("bench", yaml)?);
     let written = written_rules(yaml)?;
-    let router = Engine::new(plan.clone(), Options { stage_dropped: true, ..Options::default() }).router(Time::now());
+    let router =
+        Engine::new(plan.clone(), Options { stage_dropped: true, ..Options::default() }).router(Time::now());
     let mut source = Source::default();
     source.read(&router, sample, Framing::Text)?;
 
@@ -30,7 +31,9 @@ pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
     for column in source.columns() {
         unneeded.insert(column.name());
         for (set, value) in column.samples() {
-            for output in router.explain(column.name(), column.kind(), &source.labels(set), Some(value)).outputs {
+            for output in
+                router.explain(column.name(), column.kind(), &source.labels(set), Some(value)).outputs
+            {
                 needed.insert(column.name());
                 if let (true, Some(rule), Some(merge)) = (output.aggregated, output.rule, &output.merge) {
                     merges.entry((rule, output_of(merge))).or_default().insert(column.name());
@@ -44,16 +47,25 @@ pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
     if !unneeded.is_empty() {
         relabel.push(json!({"action": "keep", "source_labels": ["__name__"], "regex": any_of(&needed)}));
     }
-    for (rule, written) in plan.rules.iter().zip(&written).filter(|(rule, _)| matches!(rule.action, Action::Relabel(_))) {
-        let names: BTreeSet<&str> = needed.iter().copied().filter(|name| rule.selectors.iter().any(|it| it.matches_name(name))).collect();
-        for mut step in written["relabel_configs"].as_array().filter(|_| !names.is_empty()).into_iter().flatten().cloned() {
+    for (rule, written) in
+        plan.rules.iter().zip(&written).filter(|(rule, _)| matches!(rule.action, Action::Relabel(_)))
+    {
+        let names: BTreeSet<&str> = needed
+            .iter()
+            .copied()
+            .filter(|name| rule.selectors.iter().any(|it| it.matches_name(name)))
+            .collect();
+        for mut step in
+            written["relabel_configs"].as_array().filter(|_| !names.is_empty()).into_iter().flatten().cloned()
+        {
             if names.len() < needed.len() {
                 step["if"] = format!("{{__name__=~\"{}\"}}", any_of(&names)).into();
             }
             relabel.push(step);
         }
     }
-    let aggregations = merges.iter().map(|(&(rule, output), names)| aggregation(&plan, rule, &written[rule], output, names));
+    let aggregations =
+        merges.iter().map(|(&(rule, output), names)| aggregation(&plan, rule, &written[rule], output, names));
     Ok(Translation { metric_relabel_configs: relabel, aggregations: aggregations.flatten().collect() })
 }
 
@@ -63,7 +75,9 @@ fn written_rules(yaml: &str) -> Result<Vec<Value>> {
     let mut flattened = Vec::new();
     for rule in file["rules"].as_array().into_iter().flatten() {
         match rule["use"].as_str() {
-            Some(name) => flattened.extend(written_rules(rules::packs().iter().find(|it| it.name == name).context("no such pack")?.text)?),
+            Some(name) => flattened.extend(written_rules(
+                rules::packs().iter().find(|it| it.name == name).context("no such pack")?.text,
+            )?),
             None => flattened.push(rule.clone()),
         }
     }
@@ -86,7 +100,13 @@ fn output_of(merge: &Merge) -> &'static str {
     }
 }
 
-fn aggregation(plan: &Plan, rule: usize, written: &Value, output: &str, names: &BTreeSet<&str>) -> Option<Value> {
+fn aggregation(
+    plan: &Plan,
+    rule: usize,
+    written: &Value,
+    output: &str,
+    names: &BTreeSet<&str>,
+) -> Option<Value> {
     let rule = &plan.rules[rule];
     let Action::Aggregate(aggregate) = &rule.action else { return None };
     let mut by_matchers: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
@@ -95,7 +115,10 @@ fn aggregation(plan: &Plan, rule: usize, written: &Value, output: &str, names: &
         let matchers = selector.into_iter().flat_map(|it| it.matchers()).map(|it| format!(",{it}"));
         by_matchers.entry(matchers.collect()).or_default().insert(name);
     }
-    let selectors: Vec<String> = by_matchers.iter().map(|(matchers, names)| format!("{{__name__=~\"{}\"{matchers}}}", any_of(names))).collect();
+    let selectors: Vec<String> = by_matchers
+        .iter()
+        .map(|(matchers, names)| format!("{{__name__=~\"{}\"{matchers}}}", any_of(names)))
+        .collect();
     let mut entry = json!({"match": selectors, "outputs": [output], "keep_metric_names": true});
     match &aggregate.grouping {
         Grouping::By(labels) => entry["by"] = labels.iter().map(String::as_str).chain(["le"]).collect(),

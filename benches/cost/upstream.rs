@@ -112,7 +112,8 @@ impl Upstream {
             let listener = TcpListener::bind("127.0.0.1:0")?;
             addresses.push(listener.local_addr()?);
             let announce = (number == 0).then(|| sender.clone());
-            let target = Arc::new(Target { bodies: bodies.clone(), answers, served: AtomicUsize::new(0), announce });
+            let target =
+                Arc::new(Target { bodies: bodies.clone(), answers, served: AtomicUsize::new(0), announce });
             let stopped = stopped.clone();
             std::thread::spawn(move || {
                 for stream in listener.incoming().flatten().take_while(|_| !stopped.load(SeqCst)) {
@@ -135,7 +136,11 @@ impl Upstream {
         };
         let (start, warm, end) = (at_request(0)?, at_request(0)?, at_request(steady - 1)?);
         let cost = |at: usize| {
-            Ok(Cost { first: warm[at] - start[at], steady: (end[at] - warm[at]) / steady, peak_mib: processes[at].peak_mib()? })
+            Ok(Cost {
+                first: warm[at] - start[at],
+                steady: (end[at] - warm[at]) / steady,
+                peak_mib: processes[at].peak_mib()?,
+            })
         };
         (0..processes.len()).map(cost).collect()
     }

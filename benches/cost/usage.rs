@@ -64,7 +64,11 @@ pub struct Cost {
 impl Add for Cost {
     type Output = Cost;
     fn add(self, other: Cost) -> Cost {
-        Cost { first: self.first + other.first, steady: self.steady + other.steady, peak_mib: self.peak_mib + other.peak_mib }
+        Cost {
+            first: self.first + other.first,
+            steady: self.steady + other.steady,
+            peak_mib: self.peak_mib + other.peak_mib,
+        }
     }
 }
 
@@ -96,12 +100,17 @@ impl Process {
 
     pub fn peak_mib(&self) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the process has ended")?;
+        let line =
+            status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the process has ended")?;
         Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
     }
 
     /// The cost of a process that scrapes when it is asked to, which `scrape` does.
-    pub fn cost(&mut self, steady: usize, mut scrape: impl FnMut(&mut Child, usize) -> Result<()>) -> Result<Cost> {
+    pub fn cost(
+        &mut self,
+        steady: usize,
+        mut scrape: impl FnMut(&mut Child, usize) -> Result<()>,
+    ) -> Result<Cost> {
         let start = self.cpu()?;
         scrape(&mut self.0, 0)?;
         let warm = self.cpu()?;

@@ -31,7 +31,11 @@ pub struct Measured {
 pub fn measure(program: &Path, rules: &str, input: &Input) -> Result<Measured> {
     let seconds = input.bytes.div_ceil(BYTES_PER_SECOND);
     // A small job runs often, so that the clock's ticks and vmagent's idle work count for little.
-    let (scrape_ms, steady) = if input.bytes < BYTES_PER_SECOND / 10 { (100, 60) } else { (1000 * seconds, 2.max(6 / seconds as usize)) };
+    let (scrape_ms, steady) = if input.bytes < BYTES_PER_SECOND / 10 {
+        (100, 60)
+    } else {
+        (1000 * seconds, 2.max(6 / seconds as usize))
+    };
     let upstream = Upstream::start(input, steady + 1)?;
 
     let mut translation = translate(rules, &input.sample)?;
@@ -54,7 +58,10 @@ pub fn measure(program: &Path, rules: &str, input: &Input) -> Result<Measured> {
         kept.lock().expect("no holder panics").push(body);
         StatusCode::NO_CONTENT
     };
-    runtime.spawn(axum::serve(listener, axum::Router::new().fallback(keep).layer(DefaultBodyLimit::disable())).into_future());
+    runtime.spawn(
+        axum::serve(listener, axum::Router::new().fallback(keep).layer(DefaultBodyLimit::disable()))
+            .into_future(),
+    );
 
     let address = free_address()?;
     let mut command = Command::new(program);
@@ -83,8 +90,11 @@ impl Measured {
     pub fn check_gauges(&self, expected: &Gauges) -> Result<()> {
         let mut flushes: BTreeMap<i64, Gauges> = BTreeMap::new();
         for request in &self.requests {
-            for series in WriteRequest::decode(&snap::raw::Decoder::new().decompress_vec(request)?[..])?.series {
-                let mut labels: Labels = series.labels.iter().map(|it| (it.name.as_str(), it.value.as_str())).collect();
+            for series in
+                WriteRequest::decode(&snap::raw::Decoder::new().decompress_vec(request)?[..])?.series
+            {
+                let mut labels: Labels =
+                    series.labels.iter().map(|it| (it.name.as_str(), it.value.as_str())).collect();
                 let key = format!("{}{labels}", labels.remove(NAME_LABEL).unwrap_or_default());
                 for sample in &series.samples {
                     flushes.entry(sample.timestamp).or_default().insert(key.clone(), sample.value);
@@ -92,9 +102,15 @@ impl Measured {
             }
         }
         let same = |ours: f64, theirs: f64| (ours - theirs).abs() <= 1e-9 * ours.abs();
-        let agreeing = |flush: &Gauges| expected.iter().filter(|&(key, &ours)| flush.get(key).is_some_and(|&it| same(ours, it))).count();
+        let agreeing = |flush: &Gauges| {
+            expected.iter().filter(|&(key, &ours)| flush.get(key).is_some_and(|&it| same(ours, it))).count()
+        };
         let most = flushes.values().map(agreeing).max().unwrap_or(0);
-        ensure!(most > 0 && most == expected.len(), "vmagent agrees on only {most} of {} gauges", expected.len());
+        ensure!(
+            most > 0 && most == expected.len(),
+            "vmagent agrees on only {most} of {} gauges",
+            expected.len()
+        );
         Ok(())
     }
 }

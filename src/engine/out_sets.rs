@@ -31,7 +31,7 @@ pub struct Bound {
     /// The other labels.
     base: Arc<OutSet>,
     /// Keeps `key` in use.
-    _respelled: Option<Arc<OutSet>>,
+    respelled: Option<Arc<OutSet>>,
 }
 
 impl OutSet {
@@ -52,18 +52,23 @@ impl OutSet {
     }
 }
 
-impl PartialEq for OutSet {
-    fn eq(&self, other: &OutSet) -> bool {
-        self.id == other.id
+impl PartialEq for Destination {
+    fn eq(&self, other: &Destination) -> bool {
+        Arc::ptr_eq(&self.set, &other.set)
     }
 }
 
-impl Eq for OutSet {}
-
-impl Hash for OutSet {
+impl Hash for Destination {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.id.hash(state);
+        self.key.hash(state);
     }
+}
+
+/// A set, with its key at hand without following the pointer.
+#[derive(Clone)]
+pub struct Destination {
+    pub key: u32,
+    pub set: Arc<OutSet>,
 }
 
 /// Where a set stands in the output, and where its base does.
@@ -118,7 +123,7 @@ impl OutSets {
         let other = set.rolled_up.get_or_init(|| {
             let mut labels = set.labels();
             labels.set(ROLLUP.0, ROLLUP.1);
-            Some(self.lock().intern_labels(&labels)).filter(|other| other != set)
+            Some(self.lock().intern_labels(&labels)).filter(|other| other.id != set.id)
         });
         other.as_ref().unwrap_or(set)
     }
@@ -162,7 +167,7 @@ impl Table {
             self.by_id.push(None);
             self.by_id.len() as u32 - 1
         });
-        let key = bound.as_ref().and_then(|bound| bound._respelled.as_ref()).map_or(id, |set| set.id);
+        let key = bound.as_ref().and_then(|bound| bound.respelled.as_ref()).map_or(id, |set| set.id);
         let set = Arc::new(OutSet { id, key, text, bound, rolled_up: OnceLock::new() });
         self.by_id[id as usize] = Some(set.clone());
         self.by_text.insert_unique(hash, (id, hash), |&(_, hash)| hash);
@@ -179,7 +184,7 @@ impl Table {
             self.intern_labels(&labels)
         });
         labels.remove(name);
-        Box::new(Bound { number, is_le, base: self.intern_labels(&labels), _respelled: respelled })
+        Box::new(Bound { number, is_le, base: self.intern_labels(&labels), respelled })
     }
 
     fn place(&mut self) {

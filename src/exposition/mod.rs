@@ -16,5 +16,5 @@ pub use families::{Declarations, Kind, Part, Role};
 pub use gzip::{gunzip, gzip};
 pub use labels::{Labels, NAME_LABEL};
 pub use parse::{Line, Sample, SyntaxError, name_length, parse_labels, parse_line, parse_series};
-pub use value::{Value, parse_number, parse_value};
+pub use value::{Value, parse_number, parse_value, split_value};
 pub use write::{CONTENT_TYPE, legacy_name, write_header, write_labels, write_number, write_sample};

@@ -1,5 +1,7 @@
 //! What follows a sample's labels: the value, and perhaps a timestamp and an exemplar.
 
+use memchr::memchr;
+
 use super::parse::{SyntaxError, is_blank, skip_blanks};
 
 /// A sample's number, as it was written and as it reads.
@@ -11,20 +13,23 @@ pub struct Value<'a> {
     pub timestamp: Option<f64>,
 }
 
-/// Reads the rest of a line after its labels, without the newline. An exemplar is passed over.
-#[inline]
-pub fn parse_value(text: &[u8]) -> Result<Value<'_>, SyntaxError> {
+/// Reads from after a sample's labels to the next newline, and gives what follows that.
+#[inline(always)]
+pub fn split_value(lines: &[u8]) -> Option<(Value<'_>, &[u8])> {
     // Fast path: one space, a finite number, and the end of the line.
-    if let [b' ', spelling @ ..] = text
-        && let Ok(number) = fast_float2::parse::<f64, _>(spelling)
+    if let [b' ', text @ ..] = lines
+        && let Ok((number, length)) = fast_float2::parse_partial::<f64, _>(text)
+        && let (spelling, [b'\n', rest @ ..]) = text.split_at(length)
         && number.is_finite()
     {
-        return Ok(Value { number, spelling, timestamp: None });
+        return Some((Value { number, spelling, timestamp: None }, rest));
     }
-    parse_words(text)
+    let end = memchr(b'\n', lines)?;
+    Some((parse_value(&lines[..end]).ok()?, &lines[end + 1..]))
 }
 
-fn parse_words(text: &[u8]) -> Result<Value<'_>, SyntaxError> {
+/// Reads the rest of a line after its labels, without the newline. An exemplar is passed over.
+pub fn parse_value(text: &[u8]) -> Result<Value<'_>, SyntaxError> {
     let (spelling, rest) = word(text);
     if spelling.is_empty() {
         return Err(SyntaxError::NoValue);

@@ -82,7 +82,10 @@ fn a_scrape_that_fails_changes_no_total() {
 #[test]
 fn an_error_page_fails_even_if_the_rules_drop_everything() {
     let refusal = Job::new("rules: [drop: '*']").refusal(&b"Service Unavailable\nTry again\n"[..]);
-    assert_eq!(refusal, "the body is not Prometheus text: it has no valid sample (line 1: the value is not a number)");
+    assert_eq!(
+        refusal,
+        "the body is not Prometheus text: it has no valid sample (line 1: the value is not a number)"
+    );
 }
 
 #[test]
@@ -136,7 +139,9 @@ fn a_relabelled_counter_passes_until_it_collides() {
 
 #[test]
 fn of_two_rules_that_write_one_series_the_first_wins() {
-    let mut job = Job::new("rules: [{name: one, aggregate: a, by: [], as: x}, {name: two, aggregate: b, by: [k], as: x}]");
+    let mut job = Job::new(
+        "rules: [{name: one, aggregate: a, by: [], as: x}, {name: two, aggregate: b, by: [k], as: x}]",
+    );
     let (_, snapshot) = job.read(&b"b 2\na 1\n"[..], Framing::Text).unwrap();
     assert_eq!(snapshot.series().map(|it| (it.name, it.value)).collect::<Vec<_>>(), [("x", 1.0)]);
     let conflict = snapshot.report().conflicts[0].to_string();
@@ -146,7 +151,9 @@ fn of_two_rules_that_write_one_series_the_first_wins() {
 #[test]
 fn a_rule_expires_without_a_reload_and_totals_carry_on() {
     let until = humantime::format_rfc3339(Time::now().wall + Duration::from_secs(150));
-    let mut job = Job::new(&format!("rules: [{{keep: c_total, until: {until}}}, {{aggregate: '*', by: [], as: 'all_*'}}]"));
+    let mut job = Job::new(&format!(
+        "rules: [{{keep: c_total, until: {until}}}, {{aggregate: '*', by: [], as: 'all_*'}}]"
+    ));
     assert_eq!(job.scrape("c_total 1"), "all_c_total 0; c_total 1");
     assert_eq!(job.scrape("c_total 2"), "all_c_total 1; c_total 2");
     assert_eq!(job.scrape("c_total 4"), "all_c_total 3");
@@ -171,31 +178,48 @@ fn each_limit_is_exact_and_named() {
     let limits = Limits { body_bytes: 4096, line_bytes: 20, labels: 2, series: 100, names: 3 };
     let series = |number: usize| format!("a{{n=\"{number}\"}} 1\n");
     let mut job = Job::limited("", limits);
-    assert_eq!(job.refusal(endless(|_| "#\n".into())), "the body is over the limit of 4.0 KiB (limits.body_size)");
+    assert_eq!(
+        job.refusal(endless(|_| "#\n".into())),
+        "the body is over the limit of 4.0 KiB (limits.body_size)"
+    );
     assert_eq!(job.refusal(endless(|_| "a".into())), "line 1 is over the limit of 20 B (limits.line_size)");
-    assert_eq!(job.refusal(endless(series)), "at line 101 the job is over the limit of 100 tracked series (limits.series)");
+    assert_eq!(
+        job.refusal(endless(series)),
+        "at line 101 the job is over the limit of 100 tracked series (limits.series)"
+    );
     let names = job.refusal(endless(|number| format!("a{number} 1\n")));
     assert_eq!(names, "at line 4 the body is over the limit of 3 metric names (limits.metric_names)");
     let mut wide = Job::limited("", Limits { labels: 2, ..Limits::default() });
-    assert_eq!(wide.refusal(&b"a{a=\"1\",b=\"1\",c=\"1\"} 1"[..]), "line 1 is over the limit of 2 labels (limits.labels)");
+    assert_eq!(
+        wide.refusal(&b"a{a=\"1\",b=\"1\",c=\"1\"} 1"[..]),
+        "line 1 is over the limit of 2 labels (limits.labels)"
+    );
     assert_eq!(job.text(&(0..100).map(series).collect::<String>()).lines().count(), 102);
 }
 
 #[test]
 fn dropped_series_count_against_no_limit() {
-    let mut job = Job::limited(r#"rules: [drop: [x*, 'a{n!=""}']]"#, Limits { series: 1, names: 1, ..Limits::default() });
-    let dropped: String = (0..500).map(|n| format!("# TYPE x{n} gauge\nx{n} 1\na{{n=\"{n}\"}} 1\n")).collect();
+    let mut job = Job::limited(
+        r#"rules: [drop: [x*, 'a{n!=""}']]"#,
+        Limits { series: 1, names: 1, ..Limits::default() },
+    );
+    let dropped: String =
+        (0..500).map(|n| format!("# TYPE x{n} gauge\nx{n} 1\na{{n=\"{n}\"}} 1\n")).collect();
     assert_eq!(job.scrape(&(dropped + "a 2")), "a 2");
 }
 
 #[test]
 fn a_target_that_explodes_takes_nothing_from_another() {
-    let Job { mut engine, source: mut steady, now } = Job::limited("", Limits { series: 10, ..Limits::default() });
+    let Job { mut engine, source: mut steady, now } =
+        Job::limited("", Limits { series: 10, ..Limits::default() });
     let mut exploding = Source::default();
     engine.scrape(&mut steady, &b"a 1\nb 1\n"[..], now).unwrap();
     let router = engine.router(now);
     let flood = BufReader::new(endless(|number| format!("c{{n=\"{number}\"}} 1\n")));
-    assert!(matches!(exploding.read(&router, flood, Framing::Text), Err(ReadError::SeriesLimit { line: 9, .. })));
+    assert!(matches!(
+        exploding.read(&router, flood, Framing::Text),
+        Err(ReadError::SeriesLimit { line: 9, .. })
+    ));
     steady.read(&router, &b"a 1\nb 1\n"[..], Framing::Text).unwrap();
     assert_eq!(engine.merge([&mut exploding, &mut steady], now).report().series_out, 2);
 }

@@ -2,6 +2,7 @@
 mod author;
 mod demo;
 mod docs;
+mod engine;
 mod properties;
 mod pulsar;
 mod queries;
@@ -14,4 +15,3 @@ mod soak;
 mod streaming_packs;
 #[path = "../support/mod.rs"]
 mod support;
-mod engine;

@@ -44,7 +44,7 @@ impl Sample {
             let mut series = Vec::new();
             for (set, value) in column.samples() {
                 let at = *known_sets.entry(set).or_insert_with(|| {
-                    sample.label_sets.push(source.labels(set).to_static());
+                    sample.label_sets.push(source.labels(set));
                     sample.label_sets.len() - 1
                 });
                 for (label, _) in sample.label_sets[at].iter() {

@@ -1,19 +1,18 @@
 //! Takes each staged series along its route, into the groups that it belongs to.
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use foldhash::HashMap;
-use memchr::memchr;
 
 use super::Outputs;
 use super::accumulator::{Member, Operation};
-use super::output::{Output, Writer};
+use super::output::{GroupKey, Output, Writer};
 use super::report::Tally;
 use super::top::{Selection, Standing};
-use crate::engine::out_sets::OutSet;
+use crate::engine::out_sets::Destination;
 use crate::engine::rounds::Round;
-use crate::engine::routing::{Effect, Folded, Router, Sink, Target};
-use crate::engine::source::{Column, Rows, Source};
+use crate::engine::routing::{Effect, Router, Sink};
+use crate::engine::source::{Column, Source, Ways};
 use crate::rules::{Merge, Top};
 
 /// A sink, with what it needs in this round looked up.
@@ -33,19 +32,26 @@ impl<'a> OpenSink<'a> {
         OpenSink { sink, operation: Operation::of(sink), weights }
     }
 
-    /// What the staged series at position `at` brings to this sink.
-    #[inline]
-    pub fn member(&self, source: &Source, (column, rows): (&Column, &Rows), at: usize) -> Member {
-        let value = column.values[at];
-        let weight =
-            self.weights.as_ref().and_then(|weights| weights.get(&source.set_of(rows, column.rows[at])));
-        let skipped = self.sink.skips(value);
-        Member {
-            value,
-            increase: column.increases.get(at).copied().filter(|_| !skipped).unwrap_or(0.0),
-            weight: weight.copied().filter(|weight| weight.is_finite()).unwrap_or(0.0),
-            skipped,
-        }
+    /// What the staged series at these positions bring to this sink.
+    #[inline(always)]
+    pub fn members(
+        &self,
+        source: &Source,
+        column: &Column,
+        run: Range<usize>,
+    ) -> impl Iterator<Item = Member> {
+        run.map(|at| {
+            let value = column.values[at];
+            let weight =
+                self.weights.as_ref().and_then(|weights| weights.get(&source.sets.set_of(column.texts[at])));
+            let skipped = self.sink.skips(value);
+            Member {
+                value,
+                increase: column.increases.get(at).copied().filter(|_| !skipped).unwrap_or(0.0),
+                weight: weight.copied().filter(|weight| weight.is_finite()).unwrap_or(0.0),
+                skipped,
+            }
+        })
     }
 }
 
@@ -63,95 +69,125 @@ impl<'a> Feeder<'a> {
         for (rule, &count) in (0..).zip(&self.source.unstaged) {
             self.tally.flow(rule).series_in += count;
         }
-        for (column, rows) in self.source.staged_columns() {
-            self.feed_column(column, rows);
+        for (column, ways) in self.source.staged_columns() {
+            self.feed_column(column, ways);
         }
     }
 
-    fn feed_column(&mut self, column: &'a Column, rows: &'a Rows) {
-        let Feeder { router, source, round, .. } = *self;
+    fn feed_column(&mut self, column: &'a Column, ways: &'a Ways) {
         let mut open: Vec<Option<(OpenSink, u32)>> = column.sinks.iter().map(|_| None).collect();
         let mut spellings = &column.spellings[..];
-        for (at, (&row, &value)) in column.rows.iter().zip(&column.values).enumerate() {
-            let routed = rows.routed(row);
-            let mut spelling: &[u8] = &[];
-            if routed.spelled {
-                (spelling, spellings) = spellings.split_at(memchr(b'\n', spellings).map_or(0, |end| end + 1));
-            }
-            routed.route.follow(&router.plan, value, |_, rule, effect| {
-                let (target, folded, served) = match effect {
-                    Effect::Rank(..) => return,
-                    Effect::Nothing => return self.tally.flow(rule).series_in += 1,
-                    Effect::Serve(target) => (target, None, true),
-                    Effect::Feed(target, folded) => (target, folded.as_deref(), false),
-                };
-                self.tally.flow(rule).series_in += 1;
-                let sink = &column.sinks[target.lane as usize];
-                if !served && sink.merge.is_none() {
-                    return;
+        for (run, known, sets) in column.runs(ways) {
+            // Series that go one way are fed together, unless their values or spellings set them apart.
+            let together = if known.spelled || known.route.tests_values { 1 } else { run.len() };
+            let mut start = run.start;
+            while start < run.end {
+                let mut spelling: &[u8] = &[];
+                if known.spelled {
+                    let length = spellings.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+                    (spelling, spellings) = spellings.split_at(length);
                 }
-                let (open, number) = open[target.lane as usize].get_or_insert_with(|| {
-                    let number = self.outputs.number(&sink.name);
-                    self.outputs.list[number as usize].describe(round, column, sink, served);
-                    (OpenSink::new(sink, source), number)
+                let batch = Batch { column, run: start..start + together, sets, spelling };
+                known.route.follow(&self.router.plan, column.values[start], |_, rule, effect| {
+                    self.apply(&batch, rule, effect, &mut open)
                 });
-                let member = open.member(source, (column, rows), at);
-                let writer = Writer { rule, sink, operation: open.operation, round };
-                let output = &mut self.outputs.list[*number as usize];
-                match folded {
-                    _ if served => output.serve(target, &writer, member, spelling, self.tally),
-                    None => {
-                        let (key, set) = written(router, sink, target);
-                        output.feed(key, set, &writer, member, self.tally);
-                    }
-                    Some(folded) => {
-                        let standing = self.selections[folded.top as usize].1.standing(&folded.candidate);
-                        feed_ranked(router, output, (target, folded, standing), &writer, member, self.tally);
-                    }
-                }
-            });
+                start += together;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn apply(
+        &mut self,
+        batch: &Batch<'a>,
+        rule: u32,
+        effect: &Effect,
+        open: &mut [Option<(OpenSink<'a>, u32)>],
+    ) {
+        let Feeder { router, source, round, .. } = *self;
+        let Batch { column, sets, spelling, .. } = *batch;
+        if !matches!(effect, Effect::Rank(..)) {
+            self.tally.flow(rule).series_in += batch.run.len() as u64;
+        }
+        let (target, folded, served) = match *effect {
+            Effect::Rank(..) | Effect::Nothing => return,
+            Effect::Serve(target) => (target, None, true),
+            Effect::Feed(target, folded) => (target, folded, false),
+        };
+        let sink = &column.sinks[target.lane as usize];
+        if !served && sink.merge.is_none() {
+            return;
+        }
+        let (open, number) = open[target.lane as usize].get_or_insert_with(|| {
+            let number = self.outputs.number(&sink.name);
+            self.outputs.list[number as usize].describe(round, column, sink, served);
+            (OpenSink::new(sink, source), number)
+        });
+        let members = open.members(source, column, batch.run.clone());
+        let writer = Writer { rule, sink, operation: open.operation, round };
+        let (output, own) = (&mut self.outputs.list[*number as usize], &sets[target.slot]);
+        match folded {
+            _ if served => {
+                members.for_each(|member| output.serve(own, &writer, member, spelling, self.tally))
+            }
+            None => output.feed(written(router, sink, own), &writer, members, self.tally),
+            Some(folded) => {
+                let standing = self.selections[folded.top as usize].1.standing(&sets[folded.candidate].set);
+                let groups = [own, &sets[folded.other]].map(|set| written(router, sink, set));
+                feed_ranked(output, groups, standing, &writer, members, self.tally);
+            }
         }
     }
 }
 
-/// The key and the labels of an aggregate's group.
-#[inline]
-fn written<'a>(router: &Router, sink: &Sink, target: &'a Target) -> (u32, &'a Arc<OutSet>) {
+/// Staged series of one column that have all their steps in common.
+struct Batch<'a> {
+    column: &'a Column,
+    run: Range<usize>,
+    sets: &'a [Destination],
+    /// If the series is served as itself, which it is alone.
+    spelling: &'a [u8],
+}
+
+/// An aggregate's group.
+#[inline(always)]
+fn written<'a>(router: &Router, sink: &Sink, destination: &'a Destination) -> GroupKey<'a> {
     if !sink.rolls_up {
-        return (target.key, &target.set);
+        return (destination.key, &destination.set);
     }
-    let set = router.out_sets.rolled_up(&target.set);
+    let set = router.out_sets.rolled_up(&destination.set);
     (set.key, set)
 }
 
 /// Feeds the series' own group or `__other__`, so that every increase is booked exactly once.
 fn feed_ranked(
-    router: &Router,
     output: &mut Output,
-    (target, folded, standing): (&Target, &Folded, Standing),
+    [own, other]: [GroupKey; 2],
+    standing: Standing,
     writer: &Writer,
-    member: Member,
+    members: impl Iterator<Item = Member>,
     tally: &mut Tally,
 ) {
-    let is_counter = writer.operation == Operation::Increase;
-    if standing == Standing::Unnamed {
-        if is_counter {
+    match standing {
+        Standing::Unnamed if writer.operation != Operation::Increase => {
+            output.feed(other, writer, members, tally)
+        }
+        _ if writer.operation != Operation::Increase => output.feed(own, writer, members, tally),
+        Standing::Named if output.is_counting(own.0) => output.feed(own, writer, members, tally),
+        Standing::Unnamed => {
             // Its total waits for it, so that the counter does not fall if it is named again.
-            output.remember(written(router, writer.sink, target).0, writer.round);
+            output.remember(own.0, writer.round);
+            output.feed(other, writer, members, tally);
+            output.start_counting(other.0);
         }
-    } else {
-        let (key, set) = written(router, writer.sink, target);
-        if !is_counter || (standing == Standing::Named && output.is_counting(key)) {
-            return output.feed(key, set, writer, member, tally);
+        Standing::Named | Standing::NewlyNamed => {
+            for member in members {
+                output.feed(own, writer, [Member { increase: 0.0, ..member }].into_iter(), tally);
+                if !member.increase.is_nan() {
+                    output.feed(other, writer, [member].into_iter(), tally);
+                    output.start_counting(other.0);
+                }
+            }
         }
-        output.feed(key, set, writer, Member { increase: 0.0, ..member }, tally);
-        if member.increase.is_nan() {
-            return;
-        }
-    }
-    let other = if writer.sink.rolls_up { router.out_sets.rolled_up(&folded.other) } else { &folded.other };
-    output.feed(other.key, other, writer, member, tally);
-    if is_counter {
-        output.start_counting(other.key);
     }
 }

@@ -7,13 +7,16 @@ use foldhash::HashMap;
 use super::accumulator::{Accumulator, Member, Operation};
 use super::families::Finished;
 use super::report::Tally;
-use crate::engine::out_sets::{OutSet, Place};
+use crate::engine::out_sets::{Destination, OutSet, Place};
 use crate::engine::rounds::Round;
-use crate::engine::routing::{Router, Sink, Target};
+use crate::engine::routing::{Router, Sink};
 use crate::engine::snapshot::{NOT_SPELLED, Series, SeriesName};
 use crate::engine::source::Column;
 use crate::exposition::{Kind, Part, Role};
 use crate::rules::Merge;
+
+/// A group's key, and its labels in case it is new.
+pub type GroupKey<'a> = (u32, &'a Arc<OutSet>);
 
 /// Who writes to a group, and how.
 pub struct Writer<'a> {
@@ -145,12 +148,12 @@ impl Output {
     }
 
     /// Gives the group to `writer` for this round, unless it has a rule that comes no later.
-    #[inline]
-    fn claim(&mut self, at: usize, writer: &Writer, tally: &mut Tally) -> bool {
+    #[inline(always)]
+    fn claim(&mut self, at: usize, writer: &Writer, members: usize, tally: &mut Tally) -> bool {
         let group = &mut self.groups[at];
         if group.fed == writer.round.number {
             if group.rule <= writer.rule {
-                tally.conflict(group.rule, writer.rule, &self.name, 1);
+                tally.conflict(group.rule, writer.rule, &self.name, members as u32);
                 return false;
             }
             tally.conflict(writer.rule, group.rule, &self.name, group.accumulator.members);
@@ -161,16 +164,24 @@ impl Output {
         true
     }
 
-    /// Adds a member to an aggregate's group.
-    #[inline]
-    pub fn feed(&mut self, key: u32, set: &Arc<OutSet>, writer: &Writer, member: Member, tally: &mut Tally) {
+    /// Adds members to an aggregate's group.
+    #[inline(always)]
+    pub fn feed(
+        &mut self,
+        (key, set): GroupKey,
+        writer: &Writer,
+        members: impl Iterator<Item = Member>,
+        tally: &mut Tally,
+    ) {
         let at = self.find_or_add(key, set);
         let group = &self.groups[at];
         let joins = group.fed == writer.round.number
             && group.rule == writer.rule
             && group.operation == writer.operation;
-        if joins || self.claim(at, writer, tally) {
-            self.groups[at].accumulator.add(writer.operation, member);
+        if joins || self.claim(at, writer, members.size_hint().0, tally) {
+            let mut accumulator = self.groups[at].accumulator;
+            members.for_each(|member| accumulator.add(writer.operation, member));
+            self.groups[at].accumulator = accumulator;
         }
     }
 
@@ -178,7 +189,7 @@ impl Output {
     #[inline]
     pub fn serve(
         &mut self,
-        target: &Target,
+        target: &Destination,
         writer: &Writer,
         member: Member,
         spelling: &[u8],
@@ -195,7 +206,7 @@ impl Output {
             group.rule = group.rule.min(writer.rule);
             group.relabelled = true;
             group.accumulator.add(writer.operation, member);
-        } else if self.claim(at, writer, tally) {
+        } else if self.claim(at, writer, 1, tally) {
             let group = &mut self.groups[at];
             if !Arc::ptr_eq(&group.set, &target.set) {
                 group.set = target.set.clone();

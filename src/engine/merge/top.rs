@@ -157,10 +157,10 @@ fn merged_values<'a>(
 ) -> impl Iterator<Item = (&'a Arc<OutSet>, f64)> + use<'a> {
     let mut merged: HashMap<u32, (&Arc<OutSet>, Operation, Accumulator, bool)> = HashMap::default();
     for source in sources {
-        for (column, rows) in source.staged_columns().filter(|(column, _)| *column.name == *name) {
+        for (column, ways) in source.staged_columns().filter(|(column, _)| *column.name == *name) {
             let mut open: Vec<Option<OpenSink>> = column.sinks.iter().map(|_| None).collect();
-            for (at, &row) in column.rows.iter().enumerate() {
-                for step in &rows.routed(row).route.steps {
+            for (run, known, sets) in column.runs(ways) {
+                for step in &known.route.steps {
                     let Effect::Rank(number, target) = &step.effect else { break };
                     if *number != top {
                         continue;
@@ -169,15 +169,13 @@ fn merged_values<'a>(
                     let sink = open[lane].get_or_insert_with(|| OpenSink::new(&column.sinks[lane], source));
                     let operation =
                         if sink.operation == Operation::None { Operation::Max } else { sink.operation };
-                    let (_, operation, accumulator, known) = merged.entry(target.set.id).or_insert((
-                        &target.set,
-                        operation,
-                        Accumulator::default(),
-                        false,
-                    ));
-                    let member = sink.member(source, (column, rows), at);
-                    accumulator.add(*operation, member);
-                    *known |= !member.skipped;
+                    let set = &sets[target.slot].set;
+                    let (_, operation, accumulator, known) =
+                        merged.entry(set.id).or_insert((set, operation, Accumulator::default(), false));
+                    for member in sink.members(source, column, run.clone()) {
+                        accumulator.add(*operation, member);
+                        *known |= !member.skipped;
+                    }
                 }
             }
         }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::index::PrefixIndex;
 use crate::exposition::Labels;
-use crate::rules::{Matcher, Selector};
+use crate::rules::{Matcher, Operator, Selector};
 
 /// Below this many tests, trying each is quicker than an index.
 const INDEX_FROM: usize = 16;
@@ -86,10 +86,19 @@ pub struct Class {
     /// Positions in `traits.rules`, by the label and the prefix that the test demands.
     indexed: Vec<(String, PrefixIndex)>,
     unindexed: Vec<u32>,
+    /// The labels of which some test asks more than whether they are there.
+    valued: HashSet<String>,
 }
 
 impl Class {
-    pub fn new(traits: Traits, rules: &Catalog) -> Class {
+    pub fn new(traits: Traits, rules: &Catalog, meanings: &Catalog) -> Class {
+        let matchers = (traits.rules.iter().flat_map(|&test| rules.matchers(test)))
+            .chain(traits.meanings.iter().flat_map(|&test| meanings.matchers(test)));
+        let asks_presence = |it: &&Matcher| {
+            it.value().is_empty() && matches!(it.operator(), Operator::Equal | Operator::NotEqual)
+        };
+        let valued: HashSet<&str> = matchers.filter(|it| !asks_presence(it)).map(Matcher::label).collect();
+        let valued = valued.into_iter().map(String::from).collect();
         let mut indexed: HashMap<String, PrefixIndex> = HashMap::default();
         let mut unindexed = Vec::new();
         for (position, &test) in (0..).zip(&traits.rules) {
@@ -100,7 +109,11 @@ impl Class {
                 _ => unindexed.push(position),
             }
         }
-        Class { traits, indexed: indexed.into_iter().collect(), unindexed }
+        Class { traits, indexed: indexed.into_iter().collect(), unindexed, valued }
+    }
+
+    pub fn tests_value_of(&self, label: &str) -> bool {
+        self.valued.contains(label)
     }
 
     /// The first rule from `from` on whose selectors match.

@@ -63,7 +63,8 @@ impl Router {
         let role = Role::of(name, kind);
         let named = self.classify(name, role);
         let mut lanes = Lanes::default();
-        let (route, trace) = Walk::new(self, &named.class, &mut lanes, (name, role), labels).traced();
+        let ((route, destinations), trace) =
+            Walk::new(self, &named.class, &mut lanes, (name, role), labels).traced();
 
         let mut taken = vec![None; route.steps.len()];
         let holds = |rule| value.zip(self.rule(rule).condition).is_some_and(|(value, it)| it.holds(value));
@@ -85,7 +86,7 @@ impl Router {
                 let (name, labels) = trace[at].clone();
                 explanation.met.push(Met { rule, verdict, name, labels });
             }
-            let (Target { lane, set, .. }, folded, aggregated) =
+            let (Target { lane, slot }, folded, aggregated) =
                 match taken[at].or(depends_on_value.then_some(&step.effect)) {
                     Some(Effect::Serve(target)) => (target, None, false),
                     Some(Effect::Feed(target, folded)) => (target, folded.as_ref(), true),
@@ -95,7 +96,8 @@ impl Router {
             if aggregated && sink.merge.is_none() {
                 continue;
             }
-            let shown = |set| {
+            let shown = |slot: usize| {
+                let set = &destinations[slot].set;
                 if aggregated && sink.rolls_up { self.out_sets.rolled_up(set) } else { set }
                     .labels()
                     .to_static()
@@ -103,8 +105,8 @@ impl Router {
             explanation.outputs.push(Explained {
                 rule,
                 name: sink.name.to_string(),
-                labels: shown(set),
-                folded: folded.map(|folded| shown(&folded.other)),
+                labels: shown(*slot),
+                folded: folded.map(|folded| shown(folded.other)),
                 aggregated,
                 merge_origin: sink.origin,
                 ignore: sink.ignore.to_vec(),

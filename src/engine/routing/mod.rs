@@ -14,7 +14,7 @@ mod walk;
 
 pub use class::Class;
 pub use explain::{Explained, Explanation, Met, Verdict};
-pub use route::{Effect, Folded, PASS, Route, Target};
+pub use route::{Effect, PASS, Route};
 pub use router::Router;
 pub use sink::{MergeOrigin, Sink};
-pub use walk::{Lanes, Walk};
+pub use walk::{Lanes, Memo, Walk};

@@ -1,8 +1,5 @@
 //! The way of one label set through the rules, ready to be followed for any value.
 
-use std::sync::Arc;
-
-use crate::engine::out_sets::OutSet;
 use crate::rules::Plan;
 
 /// Stands for the rule of a series that no rule ended. It comes after every real one.
@@ -23,21 +20,20 @@ pub struct Lane {
 }
 
 /// An output label set, by way of one of the class's lanes.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Target {
     pub lane: u32,
-    /// `set.key`, at hand without following the pointer.
-    pub key: u32,
-    pub set: Arc<OutSet>,
+    pub slot: usize,
 }
 
 /// Where a series goes while `top` does not name it.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Folded {
     pub top: u32,
-    /// The `of` label alone.
-    pub candidate: Arc<OutSet>,
-    pub other: Arc<OutSet>,
+    /// The slot of the `of` label alone.
+    pub candidate: usize,
+    /// The slot of `__other__`.
+    pub other: usize,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -47,7 +43,7 @@ pub enum Effect {
     /// The series is served as itself.
     Serve(Target),
     /// The series is a member of a group.
-    Feed(Target, Option<Box<Folded>>),
+    Feed(Target, Option<Folded>),
     /// The value ranks the `of` label that the target holds, for the `top` of this number.
     Rank(u32, Target),
 }
@@ -77,6 +73,10 @@ pub struct Step {
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Route {
     pub steps: Box<[Step]>,
+    /// How many output label sets the steps refer to. The sets are kept apart, so that topics share routes.
+    pub slots: usize,
+    /// Some step has a `where`.
+    pub tests_values: bool,
 }
 
 impl Route {

@@ -7,10 +7,11 @@ use std::time::SystemTime;
 use foldhash::{HashMap, HashSet};
 
 use super::class::{Catalog, Class, Named, Traits};
+use super::route::{Effect, PASS, Route, Step};
 use crate::engine::Options;
 use crate::engine::out_sets::OutSets;
 use crate::exposition::Role;
-use crate::rules::{Action, Aggregate, Merge, Plan, Relabel, Rule, Top};
+use crate::rules::{Action, Aggregate, Grouping, Merge, Plan, Relabel, Rule, Top};
 
 /// Past this many names, the router forgets them all and starts again.
 const REMEMBERED_NAMES: usize = 100_000;
@@ -54,6 +55,12 @@ pub(super) fn relabel_steps(rule: &Rule) -> &[Relabel] {
         Action::Aggregate(aggregate) => &aggregate.relabel,
         Action::Drop | Action::Keep => &[],
     }
+}
+
+/// Merging across bounds or quantiles would give a number that means nothing.
+pub(super) fn keeps(aggregate: &Aggregate, label: &str) -> bool {
+    matches!((label, &aggregate.grouping), ("le", _) | ("quantile", Grouping::By(_)))
+        || aggregate.grouping.keeps(label)
 }
 
 impl Router {
@@ -108,6 +115,20 @@ impl Router {
         &self.plan.rules[number as usize]
     }
 
+    /// False only if any other value of `label` would give the same route and the same output sets.
+    pub(in crate::engine) fn reads(&self, class: &Class, route: &Route, label: &str) -> bool {
+        let step_reads = |step: &Step| match &step.effect {
+            Effect::Serve(_) | Effect::Rank(..) => true,
+            _ if step.rule == PASS => false,
+            _ => {
+                let rule = self.rule(step.rule);
+                let groups_by = |it: &Aggregate| it.top.is_some() || keeps(it, label);
+                !relabel_steps(rule).is_empty() || aggregate(rule).is_some_and(groups_by)
+            }
+        };
+        class.tests_value_of(label) || !class.traits.tops.is_empty() || route.steps.iter().any(step_reads)
+    }
+
     pub(in crate::engine) fn classify(&self, name: &str, role: Role) -> Named {
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (name.into(), role);
@@ -123,7 +144,7 @@ impl Router {
         let class = known
             .classes
             .entry(traits)
-            .or_insert_with_key(|it| Arc::new(Class::new(it.clone(), &self.rules)));
+            .or_insert_with_key(|it| Arc::new(Class::new(it.clone(), &self.rules, &self.meanings)));
         let named = Named { class: class.clone(), meaning, dropped_by };
         known.names.insert(key, named.clone());
         named

@@ -8,10 +8,10 @@ use foldhash::HashMap;
 
 use super::class::{Class, Named};
 use super::route::{Effect, Folded, Lane, PASS, Route, Step, Target, Then};
-use super::router::{Router, relabel_steps};
-use crate::engine::out_sets::OutSet;
+use super::router::{Router, keeps, relabel_steps};
+use crate::engine::out_sets::{Destination, OutSet};
 use crate::exposition::{Labels, NAME_LABEL, Role};
-use crate::rules::{Action, Aggregate, Grouping, Relabel, Top};
+use crate::rules::{Action, Aggregate, Relabel, Top};
 
 /// What the labels of a series that `top` does not name become.
 const OTHER: &str = "__other__";
@@ -31,6 +31,13 @@ impl Lanes {
         })
     }
 }
+
+/// An aggregate's output sets for one series: its own, then those for [`Folded`] under `top`.
+#[derive(Clone)]
+pub struct Grouped(Arc<OutSet>, Option<[Arc<OutSet>; 2]>);
+
+/// By rule and text. Several classes meet one rule with one text, and its regexes need run only once.
+pub type Memo = HashMap<(u32, u32), Grouped>;
 
 /// A series on its way.
 #[derive(Clone)]
@@ -52,6 +59,9 @@ pub struct Walk<'a> {
     role: Role,
     labels: &'a Labels<'a>,
     steps: Vec<Step>,
+    destinations: Vec<Destination>,
+    /// The scraped text's number, and what earlier walks of this read found.
+    memo: Option<(u32, &'a mut Memo)>,
     trace: Option<Trace>,
 }
 
@@ -63,25 +73,39 @@ impl<'a> Walk<'a> {
         (name, role): (&'a str, Role),
         labels: &'a Labels<'a>,
     ) -> Self {
-        Walk { router, class, lanes, name, role, labels, steps: Vec::new(), trace: None }
+        Walk {
+            router,
+            class,
+            lanes,
+            name,
+            role,
+            labels,
+            steps: Vec::new(),
+            destinations: Vec::new(),
+            memo: None,
+            trace: None,
+        }
     }
 
-    pub fn route(self) -> Route {
+    pub fn route(mut self, memo: Option<(u32, &'a mut Memo)>) -> (Route, Vec<Destination>) {
+        self.memo = memo;
         self.finish().0
     }
 
-    pub(super) fn traced(mut self) -> (Route, Trace) {
+    pub(super) fn traced(mut self) -> ((Route, Vec<Destination>), Trace) {
         self.trace = Some(Vec::new());
         self.finish()
     }
 
-    fn finish(mut self) -> (Route, Trace) {
+    fn finish(mut self) -> ((Route, Vec<Destination>), Trace) {
         let scraped = Series { name: self.name.into(), labels: Cow::Borrowed(self.labels), renamed: None };
         for &top in &self.class.traits.tops {
             self.rank(top, scraped.clone());
         }
         self.walk(scraped, 0, false);
-        (Route { steps: self.steps.into() }, self.trace.unwrap_or_default())
+        let tests_values = self.steps.iter().any(|step| step.otherwise.is_some());
+        let route = Route { steps: self.steps.into(), slots: self.destinations.len(), tests_values };
+        ((route, self.destinations), self.trace.unwrap_or_default())
     }
 
     /// `hidden`: whatever its value, the series no longer passes through.
@@ -157,27 +181,49 @@ impl<'a> Walk<'a> {
     }
 
     fn feed(&mut self, rule: u32, aggregate: &Aggregate, reached: &Series<'a>) -> Effect {
-        let relabelled = (!aggregate.relabel.is_empty()).then(|| self.relabel(reached, &aggregate.relabel));
-        let Some(series) = relabelled.as_ref().map_or(Some(reached), Option::as_ref) else {
-            return Effect::Nothing;
+        let memorable = !aggregate.relabel.is_empty()
+            && matches!(reached.labels, Cow::Borrowed(_))
+            && self.class.traits.only_name.is_none();
+        let known = self
+            .memo
+            .as_ref()
+            .filter(|_| memorable)
+            .and_then(|(text, memo)| memo.get(&(rule, *text)).cloned());
+        let (grouped, lane) = match known {
+            Some(grouped) => (grouped, self.lane(reached, reached)),
+            None => {
+                let relabelled =
+                    (!aggregate.relabel.is_empty()).then(|| self.relabel(reached, &aggregate.relabel));
+                let Some(series) = relabelled.as_ref().map_or(Some(reached), Option::as_ref) else {
+                    return Effect::Nothing;
+                };
+                let grouped = self.group(aggregate, &series.labels);
+                if let Some((text, memo)) = self.memo.as_mut().filter(|_| memorable) {
+                    memo.insert((rule, *text), grouped.clone());
+                }
+                (grouped, self.lane(reached, series))
+            }
         };
-        // Merging across bounds or quantiles would give a number that means nothing.
-        let keeps = |label: &str| match (label, &aggregate.grouping) {
-            ("le", _) | ("quantile", Grouping::By(_)) => true,
-            _ => aggregate.grouping.keeps(label),
-        };
-        let folded = aggregate.top.as_ref().and_then(|top| self.fold(top, &series.labels, keeps));
-        let lane = Lane { aggregate: Some(rule), relabelled: false, ..self.lane(reached, series) };
-        Effect::Feed(self.target(lane, self.router.out_sets.intern(&series.labels, keeps)), folded)
+        let top = self.router.tops.iter().position(|(known, _)| Some(known) == aggregate.top.as_ref());
+        let folded = top.zip(grouped.1).map(|(top, [candidate, other])| Folded {
+            top: top as u32,
+            candidate: self.slot(candidate),
+            other: self.slot(other),
+        });
+        Effect::Feed(
+            self.target(Lane { aggregate: Some(rule), relabelled: false, ..lane }, grouped.0),
+            folded,
+        )
     }
 
-    fn fold(&self, top: &Top, labels: &Labels, keeps: impl Fn(&str) -> bool) -> Option<Box<Folded>> {
-        let candidate = self.candidate(top, labels)?;
-        let folds = |name: &str| name == top.of || top.fold.iter().any(|folded| folded == name);
-        let other = labels.iter().map(|(name, value)| (name, if folds(name) { OTHER } else { value }));
-        let other = self.router.out_sets.intern(&other.collect(), keeps);
-        let number = self.router.tops.iter().position(|(known, _)| known == top)?;
-        Some(Box::new(Folded { top: number as u32, candidate, other }))
+    fn group(&self, aggregate: &Aggregate, labels: &Labels) -> Grouped {
+        let intern = |labels: &Labels| self.router.out_sets.intern(labels, |label| keeps(aggregate, label));
+        let folded = aggregate.top.as_ref().and_then(|top| {
+            let folds = |name: &str| name == top.of || top.fold.iter().any(|folded| folded == name);
+            let other = labels.iter().map(|(name, value)| (name, if folds(name) { OTHER } else { value }));
+            Some([self.candidate(top, labels)?, intern(&other.collect())])
+        });
+        Grouped(intern(labels), folded)
     }
 
     /// The `of` label alone, if the series has it.
@@ -234,6 +280,13 @@ impl<'a> Walk<'a> {
     }
 
     fn target(&mut self, lane: Lane, set: Arc<OutSet>) -> Target {
-        Target { lane: self.lanes.number(lane), key: set.key, set }
+        Target { lane: self.lanes.number(lane), slot: self.slot(set) }
+    }
+
+    fn slot(&mut self, set: Arc<OutSet>) -> usize {
+        self.destinations.iter().position(|known| Arc::ptr_eq(&known.set, &set)).unwrap_or_else(|| {
+            self.destinations.push(Destination { key: set.key, set });
+            self.destinations.len() - 1
+        })
     }
 }

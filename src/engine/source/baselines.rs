@@ -2,8 +2,9 @@
 
 use super::Source;
 use super::column::Column;
-use super::rows::Rows;
+
 use super::sets::{GONE, Sets};
+use super::ways::Ways;
 use crate::engine::rounds::Round;
 use crate::exposition::Part;
 
@@ -46,16 +47,20 @@ impl Source {
             judgements.clear();
             for &number in family {
                 let column = &mut self.columns[number as usize];
-                let rows = &self.classes[column.class as usize];
-                column.swap_baselines(rows, &self.sets, &mut positions, round);
+                column.swap_baselines(
+                    &self.classes[column.class as usize],
+                    &self.sets,
+                    &mut positions,
+                    round,
+                );
                 if matches!(column.role.part, Part::Bucket | Part::Count) {
-                    column.judge(rows, &self.sets, &mut judgements);
+                    column.judge(&self.sets, &mut judgements);
                 }
             }
             resets += judgements.values().filter(|it| it.fell && !it.is_new).count() as u64;
             for &number in family {
                 let column = &mut self.columns[number as usize];
-                resets += column.subtract(&self.classes[column.class as usize], &self.sets, &judgements);
+                resets += column.subtract(&self.sets, &judgements);
             }
         }
         resets
@@ -65,39 +70,36 @@ impl Source {
 impl Column {
     /// Leaves each member's former value in `increases`: NaN if it is new. `positions`, by set, is all
     /// `GONE` before and after.
-    fn swap_baselines(&mut self, rows: &Rows, sets: &Sets, positions: &mut [u32], round: Round) {
+    fn swap_baselines(&mut self, ways: &Ways, sets: &Sets, positions: &mut [u32], round: Round) {
         for (position, baseline) in (0..).zip(&self.baselines) {
             positions[baseline.set as usize] = position;
         }
-        self.increases.reserve_exact(self.rows.len());
-        for (&row, &value) in self.rows.iter().zip(&self.values) {
-            let sink = rows
-                .routed(row)
-                .route
-                .lanes()
-                .map(|lane| &self.sinks[lane])
-                .find(|sink| sink.takes_increases);
-            if sink.is_none_or(|sink| sink.skips(value) || value.is_infinite()) {
-                self.increases.push(SKIPPED);
-                continue;
+        let (mut formers, mut baselines) =
+            (Vec::with_capacity(self.texts.len()), std::mem::take(&mut self.baselines));
+        for (run, known, _) in self.runs(ways) {
+            let sink = known.route.lanes().map(|lane| &self.sinks[lane]).find(|sink| sink.takes_increases);
+            for (&text, &value) in self.texts[run.clone()].iter().zip(&self.values[run]) {
+                if sink.is_none_or(|sink| sink.skips(value) || value.is_infinite()) {
+                    formers.push(SKIPPED);
+                    continue;
+                }
+                let current = Baseline { set: sets.set_of(text), round: round.number, value };
+                formers.push(match baselines.get_mut(positions[current.set as usize] as usize) {
+                    Some(baseline) => std::mem::replace(baseline, current).value,
+                    None => (f64::NAN, baselines.push(current)).0,
+                });
             }
-            let set = sets.set_of(rows.list[row as usize].text);
-            let current = Baseline { set, round: round.number, value };
-            self.increases.push(match self.baselines.get_mut(positions[set as usize] as usize) {
-                Some(baseline) => std::mem::replace(baseline, current).value,
-                None => (f64::NAN, self.baselines.push(current)).0,
-            });
         }
+        (self.increases, self.baselines) = (formers, baselines);
         for baseline in &self.baselines {
             positions[baseline.set as usize] = GONE;
         }
     }
 
-    fn judge(&self, rows: &Rows, sets: &Sets, judgements: &mut foldhash::HashMap<u32, Judgement>) {
-        for ((&row, &value), &former) in self.rows.iter().zip(&self.values).zip(&self.increases) {
+    fn judge(&self, sets: &Sets, judgements: &mut foldhash::HashMap<u32, Judgement>) {
+        for ((&text, &value), &former) in self.texts.iter().zip(&self.values).zip(&self.increases) {
             if former != SKIPPED {
-                let judgement =
-                    judgements.entry(sets.base_of(sets.set_of(rows.list[row as usize].text))).or_default();
+                let judgement = judgements.entry(sets.base_of(text)).or_default();
                 judgement.judged = true;
                 judgement.fell |= value < former;
                 judgement.is_new |= former.is_nan();
@@ -106,11 +108,11 @@ impl Column {
     }
 
     /// Turns the former values into increases, and counts the resets that no judgement covers.
-    fn subtract(&mut self, rows: &Rows, sets: &Sets, judgements: &foldhash::HashMap<u32, Judgement>) -> u64 {
+    fn subtract(&mut self, sets: &Sets, judgements: &foldhash::HashMap<u32, Judgement>) -> u64 {
         let mut resets = 0;
-        for ((&row, &value), increase) in self.rows.iter().zip(&self.values).zip(&mut self.increases) {
+        for ((&text, &value), increase) in self.texts.iter().zip(&self.values).zip(&mut self.increases) {
             let former = *increase;
-            let base = || sets.base_of(sets.set_of(rows.list[row as usize].text));
+            let base = || sets.base_of(text);
             let judgement = if judgements.is_empty() { None } else { judgements.get(&base()) };
             let Judgement { judged, fell, is_new } = judgement.copied().unwrap_or_default();
             *increase = if former == SKIPPED {

@@ -1,10 +1,12 @@
 //! All that a source knows of one metric name, and the values that the last read staged for it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::baselines::Baseline;
-use super::rows::Rows;
-use super::sets::{GONE, Sets};
+use super::sets::{Anchor, GONE, Sets};
+use super::ways::{Cursor, KnownRoute, Ways};
+use crate::engine::out_sets::Destination;
 use crate::engine::routing::{Router, Sink};
 use crate::exposition::{Role, Value, write_number};
 
@@ -25,14 +27,17 @@ pub struct Column {
 
     /// The last read that met the name.
     pub seen: u32,
-    /// The column of the line that followed last time, and the row of this name's last line.
+    /// The column of the line that followed last time, and the text of this name's last line.
     pub next: u32,
-    pub last_row: u32,
+    pub last_text: u32,
+    /// These two are valid within a read.
+    pub cursor: Cursor,
+    pub anchor: Option<Anchor>,
     /// Lines of the last read that were dropped by their name.
     pub dropped: u64,
 
-    /// The staged series: a row and a value for each.
-    pub rows: Vec<u32>,
+    /// The staged series: a label text and a value for each.
+    pub texts: Vec<u32>,
     pub values: Vec<f64>,
     /// A line for each staged series whose route is `spelled`: its value and any timestamp.
     pub spellings: Vec<u8>,
@@ -63,45 +68,63 @@ impl Column {
 
     /// Empties the staging area, but keeps room for as much again.
     pub fn unstage(&mut self) {
-        let (series, spelled) = (self.rows.len(), self.spellings.len());
-        self.rows.clear();
+        let (series, spelled) = (self.texts.len(), self.spellings.len());
+        self.texts.clear();
         self.values.clear();
         self.spellings.clear();
         self.increases = Vec::new();
-        self.rows.shrink_to(2 * series);
+        self.texts.shrink_to(2 * series);
         self.values.shrink_to(2 * series);
         self.spellings.shrink_to(2 * spelled);
     }
 
+    /// The staged series, cut where their way changes: their positions, and the way's route and sets.
+    #[inline]
+    pub fn runs<'a>(
+        &'a self,
+        ways: &'a Ways,
+    ) -> impl Iterator<Item = (Range<usize>, &'a KnownRoute, &'a [Destination])> {
+        let mut cursor = Cursor::default();
+        let mut numbers = self.texts.iter().map(move |&text| ways.find(text, &mut cursor));
+        let (mut next, mut end) = (numbers.next(), 0);
+        std::iter::from_fn(move || {
+            let (way, start) = (next?, end);
+            while next == Some(way) {
+                (next, end) = (numbers.next(), end + 1);
+            }
+            let (route, sets) = ways.get(way);
+            Some((start..end, route, sets))
+        })
+    }
+
     /// Gives the lanes that this read added their sinks.
-    pub fn add_sinks(&mut self, router: &Router, rows: &Rows) {
-        for lane in &rows.lanes.list[self.sinks.len()..] {
+    pub fn add_sinks(&mut self, router: &Router, ways: &Ways) {
+        for lane in &ways.lanes.list[self.sinks.len()..] {
             self.sinks.push(Sink::new(router, lane, &self.name, self.role, self.meaning));
         }
     }
 
     /// Keeps the first of the series with the same labels, and gives the number of the others.
     /// `marks`, by set, holds no `mark` beforehand.
-    pub fn remove_duplicates(&mut self, rows: &Rows, sets: &Sets, marks: &mut [u32], mark: u32) -> u64 {
-        let mut is_repeat = |row: u32| {
-            let set = sets.set_of(rows.list[row as usize].text);
-            std::mem::replace(&mut marks[set as usize], mark) == mark
-        };
-        let Some(first) = self.rows.iter().position(|&row| is_repeat(row)) else { return 0 };
+    pub fn remove_duplicates(&mut self, ways: &Ways, sets: &Sets, marks: &mut [u32], mark: u32) -> u64 {
+        let mut is_repeat =
+            |text: u32| std::mem::replace(&mut marks[sets.set_of(text) as usize], mark) == mark;
+        let Some(first) = self.texts.iter().position(|&text| is_repeat(text)) else { return 0 };
 
         let all_spellings = std::mem::take(&mut self.spellings);
         let mut spellings = all_spellings.split_inclusive(|&byte| byte == b'\n');
-        let (count, mut kept) = (self.rows.len(), 0);
+        let (count, mut kept) = (self.texts.len(), 0);
         for at in 0..count {
-            let row = self.rows[at];
-            let spelling = rows.routed(row).spelled.then(|| spellings.next()).flatten();
-            if at < first || (at > first && !is_repeat(row)) {
-                (self.rows[kept], self.values[kept]) = (row, self.values[at]);
+            let text = self.texts[at];
+            let spelling =
+                ways.get(ways.find(text, &mut self.cursor)).0.spelled.then(|| spellings.next()).flatten();
+            if at < first || (at > first && !is_repeat(text)) {
+                (self.texts[kept], self.values[kept]) = (text, self.values[at]);
                 self.spellings.extend_from_slice(spelling.unwrap_or_default());
                 kept += 1;
             }
         }
-        self.rows.truncate(kept);
+        self.texts.truncate(kept);
         self.values.truncate(kept);
         (count - kept) as u64
     }

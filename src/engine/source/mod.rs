@@ -1,17 +1,18 @@
 //! One target's side of the engine: reads its scrapes and stages their values. Knows no other target and
 //! no output.
 //!
-//! Label text is kept once ([`sets`]). Each class of names remembers its route for each text ([`rows`]).
-//! A read leaves a [`Column`] of row numbers and values for each name, and changes no total.
+//! Label text is kept once ([`sets`]). Each class of names remembers its way for each text ([`ways`]).
+//! A read leaves a [`Column`] of text numbers and values for each name, and changes no total.
 
 mod baselines;
 mod budget;
 mod column;
 mod error;
+mod learn;
 mod read;
-mod rows;
 mod sets;
 mod tidy;
+mod ways;
 
 use std::io::BufRead;
 use std::sync::Arc;
@@ -22,8 +23,8 @@ use self::budget::Budget;
 pub(super) use self::column::Column;
 pub use self::error::{InvalidLine, ReadError};
 pub use self::read::{Framing, ReadReport};
-pub(super) use self::rows::Rows;
 use self::sets::Sets;
+pub(super) use self::ways::Ways;
 use super::Router;
 use crate::exposition::{Kind, Labels};
 
@@ -34,8 +35,8 @@ pub struct Source {
     honor_labels: bool,
     /// What `classes` were routed by.
     pub(super) router: Option<Arc<Router>>,
-    sets: Sets,
-    pub(super) classes: Vec<Rows>,
+    pub(super) sets: Sets,
+    pub(super) classes: Vec<Ways>,
     /// Positions in `classes`, by the address of the class.
     class_numbers: HashMap<usize, u32>,
     pub(super) columns: Vec<Column>,
@@ -87,15 +88,15 @@ impl Source {
     /// The staged series, by name, between a read and the merge.
     pub fn columns(&self) -> impl Iterator<Item = ColumnView<'_>> {
         let staged = self.staged_columns().filter(|(column, _)| !column.values.is_empty());
-        staged.map(|(column, rows)| ColumnView { column, rows, sets: &self.sets })
+        staged.map(|(column, _)| ColumnView { column, sets: &self.sets })
     }
 
     /// The labels of a set that [`ColumnView::samples`] gave, as they were scraped.
-    pub fn labels(&self, set: u32) -> Labels<'_> {
+    pub fn labels(&self, set: u32) -> Labels<'static> {
         self.sets.labels(set)
     }
 
-    pub(super) fn staged_columns(&self) -> impl Iterator<Item = (&Column, &Rows)> {
+    pub(super) fn staged_columns(&self) -> impl Iterator<Item = (&Column, &Ways)> {
         let columns =
             self.opened.iter().filter(|_| self.staged).map(|&number| &self.columns[number as usize]);
         columns.map(|column| (column, &self.classes[column.class as usize]))
@@ -103,19 +104,8 @@ impl Source {
 
     /// The staged values of `name`, by set.
     pub(super) fn values_by_set(&self, name: &str) -> HashMap<u32, f64> {
-        let Some(column) =
-            self.column_numbers.get(name.as_bytes()).map(|&number| &self.columns[number as usize])
-        else {
-            return HashMap::default();
-        };
-        let view = |rows| ColumnView { column, rows, sets: &self.sets };
-        self.classes
-            .get(column.class as usize)
-            .map_or_else(HashMap::default, |rows| view(rows).samples().collect())
-    }
-
-    pub(super) fn set_of(&self, rows: &Rows, row: u32) -> u32 {
-        self.sets.set_of(rows.list[row as usize].text)
+        let column = self.column_numbers.get(name.as_bytes()).map(|&number| &self.columns[number as usize]);
+        column.into_iter().flat_map(|column| ColumnView { column, sets: &self.sets }.samples()).collect()
     }
 }
 
@@ -123,7 +113,6 @@ impl Source {
 #[derive(Clone, Copy)]
 pub struct ColumnView<'a> {
     column: &'a Column,
-    rows: &'a Rows,
     sets: &'a Sets,
 }
 
@@ -143,8 +132,7 @@ impl<'a> ColumnView<'a> {
 
     /// Each series' label set and value. Sets are dense numbers, shared by all names of the source.
     pub fn samples(&self) -> impl ExactSizeIterator<Item = (u32, f64)> + use<'a> {
-        let ColumnView { column, rows, sets } = *self;
-        let set = move |&row: &u32| sets.set_of(rows.list[row as usize].text);
-        column.rows.iter().map(set).zip(column.values.iter().copied())
+        let ColumnView { column, sets } = *self;
+        column.texts.iter().map(|&text| sets.set_of(text)).zip(column.values.iter().copied())
     }
 }

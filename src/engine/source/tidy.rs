@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::Source;
-use super::rows::{Row, Rows};
+use super::learn::count_unstaged;
 use super::sets::GONE;
+use super::ways::Ways;
 use crate::engine::Router;
 use crate::engine::rounds::Round;
 
@@ -19,6 +20,7 @@ impl Source {
             self.router = Some(router.clone());
             self.forget_routes();
         }
+        self.classes.iter_mut().flat_map(|ways| &mut ways.routes).for_each(|known| known.unstaged = 0);
         self.unstaged.clear();
         self.unstaged.resize(router.plan.rules.len(), 0);
         self.budget.join(&router.tracked);
@@ -31,14 +33,17 @@ impl Source {
         let mut duplicates = 0;
         for &number in &self.opened {
             let column = &mut self.columns[number as usize];
-            let rows = &self.classes[column.class as usize];
+            let ways = &self.classes[column.class as usize];
             if let Some(rule) = column.dropped_by {
                 self.unstaged[rule as usize] += column.dropped;
             }
-            if !column.rows.is_empty() {
-                column.add_sinks(router, rows);
-                duplicates += column.remove_duplicates(rows, &self.sets, &mut marks, number);
+            if !column.texts.is_empty() {
+                column.add_sinks(router, ways);
+                duplicates += column.remove_duplicates(ways, &self.sets, &mut marks, number);
             }
+        }
+        for known in self.classes.iter().flat_map(|ways| &ways.routes).filter(|known| known.unstaged > 0) {
+            count_unstaged(&mut self.unstaged, router, &known.route, (0.0, known.unstaged));
         }
         self.staged = true;
         duplicates
@@ -46,7 +51,7 @@ impl Source {
 
     /// Throws away what the last read staged, and all that it added to the caches.
     pub fn discard(&mut self) {
-        let staged: usize = self.columns.iter().map(|column| column.rows.len()).sum();
+        let staged: usize = self.columns.iter().map(|column| column.texts.len()).sum();
         self.unstage();
         if staged > 0 {
             // A second time, to give back the room that a refused body took.
@@ -56,7 +61,7 @@ impl Source {
         // The next scrape is most likely the last whole one again, with which this read shares its start.
         let (whole, known_texts, known_columns) = (self.merged_read, self.merged_texts, self.merged_columns);
         self.compact(
-            |row| whole > 0 && row.seen >= whole && (row.text as usize) < known_texts,
+            |number, seen| whole > 0 && seen >= whole && number < known_texts,
             |number, seen| whole > 0 && seen >= whole && number < known_columns,
         );
     }
@@ -72,12 +77,12 @@ impl Source {
     /// Gives the number of series that the source now tracks.
     pub(in crate::engine) fn end_round(&mut self, round: Round) -> usize {
         if self.staged {
-            let staged: usize = self.columns.iter().map(|column| column.rows.len()).sum();
+            let staged: usize = self.columns.iter().map(|column| column.texts.len()).sum();
             self.tracked = staged + self.baselines_where(|seen| seen != round.number);
             (self.merged_read, self.merged_round) = (self.reads, round.number);
             self.unstage();
             let read = self.reads;
-            self.compact(|row| row.seen == read, |_, seen| seen == read);
+            self.compact(|_, seen| seen == read, |_, seen| seen == read);
             (self.merged_texts, self.merged_columns) = (self.sets.len(), self.columns.len());
         } else if !round.remembers(self.merged_round) {
             (self.merged_read, self.tracked) = (0, 0);
@@ -110,9 +115,9 @@ impl Source {
         }
     }
 
-    /// Removes the rows and columns that are not live, and the texts that only they used, if enough is dead.
+    /// Removes the texts and the columns that are not live by their number and last read, if enough is dead.
     /// Baselines always stay. Nothing is staged.
-    fn compact(&mut self, live_row: impl Fn(&Row) -> bool, live_column: impl Fn(usize, u32) -> bool) {
+    fn compact(&mut self, live_text: impl Fn(usize, u32) -> bool, live_column: impl Fn(usize, u32) -> bool) {
         let worth_it = |live: usize, all: usize| (all - live) * DEAD_ONE_IN > all;
         let is_live = |(number, column): (usize, &super::Column)| {
             live_column(number, column.seen) || !column.baselines.is_empty()
@@ -123,6 +128,7 @@ impl Source {
             self.columns.retain(|_| live.next().unwrap_or(true));
             self.columns.iter_mut().for_each(|column| column.next = GONE);
             self.columns.shrink_to_fit();
+            self.columns.iter_mut().for_each(|column| column.next = GONE);
             self.column_numbers = (self.columns.iter().zip(0..))
                 .map(|(it, number)| (it.name.as_bytes().into(), number))
                 .collect();
@@ -130,25 +136,23 @@ impl Source {
             self.forget_routes_if_names_own_them();
         }
 
-        let mut marked = vec![false; self.sets.len()];
-        let (mut live_rows, mut all_rows) = (0, 0);
-        for rows in &self.classes {
-            all_rows += rows.list.len();
-            for row in rows.list.iter().filter(|row| live_row(row)) {
-                marked[row.text as usize] = true;
-                live_rows += 1;
-            }
+        let mut marked: Vec<bool> =
+            self.sets.texts.iter().enumerate().map(|(number, text)| live_text(number, text.seen)).collect();
+        let has_dead =
+            |marked: &[bool]| worth_it(marked.iter().filter(|&&marked| marked).count(), marked.len());
+        if !has_dead(&marked) {
+            return;
         }
         for baseline in self.columns.iter().flat_map(|column| &column.baselines) {
             marked[baseline.set as usize] = true;
         }
-        let live_texts = marked.iter().filter(|&&marked| marked).count() + self.sets.bases();
-        if !worth_it(live_rows, all_rows) && !worth_it(live_texts.min(marked.len()), marked.len()) {
+        self.sets.mark_dependencies(&mut marked);
+        if !has_dead(&marked) {
             return;
         }
-        let texts = self.sets.retain(marked);
+        let texts = self.sets.retain(&marked);
         self.merged_texts = texts.iter().take(self.merged_texts).filter(|&&text| text != GONE).count();
-        self.classes.iter_mut().for_each(|rows| rows.retain(&live_row, &texts));
+        self.classes.iter_mut().for_each(|ways| ways.retain(&texts));
         for baseline in self.columns.iter_mut().flat_map(|column| &mut column.baselines) {
             baseline.set = texts[baseline.set as usize];
         }
@@ -158,7 +162,7 @@ impl Source {
     /// Rules that make names out of label values leave a lane behind for each value, and rules that read
     /// names leave a class behind for each name. Starting afresh is the one way to be rid of those.
     fn forget_routes_if_names_own_them(&mut self) {
-        let stale_lanes = |rows: &Rows| rows.lanes.list.len() > 64 + 4 * rows.list.len();
+        let stale_lanes = |ways: &Ways| ways.lanes.list.len() > 64 + 4 * ways.len();
         if self.classes.len() > 64 + 2 * self.columns.len() || self.classes.iter().any(stale_lanes) {
             self.forget_routes();
         }
