@@ -44,7 +44,8 @@ impl Input {
             bytes = 0;
             for (broker, bodies) in targets.iter_mut().enumerate() {
                 let mut body = Vec::new();
-                bytes += cluster.write_body(broker, &mut body)?;
+                cluster.write_body(broker, &mut body)?;
+                bytes += body.len() as u64;
                 bodies.push(Body::Plain(body.into()));
             }
             cluster.replace_topics(churn);

@@ -87,9 +87,9 @@ struct Table {
     free_ids: Vec<u32>,
     by_text: HashTable<(u32, u64)>,
     hasher: RandomState,
-    /// Every id in use. The first `placed` of them are in output order.
+    /// Every id in use: those that have a place in output order, then the new ones.
     order: Vec<u32>,
-    placed: usize,
+    has_new_sets: bool,
     places: Arc<[Place]>,
     /// Reused, so that looking up a set that exists allocates nothing.
     text: String,
@@ -131,8 +131,8 @@ impl OutSets {
     /// Forgets the sets that nothing uses, and gives the place of every other, by id.
     pub fn sweep_and_place(&self) -> Arc<[Place]> {
         let mut table = self.lock();
-        table.place();
         table.sweep();
+        table.place();
         table.places.clone()
     }
 }
@@ -172,6 +172,7 @@ impl Table {
         self.by_id[id as usize] = Some(set.clone());
         self.by_text.insert_unique(hash, (id, hash), |&(_, hash)| hash);
         self.order.push(id);
+        self.has_new_sets = true;
         set
     }
 
@@ -188,7 +189,7 @@ impl Table {
     }
 
     fn place(&mut self) {
-        if self.placed == self.order.len() {
+        if !std::mem::take(&mut self.has_new_sets) {
             return;
         }
         let mut sets: Vec<&OutSet> =
@@ -203,23 +204,22 @@ impl Table {
             places[set.id as usize].base = places[set.base().id as usize].own;
         }
         self.order = sets.iter().map(|set| set.id).collect();
-        self.placed = self.order.len();
+
         self.places = places.into();
     }
 
-    /// Call only when every set is placed.
     fn sweep(&mut self) {
-        let free_before = self.free_ids.len();
-        for (id, slot) in self.by_id.iter_mut().enumerate() {
-            if slot.take_if(|set| Arc::strong_count(set) == 1).is_some() {
-                self.free_ids.push(id as u32);
-            }
-        }
-        if self.free_ids.len() > free_before {
+        let unused = self.by_id.iter_mut().filter_map(|slot| slot.take_if(|set| Arc::strong_count(set) == 1));
+        if unused.count() > 0 {
             self.by_text.retain(|&mut (id, _)| self.by_id[id as usize].is_some());
             self.by_text.shrink_to(2 * self.by_text.len(), |&(_, hash)| hash);
             self.order.retain(|&id| self.by_id[id as usize].is_some());
-            self.placed = self.order.len();
+            self.order.shrink_to(2 * self.order.len());
+            // The ids that a refused flood took are at the end. Low ids are used again first, so that end empties.
+            while self.by_id.pop_if(|slot| slot.is_none()).is_some() {}
+            self.by_id.shrink_to(2 * self.by_id.len());
+            self.free_ids =
+                (0..self.by_id.len() as u32).rev().filter(|&id| self.by_id[id as usize].is_none()).collect();
         }
     }
 }

@@ -93,41 +93,85 @@ impl Role {
 /// The TYPE and HELP lines of one scrape. Of several for one name, the first counts.
 #[derive(Default)]
 pub struct Declarations {
-    kinds: HashMap<Box<str>, Kind>,
-    helps: HashMap<Box<str>, Arc<str>>,
+    /// Entries outlive their scrape, since the next one will most likely declare the same again.
+    names: HashMap<Box<str>, Declared>,
+    scrape: u32,
+    count: usize,
+}
+
+/// Each with the scrape that declared it.
+#[derive(Default)]
+struct Declared {
+    kind: Option<(u32, Kind)>,
+    help: Option<(u32, Arc<str>)>,
+}
+
+impl Declared {
+    fn kind(&self, scrape: u32) -> Option<Kind> {
+        self.kind.filter(|&(declared_in, _)| declared_in == scrape).map(|(_, kind)| kind)
+    }
+
+    fn help(&self, scrape: u32) -> Option<&Arc<str>> {
+        self.help.as_ref().filter(|(declared_in, _)| *declared_in == scrape).map(|(_, help)| help)
+    }
 }
 
 impl Declarations {
-    pub fn declare_kind(&mut self, name: &str, kind: Kind) {
-        if !self.kinds.contains_key(name) {
-            self.kinds.insert(name.into(), kind);
+    /// Starts the next scrape, in which nothing is declared yet.
+    pub fn restart(&mut self) {
+        if self.names.len() > 2 * self.count {
+            *self = Declarations::default();
         }
+        (self.scrape, self.count) = (self.scrape + 1, 0);
+    }
+
+    pub fn declare_kind(&mut self, name: &str, kind: Kind) {
+        self.declare(name, |declared, scrape| {
+            declared.kind = Some((scrape, declared.kind(scrape).unwrap_or(kind)))
+        });
     }
 
     pub fn declare_help(&mut self, name: &str, text: &str) {
-        if !text.is_empty() && !self.helps.contains_key(name) {
-            self.helps.insert(name.into(), text.into());
+        if !text.is_empty() {
+            self.declare(name, |declared, scrape| match &mut declared.help {
+                Some((declared_in, help)) if *declared_in == scrape || **help == *text => {
+                    *declared_in = scrape
+                }
+                help => *help = Some((scrape, text.into())),
+            });
         }
+    }
+
+    fn declare(&mut self, name: &str, change: impl FnOnce(&mut Declared, u32)) {
+        let declared = match self.names.get_mut(name) {
+            Some(declared) => declared,
+            None => self.names.entry(name.into()).or_default(),
+        };
+        self.count +=
+            usize::from(declared.kind(self.scrape).is_none() && declared.help(self.scrape).is_none());
+        change(declared, self.scrape);
     }
 
     /// How many names are declared.
     pub fn count(&self) -> usize {
-        self.kinds.len().max(self.helps.len())
+        self.count
     }
 
     /// The role and the help text of the samples called `name`.
     pub fn describe(&self, name: &str) -> (Role, Option<&Arc<str>>) {
         let (declared_as, role) = self.resolve(name).unwrap_or((name, Role::default()));
-        (role, self.helps.get(declared_as).or_else(|| self.helps.get(name)))
+        let help = |name: &str| self.names.get(name)?.help(self.scrape);
+        (role, help(declared_as).or_else(|| (declared_as != name).then(|| help(name))?))
     }
 
     fn resolve<'a>(&self, name: &'a str) -> Option<(&'a str, Role)> {
         let whole = |kind| Role { kind, part: Part::Whole };
-        if let Some(&kind) = self.kinds.get(name) {
+        let kind_of = |name: &str| self.names.get(name)?.kind(self.scrape);
+        if let Some(kind) = kind_of(name) {
             return Some((name, whole(kind)));
         }
         let (family, suffix) = name.rsplit_once('_')?;
-        match (*self.kinds.get(family)?, suffix) {
+        match (kind_of(family)?, suffix) {
             // OpenMetrics declares these families without their samples' suffix.
             (kind @ Kind::Counter, "total") | (kind @ Kind::Gauge, "info") => Some((family, whole(kind))),
             (kind, _) => Some((family, Role::of(name, kind))).filter(|(_, role)| role.part != Part::Whole),
@@ -138,6 +182,20 @@ impl Declarations {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_declaration_holds_for_its_own_scrape_only() {
+        let mut declared = Declarations::default();
+        declared.declare_kind("m", Kind::Counter);
+        declared.declare_help("m", "old");
+        declared.restart();
+        assert_eq!((declared.describe("m"), declared.count()), ((Role::default(), None), 0));
+        declared.declare_help("m", "new");
+        declared.declare_help("m", "second");
+        declared.declare_kind("m", Kind::Gauge);
+        assert_eq!(declared.describe("m"), (Role::of("m", Kind::Gauge), Some(&"new".into())));
+        assert_eq!(declared.count(), 1);
+    }
 
     #[test]
     fn names_find_their_family() {

@@ -52,6 +52,20 @@ pub enum Action {
     Aggregate(Aggregate),
 }
 
+impl Action {
+    pub fn aggregate(&self) -> Option<&Aggregate> {
+        if let Action::Aggregate(aggregate) = self { Some(aggregate) } else { None }
+    }
+
+    /// The `relabel_configs` of a `relabel` or an `aggregate`.
+    pub fn relabel_steps(&self) -> &[Relabel] {
+        match self {
+            Action::Relabel(steps) | Action::Aggregate(Aggregate { relabel: steps, .. }) => steps,
+            Action::Drop | Action::Keep => &[],
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Aggregate {
     pub grouping: Grouping,

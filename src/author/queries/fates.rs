@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::effect::{Skips, probes};
 use super::sample::{Metric, Sample};
-use super::{INSTANCE, Job, relabels};
+use super::{INSTANCE, Job};
 use crate::engine::{Engine, Explained, Met, Options, ROLLUP, Router, Time, Verdict};
 use crate::exposition::Labels;
 use crate::rules::{Action, Comparison, Merge, Rule};
@@ -65,7 +65,7 @@ pub(super) fn trace<'a>(
     let router = Engine::new(Arc::clone(&job.plan), Options::default()).router(now);
     let mut tracer = Tracer { job, router: &router, names: BTreeMap::new(), label_sets: HashSet::new() };
     let renames_any =
-        job.plan.rules.iter().flat_map(|rule| relabels(&rule.action)).any(|step| step.writes_name());
+        job.plan.rules.iter().flat_map(|rule| rule.action.relabel_steps()).any(|step| step.writes_name());
     for (name, metric) in sample.metrics() {
         let meets = |rule: &&Rule| {
             let named = |name| rule.selectors.iter().any(|selector| selector.matches_name(name));

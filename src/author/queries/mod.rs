@@ -29,7 +29,7 @@ pub use sample::{Metric, Sample};
 pub use sources::{LoadError, Place, Query, Role, load, parse};
 
 use crate::exposition::Labels;
-use crate::rules::{Action, Aggregate, Plan, Relabel, Rule};
+use crate::rules::Plan;
 
 const INSTANCE: &str = "instance";
 const ROLLUP: &str = crate::engine::ROLLUP.0;
@@ -51,20 +51,6 @@ impl Job {
             labels.to_mut().set(INSTANCE, "any target");
         }
         labels
-    }
-}
-
-fn aggregate_of(rule: &Rule) -> Option<&Aggregate> {
-    match &rule.action {
-        Action::Aggregate(aggregate) => Some(aggregate),
-        _ => None,
-    }
-}
-
-fn relabels(action: &Action) -> &[Relabel] {
-    match action {
-        Action::Relabel(steps) | Action::Aggregate(Aggregate { relabel: steps, .. }) => steps,
-        Action::Drop | Action::Keep => &[],
     }
 }
 

@@ -9,7 +9,7 @@ use super::observe::observe;
 use super::predict::{Predictor, is_known_as_scraped};
 use super::promql::{Combine, Read};
 use super::sample::Sample;
-use super::{INSTANCE, Job, ROLLUP, relabels};
+use super::{INSTANCE, Job, ROLLUP};
 use crate::exposition::NAME_LABEL;
 use crate::rules::Rule;
 
@@ -104,7 +104,7 @@ impl Reader<'_> {
     fn rules_read_instance(&self) -> bool {
         let reads_it = |rule: &Rule| {
             rule.selectors.iter().flat_map(|it| it.matchers()).any(|matcher| matcher.label() == INSTANCE)
-                || relabels(&rule.action).iter().any(|step| step.may_read(INSTANCE))
+                || rule.action.relabel_steps().iter().any(|step| step.may_read(INSTANCE))
         };
         self.job.merges_targets && self.job.plan.rules.iter().any(reads_it)
     }

@@ -57,7 +57,6 @@ impl<'a> OpenSink<'a> {
 
 pub struct Feeder<'a> {
     pub router: &'a Router,
-    pub source: &'a Source,
     pub round: Round,
     pub outputs: &'a mut Outputs,
     pub selections: &'a [(Top, Selection)],
@@ -65,16 +64,28 @@ pub struct Feeder<'a> {
 }
 
 impl<'a> Feeder<'a> {
-    pub fn feed_all(&mut self) {
-        for (rule, &count) in (0..).zip(&self.source.unstaged) {
-            self.tally.flow(rule).series_in += count;
+    pub fn feed_all(&mut self, sources: &[&'a Source]) {
+        // Name by name, so that an output stays in the processor's cache while all sources feed it.
+        let mut by_name: Vec<Vec<(&Source, &Column, &Ways)>> = Vec::new();
+        let mut positions: HashMap<&str, usize> = HashMap::default();
+        for source in sources {
+            for (rule, &count) in (0..).zip(&source.unstaged) {
+                self.tally.flow(rule).series_in += count;
+            }
+            for (column, ways) in source.staged_columns().filter(|(column, _)| !column.values.is_empty()) {
+                let position = *positions.entry(&column.name).or_insert_with(|| {
+                    by_name.push(Vec::new());
+                    by_name.len() - 1
+                });
+                by_name[position].push((source, column, ways));
+            }
         }
-        for (column, ways) in self.source.staged_columns() {
-            self.feed_column(column, ways);
+        for (source, column, ways) in by_name.into_iter().flatten() {
+            self.feed_column(source, column, ways);
         }
     }
 
-    fn feed_column(&mut self, column: &'a Column, ways: &'a Ways) {
+    fn feed_column(&mut self, source: &'a Source, column: &'a Column, ways: &'a Ways) {
         let mut open: Vec<Option<(OpenSink, u32)>> = column.sinks.iter().map(|_| None).collect();
         let mut spellings = &column.spellings[..];
         for (run, known, sets) in column.runs(ways) {
@@ -87,7 +98,7 @@ impl<'a> Feeder<'a> {
                     let length = spellings.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1);
                     (spelling, spellings) = spellings.split_at(length);
                 }
-                let batch = Batch { column, run: start..start + together, sets, spelling };
+                let batch = Batch { source, column, run: start..start + together, sets, spelling };
                 known.route.follow(&self.router.plan, column.values[start], |_, rule, effect| {
                     self.apply(&batch, rule, effect, &mut open)
                 });
@@ -104,8 +115,8 @@ impl<'a> Feeder<'a> {
         effect: &Effect,
         open: &mut [Option<(OpenSink<'a>, u32)>],
     ) {
-        let Feeder { router, source, round, .. } = *self;
-        let Batch { column, sets, spelling, .. } = *batch;
+        let Feeder { router, round, .. } = *self;
+        let Batch { source, column, sets, spelling, .. } = *batch;
         if !matches!(effect, Effect::Rank(..)) {
             self.tally.flow(rule).series_in += batch.run.len() as u64;
         }
@@ -142,6 +153,7 @@ impl<'a> Feeder<'a> {
 
 /// Staged series of one column that have all their steps in common.
 struct Batch<'a> {
+    source: &'a Source,
     column: &'a Column,
     run: Range<usize>,
     sets: &'a [Destination],

@@ -62,17 +62,8 @@ impl Merger {
         self.outputs.forget(round);
         self.select(router, sources);
         let mut tally = Tally::new(&router.plan);
-        for source in sources {
-            let mut feeder = Feeder {
-                router,
-                source,
-                round,
-                outputs: &mut self.outputs,
-                selections: &self.selections,
-                tally: &mut tally,
-            };
-            feeder.feed_all();
-        }
+        Feeder { router, round, outputs: &mut self.outputs, selections: &self.selections, tally: &mut tally }
+            .feed_all(sources);
         let places = router.out_sets.sweep_and_place();
         let parts =
             self.outputs.list.iter_mut().filter_map(|it| it.finish(round, router, &places, &mut tally));

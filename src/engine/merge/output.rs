@@ -103,7 +103,9 @@ impl Output {
             *description =
                 Description { round: round.number, origin: column.name.clone(), ..Description::default() };
         }
-        description.help = description.help.take().or_else(|| column.help.clone());
+        if description.help.is_none() {
+            description.help.clone_from(&column.help);
+        }
         description.part_of = description.part_of.or(Some(sink.role).filter(|role| role.part != Part::Whole));
         if description.merge.is_none() || !served {
             description.merge.clone_from(&sink.merge);
@@ -247,7 +249,7 @@ impl Output {
         if self.description.round != round.number {
             return None;
         }
-        let place = |group: &Group| places[group.set.id as usize];
+        let place = |group: &Group| places[group.key as usize];
         if self.order.len() != self.groups.len() {
             self.order = (0..self.groups.len() as u32).collect();
             self.order.sort_by_cached_key(|&at| place(&self.groups[at as usize]).own);

@@ -11,7 +11,7 @@ use super::route::{Effect, PASS, Route, Step};
 use crate::engine::Options;
 use crate::engine::out_sets::OutSets;
 use crate::exposition::Role;
-use crate::rules::{Action, Aggregate, Grouping, Merge, Plan, Relabel, Rule, Top};
+use crate::rules::{Action, Aggregate, Grouping, Merge, Plan, Rule, Top};
 
 /// Past this many names, the router forgets them all and starts again.
 const REMEMBERED_NAMES: usize = 100_000;
@@ -45,18 +45,6 @@ fn has_expired(rule: &Rule, now: SystemTime) -> bool {
     rule.until.is_some_and(|until| now >= until)
 }
 
-pub(super) fn aggregate(rule: &Rule) -> Option<&Aggregate> {
-    if let Action::Aggregate(aggregate) = &rule.action { Some(aggregate) } else { None }
-}
-
-pub(super) fn relabel_steps(rule: &Rule) -> &[Relabel] {
-    match &rule.action {
-        Action::Relabel(steps) => steps,
-        Action::Aggregate(aggregate) => &aggregate.relabel,
-        Action::Drop | Action::Keep => &[],
-    }
-}
-
 /// Merging across bounds or quantiles would give a number that means nothing.
 pub(super) fn keeps(aggregate: &Aggregate, label: &str) -> bool {
     matches!((label, &aggregate.grouping), ("le", _) | ("quantile", Grouping::By(_)))
@@ -72,7 +60,7 @@ impl Router {
         tracked: Arc<AtomicUsize>,
     ) -> Router {
         let active = || plan.rules.iter().enumerate().filter(|(_, rule)| !has_expired(rule, now));
-        let aggregates = || active().filter_map(|(number, rule)| Some((number, aggregate(rule)?)));
+        let aggregates = || active().filter_map(|(number, rule)| Some((number, rule.action.aggregate()?)));
         let relabels = active().any(|(_, rule)| matches!(rule.action, Action::Relabel(_)));
 
         let mut tops: Vec<(Top, u32)> = Vec::new();
@@ -123,7 +111,7 @@ impl Router {
             _ => {
                 let rule = self.rule(step.rule);
                 let groups_by = |it: &Aggregate| it.top.is_some() || keeps(it, label);
-                !relabel_steps(rule).is_empty() || aggregate(rule).is_some_and(groups_by)
+                !rule.action.relabel_steps().is_empty() || rule.action.aggregate().is_some_and(groups_by)
             }
         };
         class.tests_value_of(label) || !class.traits.tops.is_empty() || route.steps.iter().any(step_reads)
@@ -161,7 +149,7 @@ impl Router {
         let (tops, top_rules): (Vec<u32>, Vec<u32>) =
             (0..).zip(&self.tops).filter(ranks).map(|(number, &(_, rule))| (number, rule)).unzip();
         let name_matters = (rules.iter().map(|test| test.owner).chain(top_rules))
-            .flat_map(|rule| relabel_steps(self.rule(rule)))
+            .flat_map(|rule| self.rule(rule).action.relabel_steps())
             .any(|step| (step.reads_name() || step.writes_name()) && step.on_name_alone(name) != Some(true));
         let only_name = name_matters.then(|| (name.into(), family.into()));
         (Traits { rules, meanings, tops, weighs: self.weights.contains(name), only_name }, meaning)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::route::Lane;
-use super::router::{Router, aggregate};
+use super::router::Router;
 use crate::engine::Counters;
 use crate::exposition::{Kind, Part, Role, legacy_name};
 use crate::rules::{Comparison, Merge};
@@ -37,7 +37,7 @@ pub struct Sink {
 impl Sink {
     /// `meaning` is the first one that the scraped name matches whatever its labels.
     pub fn new(router: &Router, lane: &Lane, scraped: &Arc<str>, role: Role, meaning: Option<u32>) -> Sink {
-        let aggregate = lane.aggregate.and_then(|rule| aggregate(router.rule(rule)));
+        let aggregate = lane.aggregate.and_then(|rule| router.rule(rule).action.aggregate());
         let meaning = lane.meaning.into_iter().chain(meaning).min().map(|number| number as usize);
         let entry = meaning.map(|number| &router.plan.meanings[number]);
         let (merge, origin) =

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::class::{Class, Named};
 use super::route::{Effect, Folded, Lane, PASS, Route, Step, Target, Then};
-use super::router::{Router, keeps, relabel_steps};
+use super::router::{Router, keeps};
 use crate::engine::out_sets::{Destination, OutSet};
 use crate::exposition::{Labels, NAME_LABEL, Role};
 use crate::rules::{Action, Aggregate, Relabel, Top};
@@ -243,7 +243,7 @@ impl<'a> Walk<'a> {
                 series = self.relabel(&series, steps)?;
             }
         }
-        let relabelled = self.relabel(&series, relabel_steps(self.router.rule(*top_rule)))?;
+        let relabelled = self.relabel(&series, self.router.rule(*top_rule).action.relabel_steps())?;
         let candidate =
             self.candidate(top, &relabelled.labels).filter(|_| relabelled.labels.get(&top.of) != OTHER)?;
         let lane = Lane { ranks: true, ..self.lane(&series, &series) };

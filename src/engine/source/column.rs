@@ -8,7 +8,7 @@ use super::sets::{Anchor, GONE, Sets};
 use super::ways::{Cursor, KnownRoute, Ways};
 use crate::engine::out_sets::Destination;
 use crate::engine::routing::{Router, Sink};
-use crate::exposition::{Role, Value, write_number};
+use crate::exposition::{Role, Value, name_length, write_number};
 
 /// Longer spellings are written afresh, so that a value costs a bounded amount of memory.
 const LONGEST_SPELLING: usize = 40;
@@ -16,6 +16,8 @@ const LONGEST_SPELLING: usize = 40;
 #[derive(Default)]
 pub struct Column {
     pub name: Arc<str>,
+    /// The name can stand in front of the braces.
+    pub is_unquoted: bool,
     pub role: Role,
     pub help: Option<Arc<str>>,
     /// A position in the source's classes, or `GONE` until the current router has classified the name.
@@ -48,7 +50,13 @@ pub struct Column {
 
 impl Column {
     pub fn new(name: &str) -> Column {
-        Column { name: name.into(), class: GONE, next: GONE, ..Column::default() }
+        Column {
+            name: name.into(),
+            is_unquoted: name_length(name.as_bytes()) == name.len(),
+            class: GONE,
+            next: GONE,
+            ..Column::default()
+        }
     }
 
     #[inline]

@@ -23,10 +23,10 @@ impl Reader<'_> {
             Ok(Line::Blank) => {}
             Ok(Line::Eof) => self.saw_eof = true,
             Ok(Line::Help { name, text }) if self.has_room_to_declare(&name)? => {
-                self.declarations.declare_help(&name, &text)
+                self.source.declarations.declare_help(&name, &text)
             }
             Ok(Line::Type { name, kind }) if self.has_room_to_declare(&name)? => {
-                self.declarations.declare_kind(&name, kind)
+                self.source.declarations.declare_kind(&name, kind)
             }
             Ok(Line::Help { .. } | Line::Type { .. }) => {}
             Ok(Line::Sample(sample)) => self.take_sample(&sample, text)?,
@@ -42,7 +42,8 @@ impl Reader<'_> {
         if let (Ok(name), Some(b'{' | b' ')) = (str::from_utf8(name), rest.first())
             && !name.is_empty()
             && self.report.series > 0
-            && let Some(rule) = self.router.classify(name, self.declarations.describe(name).0).dropped_by
+            && let Some(rule) =
+                self.router.classify(name, self.source.declarations.describe(name).0).dropped_by
         {
             self.count_dropped(rule);
             return Ok(());
@@ -62,7 +63,7 @@ impl Reader<'_> {
     }
 
     fn has_room_to_declare(&self, name: &str) -> Result<bool, ReadError> {
-        let count = self.declarations.count();
+        let count = self.source.declarations.count();
         if count < DROPPED_NAMES {
             Ok(true)
         } else if self.router.classify(name, Role::default()).dropped_by.is_some() {
@@ -135,7 +136,7 @@ impl Reader<'_> {
         let known = source.column_numbers.get(name.as_bytes()).copied();
         let number = known.unwrap_or(source.columns.len() as u32);
         if source.columns.get(number as usize).is_none_or(|column| column.seen != source.reads) {
-            let (role, help) = self.declarations.describe(name);
+            let (role, help) = source.declarations.describe(name);
             if source
                 .columns
                 .get(number as usize)
@@ -160,7 +161,10 @@ impl Reader<'_> {
                 column.sinks.clear();
             }
             let column = &mut source.columns[number as usize];
-            (column.seen, column.help, column.dropped) = (source.reads, help.cloned(), 0);
+            if column.help.as_ref().map(Arc::as_ptr) != help.map(Arc::as_ptr) {
+                column.help = help.cloned();
+            }
+            (column.seen, column.dropped) = (source.reads, 0);
             (column.cursor, column.anchor) = (Cursor::default(), None);
             source.opened.push(number);
             self.names += usize::from(column.dropped_by.is_none());

@@ -9,6 +9,7 @@ mod budget;
 mod column;
 mod error;
 mod learn;
+mod lookahead;
 mod read;
 mod sets;
 mod tidy;
@@ -26,7 +27,7 @@ pub use self::read::{Framing, ReadReport};
 use self::sets::Sets;
 pub(super) use self::ways::Ways;
 use super::Router;
-use crate::exposition::{Kind, Labels};
+use crate::exposition::{Declarations, Kind, Labels};
 
 /// One target's caches and counter baselines. It belongs to one engine.
 #[derive(Default)]
@@ -35,6 +36,7 @@ pub struct Source {
     honor_labels: bool,
     /// What `classes` were routed by.
     pub(super) router: Option<Arc<Router>>,
+    declarations: Declarations,
     pub(super) sets: Sets,
     pub(super) classes: Vec<Ways>,
     /// Positions in `classes`, by the address of the class.

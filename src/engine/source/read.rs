@@ -5,13 +5,18 @@
 
 use std::io::BufRead;
 
-use memchr::{memchr, memrchr};
+use memchr::memchr;
 
 use super::learn::count_unstaged;
+use super::lookahead::{BATCH, name_of, split_label_text};
 use super::sets::{GONE, starts_with};
 use super::{InvalidLine, ReadError, Source};
 use crate::engine::routing::{Memo, Router};
-use crate::exposition::{Blocks, BlocksError, Declarations, Value, name_length, split_value};
+use crate::exposition::{Blocks, BlocksError, Value, split_value};
+
+/// After this many wrong guesses in a row, the body has no order to go by. The reader then looks ahead,
+/// with one guess for each batch in case an order sets in.
+const PATIENCE: u32 = 16;
 
 /// How to tell that a body is whole.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,7 +45,7 @@ pub struct Reader<'a> {
     pub(super) source: &'a mut Source,
     pub(super) router: &'a Router,
     framing: Framing,
-    pub(super) declarations: Declarations,
+
     pub(super) memo: Memo,
     pub(super) report: ReadReport,
     pub(super) line: u64,
@@ -49,6 +54,9 @@ pub struct Reader<'a> {
     /// How many of the names so far are not dropped.
     pub(super) names: usize,
     pub(super) saw_eof: bool,
+    /// How many guesses in a row were wrong about a text that is known.
+    wrong_guesses: u32,
+    looked_ahead_to: u64,
 }
 
 /// What the fast path made of a line.
@@ -61,18 +69,19 @@ enum Taken<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(source: &'a mut Source, router: &'a Router, framing: Framing) -> Self {
-        let (declarations, memo, report) = Default::default();
+        let (memo, report) = Default::default();
         Reader {
             source,
             router,
             framing,
-            declarations,
             memo,
             report,
             line: 0,
             column: GONE,
             names: 0,
             saw_eof: false,
+            wrong_guesses: 0,
+            looked_ahead_to: 0,
         }
     }
 
@@ -127,13 +136,19 @@ impl<'a> Reader<'a> {
             self.report.series += 1;
             return Ok(Taken::Whole(after_line(after_name)));
         }
-        let guess = sets.texts.get(column.last_text as usize).map_or(GONE, |last| last.next);
+        let guessing = self.line >= self.looked_ahead_to;
+        let guess =
+            sets.texts.get(column.last_text as usize).filter(|_| guessing).map_or(GONE, |last| last.next);
         let found = match sets.strip(guess, after_name) {
-            Some(rest @ [b' ', ..]) => Some((guess, rest)),
+            Some(rest @ [b' ', ..]) => {
+                self.wrong_guesses = 0;
+                Some((guess, rest))
+            }
             _ => {
-                let line = &after_name[..after_name.len() - after_line(after_name).len()];
-                let (text, rest) = after_name.split_at(memrchr(b'}', line).map_or(0, |brace| brace + 1));
-                sets.find(text).map(|text| (text, rest))
+                let (text, _) = split_label_text(after_name);
+                let found = sets.find(text).map(|number| (number, &after_name[text.len()..]));
+                self.wrong_guesses = if found.is_some() { self.wrong_guesses.saturating_add(1) } else { 0 };
+                found
             }
         };
         let Some((text, (value, after))) = found.and_then(|(text, rest)| Some((text, split_value(rest)?)))
@@ -142,7 +157,14 @@ impl<'a> Reader<'a> {
         };
         match classes[column.class as usize].find_or_inherit(text, &mut column.cursor, sets) {
             GONE => Ok(Taken::Not(Some(text))),
-            way => self.stage(number, (text, way), &value).map(|()| Taken::Whole(after)),
+            way => {
+                self.stage(number, (text, way), &value)?;
+                if guessing && self.wrong_guesses >= PATIENCE {
+                    self.source.look_ahead(after);
+                    self.looked_ahead_to = self.line + BATCH as u64;
+                }
+                Ok(Taken::Whole(after))
+            }
         }
     }
 
@@ -161,7 +183,9 @@ impl<'a> Reader<'a> {
         if names(guess) {
             self.column = guess;
         } else {
-            let found = *column_numbers.get(&lines[..name_length(lines)]).filter(|&&number| names(number))?;
+            let found = *column_numbers
+                .get(name_of(lines))
+                .filter(|&&number| columns[number as usize].is_unquoted && names(number))?;
             columns[self.column as usize].next = found;
             self.column = found;
         }

@@ -88,7 +88,7 @@ impl Sets {
     }
 
     #[inline(always)]
-    fn pieces(&self, text: &Text) -> (&[u8], &[u8]) {
+    pub fn pieces(&self, text: &Text) -> (&[u8], &[u8]) {
         let head = &self.arena[self.texts[text.anchor as usize].start..][..text.head as usize];
         (head, &self.arena[text.start..][..text.tail as usize])
     }
@@ -124,10 +124,21 @@ impl Sets {
     }
 
     #[inline]
+    pub fn hash(&self, text: &[u8]) -> u32 {
+        self.hasher.hash_one(text) as u32
+    }
+
+    #[inline]
     pub fn find(&self, text: &[u8]) -> Option<u32> {
-        let hash = self.hasher.hash_one(text) as u32;
+        let hash = self.hash(text);
         let is_it = |entry: &Entry| entry.hash == hash && self.strip(entry.number, text) == Some(&[]);
         self.by_text.find(spread(hash), is_it).map(|entry| entry.number)
+    }
+
+    /// The number that [`find`](Self::find) will most likely give, without reading any text.
+    #[inline]
+    pub fn probable(&self, hash: u32) -> Option<u32> {
+        self.by_text.find(spread(hash), |entry| entry.hash == hash).map(|entry| entry.number)
     }
 
     /// Adds a text that [`find`](Self::find) did not find. `labels` is what it parses to.
@@ -158,7 +169,8 @@ impl Sets {
         let insert = |table: &mut HashTable<Entry>, hash| {
             table.insert_unique(spread(hash), Entry { number, hash }, |entry| spread(entry.hash));
         };
-        insert(&mut self.by_text, self.hasher.hash_one(text) as u32);
+        let text_hash = self.hash(text);
+        insert(&mut self.by_text, text_hash);
         if set == number {
             insert(&mut self.by_labels, hash);
             if !labels.get("le").is_empty() {
@@ -177,7 +189,7 @@ impl Sets {
     fn borrow(&self, anchor: &Anchor, text: &[u8], labels: &Labels) -> Option<(u32, usize, u32)> {
         let (_, whole) = self.pieces(&self.texts[anchor.number as usize]);
         let head = whole.iter().zip(text).take_while(|(a, b)| a == b).count();
-        if head < text.len() / 3 || labels.len() != anchor.labels.len() {
+        if head < text.len() / 2 || labels.len() != anchor.labels.len() {
             return None;
         }
         let mut difference = 0;

@@ -16,6 +16,7 @@ impl Source {
     pub(super) fn start_read(&mut self, router: &Arc<Router>) {
         self.unstage();
         self.reads += 1;
+        self.declarations.restart();
         if !self.router.as_ref().is_some_and(|own| Arc::ptr_eq(own, router)) {
             self.router = Some(router.clone());
             self.forget_routes();
@@ -57,6 +58,7 @@ impl Source {
             // A second time, to give back the room that a refused body took.
             self.columns.iter_mut().for_each(|column| column.unstage());
         }
+        self.declarations = Default::default();
         self.budget.settle(self.budget.share().min(self.tracked));
         // The next scrape is most likely the last whole one again, with which this read shares its start.
         let (whole, known_texts, known_columns) = (self.merged_read, self.merged_texts, self.merged_columns);

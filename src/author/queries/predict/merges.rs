@@ -2,9 +2,9 @@
 
 use super::Predictor;
 use super::paths::{Path, Served, Subject};
+use crate::author::queries::ROLLUP;
 use crate::author::queries::effect::{Change, Effect, Merged, Skips};
 use crate::author::queries::sample::Metric;
-use crate::author::queries::{ROLLUP, aggregate_of};
 use crate::exposition::Kind;
 use crate::rules::{Meaning, Merge};
 
@@ -18,7 +18,7 @@ impl Predictor<'_> {
         rule: usize,
     ) {
         let name = subject.name;
-        let aggregate = output.aggregate.and_then(|at| aggregate_of(&self.job.plan.rules[at]));
+        let aggregate = output.aggregate.and_then(|at| self.job.plan.rules[at].action.aggregate());
         let own = aggregate.and_then(|aggregate| aggregate.merge.as_ref());
         let collide =
             aggregate.is_none().then(|| format!("the relabelling makes series of {name} identical"));

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use super::effect::{Change, Effects};
 use super::promql::Read;
 use super::sample::{Metric, Sample};
-use super::{INSTANCE, Job, ROLLUP, aggregate_of, relabels};
+use super::{INSTANCE, Job, ROLLUP};
 use crate::exposition::Kind;
 use crate::rules::{Action, Grouping, Rule};
 use paths::{Path, Served, Subject, can_hold};
@@ -52,10 +52,10 @@ impl<'a> Predictor<'a> {
                     .any(|end| selection.matches_name(&format!("{name}{end}"))),
                 None => overlaps(selector.name_prefix()) && !(foreign && selector.matches_every_name()),
             });
-            let renames = aggregate_of(rule).and_then(|aggregate| aggregate.rename.as_ref());
+            let renames = rule.action.aggregate().and_then(|aggregate| aggregate.rename.as_ref());
             let writes = renames
                 .is_some_and(|name| overlaps(name.as_str().split('*').next().unwrap_or_default()))
-                || relabels(&rule.action).iter().any(|step| step.writes_name());
+                || rule.action.relabel_steps().iter().any(|step| step.writes_name());
             if reads || (writes && self.sample.is_none()) {
                 let doubt = "the rule and the query meet in some metric".to_owned();
                 self.effects.add(Some(at), &selection.to_string(), Change::Unknown, Some(doubt));
@@ -121,7 +121,7 @@ impl<'a> Predictor<'a> {
     /// Rules that may give other metrics this name.
     fn written_from_others(&mut self, name: &str, family: Option<&str>) {
         for (at, rule) in self.rules() {
-            let rename = aggregate_of(rule).and_then(|aggregate| aggregate.rename.as_ref());
+            let rename = rule.action.aggregate().and_then(|aggregate| aggregate.rename.as_ref());
             let gives = |output: &str| {
                 let pattern = rename?.as_str();
                 let Some((before, _)) = pattern.split_once('*') else {
@@ -136,7 +136,7 @@ impl<'a> Predictor<'a> {
             if gives(name).or(family.and_then(gives)).is_some() {
                 self.effects.add(Some(at), name, Change::Extra, None);
             }
-            if self.sample.is_none() && relabels(&rule.action).iter().any(|step| step.writes_name()) {
+            if self.sample.is_none() && rule.action.relabel_steps().iter().any(|step| step.writes_name()) {
                 let doubt = format!("its relabelling gives some series the name {name}");
                 self.effects.add(Some(at), name, Change::Extra, Some(doubt));
             }
@@ -170,7 +170,7 @@ impl<'a> Predictor<'a> {
             );
         }
         for rule in path.renamed_by.iter().map(|at| &self.job.plan.rules[*at]) {
-            let rename = aggregate_of(rule).and_then(|aggregate| aggregate.rename.as_ref());
+            let rename = rule.action.aggregate().and_then(|aggregate| aggregate.rename.as_ref());
             let suffix =
                 name.strip_prefix(subject.family).filter(|_| subject.family_is_sure).unwrap_or_default();
             let base = &name[..name.len() - suffix.len()];
@@ -212,7 +212,8 @@ impl<'a> Predictor<'a> {
 
     /// What may happen to a label on the way to the output, and by which rule.
     fn fate(&self, output: &Served<'_>, label: &str) -> Option<(usize, Change)> {
-        let aggregate = output.aggregate.and_then(|at| Some((at, aggregate_of(&self.job.plan.rules[at])?)));
+        let aggregate =
+            output.aggregate.and_then(|at| Some((at, self.job.plan.rules[at].action.aggregate()?)));
         if let Some((at, aggregate)) = aggregate {
             let spared =
                 label == "le" || (label == "quantile" && matches!(aggregate.grouping, Grouping::By(_)));
@@ -244,7 +245,7 @@ impl<'a> Predictor<'a> {
         rule: usize,
     ) {
         let read = self.read;
-        let aggregate = output.aggregate.and_then(|at| aggregate_of(&self.job.plan.rules[at]));
+        let aggregate = output.aggregate.and_then(|at| self.job.plan.rules[at].action.aggregate());
         let mut labels: BTreeSet<&str> = read.named_labels().collect();
         labels.extend(scraped.iter().flat_map(|metric| &metric.labels).map(String::as_str));
         labels.extend(self.job.merges_targets.then_some(INSTANCE));
@@ -295,7 +296,7 @@ impl<'a> Predictor<'a> {
 /// Whether the sample or the rules show that the label is in scrapes.
 pub(super) fn is_known_as_scraped(job: &Job, sample: Option<&Sample>, label: &str) -> bool {
     let names_it = |rule: &Rule| {
-        let grouped = aggregate_of(rule).map(|aggregate| &aggregate.grouping);
+        let grouped = rule.action.aggregate().map(|aggregate| &aggregate.grouping);
         let listed =
             |(Grouping::By(all) | Grouping::Without(all)): &Grouping| all.iter().any(|it| it == label);
         grouped.is_some_and(listed)

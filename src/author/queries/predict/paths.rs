@@ -4,7 +4,6 @@ use std::time::SystemTime;
 
 use crate::author::queries::effect::probes;
 use crate::author::queries::promql::Test;
-use crate::author::queries::relabels;
 use crate::rules::{Action, Comparison, Plan, Relabel, Selector};
 
 /// Past this many steps the rules branch too much to follow.
@@ -148,7 +147,7 @@ impl<'a> Path<'a> {
     /// The ways that the action leaves, each with whether `continue` can take it further.
     fn apply(mut self, rule: usize, action: &'a Action, name: &str) -> Vec<(Self, bool)> {
         self.last_rule = Some(rule);
-        let (changes, filtered) = self.relabel(rule, relabels(action), name);
+        let (changes, filtered) = self.relabel(rule, action.relabel_steps(), name);
         let mut ways = Vec::new();
         if filtered != Filtered::None {
             ways.push((self.clone(), matches!(action, Action::Aggregate(_))));
