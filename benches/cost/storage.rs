@@ -60,8 +60,8 @@ pub fn run(bench: &Bench, input: &Input) -> Result<()> {
     );
     let mut raw = None;
     for (name, setup, bytes_per_second) in [
-        ("Raw", Setup::Raw, 15_000_000),
-        ("`metric_relabel_configs`", Setup::DropRules, 25_000_000),
+        ("Raw", Setup::Raw, 22_000_000),
+        ("`metric_relabel_configs`", Setup::DropRules, 35_000_000),
         ("Behind `pulsar`", Setup::Behind("pulsar"), 150_000_000),
         ("Behind `pulsar-top`", Setup::Behind("pulsar-top"), 150_000_000),
     ] {

@@ -21,7 +21,7 @@ use crate::upstream::{Input, Upstream};
 use crate::usage::{Cost, Process, free_address};
 
 /// The scrape interval leaves vmagent time for a body at this speed.
-const BYTES_PER_SECOND: u64 = 40_000_000;
+const BYTES_PER_SECOND: u64 = 70_000_000;
 
 pub struct Measured {
     pub cost: Cost,
@@ -31,7 +31,7 @@ pub struct Measured {
 pub fn measure(program: &Path, rules: &str, input: &Input) -> Result<Measured> {
     let seconds = input.bytes.div_ceil(BYTES_PER_SECOND);
     // A small job runs often, so that the clock's ticks and vmagent's idle work count for little.
-    let (scrape_ms, steady) = if input.bytes < BYTES_PER_SECOND / 10 {
+    let (scrape_ms, steady) = if input.bytes < BYTES_PER_SECOND / 20 {
         (100, 60)
     } else {
         (1000 * seconds, 2.max(6 / seconds as usize))

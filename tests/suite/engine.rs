@@ -235,3 +235,22 @@ fn what_has_gone_away_is_no_longer_tracked() {
         .collect();
     assert_eq!(tracked, [10, 20, 30, 40, 50, 50, 50, 50, 50, 50, 50, 50]);
 }
+
+#[test]
+fn neighbours_that_start_alike_still_go_their_own_ways() {
+    let mut job = Job::new(
+        r#"rules:
+  - drop: 'b{topic="y-0"}'
+  - {aggregate: c, by: [], as: all_c, continue: true}
+  - aggregate: [a, b, c]
+    by: [topic]
+    relabel_configs: [{source_labels: [topic], regex: '(.+)-\d', target_label: topic}]"#,
+    );
+    let line =
+        |name, (topic, value)| format!(r#"{name}{{cluster="a-rather-long-name",topic="{topic}"}} {value}"#);
+    let family = |name| [("x-0", 1), ("x-1", 2), ("y-0", 4), ("y-1", 8)].map(|series| line(name, series));
+    let body = ["a", "b", "c"].map(family).concat().join("\n");
+    let expected = r#"a{topic="x"} 3; a{topic="y"} 12; all_c 15; b{topic="x"} 3; b{topic="y"} 8; c{topic="x"} 3; c{topic="y"} 12"#;
+    assert_eq!(job.scrape(&body), expected);
+    assert_eq!(job.scrape(&body), expected);
+}

@@ -15,6 +15,6 @@ mod walk;
 pub use class::Class;
 pub use explain::{Explained, Explanation, Met, Verdict};
 pub use route::{Effect, PASS, Route};
-pub use router::Router;
+pub use router::{Reads, Router};
 pub use sink::{MergeOrigin, Sink};
 pub use walk::{Lanes, Memo, Walk};

@@ -35,6 +35,15 @@ pub struct Router {
     known: Mutex<Known>,
 }
 
+/// What another value of a label could change.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reads {
+    Not,
+    /// Only the sets of aggregates that relabel, which a [`Memo`](super::Memo) holds once they are known.
+    ByMemo,
+    Anyhow,
+}
+
 #[derive(Default)]
 struct Known {
     names: HashMap<(Box<str>, Role), Named>,
@@ -103,18 +112,29 @@ impl Router {
         &self.plan.rules[number as usize]
     }
 
-    /// False only if any other value of `label` would give the same route and the same output sets.
-    pub(in crate::engine) fn reads(&self, class: &Class, route: &Route, label: &str) -> bool {
-        let step_reads = |step: &Step| match &step.effect {
-            Effect::Serve(_) | Effect::Rank(..) => true,
-            _ if step.rule == PASS => false,
-            _ => {
-                let rule = self.rule(step.rule);
-                let groups_by = |it: &Aggregate| it.top.is_some() || keeps(it, label);
-                !rule.action.relabel_steps().is_empty() || rule.action.aggregate().is_some_and(groups_by)
+    /// How a route and its output sets depend on the value of `label`.
+    pub(in crate::engine) fn reads(&self, class: &Class, route: &Route, label: &str) -> Reads {
+        let step_reads = |step: &Step| {
+            let action = (step.rule != PASS).then(|| &self.rule(step.rule).action);
+            let relabels = action.is_some_and(|action| !action.relabel_steps().is_empty());
+            let groups_by = |it: &Aggregate| it.top.is_some() || keeps(it, label);
+            match &step.effect {
+                Effect::Serve(_) | Effect::Rank(..) => Reads::Anyhow,
+                Effect::Feed(..)
+                    if relabels
+                        && class.traits.only_name.is_none()
+                        && action.and_then(Action::aggregate).is_some_and(|it| it.top.is_none()) =>
+                {
+                    Reads::ByMemo
+                }
+                _ if relabels || action.and_then(Action::aggregate).is_some_and(groups_by) => Reads::Anyhow,
+                _ => Reads::Not,
             }
         };
-        class.tests_value_of(label) || !class.traits.tops.is_empty() || route.steps.iter().any(step_reads)
+        if class.tests_value_of(label) || !class.traits.tops.is_empty() {
+            return Reads::Anyhow;
+        }
+        route.steps.iter().map(step_reads).max().unwrap_or(Reads::Not)
     }
 
     pub(in crate::engine) fn classify(&self, name: &str, role: Role) -> Named {

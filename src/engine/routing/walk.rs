@@ -34,7 +34,7 @@ impl Lanes {
 
 /// An aggregate's output sets for one series: its own, then those for [`Folded`] under `top`.
 #[derive(Clone)]
-pub struct Grouped(Arc<OutSet>, Option<[Arc<OutSet>; 2]>);
+pub struct Grouped(pub Arc<OutSet>, Option<[Arc<OutSet>; 2]>);
 
 /// By rule and text. Several classes meet one rule with one text, and its regexes need run only once.
 pub type Memo = HashMap<(u32, u32), Grouped>;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::column::Column;
 use super::read::Reader;
 use super::sets::{GONE, label_bit};
-use super::ways::{Cursor, Ways};
+use super::ways::{Cursor, ReadLabels, Ways};
 use super::{InvalidLine, ReadError, Source};
-use crate::engine::routing::{PASS, Route, Router, Walk};
+use crate::engine::routing::{PASS, Reads, Route, Router, Walk};
 use crate::exposition::{Labels, Line, Role, Sample, SyntaxError, name_length, parse_line};
 
 /// What is dropped counts against no limit, so it is remembered only up to these sizes. Past them it is
@@ -101,7 +101,7 @@ impl Reader<'_> {
         let text = text.or_else(|| sets.find(written));
         let text = text.or_else(|| has_room.then(|| sets.add(written, &sample.labels, &mut column.anchor)));
         if let Some(text) = text
-            && let way = ways.find_or_inherit(text, &mut column.cursor, sets)
+            && let way = ways.find_or_inherit(text, &mut column.cursor, sets, (self.router, &self.memo))
             && way != GONE
         {
             return self.stage(number, (text, way), &sample.written);
@@ -120,12 +120,20 @@ impl Reader<'_> {
             self.report.series += 1;
             return Ok(());
         }
-        // A label that the target has too reaches the rules under another name.
-        let is_read =
-            |name: &str| !target_labels.get(name).is_empty() || self.router.reads(&ways.class, route, name);
-        let read_labels = sample.labels.iter().enumerate().filter(|(_, (name, _))| is_read(name));
-        let reads = read_labels.fold(0, |bits, (position, _)| bits | label_bit(position));
         let text = text.unwrap_or_else(|| sets.add(written, &sample.labels, &mut column.anchor));
+        let mut reads = ReadLabels::ALL;
+        if sets.texts[text as usize].anchor == text {
+            reads.anyhow = 0;
+            for (position, (name, _)) in sample.labels.iter().enumerate() {
+                match self.router.reads(&ways.class, route, name) {
+                    // A label that the target has too reaches the rules under another name.
+                    _ if !target_labels.get(name).is_empty() => reads.anyhow |= label_bit(position),
+                    Reads::Anyhow => reads.anyhow |= label_bit(position),
+                    Reads::ByMemo => reads.by_memo |= label_bit(position),
+                    Reads::Not => {}
+                }
+            }
+        }
         let way = ways.add(text, walked, reads, staged);
         self.stage(number, (text, way), &sample.written)
     }

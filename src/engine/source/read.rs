@@ -155,7 +155,12 @@ impl<'a> Reader<'a> {
         else {
             return Ok(Taken::Not(None));
         };
-        match classes[column.class as usize].find_or_inherit(text, &mut column.cursor, sets) {
+        match classes[column.class as usize].find_or_inherit(
+            text,
+            &mut column.cursor,
+            sets,
+            (self.router, &self.memo),
+        ) {
             GONE => Ok(Taken::Not(Some(text))),
             way => {
                 self.stage(number, (text, way), &value)?;

@@ -9,7 +9,7 @@ use hashbrown::HashTable;
 
 use super::sets::{GONE, Sets};
 use crate::engine::out_sets::Destination;
-use crate::engine::routing::{Class, Lanes, Route};
+use crate::engine::routing::{Class, Effect, Lanes, Memo, Route, Router};
 
 /// Texts for each page of the table. Pages keep a class with few texts small among many.
 const PAGE: usize = 64;
@@ -21,8 +21,19 @@ pub struct Way {
     pub route: u32,
     /// Where its sets start in `destinations`.
     start: u32,
-    /// The labels whose values decided it: see [`label_bit`](super::sets::label_bit).
-    reads: u32,
+    reads: ReadLabels,
+}
+
+/// The labels whose values decided a way, each as its [`label_bit`](super::sets::label_bit).
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ReadLabels {
+    pub by_memo: u32,
+    pub anyhow: u32,
+}
+
+impl ReadLabels {
+    /// For a way that no text will inherit.
+    pub const ALL: ReadLabels = ReadLabels { by_memo: 0, anyhow: u32::MAX };
 }
 
 pub struct KnownRoute {
@@ -98,18 +109,46 @@ impl Ways {
 
     /// As [`find`](Self::find), but a text gets its anchor's way if they differ in no label that decided it.
     #[inline(always)]
-    pub fn find_or_inherit(&mut self, text: u32, cursor: &mut Cursor, sets: &Sets) -> u32 {
+    pub fn find_or_inherit(
+        &mut self,
+        text: u32,
+        cursor: &mut Cursor,
+        sets: &Sets,
+        rules: (&Router, &Memo),
+    ) -> u32 {
         match self.find(text, cursor) {
-            GONE => self.inherit(text, sets),
+            GONE => self.inherit(text, sets, rules),
             way => way,
         }
     }
 
     #[inline(never)]
-    fn inherit(&mut self, text: u32, sets: &Sets) -> u32 {
-        let way = self.find(sets.texts[text as usize].anchor, &mut Cursor::default());
-        if self.list.get(way as usize).is_none_or(|way| way.reads & sets.difference_from_anchor(text) != 0) {
+    fn inherit(&mut self, text: u32, sets: &Sets, (router, memo): (&Router, &Memo)) -> u32 {
+        let mut way = self.find(sets.texts[text as usize].anchor, &mut Cursor::default());
+        let difference = sets.difference_from_anchor(text);
+        let Some(&Way { route, reads, .. }) =
+            self.list.get(way as usize).filter(|it| it.reads.anyhow & difference == 0)
+        else {
             return GONE;
+        };
+        if reads.by_memo & difference != 0 {
+            let (known, anchors) = self.get(way);
+            let mut destinations = Vec::with_capacity(known.route.slots);
+            for step in &known.route.steps {
+                let Effect::Feed(target, _) = step.effect else { continue };
+                let relabels = !router.rule(step.rule).action.relabel_steps().is_empty();
+                destinations.push(match memo.get(&(step.rule, text)) {
+                    // Steps that share a slot for the anchor need not do so for this text.
+                    _ if target.slot != destinations.len() => return GONE,
+                    _ if !relabels => anchors[target.slot].clone(),
+                    Some(grouped) => Destination { key: grouped.0.key, set: grouped.0.clone() },
+                    None => return GONE,
+                });
+            }
+            if destinations.len() != known.route.slots {
+                return GONE;
+            }
+            way = self.intern(route, ReadLabels::ALL, &destinations);
         }
         self.set(text, way);
         way
@@ -119,7 +158,7 @@ impl Ways {
         &mut self,
         text: u32,
         (route, sets): (Route, Vec<Destination>),
-        reads: u32,
+        reads: ReadLabels,
         staged: bool,
     ) -> u32 {
         let route = *self.route_numbers.entry(route).or_insert_with_key(|route| {
@@ -136,7 +175,7 @@ impl Ways {
         way
     }
 
-    fn intern(&mut self, route: u32, reads: u32, sets: &[Destination]) -> u32 {
+    fn intern(&mut self, route: u32, reads: ReadLabels, sets: &[Destination]) -> u32 {
         let Ways { list, destinations, routes, hasher, .. } = self;
         let sets_of =
             |way: &Way| way.start as usize..way.start as usize + routes[way.route as usize].route.slots;
