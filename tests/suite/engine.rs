@@ -254,3 +254,10 @@ fn neighbours_that_start_alike_still_go_their_own_ways() {
     assert_eq!(job.scrape(&body), expected);
     assert_eq!(job.scrape(&body), expected);
 }
+
+#[test]
+fn a_collision_of_gauges_does_not_make_a_later_counter_merged() {
+    let mut job = Job::new("metric_relabel_configs: [{action: labeldrop, regex: pod}]");
+    assert_eq!(job.scrape(r#"size{pod="a"} 1; size{pod="b"} 2"#), "size 3");
+    assert_eq!(job.scrape(r#"# TYPE size counter; size{pod="a"} 4"#), "size 4");
+}

@@ -160,6 +160,8 @@ impl Output {
             }
             tally.conflict(writer.rule, group.rule, &self.name, group.accumulator.members);
         }
+        // Only a counter stays merged after a collision, and the name may not have been one then.
+        group.collided &= group.operation == Operation::Increase;
         (group.fed, group.alive) = (writer.round.number, writer.round.number);
         (group.rule, group.operation, group.kind) = (writer.rule, writer.operation, writer.sink.role.kind);
         (group.accumulator, group.spelling) = (Accumulator::default(), NOT_SPELLED);
