@@ -108,7 +108,7 @@ fn aggregation(
     names: &BTreeSet<&str>,
 ) -> Option<Value> {
     let rule = &plan.rules[rule];
-    let Action::Aggregate(aggregate) = &rule.action else { return None };
+    let aggregate = rule.action.aggregate()?;
     let mut by_matchers: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
     for name in names {
         let selector = rule.selectors.iter().find(|it| it.matches_name(name));

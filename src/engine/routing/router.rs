@@ -99,10 +99,6 @@ impl Router {
         }
     }
 
-    pub fn plan(&self) -> &Arc<Plan> {
-        &self.plan
-    }
-
     /// False once another rule's `until` has passed.
     pub(in crate::engine) fn holds_at(&self, now: SystemTime) -> bool {
         self.plan.rules.iter().filter(|rule| has_expired(rule, now)).count() == self.expired_rules

@@ -126,8 +126,7 @@ impl<'a> Walk<'a> {
                     (Effect::Nothing, if relabelled.is_some() { Then::GoOn } else { Then::Stop })
                 }
             };
-            let takes_kept =
-                matches!(&rule.action, Action::Aggregate(aggregate) if aggregate.rename.is_some());
+            let takes_kept = rule.action.aggregate().is_some_and(|aggregate| aggregate.rename.is_some());
             let at = self.push(Step { rule: number, otherwise: None, effect, then, takes_kept }, &series);
             if rule.condition.is_some() {
                 // The labels now depend on the value, so the route forks.

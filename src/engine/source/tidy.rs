@@ -128,7 +128,6 @@ impl Source {
         if worth_it(live.iter().filter(|&&live| live).count(), live.len()) {
             let mut live = live.into_iter();
             self.columns.retain(|_| live.next().unwrap_or(true));
-            self.columns.iter_mut().for_each(|column| column.next = GONE);
             self.columns.shrink_to_fit();
             self.columns.iter_mut().for_each(|column| column.next = GONE);
             self.column_numbers = (self.columns.iter().zip(0..))
