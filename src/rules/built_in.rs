@@ -28,6 +28,10 @@ pub fn packs() -> &'static [Pack] {
     include!(concat!(env!("OUT_DIR"), "/packs.rs"))
 }
 
+pub fn pack(name: &str) -> Option<&'static Pack> {
+    packs().iter().find(|pack| pack.name == name)
+}
+
 const TABLES: &[Pack] = include!(concat!(env!("OUT_DIR"), "/tables.rs"));
 
 /// The packs roll `NAME` up as `global_NAME`, and a second stage must merge that the same way.

@@ -13,7 +13,7 @@ use super::pattern::Patterns;
 use super::plan::Validated;
 use super::schema::RuleFile;
 use super::yaml::{Document, Position};
-use super::{Action, Error, Meaning, Plan, Rule, built_in, overlap, packs};
+use super::{Action, Error, Meaning, Plan, Rule, built_in, overlap, pack, packs};
 
 /// The size of the largest rule file.
 pub const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -86,7 +86,7 @@ impl Loader {
     /// With no `base`, only packs are found.
     fn open(&mut self, source: &str, base: Option<&Path>) -> Result<File, String> {
         let pack_advice = || advice(source, &packs().iter().map(|pack| pack.name).collect::<Vec<_>>());
-        let file = match (packs().iter().find(|pack| pack.name == source), base) {
+        let file = match (pack(source), base) {
             (Some(pack), _) => {
                 File { label: pack.name.into(), text: pack.text.into(), origin: Origin::Pack(pack.name) }
             }

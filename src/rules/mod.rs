@@ -25,7 +25,7 @@ mod selector;
 mod template;
 pub mod yaml;
 
-pub use built_in::{Pack, packs};
+pub use built_in::{Pack, pack, packs};
 pub use comparison::Comparison;
 pub use compile::parse_time;
 pub use error::{Error, Location, Mistake, closest};

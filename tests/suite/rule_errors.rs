@@ -45,6 +45,9 @@ const MISTAKES: &[(&str, &str)] = &[
     ("{keep: a, continue: yes}", "2:23: expected true or false"),
     ("{keep: a, until: tomorrow}",
      "2:20: expected a date, or a time with its zone, such as 2027-03-01T09:00:00Z"),
+    ("{keep: a, until: 10m}", "2:20: a duration would start again at each reload: write the time at which"),
+    ("keep: persistent://a/b/c",
+     r#"2:20: unexpected "/" in a selector: this is a metric's name. Select by a label as in '{topic="#),
     ("{keep: a, where: positive}",
      r#"2:20: "positive" is not a comparison: write ==, !=, <, <=, > or >= and a number, as in '> 0'"#),
     ("keep: a\n  where: > 0", "3:10: a comparison needs single quotes, as in '> 0'"),
@@ -53,7 +56,9 @@ const MISTAKES: &[(&str, &str)] = &[
      r#"3:8: "" is not a comparison: write ==, !=, <, <=, > or >= and a number, as in '> 0'"#),
     ("keep: a\n\twhere: '> 0'", "2:9: a tab indents this line or the next: YAML needs spaces"),
     ("aggregate: a\n  by: []\n  merge:", r#"4:8: unknown merge "": expected one of sum,"#),
-    ("aggregate: a\n  by:\u{a0}[]", "3:3: this line holds a no-break or wide space"),
+    ("aggregate: a\n  by:\u{a0}[]", "3:6: this is a no-break or wide space: type a plain one, or put"),
+    ("keep: a\n---\nrules: []", "4:1: a second YAML document starts here: remove the --- above"),
+    ("keep: a\n---\n---\n# more\n- drop: b", "6:1: a second YAML document starts here"),
     ("{aggregate: a, by: [], merge: ｍａｘ}", r#"2:33: unknown merge "ｍａｘ": expected one of"#),
     ("aggregate: a", r#"2:3: an aggregate needs "by" or "without": "by: []" makes one series of each name"#),
     ("{aggregate: a, by: [b], without: [c]}", r#"2:36: give "by" or "without", not both"#),
@@ -106,6 +111,30 @@ fn each_mistake_names_its_place_and_a_fix() {
             assert!(error.starts_with(&format!("r.yaml:{expected}")), "{entry}\n{error}");
         }
     }
+}
+
+#[test]
+fn an_odd_space_beside_any_key_or_value_is_named_at_its_place() {
+    let clean = "rules:\n  - aggregate:\n      - a\n    by: [b, c]\n    top:\n      count: 1\n      of: 'b'\n      \
+                 rank_by: a\n    relabel_configs:\n      - { action: labeldrop, regex: d }\n";
+    parse("r.yaml", clean).unwrap();
+    for odd in ['\u{a0}', '\u{202f}', '\u{3000}'] {
+        for (at, found) in clean.match_indices([' ', '\n', ':']) {
+            let (before, after) = (&clean[..at], &clean[at + usize::from(found == " ")..]);
+            let (line, column) =
+                (before.split('\n').count(), at + 1 - before.rfind('\n').map_or(0, |it| it + 1));
+            let error = error(&format!("{before}{odd}{after}"));
+            assert!(error.starts_with(&format!("r.yaml:{line}:{column}: this is a no-break")), "{error}");
+        }
+    }
+}
+
+#[test]
+fn an_odd_space_in_quotes_a_comment_or_between_words_is_kept() {
+    let yaml = "# a:\u{a0}\nrules:\n- name: 订单\u{3000}a  #\u{a0}\n  keep: a{b=\"\u{a0}\"}\n- keep: 'a{b=`c:\u{a0}`}'";
+    let rules = parse("r.yaml", yaml).unwrap().rules;
+    let values: Vec<_> = rules.iter().map(|rule| rule.selectors[0].matchers()[0].value()).collect();
+    assert_eq!((&*rules[0].name, &values[..]), ("订单\u{3000}a", &["\u{a0}", "c:\u{a0}"][..]));
 }
 
 #[test]

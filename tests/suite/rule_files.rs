@@ -3,7 +3,7 @@
 use std::fs;
 
 use promprune::exposition::Labels;
-use promprune::rules::{self, Action, MAX_FILE_BYTES, Merge, Plan, parse};
+use promprune::rules::{self, Action, MAX_FILE_BYTES, Merge, Plan, Relabel, parse};
 
 /// Saves the files in a new folder and loads the first. Errors have the folder's path removed.
 fn load<T: AsRef<[u8]>>(files: &[(impl AsRef<str>, T)]) -> Result<Plan, String> {
@@ -88,7 +88,7 @@ fn a_missing_file_is_reported_where_it_is_used() {
 
 #[test]
 fn an_empty_file_has_no_rules() {
-    for text in ["", "\n", "# nothing yet", "---\n", "\u{feff}", "rules:", "rules: []\nmetrics:", "{}"] {
+    for text in ["", "\n", "# nothing yet", "---\n---\n", "\u{feff}", "rules:", "rules: []\nmetrics:", "{}"] {
         assert!(load(&[("a.yaml", text)]).expect(text).rules.is_empty());
     }
 }
@@ -102,6 +102,8 @@ fn every_way_of_saving_gives_the_same_rules() {
         clean.to_owned(),
         format!("\u{feff}{}", clean.replace('\n', "\r\n")),
         format!("---\n{clean}...\n"),
+        format!("{clean}---"),
+        format!("---\n# Source: a chart\n---\n{clean}---\n# nothing more\n---\n"),
         clean.trim_end().to_owned(),
         clean.replace('\n', " \t\n\n"),
         clean.replace(": ", ":\t"),
@@ -161,7 +163,7 @@ fn relabel(config: &str) -> Option<String> {
     let Action::Relabel(steps) = &plan.rules[0].action else { panic!("not a relabel rule") };
     let before: Labels = [("__name__", "m"), ("a", "Ab-1"), ("b", "ß")].into_iter().collect();
     let mut labels = before.clone();
-    let kept = steps[0].apply(&mut labels);
+    let kept = Relabel::apply_all(steps, &mut labels);
 
     assert!(labels.get("__name__") == "m" || steps[0].writes_name(), "{config}");
     if let Some(unchanged) = steps[0].on_name_alone("m") {

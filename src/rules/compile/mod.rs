@@ -40,7 +40,13 @@ impl Compiler<'_> {
         self.check_keys(entry)?;
         let until = entry.until.as_ref().map(|until| {
             parse_time(until).ok_or_else(|| {
-                let message = "expected a date, or a time with its zone, such as 2027-03-01T09:00:00Z";
+                let message = match humantime::parse_duration(until.trim_start_matches('+')) {
+                    Ok(_) => {
+                        "a duration would start again at each reload: write the time at which it ends, such \
+                         as 2027-03-01T09:10:00Z. `date -u +%FT%TZ` prints the present in that form"
+                    }
+                    Err(_) => "expected a date, or a time with its zone, such as 2027-03-01T09:00:00Z",
+                };
                 self.document.error(until.position, message)
             })
         });

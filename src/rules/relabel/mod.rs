@@ -130,20 +130,15 @@ fn simple_uppercase(c: char) -> char {
 }
 
 impl Relabel {
-    /// Changes `labels`, which hold the name as `__name__`. False means that the series is dropped.
-    pub fn apply(&self, labels: &mut Labels<'_>) -> bool {
-        self.apply_after(labels, &mut Written(None))
-    }
-
-    /// Applies a whole `relabel_configs` list. Unlike single steps, this also agrees with Prometheus on
-    /// which label wins when a `labelmap` gives two the same name.
+    /// Applies a `relabel_configs` list to `labels`, which hold the name as `__name__`. False means that
+    /// the series is dropped.
     pub fn apply_all(steps: &[Relabel], labels: &mut Labels<'_>) -> bool {
         let order_matters = steps.iter().any(|step| matches!(step.0, Step::MapLabels { .. }));
         let mut written = Written(order_matters.then(Vec::new));
-        steps.iter().all(|step| step.apply_after(labels, &mut written))
+        steps.iter().all(|step| step.apply(labels, &mut written))
     }
 
-    fn apply_after(&self, labels: &mut Labels<'_>, written: &mut Written) -> bool {
+    fn apply(&self, labels: &mut Labels<'_>, written: &mut Written) -> bool {
         match &self.0 {
             Step::Filter { input, pattern, keep } => return pattern.matches(&input.read(labels)) == *keep,
             Step::FilterEqual { input, other, keep } => {

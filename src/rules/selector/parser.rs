@@ -46,6 +46,7 @@ pub(super) fn parse(text: &str, patterns: &mut Patterns) -> Result<Selector, Mis
 fn unexpected(c: char, after_braces: bool) -> String {
     let advice = match c {
         '<' | '>' | '=' | '!' => "test the value with \"where\"",
+        '/' if !after_braces => r#"this is a metric's name. Select by a label as in '{topic="a/b"}'"#,
         _ if c == ',' || after_braces || in_label_name(c) => "write several selectors as a list, [a, b]",
         _ => {
             r#"a name takes * for any text. Write a regex as {__name__=~"…"}, and an unusual name as {"a.b"}"#

@@ -18,7 +18,7 @@ fn a_config_saved_on_windows_with_anchors_serves_the_same() {
     let target = Target::serving("a 1\nb 1\n");
     let text = format!(
         "\u{feff}---\r\n# 订单\r\nweb:\r\njobs:\r\n  - &base\r\n    name: first\r\n    rules: [./r.yaml]\t# ours\r\n\r\n    \
-         targets:\r\n      -   {}  \r\n  - <<: *base\r\n    name: second\r\n    allow:\r\n    # - b\r\n    limits:",
+         targets:\r\n      -   {}  \r\n  - <<: *base\r\n    name: second\r\n    allow:\r\n    # - b\r\n    limits:\r\n---\r\n",
         target.address
     );
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -80,6 +80,9 @@ fn a_mistake_in_the_whole_is_named() {
         ("jobs: [{allow: [b]}]".to_owned(), "\"name\" is missing"),
         ("jobs: [{name: a/b, allow: [b]}]".to_owned(), "part of a URL"),
         (format!("{sound}  - {{name: a, allow: [c]}}"), "c.yaml:3: job a: an earlier job has this name"),
+        (format!("{sound}---\nlisten: b:1"), "c.yaml:4:1: a second YAML document starts here"),
+        ("\njobs:\n\u{a0} - name: a".to_owned(), "c.yaml:3:1: this is a no-break or wide space"),
+        ("jobs: [{name: a, rules: [b,\u{a0}pulsar]}]".to_owned(), "c.yaml:1:28: this is a no-break"),
         (format!("{sound}listen: 9779"), "expected HOST:PORT"),
         (format!("{sound}log_level: loud"), "unknown log level"),
         (format!("{sound}web: {{max_connections: 0}}"), "must be above 0"),
