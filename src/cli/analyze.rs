@@ -1,6 +1,6 @@
 //! `promprune analyze`: where a scrape's series come from, and what rules save.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{BufWriter, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::ExitCode;
@@ -12,9 +12,9 @@ use askama::Template;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::input::{self, Input};
+use super::output;
 use crate::author::analyze::{Analysis, HtmlPage, Report, Storage};
 use crate::author::workbench::{self, Bench, Page};
-use crate::engine::Limits;
 use crate::rules;
 
 /// What the workbench's editor holds when no rules are given.
@@ -94,7 +94,7 @@ fn print(args: &Args) -> Result<()> {
     let Input { name, body, framing } = open(&args.source)?;
     let analysis = Analysis::new(plan.map(Arc::new), body, framing, args.storage()).context(name.clone())?;
     let report = Report::new(&analysis, analysis.after.as_ref(), args.rows());
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::new(output::stdout());
     match args.format {
         Format::Table => write!(out, "{report}")?,
         Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&analysis)?)?,
@@ -125,20 +125,21 @@ fn open_workbench(args: &Args) -> Result<()> {
     let listener = TcpListener::bind(args.listen)
         .with_context(|| format!("cannot listen on {} (--listen sets another address)", args.listen))?;
 
-    let Input { name, body: stream, framing } = open(&args.source)?;
-    let mut body = Vec::new();
-    // The engine refuses what is over the limit, and names it.
-    stream.take(Limits::default().body_bytes + 1).read_to_end(&mut body).context(name.clone())?;
+    let mut input = open(&args.source)?;
+    let body = input.hold()?;
+    let Input { name, body: stream, framing } = input;
+    // This clears the progress bar.
+    drop(stream);
     let analysis = Analysis::new(None, &body[..], framing, args.storage()).context(name.clone())?;
     let bench = Bench::new(body, analysis, further_rules.to_vec(), args.rows());
 
-    eprintln!("The workbench is listening on http://{} (Ctrl-C ends it)", listener.local_addr()?);
+    output::say(format!("The workbench is listening on http://{} (Ctrl-C ends it)", listener.local_addr()?));
     let page = Page { source: name, rules, further_rules: further_rules.join(", ") };
     Ok(workbench::serve(listener, &page, bench)?)
 }
 
 fn rule_text(source: &str) -> Result<String> {
-    if let Some(pack) = rules::packs().iter().find(|pack| pack.name == source) {
+    if let Some(pack) = rules::pack(source) {
         return Ok(pack.text.to_owned());
     }
     crate::text::read_at_most(source, rules::MAX_FILE_BYTES).or_else(|error| {

@@ -1,16 +1,17 @@
 //! `promprune check`: finds mistakes in a config or in rules, and the queries that they would break.
 
 use std::collections::HashSet;
-use std::io::{self, Cursor, Read, Write};
+use std::io::{self, Cursor, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{ArgGroup, ValueEnum};
 
 use super::input::{self, Input};
-use crate::author::queries::{self, Job, Report, Sample, Verdict};
+use super::output;
+use crate::author::queries::{self, Job, Report, Verdict};
 use crate::engine::{Counters, Engine, Framing, Options, Source, Time};
 use crate::exposition::Labels;
 use crate::rules::{self, Action, Aggregate, Plan, Rule};
@@ -86,7 +87,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let mut report = None;
     if !queries.is_empty() {
-        let sample = scrape.as_ref().map(|scrape| read_sample(scrape.open()?)).transpose()?;
+        let sample = scrape.as_ref().map(|scrape| scrape.open()?.sample()).transpose()?;
         let jobs: Vec<_> = subjects.iter().map(Subject::job).collect();
         let checked = report.insert(queries::check(&queries, &jobs, sample.as_ref(), now.wall));
         fine &= checked.queries.iter().all(|query| match query.verdict {
@@ -96,23 +97,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Verdict::Broken | Verdict::Unreadable => false,
         });
     }
-    // A reader that leaves early, as `head` does, must not turn a failed check into a success.
-    match print(&remarks, report.as_ref(), args.format) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(if fine { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
-    }
-}
-
-/// An empty sample would make every metric look like another job's, and so every query safe.
-pub(super) fn read_sample(input: Input) -> Result<Sample> {
-    let name = input.name.clone();
-    let sample = Sample::read(|source, router| input.read(source, router))?;
-    ensure!(sample.metrics().next().is_some(), "{name}: the sample has no series to judge the queries on");
-    Ok(sample)
+    print(&remarks, report.as_ref(), args.format)?;
+    Ok(if fine { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn print(remarks: &str, report: Option<&Report>, format: Format) -> io::Result<()> {
-    let mut out = io::BufWriter::new(io::stdout().lock());
+    let mut out = io::BufWriter::new(output::stdout());
     match (report, format) {
         (None, _) => write!(out, "{remarks}")?,
         (Some(report), Format::Table) => {
@@ -120,7 +110,7 @@ fn print(remarks: &str, report: Option<&Report>, format: Format) -> io::Result<(
             report.write_table(&mut out)?;
         }
         (Some(report), Format::Json) => {
-            eprint!("{remarks}");
+            write!(output::stderr(), "{remarks}")?;
             report.write_json(&mut out)?;
         }
     }
@@ -150,14 +140,9 @@ impl Scrape<'_> {
         if readings == 1 || (source != "-" && Path::new(source).is_file()) {
             return Ok(Scrape::Source(source));
         }
-        let Input { name, mut body, framing } = input::open(source)?;
-        let (mut bytes, limit) = (Vec::new(), Options::default().limits.body_bytes);
-        // One byte more than the limit, so that the engine refuses the body by that limit's name.
-        body.by_ref()
-            .take(limit + 1)
-            .read_to_end(&mut bytes)
-            .with_context(|| format!("cannot read {name}"))?;
-        Ok(Scrape::Held { name, body: bytes.into(), framing })
+        let mut input = input::open(source)?;
+        let body = input.hold()?.into();
+        Ok(Scrape::Held { name: input.name, body, framing: input.framing })
     }
 
     fn open(&self) -> Result<Input> {
@@ -219,7 +204,7 @@ fn try_sample(subject: &Subject, sample: Input, now: Time, remarks: &mut String)
     *remarks += &format!("{}: {} series in, {} out\n", subject.name, read.series, report.series_out);
     for (rule, flow) in subject.plan.rules.iter().zip(&report.rules) {
         // A pack serves many versions of a broker, so some of its rules are always idle.
-        if rule.has_expired(now.wall) || rules::packs().iter().any(|pack| pack.name == rule.location.file) {
+        if rule.has_expired(now.wall) || rules::pack(&rule.location.file).is_some() {
             continue;
         }
         if flow.series_in == 0 {
@@ -232,7 +217,7 @@ fn try_sample(subject: &Subject, sample: Input, now: Time, remarks: &mut String)
         }
     }
     for conflict in &report.conflicts {
-        eprintln!("error: {conflict}");
+        output::say(format!("error: {conflict}"));
     }
     Ok(report.conflicts.is_empty())
 }

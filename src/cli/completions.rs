@@ -1,9 +1,11 @@
 //! `promprune completions`: a shell's completion script, made from the command line's own definition.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
+
+use super::output;
 
 /// Print the completion script for a shell
 #[derive(clap::Args)]
@@ -12,9 +14,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    // The generator panics when it cannot write, as on a closed pipe.
+    // The generator panics when it cannot write, as on a full disk.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut super::Cli::command(), "promprune", &mut script);
-    io::stdout().write_all(&script)?;
+    output::stdout().write_all(&script)?;
     Ok(ExitCode::SUCCESS)
 }

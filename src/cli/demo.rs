@@ -1,6 +1,6 @@
 //! `promprune demo`: a simulated Pulsar and the exporter, in one process.
 
-use std::io::{self, BufRead, Write};
+use std::io::{BufRead, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,6 +12,7 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 use serde_json::json;
 
+use super::output;
 use crate::serve::{Config, Origin, Server, Settings, SettingsLayer};
 use crate::simulate::{self, Cluster, SharedCluster};
 
@@ -46,7 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let exporter = Server::start(Origin::Given { config, base: PathBuf::new() }, &settings.listen)?;
     let address = reachable(exporter.address());
 
-    let mut out = io::stdout();
+    let mut out = output::stdout();
     let (partitions, topics) = (HumanCount(args.topics.into()), cluster.snapshot().topics().len());
     let topics = HumanCount(topics as u64);
     writeln!(

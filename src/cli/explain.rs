@@ -1,12 +1,13 @@
 //! `promprune explain`: one series' way through the rules.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use super::output;
 use crate::author::explain::{Question, explain};
 use crate::engine::Time;
 use crate::exposition::{Kind, Line, parse_line, parse_series};
@@ -48,6 +49,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let plan = rules::load(&args.rules, Path::new(""))?.into();
     let question = Question { name: &name, labels: &labels, kind: args.kind, value };
-    writeln!(io::stdout(), "{}", explain(&plan, &question, Time::now()).join("\n"))?;
+    writeln!(output::stdout(), "{}", explain(&plan, &question, Time::now()).join("\n"))?;
     Ok(ExitCode::SUCCESS)
 }

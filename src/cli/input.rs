@@ -4,10 +4,12 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::ProgressBar;
 
-use crate::engine::{Framing, ReadReport, Router, Source};
+use super::output;
+use crate::author::queries::Sample;
+use crate::engine::{Framing, Limits, ReadReport, Router, Source};
 use crate::exposition::gunzip;
 use crate::scrape::{Address, open_url};
 use crate::text::{self, printable};
@@ -34,8 +36,17 @@ pub fn open_with_progress(source: &str, progress: &ProgressBar) -> Result<Input>
         return Ok(Input { name, body: Box::new(progress.wrap_read(body)), framing });
     }
     let name = if source == "-" { "standard input".to_owned() } else { printable(source).into_owned() };
-    let body = open_stored(source, progress).with_context(|| format!("cannot read {name}"))?;
+    let body = open_stored(source, progress).map_err(|error| {
+        // `serve --target` takes HOST:PORT, so people try it here too.
+        let is_address = error.kind() == io::ErrorKind::NotFound && has_port(source);
+        anyhow!("cannot read {name}: {error}{}", if is_address { ". A URL starts with http://" } else { "" })
+    })?;
     Ok(Input { name, body, framing: Framing::Text })
+}
+
+fn has_port(source: &str) -> bool {
+    let host = source.split_once('/').map_or(source, |(host, _)| host);
+    host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
 }
 
 fn open_stored(source: &str, progress: &ProgressBar) -> io::Result<Box<dyn BufRead>> {
@@ -61,8 +72,29 @@ impl Input {
             .read(router, self.body, self.framing)
             .map_err(|error| anyhow!("{}: {error}", self.name))?;
         if let Some(first) = report.first_invalid {
-            eprintln!("warning: {}: {first} (invalid lines skipped: {})", self.name, report.invalid_lines);
+            let (name, count) = (&self.name, report.invalid_lines);
+            output::say(format!("warning: {name}: {first} (invalid lines skipped: {count})"));
         }
         Ok(report)
+    }
+
+    /// An empty sample would make every metric look like another job's, and so every query safe.
+    pub fn sample(self) -> Result<Sample> {
+        let name = self.name.clone();
+        let sample = Sample::read(|source, router| self.read(source, router))?;
+        ensure!(
+            sample.metrics().next().is_some(),
+            "{name}: the sample has no series to judge the queries on"
+        );
+        Ok(sample)
+    }
+
+    /// The whole body, for a command that reads it more than once.
+    pub fn hold(&mut self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        // One byte more than the limit, so that the engine refuses the body by that limit's name.
+        let mut body = self.body.by_ref().take(Limits::default().body_bytes + 1);
+        body.read_to_end(&mut bytes).with_context(|| format!("cannot read {}", self.name))?;
+        Ok(bytes)
     }
 }

@@ -1,11 +1,15 @@
 //! The command line: a file per command, and the only place where things are wired together.
 
+// These panic on a closed pipe. Commands write through `output`.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 mod analyze;
 mod check;
 mod completions;
 mod demo;
 mod explain;
 mod input;
+mod output;
 mod packs;
 mod prune;
 mod schema;
@@ -13,7 +17,6 @@ mod serve;
 mod suggest;
 mod test;
 
-use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -57,11 +60,7 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args),
     };
     outcome.unwrap_or_else(|error| {
-        // Whoever read the output has all that they wanted, as with `| head`.
-        if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
-        }
-        eprintln!("error: {error:#}");
+        output::say(format!("error: {error:#}"));
         ExitCode::FAILURE
     })
 }

@@ -1,11 +1,12 @@
 //! `promprune packs`: the rule files that are built in.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-use crate::rules::{closest, packs};
+use super::output;
+use crate::rules::{closest, pack, packs};
 use crate::text::printable;
 
 /// List the built-in rule packs, or print one
@@ -16,7 +17,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut stdout = io::stdout().lock();
+    let mut stdout = output::stdout();
     let Some(name) = args.name else {
         let width = packs().iter().map(|pack| pack.name.len()).max().unwrap_or(0);
         for pack in packs() {
@@ -24,7 +25,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     };
-    let Some(pack) = packs().iter().find(|pack| pack.name == name) else {
+    let Some(pack) = pack(&name) else {
         match closest(&name, packs().iter().map(|pack| pack.name)) {
             Some(likely) => bail!("unknown pack \"{}\": did you mean \"{likely}\"?", printable(&name)),
             None => bail!("unknown pack \"{}\": `promprune packs` lists them", printable(&name)),

@@ -1,12 +1,12 @@
 //! `promprune prune`: one scrape in, the slim scrape out.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::input;
+use super::{input, output};
 use crate::engine::{Counters, Engine, Options, Source, Time};
 use crate::rules;
 
@@ -31,13 +31,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let read = input::open(&args.source)?.read(&mut source, &engine.router(now))?;
     let snapshot = engine.merge([&mut source], now);
 
-    let mut stdout = io::stdout().lock();
+    let mut stdout = output::stdout();
     snapshot.write_to(&mut stdout)?;
     stdout.flush()?;
 
     let report = snapshot.report();
     for conflict in &report.conflicts {
-        eprintln!("warning: {conflict}");
+        output::say(format!("warning: {conflict}"));
     }
     let mut summary = format!("{} series in, {} out", read.series, report.series_out);
     if report.series_out > 0 && read.series > report.series_out {
@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if read.duplicates > 0 {
         summary += &format!("; duplicates skipped: {}", read.duplicates);
     }
-    eprintln!("{summary}");
+    output::say(summary);
     // The process ends here, and freeing each label set first would only cost time.
     std::mem::forget((engine, source, snapshot));
     Ok(ExitCode::SUCCESS)

@@ -1,7 +1,9 @@
 //! `promprune schema`: JSON Schemas for editors, made from the types that read the files.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
+
+use super::output;
 
 /// Print a JSON Schema, for completion and checks in an editor
 #[derive(clap::Args)]
@@ -27,6 +29,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         FileKind::Config => schemars::schema_for!(crate::serve::Config),
         FileKind::Tests => crate::author::rule_test::json_schema(),
     };
-    writeln!(io::stdout(), "{:#}", schema.as_value())?;
+    writeln!(output::stdout(), "{:#}", schema.as_value())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{check, input};
+use super::{input, output};
 use crate::author::queries::{self, Report};
 use crate::author::suggest::suggest;
 
@@ -22,14 +22,14 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let queries = queries::load(&args.queries)?;
-    let sample = check::read_sample(input::open(&args.source)?)?;
+    let sample = input::open(&args.source)?.sample()?;
     let suggestion = suggest(&sample, &queries)?;
-    std::io::stdout().write_all(suggestion.yaml.as_bytes())?;
-    eprintln!("{} series become {}", suggestion.series_before, suggestion.series_after);
+    output::stdout().write_all(suggestion.yaml.as_bytes())?;
+    output::say(format!("{} series become {}", suggestion.series_before, suggestion.series_after));
     if suggestion.unverified.is_empty() {
         return Ok(ExitCode::SUCCESS);
     }
-    eprintln!("\nThese queries could not be verified against the suggested rules:\n");
-    Report { queries: suggestion.unverified, with_sample: true }.write_table(&mut std::io::stderr())?;
+    output::say("\nThese queries could not be verified against the suggested rules:\n");
+    Report { queries: suggestion.unverified, with_sample: true }.write_table(&mut output::stderr())?;
     Ok(ExitCode::FAILURE)
 }

@@ -1,9 +1,10 @@
 //! `promprune test`: runs unit tests for rules.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::output;
 use crate::author::rule_test::{self, Failure};
 use crate::text::printable;
 
@@ -17,7 +18,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let files: Vec<_> = args.files.iter().map(|path| rule_test::load(path)).collect::<Result<_, _>>()?;
-    let mut out = Vec::new();
+    let mut out = output::stdout();
     let (mut passed, mut failed) = (0, 0);
     for (path, cases) in args.files.iter().zip(files) {
         writeln!(out, "{}", printable(&path.to_string_lossy()))?;
@@ -38,7 +39,5 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     writeln!(out, "{passed} passed, {failed} failed")?;
-    // A failure must show in the exit status even if nobody reads the report to its end.
-    io::stdout().write_all(&out).or_else(|error| if failed > 0 { Ok(()) } else { Err(error) })?;
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,5 +1,6 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
 mod author;
+mod closed_pipe;
 mod demo;
 mod docs;
 mod engine;
