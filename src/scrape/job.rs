@@ -15,6 +15,7 @@ use super::spec::{JobSpec, too_many_targets};
 use super::status::{JobStatus, RuleStatus, TargetStates, TargetStatus, Totals};
 use super::target::{HostPort, shown};
 use super::view::{Asking, Selection, View, Waiter};
+use crate::rules::Rule;
 
 /// What a job's views need of it.
 pub(super) struct Shared {
@@ -142,13 +143,14 @@ impl Job {
         });
         let targets = unfetched.chain(self.shared.targets.statuses());
         let targets: BTreeMap<_, _> = targets.map(|target| (target.instance.clone(), target)).collect();
-        let rule = |name: &str| RuleStatus { name: name.to_owned(), ..RuleStatus::default() };
+        let rule =
+            |rule: &Rule| RuleStatus { name: rule.name.clone(), until: rule.until, ..RuleStatus::default() };
         let (discovery_failures, problems) = self.shared.discovery.failures();
         let mut status = JobStatus {
             name: spec.name.clone(),
             has_targets: spec.has_targets(),
             targets: targets.into_values().collect(),
-            rules: spec.plan.rules.iter().map(|own| rule(&own.name)).collect(),
+            rules: spec.plan.rules.iter().map(rule).collect(),
             series_limit: spec.options.limits.series as u64,
             problems,
             discovery_failures,

@@ -49,6 +49,7 @@ pub struct Totals {
 #[derive(Clone, Default)]
 pub struct RuleStatus {
     pub name: String,
+    pub until: Option<SystemTime>,
     pub series_in: u64,
     pub series_out: u64,
 }

@@ -81,13 +81,9 @@ impl Connection {
         let _ = stream.set_nodelay(true);
         let web = self.app.web.load_full();
         let Some(tls) = &web.tls else { return self.speak(stream, web.idle_timeout).await };
-        let crowded = async {
-            sleep(CROWDED_IDLE).await;
-            self.crowded.notified().await;
-        };
         let handshake = tokio::select! {
             handshake = timeout(web.idle_timeout, tls.accept(stream)) => handshake,
-            () = crowded => return,
+            () = crowded_out(&self.crowded) => return,
             _ = self.stop.changed() => return,
         };
         match handshake {
@@ -115,14 +111,10 @@ impl Connection {
             .max_header_size(MOST_HEAD_BYTES)
             .serve_connection(TokioIo::new(stream), service);
         let mut connection = std::pin::pin!(connection);
-        let crowded = || async {
-            sleep(CROWDED_IDLE).await;
-            self.crowded.notified().await;
-        };
         let last_chance = tokio::select! {
             _ = &mut connection => return,
             () = stalled(work.clone(), || sleep(idle_timeout)) => return,
-            () = stalled(work.clone(), crowded) => CROWDED_READ,
+            () = stalled(work.clone(), || crowded_out(&self.crowded)) => CROWDED_READ,
             _ = self.stop.changed() => DRAIN,
         };
         // This closes an idle connection at once, and any other after its answer.
@@ -132,6 +124,12 @@ impl Connection {
             () = stalled(work, || sleep(last_chance)) => {}
         }
     }
+}
+
+/// Returns once a client has had its time to speak, and places are short.
+async fn crowded_out(crowded: &Notify) {
+    sleep(CROWDED_IDLE).await;
+    crowded.notified().await;
 }
 
 /// Returns once `wait` has run to its end with no request being worked on in that time.

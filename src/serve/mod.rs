@@ -12,6 +12,7 @@
 
 mod app;
 mod config;
+mod expiry;
 mod listener;
 mod metrics;
 mod page;

@@ -58,6 +58,13 @@ impl Page {
         format!("{:#} ago", indicatif::HumanDuration(time.elapsed().unwrap_or_default()))
     }
 
+    fn expiry(&self, until: &SystemTime) -> String {
+        match until.duration_since(SystemTime::now()) {
+            Ok(left) => format!("expires in {:#}", indicatif::HumanDuration(left)),
+            Err(_) => format!("expired {}", self.ago(until)),
+        }
+    }
+
     fn up(&self, job: &JobStatus) -> usize {
         job.targets.iter().filter(|target| target.fetched.is_some() && target.error.is_none()).count()
     }

@@ -12,8 +12,8 @@ use tracing::info;
 
 use super::app::App;
 use super::config::{Origin, Setup};
-use super::listener;
 use super::reload::{Reloader, Request};
+use super::{expiry, listener};
 
 /// A running exporter with a runtime of its own, so its methods are for threads outside any runtime.
 /// Dropping it stops it at once.
@@ -37,11 +37,13 @@ impl Server {
         let runtime =
             Builder::new_multi_thread().worker_threads(1).thread_name("serve").enable_all().build()?;
         let socket = runtime.block_on(TcpListener::bind(listen));
-        let socket = socket.with_context(|| format!("cannot listen on {listen}"))?;
+        let socket =
+            socket.with_context(|| format!("cannot listen on {listen} (--listen sets another address)"))?;
         let entered = runtime.enter();
         let app = Arc::new(App::start(&setup, socket.local_addr()?));
         let (reloads, requests) = mpsc::unbounded_channel();
         runtime.spawn(Reloader::new(app.clone(), origin, &setup).run(requests));
+        runtime.spawn(expiry::log(app.clone()));
         let (stop, stopping) = watch::channel(false);
         let listening = runtime.spawn(listener::serve(socket, app.clone(), stopping));
         drop(entered);

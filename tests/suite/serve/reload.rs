@@ -1,5 +1,7 @@
 //! Changing the config and the rules under a running exporter.
 
+use std::time::{Duration, SystemTime};
+
 use promprune::serve::{Origin, Server};
 
 use super::{MERGE, SENT, merging, sent};
@@ -35,6 +37,22 @@ fn a_bad_file_leaves_the_old_rules_serving_and_unchanged_rules_keep_their_counte
     assert_eq!((page.value(SENT), page.value("backlog")), (Some(30.0), None));
     assert_eq!((reloads(&exporter, "success"), reloads(&exporter, "failure")), (1.0, 1.0));
     assert_eq!(exporter.log().matches("the old config and rules keep serving").count(), 1);
+}
+
+#[test]
+fn a_rules_expiry_shows_on_the_status_page_and_once_in_the_log() {
+    let target = Target::serving(&sent(1));
+    let exporter = merging(&format!("targets: [{}]", target.yaml()));
+    let soon = humantime::format_rfc3339(SystemTime::now() + Duration::from_secs(5));
+    let rules = [("old", "2001-01-01".into()), ("soon", soon.to_string()), ("late", "2999-01-01".into())];
+    let rules = rules.map(|(name, until)| format!("{{name: {name}, keep: backlog, until: '{until}'}}"));
+    exporter.folder.write("rules.yaml", format!("rules: [{}]", rules.join(", ")));
+
+    let logged = |name| exporter.log().matches(&format!("nothing job=\"a\" rule=\"{name}\"")).count();
+    eventually("its end is logged", || logged("soon") > 0);
+    assert_eq!(["old", "soon", "late"].map(logged), [1, 1, 0]);
+    let page = exporter.get("/").text;
+    assert_eq!([">expired ", ">expires in "].map(|words| page.matches(words).count()), [2, 1]);
 }
 
 #[test]
