@@ -1,43 +1,54 @@
 # Pulsar: as the pulsar pack, and also what the stock Grafana dashboards read.
 #
-# Each family keeps its name, at the coarsest level that serves the dashboards of the Apache Helm
-# chart, apache/pulsar, StreamNative and DataStax. The rules continue, to feed the global_* totals.
+# Each family keeps its name, at the coarsest level at which the dashboards of the Apache Helm chart,
+# apache/pulsar, StreamNative and DataStax give the same numbers, however promprune is run.
 rules:
-  # The topic dashboard's storage panels and heat maps, and the overview's largest topics.
+  # The overview takes sum(avg(x) by (topic)). Were partitions merged, each broker with a part of a
+  # topic would give a series of that name, and avg would divide the topic among them.
+  - name: pulsar-dashboards-overview
+    keep:
+      - pulsar_rate_in
+      - pulsar_rate_out
+      - pulsar_throughput_in
+      - pulsar_throughput_out
+      - pulsar_msg_backlog
+      - pulsar_producers_count
+      - pulsar_consumers_count
+      - pulsar_subscriptions_count
+      - pulsar_storage_size
+      - pulsar_subscription_unacked_messages
+      - pulsar_replication_rate_in
+      - pulsar_replication_rate_out
+      - pulsar_replication_throughput_in
+      - pulsar_replication_throughput_out
+
+  # The topic dashboard's menu is made from those, so it lists partitions, and its panels need them.
   - name: pulsar-dashboards-topics
-    aggregate:
-      - pulsar_subscriptions_count{topic!=""}
-      - pulsar_storage_size{topic!="", subscription=""}
-      - pulsar_storage_backlog_size{topic!="", subscription=""}
-      - pulsar_storage_offloaded_size{topic!="", subscription=""}
-      - pulsar_storage_write_rate{topic!="", subscription=""}
-      - pulsar_storage_read_rate{topic!="", subscription=""}
-      - pulsar_storage_backlog_quota_limit{topic!=""}
-      - pulsar_storage_write_latency_le_*{topic!="", subscription=""}
-      - pulsar_storage_write_latency_overflow{topic!="", subscription=""}
-      - pulsar_entry_size_le_*{topic!="", subscription=""}
-      - pulsar_entry_size_overflow{topic!="", subscription=""}
-    by: [cluster, namespace, topic]
-    relabel_configs:
-      - {source_labels: [topic], regex: '(.+)-partition-\d+', target_label: topic}
-    continue: true
+    keep:
+      - pulsar_storage_backlog_size
+      - pulsar_storage_backlog_quota_limit
+      - pulsar_storage_offloaded_size
+      - pulsar_storage_write_rate
+      - pulsar_storage_read_rate
+      - pulsar_replication_backlog
+      - pulsar_subscription_back_log
+      - pulsar_subscription_delayed
+      - pulsar_subscription_msg_rate_out
+      - pulsar_subscription_msg_throughput_out
+      - pulsar_subscription_msg_rate_redeliver
+      - pulsar_consumer_msg_rate_redeliver
 
-  # The topic dashboard's delivery panels. The consumer's is there only if the broker prints it.
-  - name: pulsar-dashboards-subscriptions
-    aggregate:
-      - pulsar_subscription_msg_rate_out{topic!=""}
-      - pulsar_subscription_msg_throughput_out{topic!=""}
-      - pulsar_subscription_msg_rate_redeliver{topic!=""}
-      - pulsar_subscription_delayed{topic!=""}
-      - pulsar_consumer_msg_rate_redeliver{topic!=""}
-    by: [cluster, namespace, topic, subscription, consumer_name]
-    relabel_configs:
-      - {source_labels: [topic], regex: '(.+)-partition-\d+', target_label: topic}
-    continue: true
+  # The same dashboard's two heat maps, which are half of this pack's series.
+  - name: pulsar-dashboards-heat-maps
+    keep:
+      - pulsar_storage_write_latency_le_*
+      - pulsar_storage_write_latency_overflow
+      - pulsar_entry_size_le_*
+      - pulsar_entry_size_overflow
 
-  # Only the namespace dashboards read this.
+  # Only the namespace dashboards read this. The rule continues, to feed the global_* total.
   - name: pulsar-dashboards-namespaces
-    aggregate: pulsar_storage_write_latency_count{topic!="", subscription=""}
+    aggregate: pulsar_storage_write_latency_count{topic!=""}
     by: [cluster, namespace]
     continue: true
 
@@ -45,6 +56,5 @@ rules:
   - name: pulsar-dashboards-broker-menu
     aggregate: pulsar_ml_AddEntryBytesRate
     without: [namespace]
-    continue: true
 
   - use: pulsar

@@ -4,23 +4,29 @@ tests:
     input: |
       pulsar_storage_size{cluster="c",namespace="t/n",topic="a-partition-0"} 100
       pulsar_storage_size{cluster="c",namespace="t/n",topic="a-partition-1"} 200
-      pulsar_storage_size{cluster="c",namespace="t/n",topic="a-partition-1",subscription="s"} 5
       pulsar_entry_size_le_128{cluster="c",namespace="t/n",topic="a-partition-0"} 1
-      pulsar_entry_size_le_128{cluster="c",namespace="t/n",topic="a-partition-1"} 2
       pulsar_storage_write_latency_count{cluster="c",namespace="t/n",topic="a-partition-0"} 4
       pulsar_storage_write_latency_count{cluster="c",namespace="t/n",topic="b"} 8
       pulsar_storage_ledger_write_latency_le_1{cluster="c",namespace="t/n",topic="b"} 8
+      pulsar_storage_backlog_age_seconds{cluster="c",namespace="t/n",topic="a-partition-0"} 3
+      pulsar_storage_backlog_age_seconds{cluster="c",namespace="t/n",topic="a-partition-1"} 7
     expect: |
-      pulsar_storage_size{cluster="c",namespace="t/n",topic="a"} 300
-      pulsar_entry_size_le_128{cluster="c",namespace="t/n",topic="a"} 3
+      pulsar_storage_size{cluster="c",namespace="t/n",topic="a-partition-0"} 100
+      pulsar_storage_size{cluster="c",namespace="t/n",topic="a-partition-1"} 200
+      pulsar_entry_size_le_128{cluster="c",namespace="t/n",topic="a-partition-0"} 1
       pulsar_storage_write_latency_count{cluster="c",namespace="t/n"} 12
+      pulsar_storage_backlog_age_seconds{cluster="c",namespace="t/n",topic="a"} 7
       global_pulsar_storage_size{cluster="c"} 300
       global_pulsar_storage_write_latency_count{cluster="c"} 12
+      global_pulsar_storage_backlog_age_seconds{cluster="c"} 7
     exactly: true
 
-  - name: a quota is each partition's, so it is not added up
+  - name: a transaction log reaches the panels as before, and stays out of the total
     input: |
-      pulsar_storage_backlog_quota_limit{cluster="c",namespace="t/n",topic="a-partition-0"} 1000
-      pulsar_storage_backlog_quota_limit{cluster="c",namespace="t/n",topic="a-partition-1"} 1000
+      pulsar_storage_size{cluster="c",namespace="t/n",topic="a"} 100
+      pulsar_storage_size{cluster="c",namespace="t/n",topic="a",subscription="s"} 5
     expect: |
-      pulsar_storage_backlog_quota_limit{cluster="c",namespace="t/n",topic="a"} 1000
+      pulsar_storage_size{cluster="c",namespace="t/n",topic="a"} 100
+      pulsar_storage_size{cluster="c",namespace="t/n",topic="a",subscription="s"} 5
+      global_pulsar_storage_size{cluster="c"} 100
+    exactly: true

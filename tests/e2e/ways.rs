@@ -30,12 +30,12 @@ fn exporter(mut job: Value) -> Exporter {
 }
 
 /// Starts the exporters, and returns them with the scrape configs that reach them.
-fn deploy(brokers: &[Server]) -> (Vec<Exporter>, Value) {
+fn deploy(brokers: &[Server], pack: &str) -> (Vec<Exporter>, Value) {
     let addresses: Vec<_> = brokers.iter().map(Server::address).collect();
-    let central = exporter(json!({"targets": addresses, "rules": ["./least.yaml", "pulsar"]}));
-    let proxy = exporter(json!({"allow": addresses, "rules": ["pulsar"]}));
+    let central = exporter(json!({"targets": addresses, "rules": ["./least.yaml", pack]}));
+    let proxy = exporter(json!({"allow": addresses, "rules": [pack]}));
     let sidecars: Vec<_> =
-        addresses.iter().map(|broker| exporter(json!({"targets": [broker], "rules": ["pulsar"]}))).collect();
+        addresses.iter().map(|broker| exporter(json!({"targets": [broker], "rules": [pack]}))).collect();
     let sidecar_addresses: Vec<_> = sidecars.iter().map(Exporter::address).collect();
     let second_stage = exporter(json!({"targets": sidecar_addresses, "rules": ["pulsar-merge"]}));
 
@@ -136,7 +136,7 @@ fn every_way_agrees_with_the_raw_series_while_partitions_move() {
     let cluster =
         SharedCluster::new(Cluster::new(Config { replication: true, consumer_series: true, ..config }));
     let brokers = Server::start_all(&cluster).unwrap();
-    let (_exporters, scrape_configs) = deploy(&brokers);
+    let (_exporters, scrape_configs) = deploy(&brokers, "pulsar");
     let servers = Release::ALL.map(|release| Prometheus::scraping(release, &scrape_configs));
     // Twice, because a scrape may share a fetch that began before it.
     let let_everything_scrape = || (0..2).for_each(|_| servers[0].wait_for_scrapes(TARGETS, now()));
@@ -160,6 +160,51 @@ fn every_way_agrees_with_the_raw_series_while_partitions_move() {
         let threads = |job| format!(r#"sum by (instance) (jvm_threads_current{{job="{job}"}})"#);
         for server in &servers {
             assert_eq!(eventually_ok(|| same(server, &threads(way), &threads("raw"))), BROKERS);
+        }
+    }
+}
+
+/// The shapes of the stock dashboards' queries on what a broker prints by topic, for the job `$job`.
+fn stock_queries() -> Vec<String> {
+    const OVERVIEW: &str = "rate_in rate_out throughput_in throughput_out msg_backlog producers_count \
+        consumers_count subscriptions_count storage_size subscription_unacked_messages replication_rate_in \
+        replication_rate_out replication_throughput_in replication_throughput_out";
+    const ONE_TOPIC: &str = "storage_backlog_size storage_backlog_quota_limit storage_offloaded_size \
+        storage_write_rate storage_read_rate replication_backlog subscription_back_log subscription_delayed \
+        subscription_msg_rate_out subscription_msg_throughput_out subscription_msg_rate_redeliver \
+        consumer_msg_rate_redeliver storage_write_latency_le_5 storage_write_latency_overflow \
+        entry_size_le_128 entry_size_overflow";
+    let series = |family: &str| format!(r#"pulsar_{family}{{job="$job"}}"#);
+    let overview = || OVERVIEW.split(' ').map(series);
+    let mut queries: Vec<_> = overview().map(|x| format!("sum(avg({x}) by (topic))")).collect();
+    // By every `topic`, so that each entry of the topic dashboard's menu finds its panels filled.
+    let by_topic = overview().chain(ONE_TOPIC.split(' ').map(series));
+    queries.extend(by_topic.map(|x| format!("sum by (topic, subscription) ({x})")));
+    queries.push(format!("sum(avg({}) by (broker))", series("subscriptions_count")));
+    queries.push(format!("sum by (namespace) ({})", series("storage_write_latency_count")));
+    queries.push(format!("group by (cluster) ({})", series("ml_AddEntryBytesRate")));
+    queries
+}
+
+#[test]
+fn the_stock_dashboards_show_the_same_numbers_in_every_way() {
+    let config = Config { topics: 12, namespaces: 2, brokers: BROKERS, ..Config::default() };
+    let mut cluster = Cluster::new(Config { replication: true, consumer_series: true, ..config });
+    cluster.advance(Duration::from_secs(30));
+    let totals = cluster.gauges();
+    let brokers = Server::start_all(&SharedCluster::new(cluster)).unwrap();
+    let (_exporters, scrape_configs) = deploy(&brokers, "pulsar-dashboards");
+    let prometheus = Prometheus::scraping(Release::Three, &scrape_configs);
+    prometheus.wait_for_scrapes(TARGETS, now());
+
+    // A second stage merges partitions, as is its purpose.
+    for way in WHOLE.into_iter().chain(PER_BROKER).filter(|way| *way != "second-stage") {
+        for query in stock_queries() {
+            same(&prometheus, &query.replace("$job", way), &query.replace("$job", "raw")).unwrap();
+        }
+        for total in ["sum(avg(pulsar_rate_in{$job}) by (topic))", "sum(global_pulsar_rate_in{$job})"] {
+            let total = total.replace("$job", &format!(r#"job="{way}""#));
+            same(&prometheus, &total, &format!("vector({})", totals.rate_in)).unwrap();
         }
     }
 }

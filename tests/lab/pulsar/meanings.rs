@@ -74,31 +74,15 @@ impl Meanings {
         })
     }
 
+    /// What the dashboards read by topic has no check, so it must be served unchanged.
     pub fn dashboards(&self) -> Vec<Check> {
-        let topic = [
-            "subscriptions_count",
-            "storage_size",
-            "storage_backlog_size",
-            "storage_offloaded_size",
-            "storage_write_rate",
-            "storage_read_rate",
-            "storage_backlog_quota_limit",
-            "storage_write_latency_le_*",
-            "storage_write_latency_overflow",
-            "entry_size_le_*",
-        ];
-        let delivery = [
-            "subscription_msg_rate_out",
-            "subscription_msg_throughput_out",
-            "subscription_msg_rate_redeliver",
-            "subscription_delayed",
-            "consumer_msg_rate_redeliver",
-        ];
-        let mut checks = self.topics();
-        checks.extend(self.level(&topic, "cluster, namespace, topic", without_partition));
-        let consumer = "cluster, namespace, topic, subscription, consumer_name";
-        checks.extend(self.level(&delivery, consumer, without_partition));
-        checks.extend(self.level(&["storage_write_latency_count"], "cluster, namespace", str::to_owned));
+        let unread = ["storage_backlog_age_seconds", "subscription_blocked_*", "replication_rate_expired"];
+        let links = ["replication_delay_in_seconds", "replication_*connected_count"];
+        let merged: BTreeSet<_> = self.names(&[&COUNTERS[..], &unread, &links].concat()).collect();
+        let mut checks = self.global();
+        checks.extend(self.topics().into_iter().filter(|check| merged.contains(&check.served)));
+        let writes = "pulsar_storage_write_latency_count";
+        checks.push(Check::gauge(writes, format!("sum by (cluster, namespace) ({writes})")));
         checks.extend(self.level(&["ml_AddEntryBytesRate"], "cluster", str::to_owned));
         checks
     }

@@ -24,7 +24,7 @@ fn names_with(label: &str, scrape: &Scrape) -> BTreeSet<String> {
 fn every_family_with_a_topic_is_decided() {
     for name in TOPIC_LEVEL {
         let body = capture(name);
-        for pack in ["pulsar", "pulsar-top", "pulsar-dashboards"] {
+        for pack in ["pulsar", "pulsar-top"] {
             let served = pruned(pack, &body);
             let undecided = served.0.keys().filter(|(_, labels)| {
                 labels.contains_key("partition")
