@@ -89,7 +89,7 @@ impl Story<'_> {
     }
 
     fn why_not(&mut self, rule: &Rule, (name, labels): Series) {
-        if let Some(until) = rule.until.filter(|&until| until <= self.now.wall) {
+        if let Some(until) = rule.until.filter(|_| rule.has_expired(self.now.wall)) {
             return self.detail(format!("expired at {}", format_rfc3339_seconds(until)));
         }
         let named: Vec<_> =

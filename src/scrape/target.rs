@@ -10,7 +10,7 @@ use serde::Deserialize;
 use url::{Host, Url};
 
 use super::config::{Group, Scheme};
-use crate::exposition::Labels;
+use crate::exposition::{Labels, legacy_name};
 
 /// A URL, or `host:port` with an optional path.
 ///
@@ -182,7 +182,7 @@ fn label_name(name: &str) -> Result<String, String> {
     if name.is_empty() || name.starts_with(|c: char| c.is_ascii_digit()) {
         return Err(format!("{name:?} is not a label name"));
     }
-    Ok(name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+    Ok(legacy_name(name, false).into_owned())
 }
 
 /// The targets of these groups, ordered by `instance`, and why any was left out.

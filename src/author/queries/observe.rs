@@ -6,7 +6,7 @@ use super::effect::{Change, Effects, Merged, probes};
 use super::fates::{Fate, Name, Output, case_of};
 use super::promql::{Read, Test};
 use super::sample::Metric;
-use super::{INSTANCE, Job};
+use super::{INSTANCE, Job, PARTS};
 use crate::exposition::Labels;
 use crate::rules::Action;
 
@@ -131,10 +131,7 @@ impl<'a> Observer<'a> {
                     outcome = Ok(());
                     self.compare(&before, output);
                     if self.met.insert(at) {
-                        self.merged(
-                            output,
-                            before.iter().any(|(label, value)| output.labels.get(label) != value),
-                        );
+                        self.merged(&before, output);
                     }
                 }
             }
@@ -175,9 +172,15 @@ impl<'a> Observer<'a> {
         }
     }
 
-    fn merged(&mut self, output: &Output, lost_labels: bool) {
-        // A group of one may be larger on another target or tomorrow, if its neighbours are now.
-        let mut many = output.members > 1 || (lost_labels && self.any_has_many);
+    fn merged(&mut self, before: &Labels<'_>, output: &Output) {
+        // A group of one may be larger on another target or tomorrow: if its neighbours are now, or if
+        // it is one part of something, such as the only partition of a topic that this broker has.
+        let may_grow = |(label, value)| {
+            let now = output.labels.get(label);
+            let was_a_part = || PARTS.contains(&label) && (output.aggregated || now.is_empty());
+            now != value && (self.any_has_many || was_a_part())
+        };
+        let mut many = output.members > 1 || before.iter().any(may_grow);
         let Some(merge) = output.merge.clone().filter(|_| output.aggregated || many) else { return };
         if let Some(Action::Aggregate(aggregate)) = output.rule.map(|rule| &self.job.plan.rules[rule].action)
             && let Some(top) = aggregate.top.as_ref().filter(|top| !output.labels.get(&top.of).is_empty())

@@ -10,7 +10,7 @@ use super::predict::{Predictor, is_known_as_scraped};
 use super::promql::{Combine, Read};
 use super::sample::Sample;
 use super::{INSTANCE, Job, ROLLUP};
-use crate::exposition::NAME_LABEL;
+use crate::exposition::{NAME_LABEL, legacy_name};
 use crate::rules::Rule;
 
 /// Prometheus's own series about a scrape, which any intermediary alters.
@@ -141,8 +141,9 @@ impl Reader<'_> {
         {
             report(Verdict::Changed, format!("{name} describes the pruned scrape, not the target's"));
         }
-        for name in selection.name.as_deref().into_iter().chain(read.named_labels()) {
-            let served = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != ':', "_");
+        let metric = selection.name.as_deref().map(|name| (name, legacy_name(name, true)));
+        let labels = read.named_labels().map(|label| (label, legacy_name(label, false)));
+        for (name, served) in metric.into_iter().chain(labels) {
             let reason = format!("{name} is served as {served}");
             match self.sample {
                 _ if served == name => {}

@@ -99,6 +99,28 @@ fn summed_partitions_serve_sums_and_nothing_else() {
 }
 
 #[test]
+fn a_mean_over_brokers_is_changed_even_if_the_sample_has_one_partition_of_each_topic() {
+    let scrapes = [
+        r#"pulsar_rate_in{cluster="c",namespace="n",topic="a",partition="0"} 1"#,
+        r#"pulsar_rate_in{cluster="c",namespace="n",topic="a-partition-0"} 1"#,
+    ];
+    let texts = ["sum(avg(pulsar_rate_in) by (topic))", "avg(pulsar_rate_in)", "count(pulsar_rate_in)"];
+    let queries: Vec<_> = texts.iter().flat_map(|text| parse("q.json", &panel(text))).collect();
+    for (pack, expected) in [("pulsar", Changed), ("pulsar-top", Changed), ("pulsar-dashboards", Unaffected)]
+    {
+        let plan = Arc::new(crate::rules::parse("r.yaml", &format!("rules: [{{use: {pack}}}]")).unwrap());
+        for merges_targets in [false, true] {
+            let jobs = [Job { name: None, plan: plan.clone(), merges_targets }];
+            for scrape in scrapes.map(Some).into_iter().chain([None]) {
+                let sample = scrape.map(|scrape| Sample::parse(&format!("{scrape}\n")).unwrap());
+                let report = check(&queries, &jobs, sample.as_ref(), SystemTime::now());
+                assert_eq!(report.count(expected), texts.len(), "{pack}, {merges_targets}, {scrape:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn merged_counters_serve_rates_and_gain_a_label() {
     let table = [
         ("sum by (topic) (rate(app_sent[5m]))", Unaffected, Unaffected),
@@ -195,7 +217,8 @@ fn a_rule_for_every_name_spares_only_what_other_jobs_scrape() {
     ];
     assert_verdicts("{keep: app_x}, {drop: '*'}", false, &table);
     assert_verdicts(r#"{drop: '{partition!=""}'}"#, false, &[("app_age", Unaffected, Undecided)]);
-    assert_verdicts("", false, &[(r#"{"app.x"}"#, Broken, Undecided)]);
+    let respelled = [(r#"{"app.x"}"#, Broken, Undecided), (r#"app_x{"a:b"="c"}"#, Unaffected, Undecided)];
+    assert_verdicts("", false, &respelled);
 }
 
 #[test]

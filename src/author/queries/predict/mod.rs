@@ -11,22 +11,10 @@ use std::time::SystemTime;
 use super::effect::{Change, Effects};
 use super::promql::Read;
 use super::sample::{Metric, Sample};
-use super::{INSTANCE, Job, ROLLUP};
-use crate::exposition::Kind;
+use super::{INSTANCE, Job, PARTS, ROLLUP};
+use crate::exposition::{Kind, NAME_LABEL};
 use crate::rules::{Action, Grouping, Rule};
 use paths::{Path, Served, Subject, can_hold};
-
-/// Labels that a broker sets and a target does not. They only turn "undecided" into a verdict.
-const BROKERS_LABELS: [&str; 8] = [
-    "topic",
-    "partition",
-    "subscription",
-    "consumer_name",
-    "producer_name",
-    "subtask_index",
-    "le",
-    "quantile",
-];
 
 pub(super) struct Predictor<'a> {
     pub job: &'a Job,
@@ -260,7 +248,7 @@ impl<'a> Predictor<'a> {
         }
         for label in labels.into_iter().filter(|label| read.depends_on(label) || read.names(label)) {
             let Some((rule, change)) =
-                self.fate(output, label).filter(|_| !["__name__", ROLLUP].contains(&label))
+                self.fate(output, label).filter(|_| ![NAME_LABEL, ROLLUP].contains(&label))
             else {
                 continue;
             };
@@ -302,7 +290,8 @@ pub(super) fn is_known_as_scraped(job: &Job, sample: Option<&Sample>, label: &st
         grouped.is_some_and(listed)
             || rule.selectors.iter().flat_map(|it| it.matchers()).any(|matcher| matcher.label() == label)
     };
-    BROKERS_LABELS.contains(&label)
+    PARTS.contains(&label)
+        || matches!(label, "le" | "quantile")
         || sample.is_some_and(|sample| sample.has_label(label))
         || job.plan.rules.iter().any(names_it)
 }

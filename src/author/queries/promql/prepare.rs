@@ -17,7 +17,6 @@ pub(super) const ANY_LABEL: &str = "__any_label__";
 /// Stands for the part of a metric's name that a variable gives.
 pub(super) const ANY_NAME: &str = "__any_name__";
 
-const LONGEST: usize = 256 * 1024;
 /// The parser and the walk recurse once for each operator and parenthesis.
 const MOST_OPERATORS: usize = 200;
 
@@ -34,19 +33,11 @@ pub(super) enum Operands {
     Numbers,
 }
 
-pub(super) fn check_length(text: &str) -> Result<(), String> {
-    if text.len() > LONGEST { Err(format!("it is longer than {} KiB", LONGEST / 1024)) } else { Ok(()) }
-}
-
 pub(super) fn prepare(text: &str, variables: &Variables, operands: Operands) -> Result<Prepared, String> {
-    check_length(text)?;
     let tokens = tokens(text);
-    let operators = ["(", "+", "-", "*", "/", "%", "^", "<", ">", "==", "or", "and", "unless", "atan2"];
-    if tokens.iter().filter(|token| operators.contains(token)).count() > MOST_OPERATORS {
-        return Err(format!("it has more than {MOST_OPERATORS} operators and parentheses"));
-    }
     let mut out: Vec<String> = Vec::new();
     let mut values = Vec::new();
+    let mut operators = 0;
     let (mut in_matchers, mut in_labels) = (false, false);
     for (at, &token) in tokens.iter().enumerate() {
         let previous = at.checked_sub(1).map_or("", |before| tokens[before]);
@@ -58,6 +49,10 @@ pub(super) fn prepare(text: &str, variables: &Variables, operands: Operands) -> 
             "(" => in_labels = follows(&["by", "without", "on", "ignoring", "group_left", "group_right"]),
             ")" => in_labels = false,
             _ => {}
+        }
+        operators += usize::from(nests(token) && !(in_matchers && is_match_operator(token)));
+        if operators > MOST_OPERATORS {
+            return Err(format!("it has more than {MOST_OPERATORS} operators and parentheses"));
         }
         let is_value = in_matchers && is_match_operator(previous);
         let is_string = token.len() > 1 && token.starts_with(['"', '\'', '`']);
@@ -111,6 +106,12 @@ fn tokens(text: &str) -> Vec<&str> {
         Regex::new(&format!(r"#.*|{STRING}|{word}|{range}|[=!<>]=|[=!]~|\S")).expect("valid")
     });
     TOKEN.find_iter(text).map(|token| token.as_str()).filter(|token| !token.starts_with('#')).collect()
+}
+
+/// PromQL's keywords may be in any case.
+fn nests(token: &str) -> bool {
+    const OPERATORS: &str = "( + - * / % ^ < > <= >= == != or and unless atan2";
+    OPERATORS.split(' ').any(|operator| operator.eq_ignore_ascii_case(token))
 }
 
 fn is_match_operator(token: &str) -> bool {

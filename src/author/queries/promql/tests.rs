@@ -157,7 +157,7 @@ fn variable_queries_need_series_and_not_values() {
 
 #[test]
 fn what_cannot_be_understood_is_an_error() {
-    let (deep, long) = (format!("{}x{}", "(".repeat(5000), ")".repeat(5000)), "x + ".repeat(5000) + "x");
+    let deep = format!("{}x{}", "(".repeat(5000), ")".repeat(5000));
     for (query, expected) in [
         ("sum(x", "parenthes"),
         ("$v(x)", "the function $v"),
@@ -169,12 +169,20 @@ fn what_cannot_be_understood_is_an_error() {
         (r#"x{a=~"("}"#, "a=~"),
         (r#"x{a="\d"}"#, "invalid escape"),
         (&deep, "200 operators"),
-        (&long, "200 operators"),
+        (&" ".repeat(300_000).replacen(' ', "x", 1), "longer than 256 KiB"),
     ] {
         let problem = of_panel(query).unwrap_err();
         assert!(problem.contains(expected), "{query:.40}: {problem}");
     }
-    assert_eq!(of_panel(&("x + ".repeat(200) + "x")).unwrap().len(), 201);
+}
+
+#[test]
+fn every_operator_counts_towards_the_depth_and_no_matcher_does() {
+    for operator in ["+", "!=", "<=", ">=", "OR", "And", "UNLESS", "atan2"] {
+        let chain = |length| format!(r#"x{{a!="1"}} {operator} "#).repeat(length) + "x";
+        assert_eq!(of_panel(&chain(200)).unwrap().len(), 201, "{operator}");
+        assert!(of_panel(&chain(10_000)).unwrap_err().contains("200 operators"), "{operator}");
+    }
 }
 
 #[test]

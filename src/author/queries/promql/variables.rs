@@ -17,6 +17,7 @@ pub(super) static ANY_REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(R
 
 /// Bounds the work on variables with many options, or that refer to themselves.
 const MOST_EXPANSIONS: usize = 2000;
+const LONGEST: usize = 256 * 1024;
 
 /// The name in a reference.
 pub(super) fn name(reference: &str) -> &str {
@@ -28,6 +29,7 @@ pub(super) fn name(reference: &str) -> &str {
 ///
 /// A variable in a label's value shapes nothing: it stays, and later counts as any value.
 pub(super) fn expand(text: &str, variables: &Variables) -> Result<Vec<String>, String> {
+    check_length(text)?;
     let mut done = Vec::new();
     let mut pending = vec![text.to_owned()];
     for _ in 0..MOST_EXPANSIONS {
@@ -42,14 +44,23 @@ pub(super) fn expand(text: &str, variables: &Variables) -> Result<Vec<String>, S
         };
         let same = |at: &Range<usize>| name(&text[at.clone()]) == name(&text[first.clone()]);
         let places: Vec<_> = shaping_references(&text).filter(same).collect();
+        if pending.len() + options.len() > MOST_EXPANSIONS {
+            break;
+        }
         for option in options.iter().rev() {
             let mut chosen = text.clone();
-            places.iter().rev().for_each(|at| chosen.replace_range(at.clone(), option));
-            super::prepare::check_length(&chosen)?;
+            for at in places.iter().rev() {
+                chosen.replace_range(at.clone(), option);
+                check_length(&chosen)?;
+            }
             pending.push(chosen);
         }
     }
     Err("its variables have too many combinations, or refer to themselves".into())
+}
+
+fn check_length(text: &str) -> Result<(), String> {
+    if text.len() > LONGEST { Err(format!("it is longer than {} KiB", LONGEST / 1024)) } else { Ok(()) }
 }
 
 /// References outside strings and ranges, and those in the value of `__name__`.
