@@ -173,7 +173,7 @@ fn stock_queries() -> Vec<String> {
         storage_write_rate storage_read_rate replication_backlog subscription_back_log subscription_delayed \
         subscription_msg_rate_out subscription_msg_throughput_out subscription_msg_rate_redeliver \
         consumer_msg_rate_redeliver storage_write_latency_le_5 storage_write_latency_overflow \
-        entry_size_le_128 entry_size_overflow";
+        entry_size_le_128 entry_size_le_overflow";
     let series = |family: &str| format!(r#"pulsar_{family}{{job="$job"}}"#);
     let overview = || OVERVIEW.split(' ').map(series);
     let mut queries: Vec<_> = overview().map(|x| format!("sum(avg({x}) by (topic))")).collect();

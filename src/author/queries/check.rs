@@ -1,13 +1,13 @@
 //! Puts a verdict on each query: over its selectors, every job, and the rules that it builds on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use super::effect::{Change, Effect, Verdict};
 use super::promql::{self, Join, Read};
 use super::reader::{Reader, Reading};
 use super::report::{Checked, Finding, Report};
-use super::{Job, Query, Role, Sample, fates};
+use super::{Job, Query, Role, Sample};
 
 /// Judges every query against every job: as the rules stand `now`, and after each `until` to come.
 pub fn check(queries: &[Query], jobs: &[Job], sample: Option<&Sample>, now: SystemTime) -> Report {
@@ -15,17 +15,17 @@ pub fn check(queries: &[Query], jobs: &[Job], sample: Option<&Sample>, now: Syst
     let mut checked: Vec<_> = queries.iter().map(Checked::new).collect();
     let records = queries.iter().filter(|query| query.place.kind == Role::Record);
     let recorded = records.map(|query| query.place.name.as_str()).collect();
-    let wanted = |name: &str| reads.iter().flatten().flatten().any(|read| read.selection.matches_name(name));
+    let all_reads: Vec<&Read> = reads.iter().flatten().flatten().collect();
 
     for job in jobs {
         let ends: BTreeSet<_> =
             job.plan.rules.iter().filter_map(|rule| rule.until).filter(|end| *end > now).collect();
         for when in [now].into_iter().chain(ends) {
-            let fates = sample.map_or_else(BTreeMap::new, |sample| fates::trace(job, sample, when, wanted));
-            let reader = Reader { job, sample, when, fates, recorded: &recorded };
+            let reader = Reader { job, sample, when, recorded: &recorded };
+            let mut all_readings = reader.read_all(&all_reads).into_iter();
             let from = (when > now).then(|| humantime::format_rfc3339_seconds(when).to_string());
             for (reads, checked) in reads.iter().zip(&mut checked) {
-                let readings: Vec<_> = reads.iter().flatten().map(|read| (read, reader.read(read))).collect();
+                let readings: Vec<_> = reads.iter().flatten().zip(&mut all_readings).collect();
                 checked.in_sample |= readings.iter().any(|(_, reading)| reading.seen);
                 for finding in findings(job, &readings) {
                     checked.add(Finding { job: job.name.clone(), from: from.clone(), ..finding });

@@ -68,7 +68,7 @@ pub(super) struct Merged {
 }
 
 /// The values that a merge leaves out and PromQL does not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Skips {
     Nothing,
     /// NaN, which PromQL's `min` and `max` skip too.

@@ -1,9 +1,12 @@
 //! Where the engine sends each series of a sample. Knows no queries, only which names they read.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::SystemTime;
+
+use foldhash::{HashMap, HashSet};
 
 use super::effect::{Skips, probes};
 use super::sample::{Metric, Sample};
@@ -12,23 +15,27 @@ use crate::engine::{Engine, Explained, Met, Options, ROLLUP, Router, Time, Verdi
 use crate::exposition::Labels;
 use crate::rules::{Action, Comparison, Merge, Rule};
 
-/// What is scraped and what is served under one name.
+/// Equal label sets share one copy, so they are told apart by their address.
+type Shared = Rc<Labels<'static>>;
+
+/// What one scraped metric comes to under one name: its own, or one that it feeds.
 #[derive(Default)]
-pub(super) struct Name<'a> {
+pub(super) struct Name {
     /// The `where` tests that its series can meet. Each way for them to turn out is a case.
     pub conditions: Vec<Comparison>,
     /// A value for each case.
     pub cases: Vec<f64>,
     /// For each series, one entry for each case in turn.
-    pub inputs: Vec<Fate<'a>>,
+    pub inputs: Vec<Fate>,
     pub outputs: Vec<Output>,
     /// The other names that its series feed.
     pub replacements: BTreeSet<String>,
-    index: HashMap<Rc<Labels<'static>>, usize>,
+    index: HashMap<*const Labels<'static>, usize>,
 }
 
-pub(super) struct Fate<'a> {
-    pub labels: &'a Labels<'static>,
+pub(super) struct Fate {
+    /// As the rules meet them.
+    pub labels: Shared,
     /// Indices into `outputs`.
     pub feeds: Vec<usize>,
     /// The last rule that it matched.
@@ -36,7 +43,7 @@ pub(super) struct Fate<'a> {
 }
 
 pub(super) struct Output {
-    pub labels: Rc<Labels<'static>>,
+    pub labels: Shared,
     /// The aggregate that writes it, or else the last rule that relabelled a member.
     pub rule: Option<usize>,
     pub aggregated: bool,
@@ -46,6 +53,10 @@ pub(super) struct Output {
     pub members: usize,
     /// A rule that writes it from another metric, or that loses it to another rule.
     pub intruder: Option<usize>,
+    /// A bucket that not all members of its merged histogram have, and which is therefore left out.
+    pub is_unshared_bound: bool,
+    /// The number of the series that fed it last.
+    last_member: usize,
 }
 
 impl Output {
@@ -55,18 +66,20 @@ impl Output {
 }
 
 /// The fates of the series that are scraped or served under the names that `wanted` accepts.
+///
+/// It follows one metric at a time, to hold little. So a name comes once for each metric that feeds it.
 pub(super) fn trace<'a>(
-    job: &Job,
+    job: &'a Job,
     sample: &'a Sample,
     when: SystemTime,
     wanted: impl Fn(&str) -> bool,
-) -> BTreeMap<String, Name<'a>> {
+) -> impl Iterator<Item = (String, Name)> {
     let now = Time { wall: when, ..Time::now() };
     let router = Engine::new(Arc::clone(&job.plan), Options::default()).router(now);
-    let mut tracer = Tracer { job, router: &router, names: BTreeMap::new(), label_sets: HashSet::new() };
+    let mut tracer = Tracer { job, sample, router, label_sets: HashSet::default() };
     let renames_any =
         job.plan.rules.iter().flat_map(|rule| rule.action.relabel_steps()).any(|step| step.writes_name());
-    for (name, metric) in sample.metrics() {
+    sample.metrics().flat_map(move |(name, metric)| {
         let meets = |rule: &&Rule| {
             let named = |name| rule.selectors.iter().any(|selector| selector.matches_name(name));
             renames_any || named(name) || named(&metric.family)
@@ -79,21 +92,11 @@ pub(super) fn trace<'a>(
             }),
             _ => false,
         };
-        if renames_any || wanted(name) || rules.iter().any(feeds_wanted) {
-            let conditions = rules.iter().filter_map(|rule| rule.condition).collect();
-            tracer.metric(name, metric, sample, conditions);
+        if !(renames_any || wanted(name) || rules.iter().any(feeds_wanted)) {
+            return BTreeMap::new();
         }
-    }
-    let mut names = tracer.names;
-    for name in names.values_mut() {
-        name.index = HashMap::new();
-        // A relabelled counter becomes a merged one when it collides.
-        let collided = |output: &&mut Output| output.is_merged() && output.merge == Some(Merge::Counter);
-        for output in name.outputs.iter_mut().filter(collided).filter(|output| !output.aggregated) {
-            Rc::make_mut(&mut output.labels).set(ROLLUP.0, ROLLUP.1);
-        }
-    }
-    names
+        tracer.metric(name, metric, rules.iter().filter_map(|rule| rule.condition).collect())
+    })
 }
 
 /// Which of the conditions hold for the value.
@@ -101,64 +104,69 @@ pub(super) fn case_of(conditions: &[Comparison], value: f64) -> Vec<bool> {
     conditions.iter().map(|condition| condition.holds(value)).collect()
 }
 
-struct Tracer<'a, 'b> {
-    job: &'b Job,
-    router: &'b Router,
-    names: BTreeMap<String, Name<'a>>,
-    /// Dozens of names repeat each label set, so their outputs share one copy.
-    label_sets: HashSet<Rc<Labels<'static>>>,
+struct Tracer<'a> {
+    job: &'a Job,
+    sample: &'a Sample,
+    router: Arc<Router>,
+    label_sets: HashSet<Shared>,
 }
 
-impl<'a> Tracer<'a, '_> {
-    fn metric(&mut self, name: &str, metric: &'a Metric, sample: &'a Sample, conditions: Vec<Comparison>) {
+impl Tracer<'_> {
+    fn metric(&mut self, name: &str, metric: &Metric, conditions: Vec<Comparison>) -> BTreeMap<String, Name> {
         // Values change, so a series is followed through every case, whatever its value is now.
         let cases: BTreeMap<_, _> = probes(conditions.clone())
             .into_iter()
             .map(|value| (case_of(&conditions, value), value))
             .collect();
         let cases: Vec<f64> = cases.into_values().collect();
-        let mut inputs = Vec::new();
-        let mut replacements = BTreeSet::new();
-        for (labels, value) in sample.series(metric) {
-            let scraped = self.job.as_scraped(labels);
-            let mut counted = Vec::new();
+        let mut own = Name { conditions, cases: cases.clone(), ..Name::default() };
+        let mut names = BTreeMap::<String, Name>::new();
+        for (series, (labels, value)) in self.sample.series(metric).enumerate() {
+            let scraped = self.share(self.job.as_scraped(labels));
             for &case in &cases {
                 let way = self.way(name, metric, &scraped, case);
-                let mut fate = Fate { labels, feeds: Vec::new(), last_rule: way.last_rule };
+                let mut fate = Fate { labels: scraped.clone(), feeds: Vec::new(), last_rule: way.last_rule };
                 for (served_as, mut output) in way.outputs {
-                    match self.label_sets.get(&output.labels) {
-                        Some(known) => output.labels = Rc::clone(known),
-                        None => drop(self.label_sets.insert(Rc::clone(&output.labels))),
-                    }
+                    output.last_member = series;
                     if value.is_nan() {
                         output.skips = output.skips.max(Skips::NotANumber);
-                    }
-                    if served_as != name {
-                        output.intruder = output.rule;
                     }
                     if self.job.merges_targets && output.labels.get(INSTANCE) != scraped.get(INSTANCE) {
                         output.members += 1;
                     }
-                    let at = self.names.entry(served_as.clone()).or_default().feed(
-                        output,
-                        &mut counted,
-                        &served_as,
-                    );
                     if served_as == name {
-                        fate.feeds.push(at);
+                        fate.feeds.push(own.feed(output));
                     } else {
-                        replacements.insert(served_as);
+                        names.entry(served_as).or_default().feed(Output { intruder: output.rule, ..output });
                     }
                 }
-                inputs.push(fate);
+                own.inputs.push(fate);
             }
         }
-        let entry = self.names.entry(name.to_owned()).or_default();
-        (entry.conditions, entry.cases, entry.inputs, entry.replacements) =
-            (conditions, cases, inputs, replacements);
+        if metric.labels.contains("le") {
+            own.mark_unshared_bounds();
+        }
+        own.replacements = names.keys().cloned().collect();
+        names.insert(name.to_owned(), own);
+        // A relabelled counter becomes a merged one when it collides.
+        let collided = |output: &&mut Output| {
+            !output.aggregated && output.is_merged() && output.merge == Some(Merge::Counter)
+        };
+        for output in names.values_mut().flat_map(|name| &mut name.outputs).filter(collided) {
+            Rc::make_mut(&mut output.labels).set(ROLLUP.0, ROLLUP.1);
+        }
+        names
     }
 
-    fn way(&self, name: &str, metric: &Metric, labels: &Labels<'_>, value: f64) -> Way {
+    fn share(&mut self, labels: Cow<'_, Labels<'static>>) -> Shared {
+        self.label_sets.get(&*labels).cloned().unwrap_or_else(|| {
+            let shared = Rc::new(labels.into_owned());
+            self.label_sets.insert(shared.clone());
+            shared
+        })
+    }
+
+    fn way(&mut self, name: &str, metric: &Metric, labels: &Shared, value: f64) -> Way {
         let explanation = self.router.explain(name, metric.kind, labels, Some(value));
         let applied =
             || explanation.met.iter().filter(|met| met.verdict == Verdict::Applied).map(|met| met.rule);
@@ -169,15 +177,18 @@ impl<'a> Tracer<'a, '_> {
         let relabeller = relabeller.or_else(|| applied().rfind(relabels));
         let last_rule = applied().next_back();
         let output = |served: Explained| {
-            let untouched = served.name == name && served.labels == *labels;
+            let same_labels = served.labels == **labels;
+            let untouched = same_labels && served.name == name;
             let output = Output {
                 rule: if served.aggregated { served.rule } else { relabeller.filter(|_| !untouched) },
-                labels: Rc::new(served.labels),
+                labels: if same_labels { labels.clone() } else { self.share(Cow::Owned(served.labels)) },
                 aggregated: served.aggregated,
                 merge: served.merge,
                 skips: Skips::of(&served.ignore),
                 members: 1,
                 intruder: None,
+                is_unshared_bound: false,
+                last_member: 0,
             };
             (served.name, output)
         };
@@ -191,18 +202,33 @@ struct Way {
     last_rule: Option<usize>,
 }
 
-impl Name<'_> {
-    /// Adds a member to an output, once for each series: `counted` holds what that series has fed so far.
-    fn feed(&mut self, new: Output, counted: &mut Vec<(String, usize)>, name: &str) -> usize {
-        let at = *self.index.entry(new.labels.clone()).or_insert(self.outputs.len());
-        let first_time = !counted.iter().any(|(own, own_at)| own == name && *own_at == at);
-        counted.push((name.to_owned(), at));
+impl Name {
+    fn mark_unshared_bounds(&mut self) {
+        let histogram = |output: &Output| {
+            let mut labels = Labels::clone(&output.labels);
+            labels.remove("le").map(|_| labels)
+        };
+        let mut most = HashMap::default();
+        for output in self.outputs.iter().filter(|output| output.is_merged()) {
+            let Some(histogram) = histogram(output) else { continue };
+            let members = most.entry(histogram).or_insert(0);
+            *members = output.members.max(*members);
+        }
+        for output in &mut self.outputs {
+            let most = histogram(output).and_then(|histogram| most.get(&histogram));
+            output.is_unshared_bound = most.is_some_and(|most| output.members < *most);
+        }
+    }
+
+    /// Adds a member to an output. A series counts once, in however many cases it feeds that output.
+    fn feed(&mut self, new: Output) -> usize {
+        let at = *self.index.entry(Rc::as_ptr(&new.labels)).or_insert(self.outputs.len());
         let Some(output) = self.outputs.get_mut(at) else {
             self.outputs.push(new);
             return at;
         };
-        if first_time {
-            output.members += new.members;
+        if output.last_member != new.last_member {
+            (output.last_member, output.members) = (new.last_member, output.members + new.members);
         }
         let conflict = (output.aggregated || new.aggregated) && output.rule != new.rule;
         let differs = output.merge.is_some() && new.merge.is_some() && output.merge != new.merge;

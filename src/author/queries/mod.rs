@@ -2,8 +2,9 @@
 //!
 //! 1. `sources` finds the queries in files.
 //! 2. `promql` works out what each selector reads, and which merges its query cannot notice.
-//! 3. `observe` takes the rules' effects on those series from a sample that the engine has routed
-//!    (`fates`). Where there is no such series, `predict` takes them from the rules alone.
+//! 3. `reader` gathers the rules' effects on those series. `observe` takes them from a sample that the
+//!    engine has routed (`fates`) and `likeness` has thinned. Where there is no such series, `predict`
+//!    takes them from the rules alone.
 //! 4. `effect` judges each effect, and `check` puts a query's verdict together.
 //!
 //! Every step errs towards reporting a query. This module opens no socket and prints nothing.
@@ -11,6 +12,7 @@
 mod check;
 mod effect;
 mod fates;
+mod likeness;
 mod observe;
 mod predict;
 pub(super) mod promql;

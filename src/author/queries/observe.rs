@@ -1,51 +1,81 @@
 //! The effects on a selector that a sample shows.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use super::effect::{Change, Effects, Merged, probes};
-use super::fates::{Fate, Name, Output, case_of};
+use super::fates::{Fate, Name, Output, case_of, trace};
+use super::likeness::one_of_each;
 use super::promql::{Read, Test};
-use super::sample::Metric;
+use super::sample::Sample;
 use super::{INSTANCE, Job, PARTS};
 use crate::exposition::Labels;
 use crate::rules::Action;
 
-/// Adds the effects on the series of one name. False if the selector finds none, before or after.
-pub(super) fn observe(
-    job: &Job,
-    read: &Read,
-    name: &str,
-    scraped: Option<&Metric>,
-    fates: &Name<'_>,
-    effects: &mut Effects,
-) -> bool {
-    let has = |label: &str| scraped.is_some_and(|metric| metric.labels.contains(label));
-    let any_has_many = fates.outputs.iter().any(|output| output.members > 1);
-    Observer { job, read, name, fates, effects, has: &has, any_has_many, met: BTreeSet::new() }.run()
+/// What the sample shows of one selector, for each name that it matches.
+pub(super) type Observations = BTreeMap<String, Observation>;
+
+#[derive(Default)]
+pub(super) struct Observation {
+    /// The selector finds series of this name, before or after.
+    pub found: bool,
+    pub effects: Effects,
+    /// The other names that the series feed.
+    pub replacements: BTreeSet<String>,
+}
+
+/// Fills in the observations of each read, in one pass over the sample.
+pub(super) fn observe(job: &Job, sample: &Sample, when: SystemTime, all: &mut [(&Read, &mut Observations)]) {
+    let reads: Vec<&Read> = all.iter().map(|(read, _)| *read).collect();
+    let wanted = |name: &str| reads.iter().any(|read| read.selection.matches_name(name));
+    for (name, fates) in trace(job, sample, when, wanted) {
+        let has = |label: &str| sample.metric(&name).is_some_and(|metric| metric.labels.contains(label));
+        let any_has_many = fates.outputs.iter().any(|output| output.members > 1);
+        let intruders: Vec<_> = fates.outputs.iter().filter(|output| output.intruder.is_some()).collect();
+        let mut all_tests = Vec::new();
+        for test in reads.iter().filter(|read| read.selection.matches_name(&name)).flat_map(|it| deciding(it))
+        {
+            if !all_tests.contains(&test) {
+                all_tests.push(test);
+            }
+        }
+        let series = one_of_each(&fates, &all_tests);
+        for (read, observations) in all.iter_mut().filter(|(read, _)| read.selection.matches_name(&name)) {
+            let Observation { found, effects, replacements } = observations.entry(name.clone()).or_default();
+            replacements.extend(fates.replacements.iter().cloned());
+            let mut observer =
+                Observer { job, read, name: &name, fates: &fates, has: &has, any_has_many, effects };
+            *found |= observer.run(&series, &intruders);
+        }
+    }
+}
+
+/// The matchers that can rule a series out. A variable may have any value, and the value of `instance`
+/// stands for every target.
+fn deciding(read: &Read) -> impl Iterator<Item = &Test> {
+    read.selection.tests.iter().filter(|test| test.accepts("").is_some() && test.label != INSTANCE)
 }
 
 struct Observer<'a> {
     job: &'a Job,
     read: &'a Read,
     name: &'a str,
-    fates: &'a Name<'a>,
+    fates: &'a Name,
     /// Whether any scraped series of this name has the label.
     has: &'a dyn Fn(&str) -> bool,
     any_has_many: bool,
-    /// The outputs that selected series feed.
-    met: BTreeSet<usize>,
     effects: &'a mut Effects,
 }
 
 impl<'a> Observer<'a> {
-    fn run(&mut self) -> bool {
+    fn run(&mut self, scraped: &[&[Fate]], intruders: &[&Output]) -> bool {
         let fates = self.fates;
         let named: Vec<_> = self.read.named_labels().filter(|label| (self.has)(label)).collect();
         let passing = self.passing_cases();
         let (mut found, mut survives) = (false, false);
         let mut losses = Vec::new();
-        for series in fates.inputs.chunks(fates.cases.len().max(1)) {
-            if self.rejection(series[0].labels).is_some() {
+        for series in scraped {
+            if self.rejection(&series[0].labels).is_some() {
                 series.iter().for_each(|fate| self.unselected(fate));
                 continue;
             }
@@ -69,13 +99,12 @@ impl<'a> Observer<'a> {
             };
             self.add(rule, change);
         }
-        for output in fates.outputs.iter().filter(|output| output.intruder.is_some()) {
+        for output in intruders {
             if self.rejection(&output.labels).is_none() {
                 found = true;
                 self.add(output.intruder, Change::Extra);
             }
         }
-        self.bounds();
         found
     }
 
@@ -95,18 +124,16 @@ impl<'a> Observer<'a> {
     }
 
     /// A matcher that the labels fail. A label that this metric never has may come from the target,
-    /// and the value of `instance` stands for every target, so neither rules a series out.
+    /// so its absence rules no series out.
     fn rejection(&self, labels: &Labels<'_>) -> Option<&'a Test> {
-        self.read.selection.tests.iter().find(|test| {
+        deciding(self.read).find(|test| {
             let value = labels.get(&test.label);
-            let unknown = test.label == INSTANCE || (value.is_empty() && !(self.has)(&test.label));
-            !unknown && !test.may_give(value, true)
+            (!value.is_empty() || (self.has)(&test.label)) && !test.may_give(value, true)
         })
     }
 
     /// Follows a selected series. If the selector loses it: the rule, and the label that hides it.
-    fn selected(&mut self, fate: &Fate<'_>) -> Result<(), (Option<usize>, Option<String>)> {
-        let before = self.job.as_scraped(fate.labels);
+    fn selected(&mut self, fate: &Fate) -> Result<(), (Option<usize>, Option<String>)> {
         let mut outcome = Err((fate.last_rule, None));
         for &at in &fate.feeds {
             let output = &self.fates.outputs[at];
@@ -129,9 +156,10 @@ impl<'a> Observer<'a> {
                         self.add(output.rule.or(self.fates.outputs[fate.feeds[0]].rule), Change::Extra);
                     }
                     outcome = Ok(());
-                    self.compare(&before, output);
-                    if self.met.insert(at) {
-                        self.merged(&before, output);
+                    self.compare(&fate.labels, output);
+                    self.merged(&fate.labels, output);
+                    if output.is_unshared_bound {
+                        self.add(output.rule, Change::Dropped { all: false });
                     }
                 }
             }
@@ -139,9 +167,10 @@ impl<'a> Observer<'a> {
         outcome
     }
 
-    fn unselected(&mut self, fate: &Fate<'_>) {
+    fn unselected(&mut self, fate: &Fate) {
         for output in fate.feeds.iter().map(|at| &self.fates.outputs[*at]) {
-            let Some(test) = self.rejection(fate.labels).filter(|_| self.rejection(&output.labels).is_none())
+            let Some(test) =
+                self.rejection(&fate.labels).filter(|_| self.rejection(&output.labels).is_none())
             else {
                 continue;
             };
@@ -152,9 +181,6 @@ impl<'a> Observer<'a> {
 
     fn compare(&mut self, before: &Labels<'_>, output: &Output) {
         let (read, after) = (self.read, &*output.labels);
-        if before == after {
-            return;
-        }
         for (label, value) in before.iter().filter(|(label, value)| after.get(label) != *value) {
             let is_tested = read.selection.tests_of(label).next().is_some();
             let unchecked = label == INSTANCE && is_tested && !value.is_empty();
@@ -194,32 +220,6 @@ impl<'a> Observer<'a> {
             }
         }
         self.add(output.rule, Change::Merged(Merged { merge, many, skips: output.skips }));
-    }
-
-    /// A merged histogram keeps only the bounds that all of its members have.
-    fn bounds(&mut self) {
-        let fates = self.fates;
-        if !(self.has)("le") {
-            return;
-        }
-        let without_bound = |output: &Output| {
-            let mut labels = Labels::clone(&output.labels);
-            labels.remove("le").map(|_| labels)
-        };
-        let mut most = HashMap::new();
-        for output in fates.outputs.iter().filter(|output| output.is_merged()) {
-            let Some(group) = without_bound(output) else { continue };
-            let members = most.entry(group).or_insert(0);
-            *members = output.members.max(*members);
-        }
-        let lacking = |output: &&Output| {
-            without_bound(output)
-                .and_then(|group| most.get(&group))
-                .is_some_and(|most| output.members < *most)
-        };
-        if let Some(output) = self.met.iter().map(|at| &fates.outputs[*at]).find(lacking) {
-            self.add(output.rule, Change::Dropped { all: false });
-        }
     }
 
     fn add(&mut self, rule: Option<usize>, change: Change) {

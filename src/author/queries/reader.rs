@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use super::effect::{Change, Effects, Verdict};
-use super::fates::Name;
-use super::observe::observe;
+use super::observe::{Observations, observe};
 use super::predict::{Predictor, is_known_as_scraped};
 use super::promql::{Combine, Read};
 use super::sample::Sample;
@@ -26,7 +25,6 @@ pub(super) struct Reader<'a> {
     pub job: &'a Job,
     pub sample: Option<&'a Sample>,
     pub when: SystemTime,
-    pub fates: BTreeMap<String, Name<'a>>,
     /// The names that recording rules write.
     pub recorded: &'a BTreeSet<&'a str>,
 }
@@ -43,7 +41,18 @@ pub(super) struct Reading {
 }
 
 impl Reader<'_> {
-    pub fn read(&self, read: &Read) -> Reading {
+    /// A reading for each of the reads, in order.
+    pub fn read_all(&self, reads: &[&Read]) -> Vec<Reading> {
+        let mut observations: Vec<_> = reads.iter().map(|_| Observations::new()).collect();
+        if let Some(sample) = self.sample {
+            let all = reads.iter().copied().zip(&mut observations);
+            let mut wanted: Vec<_> = all.filter(|(read, _)| !self.only_lists_targets(read)).collect();
+            observe(self.job, sample, self.when, &mut wanted);
+        }
+        reads.iter().zip(&observations).map(|(read, observed)| self.read(read, observed)).collect()
+    }
+
+    fn read(&self, read: &Read, observed: &Observations) -> Reading {
         let mut reading = Reading::default();
         let selection = &read.selection;
         let listed = selection.listed_names();
@@ -51,10 +60,13 @@ impl Reader<'_> {
             self.serving(read, true, &mut reading);
             return reading;
         }
-        let matching = || self.fates.keys().map(String::as_str).filter(|name| selection.matches_name(name));
-        let names = listed.clone().unwrap_or_else(|| matching().collect());
-        let seen: Vec<_> =
-            names.iter().copied().filter(|name| self.observe(read, name, &mut reading)).collect();
+        let names = listed.clone().unwrap_or_else(|| observed.keys().map(String::as_str).collect());
+        let mut seen = Vec::new();
+        for (name, observation) in observed {
+            reading.effects.0.extend_from_slice(&observation.effects.0);
+            reading.replacements.insert(name.clone(), observation.replacements.clone());
+            seen.extend(observation.found.then_some(name.as_str()));
+        }
         reading.seen = !seen.is_empty();
 
         // A pattern stands for the names that it finds in the sample, if it finds any.
@@ -83,12 +95,6 @@ impl Reader<'_> {
         let any_of_ours = names.iter().any(ours) || (listed.is_none() && self.sample.is_none());
         self.serving(read, any_of_ours, &mut reading);
         reading
-    }
-
-    fn observe(&self, read: &Read, name: &str, reading: &mut Reading) -> bool {
-        let (Some(fates), Some(sample)) = (self.fates.get(name), self.sample) else { return false };
-        reading.replacements.insert(name.to_owned(), fates.replacements.clone());
-        observe(self.job, read, name, sample.metric(name), fates, &mut reading.effects)
     }
 
     fn predictor<'a>(
@@ -163,10 +169,9 @@ impl Reader<'_> {
         let kept = ["job", INSTANCE, ROLLUP, NAME_LABEL];
         for label in read.named_labels().filter(|label| any_of_ours && !kept.contains(label)) {
             let reason = format!("the job merges its targets, and so loses their label {label}");
-            let seen_all = reading.seen && self.sample.is_some();
             match self.sample.is_some_and(|sample| sample.has_label(label)) {
                 true => {}
-                false if seen_all => report(Verdict::Broken, reason),
+                false if reading.seen => report(Verdict::Broken, reason),
                 false if scraped(label) => {}
                 false => report(Verdict::Undecided, format!("broken if {label} is a target label: {reason}")),
             }

@@ -1,7 +1,9 @@
 //! One scrape, held so that its series can be looked up by name. Knows no queries.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use crate::engine::{Engine, Framing, Options, ReadError, ReadReport, Router, Source, Time};
 use crate::exposition::{Kind, Labels};
@@ -38,7 +40,7 @@ impl Sample {
         stage(&mut source, &router)?;
 
         let mut sample = Sample { metrics: BTreeMap::new(), label_sets: Vec::new(), labels: BTreeSet::new() };
-        let mut known_sets = HashMap::new();
+        let mut known_sets = HashMap::default();
         for column in source.columns() {
             let mut labels = BTreeSet::new();
             let mut series = Vec::new();

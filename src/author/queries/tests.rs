@@ -121,6 +121,29 @@ fn a_mean_over_brokers_is_changed_even_if_the_sample_has_one_partition_of_each_t
 }
 
 #[test]
+fn one_odd_series_among_many_alike_is_found() {
+    let alike: String = (0..100).map(|n| format!("x{{topic=\"t{n}\",zone=\"a\"}} 1\n")).collect();
+    let sum = "sum by (topic) (x)";
+    for (odd, rules, query) in [
+        ("", r#"{drop: 'x{topic="t77"}'}"#, sum),
+        (
+            "",
+            "{relabel: x, relabel_configs: [{source_labels: [topic], regex: t77, target_label: topic, replacement: u}]}",
+            sum,
+        ),
+        ("", "{aggregate: x, by: [zone]}", r#"sum(x{topic!="t77"})"#),
+        (r#"x{topic="t77",zone="b"} NaN"#, "{aggregate: x, by: [topic]}", sum),
+        (r#"x{topic="u",zone="a",disk="1"} 1"#, "{aggregate: x, by: [topic, zone]}", "x"),
+    ] {
+        let plan = Arc::new(crate::rules::parse("r.yaml", &format!("rules: [{rules}]")).unwrap());
+        let sample = Sample::parse(&format!("{alike}{odd}\n")).unwrap();
+        let jobs = [Job { name: None, plan, merges_targets: false }];
+        let report = check(&parse("q.json", &panel(query)), &jobs, Some(&sample), SystemTime::now());
+        assert!(matches!(report.queries[0].verdict, Changed | Broken), "{rules}: {query}");
+    }
+}
+
+#[test]
 fn merged_counters_serve_rates_and_gain_a_label() {
     let table = [
         ("sum by (topic) (rate(app_sent[5m]))", Unaffected, Unaffected),

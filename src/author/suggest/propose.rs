@@ -1,6 +1,8 @@
 //! Proposes, for each metric of a sample, the least that its queries need.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashSet;
 
 use super::{Action, Step};
 use crate::author::queries::promql::{self, Combine, Read, Test, View};
@@ -117,11 +119,9 @@ impl<'a> Proposer<'a> {
                 && !family_reads.iter().any(|read| read.depends_on(label) || read.names(label))
         };
         let without: Vec<_> = metric.labels.iter().filter(unused).cloned().collect();
-        let group = |labels: &&Labels<'_>| {
-            let kept = labels.iter().filter(|(label, _)| !without.iter().any(|own| own == label));
-            kept.map(|(label, value)| (label.to_owned(), value.to_owned())).collect::<Vec<_>>()
-        };
-        let groups = series.iter().map(group).collect::<HashSet<_>>().len();
+        let kept: Vec<_> = metric.labels.iter().filter(|label| !without.contains(label)).collect();
+        let groups = series.iter().map(|labels| Vec::from_iter(kept.iter().map(|label| labels.get(label))));
+        let groups = groups.collect::<HashSet<_>>().len();
         (groups < series.len()).then_some((Action::Aggregate { without, merge }, groups))
     }
 
