@@ -14,9 +14,8 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 use super::config::TlsConfig;
 pub use super::config::TlsVersion;
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, which scrapes can do without")]
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> =
-    LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
+    LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
 
 impl TlsVersion {
     pub fn and_later(self) -> &'static [&'static SupportedProtocolVersion] {

@@ -30,8 +30,7 @@ pub fn free_port() -> u16 {
 
 /// A client that ignores any proxy in the environment.
 pub fn http() -> reqwest::blocking::Client {
-    #[allow(deprecated, reason = "plain HTTP, but reqwest demands a provider")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = promprune::scrape::tls::PROVIDER.as_ref().clone().install_default();
     reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap()
 }
 
