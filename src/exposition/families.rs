@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::Line;
+
 /// A family's TYPE, in the words of Prometheus text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -93,80 +95,46 @@ impl Role {
 /// The TYPE and HELP lines of one scrape. Of several for one name, the first counts.
 #[derive(Default)]
 pub struct Declarations {
-    /// Entries outlive their scrape, since the next one will most likely declare the same again.
     names: HashMap<Box<str>, Declared>,
-    scrape: u32,
-    count: usize,
 }
 
-/// Each with the scrape that declared it.
 #[derive(Default)]
 struct Declared {
-    kind: Option<(u32, Kind)>,
-    help: Option<(u32, Arc<str>)>,
-}
-
-impl Declared {
-    fn kind(&self, scrape: u32) -> Option<Kind> {
-        self.kind.filter(|&(declared_in, _)| declared_in == scrape).map(|(_, kind)| kind)
-    }
-
-    fn help(&self, scrape: u32) -> Option<&Arc<str>> {
-        self.help.as_ref().filter(|(declared_in, _)| *declared_in == scrape).map(|(_, help)| help)
-    }
+    kind: Option<Kind>,
+    help: Option<Arc<str>>,
 }
 
 impl Declarations {
-    /// Starts the next scrape, in which nothing is declared yet.
-    pub fn restart(&mut self) {
-        if self.names.len() > 2 * self.count {
-            *self = Declarations::default();
+    /// False if the line declares nothing new.
+    pub fn declare(&mut self, line: &Line) -> bool {
+        match line {
+            Line::Type { name, kind } => {
+                let declared = &mut self.names.entry(name.as_ref().into()).or_default().kind;
+                declared.is_none() && declared.replace(*kind).is_none()
+            }
+            Line::Help { name, text } if !text.is_empty() => {
+                let declared = &mut self.names.entry(name.as_ref().into()).or_default().help;
+                declared.is_none() && declared.replace(text.as_ref().into()).is_none()
+            }
+            _ => false,
         }
-        (self.scrape, self.count) = (self.scrape + 1, 0);
-    }
-
-    pub fn declare_kind(&mut self, name: &str, kind: Kind) {
-        self.declare(name, |declared, scrape| {
-            declared.kind = Some((scrape, declared.kind(scrape).unwrap_or(kind)))
-        });
-    }
-
-    pub fn declare_help(&mut self, name: &str, text: &str) {
-        if !text.is_empty() {
-            self.declare(name, |declared, scrape| match &mut declared.help {
-                Some((declared_in, help)) if *declared_in == scrape || **help == *text => {
-                    *declared_in = scrape
-                }
-                help => *help = Some((scrape, text.into())),
-            });
-        }
-    }
-
-    fn declare(&mut self, name: &str, change: impl FnOnce(&mut Declared, u32)) {
-        let declared = match self.names.get_mut(name) {
-            Some(declared) => declared,
-            None => self.names.entry(name.into()).or_default(),
-        };
-        self.count +=
-            usize::from(declared.kind(self.scrape).is_none() && declared.help(self.scrape).is_none());
-        change(declared, self.scrape);
     }
 
     /// How many names are declared.
     pub fn count(&self) -> usize {
-        self.count
+        self.names.len()
     }
 
     /// The role and the help text of the samples called `name`.
     pub fn describe(&self, name: &str) -> (Role, Option<&Arc<str>>) {
         let (declared_as, role) = self.resolve(name).unwrap_or((name, Role::default()));
-        let help = |name: &str| self.names.get(name)?.help(self.scrape);
+        let help = |name: &str| self.names.get(name)?.help.as_ref();
         (role, help(declared_as).or_else(|| (declared_as != name).then(|| help(name))?))
     }
 
     fn resolve<'a>(&self, name: &'a str) -> Option<(&'a str, Role)> {
         let whole = |kind| Role { kind, part: Part::Whole };
-        let kind_of = |name: &str| self.names.get(name)?.kind(self.scrape);
+        let kind_of = |name: &str| self.names.get(name)?.kind;
         if let Some(kind) = kind_of(name) {
             return Some((name, whole(kind)));
         }
@@ -184,15 +152,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_declaration_holds_for_its_own_scrape_only() {
+    fn the_first_declaration_counts() {
         let mut declared = Declarations::default();
-        declared.declare_kind("m", Kind::Counter);
-        declared.declare_help("m", "old");
-        declared.restart();
-        assert_eq!((declared.describe("m"), declared.count()), ((Role::default(), None), 0));
-        declared.declare_help("m", "new");
-        declared.declare_help("m", "second");
-        declared.declare_kind("m", Kind::Gauge);
+        let lines = ["# HELP m", "# HELP m new", "# HELP m second", "# TYPE m gauge", "# TYPE m counter"];
+        let is_new =
+            lines.map(|line| declared.declare(&crate::exposition::parse_line(line.as_bytes()).unwrap()));
+        assert_eq!(is_new, [false, true, false, true, false]);
         assert_eq!(declared.describe("m"), (Role::of("m", Kind::Gauge), Some(&"new".into())));
         assert_eq!(declared.count(), 1);
     }
@@ -207,7 +172,7 @@ mod tests {
             ("s_count", Kind::Gauge),
             ("c", Kind::Counter),
         ] {
-            declared.declare_kind(name, kind);
+            declared.declare(&Line::Type { name: name.into(), kind });
         }
         for (name, kind, part) in [
             ("h_bucket", Kind::Histogram, Part::Bucket),

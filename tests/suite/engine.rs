@@ -261,3 +261,50 @@ fn a_collision_of_gauges_does_not_make_a_later_counter_merged() {
     assert_eq!(job.scrape(r#"size{pod="a"} 1; size{pod="b"} 2"#), "size 3");
     assert_eq!(job.scrape(r#"# TYPE size counter; size{pod="a"} 4"#), "size 4");
 }
+
+#[test]
+fn each_scrape_goes_by_its_own_headers() {
+    let bodies = [
+        "# HELP b one\n# TYPE b gauge\na 1\nb 2\n",
+        "# HELP b two\n# TYPE b gauge\na 1\nb 2\n",
+        "# HELP b two\n# TYPE b counter\na 1\nb 2\n",
+        "# HELP b two\n# TYPE b counter\n# TYPE b gauge\na 1\nb 2\n",
+        "# HELP b two\na 1\nb 2\n# TYPE b counter\n",
+        "# HELP b two\na 1\nb 2\n",
+        "# HELP b two\na 1\n",
+        "# HELP b six\na 1\n",
+        "a 1\nb 2\n",
+    ];
+    for first in bodies {
+        for second in bodies {
+            let mut job = Job::new("rules: []");
+            for body in [first, second, second, first] {
+                assert_eq!(job.text(body), Job::new("rules: []").text(body), "{first:?}, {second:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn lines_that_end_in_a_carriage_return_alone_are_refused() {
+    for body in ["# TYPE a gauge\ra 1\r", "# note\ra 1", "a 1\rb 2\r"] {
+        let refusal = Job::new("rules: []").refusal(body.as_bytes());
+        assert!(refusal.contains("line 1: lines end in a carriage return alone"), "{refusal}");
+    }
+    assert_eq!(Job::new("rules: []").scrape("a{b=\"\r\"} 1\r"), "a{b=\"\r\"} 1");
+}
+
+#[test]
+fn collided_buckets_do_not_join_the_histogram_of_an_aggregate() {
+    let mut job = Job::new(
+        r#"rules:
+  - {aggregate: 'h{m="a"}', by: []}
+  - {relabel: h, relabel_configs: [{action: labeldrop, regex: m}]}"#,
+    );
+    let buckets = [("a", "1"), ("a", "+Inf"), ("b", "2"), ("b", "+Inf"), ("c", "2"), ("c", "+Inf")];
+    let lines = buckets.map(|(member, bound)| format!(r#"h_bucket{{m="{member}",le="{bound}"}} 1"#));
+    assert_eq!(
+        job.scrape(&format!("# TYPE h histogram; {}", lines.join("; "))),
+        r#"h_bucket{le="1",rollup="true"} 0; h_bucket{le="+Inf",rollup="true"} 0"#
+    );
+}

@@ -39,8 +39,8 @@ impl Lines {
                     }
                 }
                 Line::Type { name, kind } => {
-                    lines.declarations.declare_kind(&name, kind);
                     lines.kinds.insert(name.to_string(), kind);
+                    lines.declarations.declare(&Line::Type { name, kind });
                 }
                 _ => {}
             }

@@ -15,6 +15,10 @@ use crate::engine::routing::{Effect, Router, Sink};
 use crate::engine::source::{Column, Source, Ways};
 use crate::rules::{Merge, Top};
 
+/// Sources are fed name by name, so that an output stays in the processor's cache. With fewer series than
+/// this for each name, the sources are the larger part, and they are fed one after another.
+const FEW_SERIES: usize = 16;
+
 /// A sink, with what it needs in this round looked up.
 pub struct OpenSink<'a> {
     pub sink: &'a Sink,
@@ -65,28 +69,44 @@ pub struct Feeder<'a> {
 
 impl<'a> Feeder<'a> {
     pub fn feed_all(&mut self, sources: &[&'a Source]) {
-        // Name by name, so that an output stays in the processor's cache while all sources feed it.
-        let mut by_name: Vec<Vec<(&Source, &Column, &Ways)>> = Vec::new();
-        let mut positions: HashMap<&str, usize> = HashMap::default();
         for source in sources {
             for (rule, &count) in (0..).zip(&source.unstaged) {
                 self.tally.flow(rule).series_in += count;
             }
-            for (column, ways) in source.staged_columns().filter(|(column, _)| !column.values.is_empty()) {
-                let position = *positions.entry(&column.name).or_insert_with(|| {
-                    by_name.push(Vec::new());
-                    by_name.len() - 1
-                });
-                by_name[position].push((source, column, ways));
-            }
         }
-        for (source, column, ways) in by_name.into_iter().flatten() {
-            self.feed_column(source, column, ways);
+        let columns = sources.iter().flat_map(|&source| {
+            let staged = source.staged_columns().filter(|(column, _)| !column.values.is_empty());
+            staged.map(move |(column, ways)| (source, column, ways))
+        });
+        let mut open = Vec::new();
+        let feed = |(source, column, ways)| self.feed_column(source, column, ways, &mut open);
+        let names: usize = sources.iter().map(|source| source.opened.len()).sum();
+        if sources.len() == 1
+            || sources.iter().map(|source| source.staged_series).sum::<usize>() < FEW_SERIES * names
+        {
+            return columns.for_each(feed);
         }
+        let mut by_name: Vec<Vec<(&Source, &Column, &Ways)>> = Vec::new();
+        let mut positions: HashMap<&str, usize> = HashMap::default();
+        for (source, column, ways) in columns {
+            let position = *positions.entry(&column.name).or_insert_with(|| {
+                by_name.push(Vec::new());
+                by_name.len() - 1
+            });
+            by_name[position].push((source, column, ways));
+        }
+        by_name.into_iter().flatten().for_each(feed);
     }
 
-    fn feed_column(&mut self, source: &'a Source, column: &'a Column, ways: &'a Ways) {
-        let mut open: Vec<Option<(OpenSink, u32)>> = column.sinks.iter().map(|_| None).collect();
+    fn feed_column(
+        &mut self,
+        source: &'a Source,
+        column: &'a Column,
+        ways: &'a Ways,
+        open: &mut Vec<Option<(OpenSink<'a>, u32)>>,
+    ) {
+        open.clear();
+        open.resize_with(column.sinks.len(), || None);
         let mut spellings = &column.spellings[..];
         for (run, known, sets) in column.runs(ways) {
             // Series that go one way are fed together, unless their values or spellings set them apart.
@@ -100,7 +120,7 @@ impl<'a> Feeder<'a> {
                 }
                 let batch = Batch { source, column, run: start..start + together, sets, spelling };
                 known.route.follow(&self.router.plan, column.values[start], |_, rule, effect| {
-                    self.apply(&batch, rule, effect, &mut open)
+                    self.apply(&batch, rule, effect, open)
                 });
                 start += together;
             }

@@ -135,6 +135,8 @@ impl Class {
 /// What one name comes to.
 #[derive(Clone)]
 pub struct Named {
+    /// One copy for all sources, which then stays in the processor's cache.
+    pub name: Arc<str>,
     pub class: Arc<Class>,
     /// The first meaning that matches whatever the labels.
     pub meaning: Option<u32>,

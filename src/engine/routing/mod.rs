@@ -7,6 +7,7 @@
 mod class;
 mod explain;
 mod index;
+mod memo;
 mod route;
 mod router;
 mod sink;
@@ -14,7 +15,8 @@ mod walk;
 
 pub use class::Class;
 pub use explain::{Explained, Explanation, Met, Verdict};
+pub use memo::{Memo, destinations_like};
 pub use route::{Effect, PASS, Route};
 pub use router::{Reads, Router};
 pub use sink::{MergeOrigin, Sink};
-pub use walk::{Lanes, Memo, Walk};
+pub use walk::{Lanes, Walk};

@@ -1,13 +1,14 @@
 //! A plan as it stands at one time, prepared for routing.
 
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::SystemTime;
 
 use foldhash::{HashMap, HashSet};
 
 use super::class::{Catalog, Class, Named, Traits};
-use super::route::{Effect, PASS, Route, Step};
+use super::route::{Effect, Lane, PASS, Route, Step};
+use super::sink::Sink;
 use crate::engine::Options;
 use crate::engine::out_sets::OutSets;
 use crate::exposition::Role;
@@ -48,6 +49,8 @@ pub enum Reads {
 struct Known {
     names: HashMap<(Box<str>, Role), Named>,
     classes: HashMap<Traits, Arc<Class>>,
+    /// The last that were made for each name.
+    sinks: HashMap<(Arc<str>, Role), Weak<[Sink]>>,
 }
 
 fn has_expired(rule: &Rule, now: SystemTime) -> bool {
@@ -115,32 +118,49 @@ impl Router {
             let relabels = action.is_some_and(|action| !action.relabel_steps().is_empty());
             let groups_by = |it: &Aggregate| it.top.is_some() || keeps(it, label);
             match &step.effect {
-                Effect::Serve(_) | Effect::Rank(..) => Reads::Anyhow,
-                Effect::Feed(..)
-                    if relabels
-                        && class.traits.only_name.is_none()
-                        && action.and_then(Action::aggregate).is_some_and(|it| it.top.is_none()) =>
-                {
+                Effect::Serve(_) => Reads::Anyhow,
+                Effect::Feed(..) | Effect::Rank(..) if relabels && class.traits.only_name.is_none() => {
                     Reads::ByMemo
                 }
                 _ if relabels || action.and_then(Action::aggregate).is_some_and(groups_by) => Reads::Anyhow,
                 _ => Reads::Not,
             }
         };
-        if class.tests_value_of(label) || !class.traits.tops.is_empty() {
+        // A ranking can depend on rules that left no step: one that relabels, or its own if that dropped the series.
+        let ranks = route.steps.iter().filter(|step| matches!(step.effect, Effect::Rank(..))).count();
+        let hides_steps = ranks < class.traits.tops.len() || (ranks > 0 && self.relabels);
+        if class.tests_value_of(label) || hides_steps {
             return Reads::Anyhow;
         }
         route.steps.iter().map(step_reads).max().unwrap_or(Reads::Not)
     }
 
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A sink for each lane. A job's targets are much alike, so their sources mostly share these.
+    pub(in crate::engine) fn sinks(&self, name: &Arc<str>, role: Role, lanes: &[Lane]) -> Arc<[Sink]> {
+        let meaning = self.classify(name, role).meaning;
+        let mut known = self.known();
+        let key = (name.clone(), role);
+        let last = known.sinks.get(&key).and_then(Weak::upgrade);
+        last.filter(|sinks| sinks.iter().map(|sink| &sink.lane).eq(lanes)).unwrap_or_else(|| {
+            let sinks = lanes.iter().map(|lane| Sink::new(self, lane, name, role, meaning)).collect();
+            known.sinks.insert(key, Arc::downgrade(&sinks));
+            sinks
+        })
+    }
+
     pub(in crate::engine) fn classify(&self, name: &str, role: Role) -> Named {
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.known();
         let key = (name.into(), role);
         if let Some(named) = known.names.get(&key) {
             return named.clone();
         }
         if known.names.len() >= REMEMBERED_NAMES {
             known.names.clear();
+            known.sinks.clear();
             known.classes.retain(|_, class| Arc::strong_count(class) > 1);
         }
         let (traits, meaning) = self.traits(name, role.family(name));
@@ -149,7 +169,7 @@ impl Router {
             .classes
             .entry(traits)
             .or_insert_with_key(|it| Arc::new(Class::new(it.clone(), &self.rules, &self.meanings)));
-        let named = Named { class: class.clone(), meaning, dropped_by };
+        let named = Named { name: name.into(), class: class.clone(), meaning, dropped_by };
         known.names.insert(key, named.clone());
         named
     }

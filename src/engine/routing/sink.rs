@@ -31,7 +31,7 @@ pub struct Sink {
     pub rolls_up: bool,
     /// What is merged is each member's increase, so members need baselines.
     pub takes_increases: bool,
-    pub relabelled: bool,
+    pub lane: Lane,
 }
 
 impl Sink {
@@ -73,7 +73,7 @@ impl Sink {
             ignore: entry.map_or_else(Box::default, |it| it.ignore.as_slice().into()),
             rolls_up,
             takes_increases: is_counter && may_merge && router.options.counters == Counters::Increases,
-            relabelled: lane.relabelled,
+            lane: lane.clone(),
         }
     }
 

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::class::{Class, Named};
+use super::memo::{FoldedSets, Grouped, Memo};
 use super::route::{Effect, Folded, Lane, PASS, Route, Step, Target, Then};
 use super::router::{Router, keeps};
 use crate::engine::out_sets::{Destination, OutSet};
 use crate::exposition::{Labels, NAME_LABEL, Role};
-use crate::rules::{Action, Aggregate, Relabel, Top};
+use crate::rules::{Action, Aggregate, Relabel};
 
 /// What the labels of a series that `top` does not name become.
 const OTHER: &str = "__other__";
@@ -31,13 +32,6 @@ impl Lanes {
         })
     }
 }
-
-/// An aggregate's output sets for one series: its own, then those for [`Folded`] under `top`.
-#[derive(Clone)]
-pub struct Grouped(pub Arc<OutSet>, Option<[Arc<OutSet>; 2]>);
-
-/// By rule and text. Several classes meet one rule with one text, and its regexes need run only once.
-pub type Memo = HashMap<(u32, u32), Grouped>;
 
 /// A series on its way.
 #[derive(Clone)]
@@ -180,59 +174,61 @@ impl<'a> Walk<'a> {
     }
 
     fn feed(&mut self, rule: u32, aggregate: &Aggregate, reached: &Series<'a>) -> Effect {
-        let memorable = !aggregate.relabel.is_empty()
-            && matches!(reached.labels, Cow::Borrowed(_))
-            && self.class.traits.only_name.is_none();
-        let known = self
-            .memo
-            .as_ref()
-            .filter(|_| memorable)
-            .and_then(|(text, memo)| memo.get(&(rule, *text)).cloned());
-        let (grouped, lane) = match known {
-            Some(grouped) => (grouped, self.lane(reached, reached)),
-            None => {
-                let relabelled =
-                    (!aggregate.relabel.is_empty()).then(|| self.relabel(reached, &aggregate.relabel));
-                let Some(series) = relabelled.as_ref().map_or(Some(reached), Option::as_ref) else {
-                    return Effect::Nothing;
-                };
-                let grouped = self.group(aggregate, &series.labels);
-                if let Some((text, memo)) = self.memo.as_mut().filter(|_| memorable) {
-                    memo.insert((rule, *text), grouped.clone());
-                }
-                (grouped, self.lane(reached, series))
-            }
+        let Some((grouped, lane)) = self.relabel_and_group(rule, aggregate, reached) else {
+            return Effect::Nothing;
         };
         let top = self.router.tops.iter().position(|(known, _)| Some(known) == aggregate.top.as_ref());
-        let folded = top.zip(grouped.1).map(|(top, [candidate, other])| Folded {
+        let folded = top.zip(grouped.folded).map(|(top, sets)| Folded {
             top: top as u32,
-            candidate: self.slot(candidate),
-            other: self.slot(other),
+            candidate: self.slot(sets.candidate),
+            other: self.slot(sets.other),
         });
         Effect::Feed(
-            self.target(Lane { aggregate: Some(rule), relabelled: false, ..lane }, grouped.0),
+            self.target(Lane { aggregate: Some(rule), relabelled: false, ..lane }, grouped.own),
             folded,
         )
     }
 
-    fn group(&self, aggregate: &Aggregate, labels: &Labels) -> Grouped {
-        let intern = |labels: &Labels| self.router.out_sets.intern(labels, |label| keeps(aggregate, label));
-        let folded = aggregate.top.as_ref().and_then(|top| {
-            let folds = |name: &str| name == top.of || top.fold.iter().any(|folded| folded == name);
-            let other = labels.iter().map(|(name, value)| (name, if folds(name) { OTHER } else { value }));
-            Some([self.candidate(top, labels)?, intern(&other.collect())])
-        });
-        Grouped(intern(labels), folded)
+    /// `None` if the aggregate's relabelling drops the series.
+    fn relabel_and_group(
+        &mut self,
+        rule: u32,
+        aggregate: &Aggregate,
+        reached: &Series<'a>,
+    ) -> Option<(Grouped, Lane)> {
+        if aggregate.relabel.is_empty() {
+            return Some((self.group(aggregate, &reached.labels), self.lane(reached, reached)));
+        }
+        let memorable = matches!(reached.labels, Cow::Borrowed(_)) && self.class.traits.only_name.is_none();
+        let memo = self.memo.as_ref().filter(|_| memorable);
+        if let Some(grouped) = memo.and_then(|(text, memo)| memo.get(&(rule, *text))) {
+            return Some((grouped.clone(), self.lane(reached, reached)));
+        }
+        let series = self.relabel(reached, &aggregate.relabel)?;
+        let grouped = self.group(aggregate, &series.labels);
+        if let Some((text, memo)) = self.memo.as_mut().filter(|_| memorable) {
+            memo.insert((rule, *text), grouped.clone());
+        }
+        Some((grouped, self.lane(reached, &series)))
     }
 
-    /// The `of` label alone, if the series has it.
-    fn candidate(&self, top: &Top, labels: &Labels) -> Option<Arc<OutSet>> {
-        (!labels.get(&top.of).is_empty()).then(|| self.router.out_sets.intern(labels, |name| name == top.of))
+    fn group(&self, aggregate: &Aggregate, labels: &Labels) -> Grouped {
+        let intern = |labels: &Labels| self.router.out_sets.intern(labels, |label| keeps(aggregate, label));
+        let folded = aggregate.top.as_ref().filter(|top| !labels.get(&top.of).is_empty()).map(|top| {
+            let folds = |name: &str| name == top.of || top.fold.iter().any(|folded| folded == name);
+            let other = labels.iter().map(|(name, value)| (name, if folds(name) { OTHER } else { value }));
+            Box::new(FoldedSets {
+                candidate: self.router.out_sets.intern(labels, |name| name == top.of),
+                other: intern(&other.collect()),
+                is_ranked: labels.get(&top.of) != OTHER,
+            })
+        });
+        Grouped { own: intern(labels), folded }
     }
 
     /// Ranks the series whichever rule handles it, under the `of` that the `top` rule would see.
     fn rank(&mut self, number: u32, mut series: Series<'a>) -> Option<usize> {
-        let (top, top_rule) = &self.router.tops[number as usize];
+        let (_, top_rule) = &self.router.tops[number as usize];
         let mut from = 0;
         while let Some(rule) = self.next_rule(&series, from).filter(|rule| rule < top_rule) {
             from = rule + 1;
@@ -242,9 +238,9 @@ impl<'a> Walk<'a> {
                 series = self.relabel(&series, steps)?;
             }
         }
-        let relabelled = self.relabel(&series, self.router.rule(*top_rule).action.relabel_steps())?;
-        let candidate =
-            self.candidate(top, &relabelled.labels).filter(|_| relabelled.labels.get(&top.of) != OTHER)?;
+        let aggregate = self.router.rule(*top_rule).action.aggregate()?;
+        let (grouped, _) = self.relabel_and_group(*top_rule, aggregate, &series)?;
+        let candidate = grouped.folded.filter(|sets| sets.is_ranked)?.candidate;
         let lane = Lane { ranks: true, ..self.lane(&series, &series) };
         let effect = Effect::Rank(number, self.target(lane, candidate));
         Some(self.push(

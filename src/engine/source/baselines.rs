@@ -33,21 +33,23 @@ impl Source {
         let columns = &self.columns;
         let family = |number: u32| {
             let Column { name, role, .. } = &columns[number as usize];
-            (role.part != Part::Whole, role.family(name))
+            (role.part != Part::Whole).then(|| role.family(name))
         };
         let counts = |&number: &u32| columns[number as usize].sinks.iter().any(|sink| sink.takes_increases);
         let mut counters: Vec<u32> = self.opened.iter().copied().filter(counts).collect();
         counters.sort_by_key(|&number| family(number));
-        let families: Vec<&[u32]> = counters.chunk_by(|&a, &b| family(a) == family(b)).collect();
+        let families: Vec<&[u32]> =
+            counters.chunk_by(|&a, &b| family(a).is_some() && family(a) == family(b)).collect();
 
         let mut positions = vec![GONE; if counters.is_empty() { 0 } else { self.sets.len() }];
         let mut judgements = foldhash::HashMap::<u32, Judgement>::default();
         let mut resets = 0;
+        self.present = 0;
         for family in families {
             judgements.clear();
             for &number in family {
                 let column = &mut self.columns[number as usize];
-                column.swap_baselines(
+                self.present += column.swap_baselines(
                     &self.classes[column.class as usize],
                     &self.sets,
                     &mut positions,
@@ -68,14 +70,15 @@ impl Source {
 }
 
 impl Column {
-    /// Leaves each member's former value in `increases`: NaN if it is new. `positions`, by set, is all
-    /// `GONE` before and after.
-    fn swap_baselines(&mut self, ways: &Ways, sets: &Sets, positions: &mut [u32], round: Round) {
+    /// Leaves each member's former value in `increases`: NaN if it is new. Gives the number of members.
+    /// `positions`, by set, is all `GONE` before and after.
+    fn swap_baselines(&mut self, ways: &Ways, sets: &Sets, positions: &mut [u32], round: Round) -> usize {
         for (position, baseline) in (0..).zip(&self.baselines) {
             positions[baseline.set as usize] = position;
         }
         let (mut formers, mut baselines) =
-            (Vec::with_capacity(self.texts.len()), std::mem::take(&mut self.baselines));
+            (std::mem::take(&mut self.increases), std::mem::take(&mut self.baselines));
+        formers.reserve_exact(self.texts.len());
         for (run, known, _) in self.runs(ways) {
             let sink = known.route.lanes().map(|lane| &self.sinks[lane]).find(|sink| sink.takes_increases);
             for (&text, &value) in self.texts[run.clone()].iter().zip(&self.values[run]) {
@@ -94,6 +97,7 @@ impl Column {
         for baseline in &self.baselines {
             positions[baseline.set as usize] = GONE;
         }
+        self.increases.iter().filter(|&&former| former != SKIPPED).count()
     }
 
     fn judge(&self, sets: &Sets, judgements: &mut foldhash::HashMap<u32, Judgement>) {

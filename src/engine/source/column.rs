@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::baselines::Baseline;
+use super::headers::Position;
 use super::sets::{Anchor, GONE, Sets};
 use super::ways::{Cursor, KnownRoute, Ways};
 use crate::engine::out_sets::Destination;
@@ -20,21 +21,25 @@ pub struct Column {
     pub is_unquoted: bool,
     pub role: Role,
     pub help: Option<Arc<str>>,
+    /// Where the read `seen` found the role and the help.
+    pub described_at: Position,
     /// A position in the source's classes, or `GONE` until the current router has classified the name.
     pub class: u32,
-    pub meaning: Option<u32>,
+
     pub dropped_by: Option<u32>,
     /// One for each lane of the class.
-    pub sinks: Vec<Sink>,
+    pub sinks: Arc<[Sink]>,
 
     /// The last read that met the name.
     pub seen: u32,
-    /// The column of the line that followed last time, and the text of this name's last line.
+    /// The column of the line that followed last time, and the last other column that did.
     pub next: u32,
+    pub next_other: u32,
+    /// The text of this name's last line.
     pub last_text: u32,
     /// These two are valid within a read.
     pub cursor: Cursor,
-    pub anchor: Option<Anchor>,
+    pub anchor: Option<Box<Anchor>>,
     /// Lines of the last read that were dropped by their name.
     pub dropped: u64,
 
@@ -49,12 +54,13 @@ pub struct Column {
 }
 
 impl Column {
-    pub fn new(name: &str) -> Column {
+    pub fn new(name: Arc<str>) -> Column {
         Column {
-            name: name.into(),
             is_unquoted: name_length(name.as_bytes()) == name.len(),
+            name,
             class: GONE,
             next: GONE,
+            next_other: GONE,
             ..Column::default()
         }
     }
@@ -80,7 +86,9 @@ impl Column {
         self.texts.clear();
         self.values.clear();
         self.spellings.clear();
-        self.increases = Vec::new();
+        self.increases.clear();
+        self.increases.shrink_to(2 * series);
+        self.anchor = None;
         self.texts.shrink_to(2 * series);
         self.values.shrink_to(2 * series);
         self.spellings.shrink_to(2 * spelled);
@@ -107,8 +115,8 @@ impl Column {
 
     /// Gives the lanes that this read added their sinks.
     pub fn add_sinks(&mut self, router: &Router, ways: &Ways) {
-        for lane in &ways.lanes.list[self.sinks.len()..] {
-            self.sinks.push(Sink::new(router, lane, &self.name, self.role, self.meaning));
+        if self.sinks.len() < ways.lanes.list.len() {
+            self.sinks = router.sinks(&self.name, self.role, &ways.lanes.list);
         }
     }
 

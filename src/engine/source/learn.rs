@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::column::Column;
 use super::read::Reader;
 use super::sets::{GONE, label_bit};
-use super::ways::{Cursor, ReadLabels, Ways};
+use super::ways::{ReadLabels, Ways};
 use super::{InvalidLine, ReadError, Source};
 use crate::engine::routing::{PASS, Reads, Route, Router, Walk};
 use crate::exposition::{Labels, Line, Role, Sample, SyntaxError, name_length, parse_line};
@@ -19,18 +19,26 @@ impl Reader<'_> {
     /// `text` is the number of the line's label text, if the fast path got that far.
     #[inline(never)]
     pub(super) fn take_any(&mut self, line: &[u8], text: Option<u32>) -> Result<(), ReadError> {
-        match parse_line(line) {
+        let parsed = match parse_line(line) {
+            // All of such a file is one line, which would pass for a comment if it starts with one.
+            Ok(Line::Blank | Line::Help { .. } | Line::Type { .. }) | Err(_)
+                if self.line == 1 && line.trim_ascii().contains(&b'\r') =>
+            {
+                Err(SyntaxError::CarriageReturns)
+            }
+            parsed => parsed,
+        };
+        match &parsed {
             Ok(Line::Blank) => {}
             Ok(Line::Eof) => self.saw_eof = true,
-            Ok(Line::Help { name, text }) if self.has_room_to_declare(&name)? => {
-                self.source.declarations.declare_help(&name, &text)
-            }
-            Ok(Line::Type { name, kind }) if self.has_room_to_declare(&name)? => {
-                self.source.declarations.declare_kind(&name, kind)
+            Ok(header @ (Line::Help { name, .. } | Line::Type { name, .. }))
+                if self.has_room_to_declare(name)? =>
+            {
+                self.source.headers.declare(line, header)
             }
             Ok(Line::Help { .. } | Line::Type { .. }) => {}
-            Ok(Line::Sample(sample)) => self.take_sample(&sample, text)?,
-            Err(error) => self.take_invalid(line, error)?,
+            Ok(Line::Sample(sample)) => self.take_sample(sample, text)?,
+            Err(error) => self.take_invalid(line, *error)?,
         }
         Ok(())
     }
@@ -43,7 +51,7 @@ impl Reader<'_> {
             && !name.is_empty()
             && self.report.series > 0
             && let Some(rule) =
-                self.router.classify(name, self.source.declarations.describe(name).0).dropped_by
+                self.router.classify(name, self.source.headers.declarations().describe(name).0).dropped_by
         {
             self.count_dropped(rule);
             return Ok(());
@@ -62,8 +70,8 @@ impl Reader<'_> {
         self.report.series += 1;
     }
 
-    fn has_room_to_declare(&self, name: &str) -> Result<bool, ReadError> {
-        let count = self.source.declarations.count();
+    fn has_room_to_declare(&mut self, name: &str) -> Result<bool, ReadError> {
+        let count = self.source.headers.declarations().count();
         if count < DROPPED_NAMES {
             Ok(true)
         } else if self.router.classify(name, Role::default()).dropped_by.is_some() {
@@ -75,7 +83,7 @@ impl Reader<'_> {
         }
     }
 
-    fn name_limit(&self) -> ReadError {
+    pub(super) fn name_limit(&self) -> ReadError {
         ReadError::NameLimit { line: self.line, limit: self.router.options.limits.names }
     }
 
@@ -144,7 +152,7 @@ impl Reader<'_> {
         let known = source.column_numbers.get(name.as_bytes()).copied();
         let number = known.unwrap_or(source.columns.len() as u32);
         if source.columns.get(number as usize).is_none_or(|column| column.seen != source.reads) {
-            let (role, help) = source.declarations.describe(name);
+            let (role, help) = source.headers.declarations().describe(name);
             if source
                 .columns
                 .get(number as usize)
@@ -155,8 +163,8 @@ impl Reader<'_> {
                     if let Some(rule) = named.dropped_by.filter(|_| source.columns.len() >= DROPPED_NAMES) {
                         return Ok(Err(rule));
                     }
-                    source.columns.push(Column::new(name));
-                    source.column_numbers.insert(name.as_bytes().into(), number);
+                    source.columns.push(Column::new(named.name.clone()));
+                    source.column_numbers.insert(named.name.into(), number);
                 }
                 let class =
                     *source.class_numbers.entry(Arc::as_ptr(&named.class) as usize).or_insert_with(|| {
@@ -164,25 +172,16 @@ impl Reader<'_> {
                         source.classes.len() as u32 - 1
                     });
                 let column = &mut source.columns[number as usize];
-                (column.role, column.class, column.meaning, column.dropped_by) =
-                    (role, class, named.meaning, named.dropped_by);
-                column.sinks.clear();
+                (column.role, column.class, column.dropped_by) = (role, class, named.dropped_by);
+                column.sinks = Arc::default();
             }
             let column = &mut source.columns[number as usize];
-            if column.help.as_ref().map(Arc::as_ptr) != help.map(Arc::as_ptr) {
-                column.help = help.cloned();
-            }
-            (column.seen, column.dropped) = (source.reads, 0);
-            (column.cursor, column.anchor) = (Cursor::default(), None);
-            source.opened.push(number);
-            self.names += usize::from(column.dropped_by.is_none());
+            column.help = help.cloned();
+            column.described_at = source.headers.position();
+            self.open(number)?;
         }
-        self.column = number;
-        let dropped_by = source.columns[number as usize].dropped_by;
-        if self.names > self.router.options.limits.names {
-            return Err(self.name_limit());
-        }
-        Ok(dropped_by.map_or(Ok(number), Err))
+        self.follow_with(number);
+        Ok(self.source.columns[number as usize].dropped_by.map_or(Ok(number), Err))
     }
 }
 

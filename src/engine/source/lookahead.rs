@@ -1,7 +1,7 @@
 //! For bodies with no order to guess from: reads ahead what the next lines will need from memory.
 //!
 //! One look-up waits for memory several times in a row. A batch, taken step by step, waits for all of its
-//! lines at once. Nothing here changes a result.
+//! lines at once. What it finds are only guesses, which the reader checks like any other.
 
 use memchr::{memchr, memchr3, memrchr};
 
@@ -10,7 +10,14 @@ use super::sets::GONE;
 use super::ways::Cursor;
 
 /// Lines in a batch.
-pub const BATCH: usize = 64;
+const BATCH: usize = 64;
+
+/// The numbers that a line probably has, or `GONE`.
+#[derive(Clone, Copy)]
+pub struct Guess {
+    pub column: u32,
+    pub text: u32,
+}
 
 /// The name that a sample line starts with.
 #[inline]
@@ -18,41 +25,47 @@ pub fn name_of(lines: &[u8]) -> &[u8] {
     &lines[..memchr3(b'{', b' ', b'\n', lines).unwrap_or(0)]
 }
 
-/// From the `{` that `after_name` starts with to the line's last `}`: the label text, unless there is an
-/// exemplar. Then what follows the line.
+/// A line with its newline, and what follows.
+#[inline(always)]
+pub fn split_line(lines: &[u8]) -> (&[u8], &[u8]) {
+    lines.split_at(memchr(b'\n', lines).map_or(lines.len(), |end| end + 1))
+}
+
+/// From the `{` that follows a line's name to its last `}`: the label text, unless there is an exemplar.
 #[inline]
-pub fn split_label_text(after_name: &[u8]) -> (&[u8], &[u8]) {
-    let (line, rest) = after_name.split_at(memchr(b'\n', after_name).map_or(0, |end| end + 1));
-    (&line[..memrchr(b'}', line).filter(|_| line[0] == b'{').map_or(0, |close| close + 1)], rest)
+pub fn label_text(after_name: &[u8]) -> &[u8] {
+    &after_name[..memrchr(b'}', after_name).filter(|_| after_name[0] == b'{').map_or(0, |close| close + 1)]
 }
 
 impl Source {
+    /// Leaves a guess for each of the next lines in `guesses`, the last line's first.
     #[inline(never)]
-    pub(super) fn look_ahead(&self, mut lines: &[u8]) {
+    pub(super) fn look_ahead(&self, mut lines: &[u8], guesses: &mut Vec<Guess>) {
         let mut wanted = Vec::with_capacity(BATCH);
-        for _ in 0..BATCH {
+        while guesses.len() < BATCH && !lines.is_empty() {
             let name = name_of(lines);
-            let (text, rest) = split_label_text(&lines[name.len()..]);
+            let (line, rest) = split_line(&lines[name.len()..]);
             lines = rest;
-            let column = self.column_numbers.get(name).map(|&number| &self.columns[number as usize]);
-            let ways = column
-                .filter(|it| it.dropped_by.is_none())
-                .and_then(|it| self.classes.get(it.class as usize));
-            wanted.extend(ways.map(|ways| (ways, self.sets.hash(text))));
+            let number = self.column_numbers.get(name).copied().unwrap_or(GONE);
+            let column = self.columns.get(number as usize).filter(|it| it.dropped_by.is_none());
+            let ways = column.and_then(|it| self.classes.get(it.class as usize));
+            wanted.extend(ways.map(|ways| (ways, self.sets.hash(label_text(line)), guesses.len())));
+            guesses.push(Guess { column: number, text: GONE });
         }
-        wanted.retain_mut(|(_, text)| self.sets.probable(*text).map(|number| *text = number).is_some());
-        let ways: Vec<u32> =
-            wanted.iter().map(|&(ways, text)| ways.find(text, &mut Cursor::default())).collect();
-        let texts: Vec<_> = wanted.iter().map(|&(_, text)| self.sets.texts[text as usize]).collect();
-        let pieces: Vec<_> = texts.iter().map(|text| self.sets.pieces(text)).collect();
-        let mut all = 0;
-        for piece in pieces.iter().flat_map(|&(head, tail)| [head, tail]) {
-            all ^= [piece.first(), piece.get(piece.len() / 2), piece.last()]
-                .into_iter()
-                .flatten()
-                .fold(0, |all, byte| all ^ byte);
+        wanted.retain_mut(|(_, text, _)| self.sets.probable(*text).map(|number| *text = number).is_some());
+        let (mut ways, mut all) = ([GONE; BATCH], 0);
+        for &(class, text, at) in &wanted {
+            guesses[at].text = text;
+            ways[at] = class.find(text, &mut Cursor::default());
+            all ^= self.sets.texts[text as usize].anchor as usize;
         }
-        let routes = wanted.iter().zip(ways).filter(|&(_, way)| way != GONE);
-        std::hint::black_box((all, routes.fold(0, |all, ((ways, _), way)| all ^ ways.route_number(way))));
+        for &(class, text, at) in &wanted {
+            let (head, tail) = self.sets.pieces(&self.sets.texts[text as usize]);
+            let ends = [head.first(), head.last(), tail.first(), tail.last()];
+            all ^= ends.into_iter().flatten().fold(0, |all, &byte| all ^ usize::from(byte));
+            all ^= if ways[at] == GONE { 0 } else { class.route_number(ways[at]) };
+        }
+        std::hint::black_box(all);
+        guesses.reverse();
     }
 }

@@ -8,6 +8,7 @@ mod baselines;
 mod budget;
 mod column;
 mod error;
+mod headers;
 mod learn;
 mod lookahead;
 mod read;
@@ -23,11 +24,12 @@ use foldhash::HashMap;
 use self::budget::Budget;
 pub(super) use self::column::Column;
 pub use self::error::{InvalidLine, ReadError};
+use self::headers::Headers;
 pub use self::read::{Framing, ReadReport};
 use self::sets::Sets;
 pub(super) use self::ways::Ways;
 use super::Router;
-use crate::exposition::{Declarations, Kind, Labels};
+use crate::exposition::{Kind, Labels};
 
 /// One target's caches and counter baselines. It belongs to one engine.
 #[derive(Default)]
@@ -36,19 +38,21 @@ pub struct Source {
     honor_labels: bool,
     /// What `classes` were routed by.
     pub(super) router: Option<Arc<Router>>,
-    declarations: Declarations,
+    headers: Headers,
     pub(super) sets: Sets,
     pub(super) classes: Vec<Ways>,
     /// Positions in `classes`, by the address of the class.
     class_numbers: HashMap<usize, u32>,
     pub(super) columns: Vec<Column>,
-    column_numbers: HashMap<Box<[u8]>, u32>,
+    column_numbers: HashMap<Arc<[u8]>, u32>,
     /// The columns that the last read met, in its order.
     pub(super) opened: Vec<u32>,
     /// For each rule, the series that it took in the last read and that were not staged.
     pub(super) unstaged: Vec<u64>,
     /// The last read was whole, and has not been merged.
     pub(super) staged: bool,
+    /// How many series that read staged.
+    pub(super) staged_series: usize,
     /// The number of the current or last read, from 1, and of the last one that was merged.
     reads: u32,
     merged_read: u32,
@@ -58,6 +62,10 @@ pub struct Source {
     merged_texts: usize,
     merged_columns: usize,
     tracked: usize,
+    /// The members that are remembered, but had no usable value in that round.
+    absent: usize,
+    /// The members whose baselines the current round has moved on.
+    present: usize,
     budget: Budget,
 }
 

@@ -5,11 +5,10 @@
 
 use std::io::BufRead;
 
-use memchr::memchr;
-
 use super::learn::count_unstaged;
-use super::lookahead::{BATCH, name_of, split_label_text};
+use super::lookahead::{Guess, label_text, name_of, split_line};
 use super::sets::{GONE, starts_with};
+use super::ways::Cursor;
 use super::{InvalidLine, ReadError, Source};
 use crate::engine::routing::{Memo, Router};
 use crate::exposition::{Blocks, BlocksError, Value, split_value};
@@ -56,7 +55,8 @@ pub struct Reader<'a> {
     pub(super) saw_eof: bool,
     /// How many guesses in a row were wrong about a text that is known.
     wrong_guesses: u32,
-    looked_ahead_to: u64,
+    /// From looking ahead: one for each of the next lines, to be taken from the end.
+    guesses: Vec<Guess>,
 }
 
 /// What the fast path made of a line.
@@ -81,7 +81,7 @@ impl<'a> Reader<'a> {
             names: 0,
             saw_eof: false,
             wrong_guesses: 0,
-            looked_ahead_to: 0,
+            guesses: Vec::new(),
         }
     }
 
@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
             while !rest.is_empty() {
                 self.line += 1;
                 let taken = self.take_known(rest)?;
-                let after = if let Taken::Whole(after) = taken { after } else { after_line(rest) };
+                let after = if let Taken::Whole(after) = taken { after } else { split_line(rest).1 };
                 let length = rest.len() - after.len() - 1;
                 if length > line_limit {
                     return Err(ReadError::LineLimit { line: self.line, limit: line_limit });
@@ -124,28 +124,36 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The fast path: a sample whose name this read has met, and whose label text has a way.
+    /// The fast path: a header as in the last read, or a sample whose name is known and whose label text has
+    /// a way.
     #[inline(always)]
     fn take_known<'b>(&mut self, lines: &'b [u8]) -> Result<Taken<'b>, ReadError> {
-        let Some(number) = self.known_column(lines) else { return Ok(Taken::Not(None)) };
+        let ahead = self.guesses.pop();
+        if lines.first() == Some(&b'#') {
+            let (line, after) = split_line(lines);
+            return Ok(if self.source.headers.repeat(line) { Taken::Whole(after) } else { Taken::Not(None) });
+        }
+        let Some(number) = self.known_column(lines, ahead) else { return Ok(Taken::Not(None)) };
+        if self.source.columns[number as usize].seen != self.source.reads && !self.reopen(number)? {
+            return Ok(Taken::Not(None));
+        }
         let Source { columns, classes, sets, .. } = &mut *self.source;
         let column = &mut columns[number as usize];
         let after_name = &lines[column.name.len()..];
         if column.dropped_by.is_some() {
             column.dropped += 1;
             self.report.series += 1;
-            return Ok(Taken::Whole(after_line(after_name)));
+            return Ok(Taken::Whole(split_line(after_name).1));
         }
-        let guessing = self.line >= self.looked_ahead_to;
-        let guess =
-            sets.texts.get(column.last_text as usize).filter(|_| guessing).map_or(GONE, |last| last.next);
+        let by_order = || sets.texts.get(column.last_text as usize).map_or(GONE, |last| last.next);
+        let guess = ahead.map_or_else(by_order, |ahead| ahead.text);
         let found = match sets.strip(guess, after_name) {
             Some(rest @ [b' ', ..]) => {
-                self.wrong_guesses = 0;
+                self.wrong_guesses *= u32::from(ahead.is_some());
                 Some((guess, rest))
             }
             _ => {
-                let (text, _) = split_label_text(after_name);
+                let text = label_text(split_line(after_name).0);
                 let found = sets.find(text).map(|number| (number, &after_name[text.len()..]));
                 self.wrong_guesses = if found.is_some() { self.wrong_guesses.saturating_add(1) } else { 0 };
                 found
@@ -164,37 +172,66 @@ impl<'a> Reader<'a> {
             GONE => Ok(Taken::Not(Some(text))),
             way => {
                 self.stage(number, (text, way), &value)?;
-                if guessing && self.wrong_guesses >= PATIENCE {
-                    self.source.look_ahead(after);
-                    self.looked_ahead_to = self.line + BATCH as u64;
+                if self.wrong_guesses >= PATIENCE && ahead.is_none() {
+                    self.source.look_ahead(after, &mut self.guesses);
                 }
                 Ok(Taken::Whole(after))
             }
         }
     }
 
+    /// A read's first sample has none: it takes the slow path, which proves that the body is metrics.
     #[inline(always)]
-    fn known_column(&mut self, lines: &[u8]) -> Option<u32> {
-        let Source { columns, column_numbers, reads, .. } = &mut *self.source;
-        let names = |number: u32| {
+    fn known_column(&mut self, lines: &[u8], ahead: Option<Guess>) -> Option<u32> {
+        let Source { columns, column_numbers, .. } = &*self.source;
+        let names = |&number: &u32| {
             columns.get(number as usize).is_some_and(|column| {
                 let name = column.name.as_bytes();
-                matches!(lines.get(name.len()), Some(b'{' | b' '))
-                    && starts_with(lines, name)
-                    && column.seen == *reads
+                matches!(lines.get(name.len()), Some(b'{' | b' ')) && starts_with(lines, name)
             })
         };
-        let guess = columns.get(self.column as usize)?.next;
-        if names(guess) {
+        let last = columns.get(self.column as usize)?;
+        let guess = ahead.map_or(last.next, |ahead| ahead.column);
+        if names(&guess) {
             self.column = guess;
         } else {
-            let found = *column_numbers
-                .get(name_of(lines))
-                .filter(|&&number| columns[number as usize].is_unquoted && names(number))?;
-            columns[self.column as usize].next = found;
-            self.column = found;
+            let other_guess = if last.next == self.column { last.next_other } else { self.column };
+            let look_up = || column_numbers.get(name_of(lines)).copied().filter(names);
+            self.follow_with(Some(other_guess).filter(names).or_else(look_up)?);
         }
-        Some(self.column)
+        Some(self.column).filter(|&number| self.source.columns[number as usize].is_unquoted)
+    }
+
+    /// Makes a column the current one, and the guess for what follows the one before.
+    #[inline]
+    pub(super) fn follow_with(&mut self, number: u32) {
+        let before = std::mem::replace(&mut self.column, number);
+        if let Some(column) = self.source.columns.get_mut(before as usize) {
+            column.next = number;
+            column.next_other = if number == before { column.next_other } else { number };
+        }
+    }
+
+    /// Opens a column as the last read left it, unless its rules or its headers may have changed.
+    #[inline(never)]
+    fn reopen(&mut self, number: u32) -> Result<bool, ReadError> {
+        let Source { columns, headers, reads, .. } = &*self.source;
+        let column = &columns[number as usize];
+        let holds =
+            column.seen + 1 == *reads && column.class != GONE && headers.are_as_at(column.described_at);
+        if holds {
+            self.open(number)?;
+        }
+        Ok(holds)
+    }
+
+    /// Readies a column for its first line in this read.
+    pub(super) fn open(&mut self, number: u32) -> Result<(), ReadError> {
+        let column = &mut self.source.columns[number as usize];
+        (column.seen, column.dropped, column.cursor) = (self.source.reads, 0, Cursor::default());
+        self.source.opened.push(number);
+        self.names += usize::from(column.dropped_by.is_none());
+        if self.names > self.router.options.limits.names { Err(self.name_limit()) } else { Ok(()) }
     }
 
     #[inline(always)]
@@ -234,10 +271,4 @@ impl<'a> Reader<'a> {
         }
         Ok(())
     }
-}
-
-/// `lines` ends in a newline.
-#[inline(always)]
-fn after_line(lines: &[u8]) -> &[u8] {
-    memchr(b'\n', lines).map_or(&[], |newline| &lines[newline + 1..])
 }

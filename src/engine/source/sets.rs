@@ -142,7 +142,7 @@ impl Sets {
     }
 
     /// Adds a text that [`find`](Self::find) did not find. `labels` is what it parses to.
-    pub fn add(&mut self, text: &[u8], labels: &Labels, anchor: &mut Option<Anchor>) -> u32 {
+    pub fn add(&mut self, text: &[u8], labels: &Labels, anchor: &mut Option<Box<Anchor>>) -> u32 {
         let number = self.texts.len() as u32;
         let hash = self.hasher.hash_one(labels) as u32;
         let is_same = |entry: &Entry| entry.hash == hash && self.labels(entry.number) == *labels;
@@ -150,7 +150,7 @@ impl Sets {
 
         let borrowed = anchor.as_ref().and_then(|anchor| self.borrow(anchor, text, labels));
         let (anchor_number, head, difference) = borrowed.unwrap_or_else(|| {
-            *anchor = Some(Anchor { number, labels: labels.to_static() });
+            *anchor = Some(Box::new(Anchor { number, labels: labels.to_static() }));
             (number, 0, 0)
         });
         let (start, tail) = (self.arena.len(), (text.len() - head) as u32);

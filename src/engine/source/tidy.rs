@@ -16,7 +16,7 @@ impl Source {
     pub(super) fn start_read(&mut self, router: &Arc<Router>) {
         self.unstage();
         self.reads += 1;
-        self.declarations.restart();
+
         if !self.router.as_ref().is_some_and(|own| Arc::ptr_eq(own, router)) {
             self.router = Some(router.clone());
             self.forget_routes();
@@ -25,13 +25,15 @@ impl Source {
         self.unstaged.clear();
         self.unstaged.resize(router.plan.rules.len(), 0);
         self.budget.join(&router.tracked);
-        self.budget.restart(self.baselines_where(|round| round != self.merged_round));
+        self.budget.restart(self.absent);
     }
 
     /// Gives the number of duplicates.
     pub(super) fn finish_read(&mut self, router: &Router) -> u64 {
+        self.headers.finish_read();
         let mut marks = vec![GONE; self.sets.len()];
         let mut duplicates = 0;
+        self.staged_series = 0;
         for &number in &self.opened {
             let column = &mut self.columns[number as usize];
             let ways = &self.classes[column.class as usize];
@@ -41,6 +43,7 @@ impl Source {
             if !column.texts.is_empty() {
                 column.add_sinks(router, ways);
                 duplicates += column.remove_duplicates(ways, &self.sets, &mut marks, number);
+                self.staged_series += column.texts.len();
             }
         }
         for known in self.classes.iter().flat_map(|ways| &ways.routes).filter(|known| known.unstaged > 0) {
@@ -58,7 +61,7 @@ impl Source {
             // A second time, to give back the room that a refused body took.
             self.columns.iter_mut().for_each(|column| column.unstage());
         }
-        self.declarations = Default::default();
+        self.headers = Default::default();
         self.budget.settle(self.budget.share().min(self.tracked));
         // The next scrape is most likely the last whole one again, with which this read shares its start.
         let (whole, known_texts, known_columns) = (self.merged_read, self.merged_texts, self.merged_columns);
@@ -70,8 +73,13 @@ impl Source {
 
     /// Forgets the members that have been away too long. Call before [`Source::take_increases`].
     pub(in crate::engine) fn age(&mut self, round: Round) {
+        if self.absent == 0 && round.remembers(self.merged_round) {
+            return;
+        }
         for column in self.columns.iter_mut().filter(|column| !column.baselines.is_empty()) {
+            let before = column.baselines.len();
             column.baselines.retain(|baseline| round.remembers(baseline.round));
+            self.absent = self.absent.saturating_sub(before - column.baselines.len());
             column.baselines.shrink_to(2 * column.baselines.len());
         }
     }
@@ -79,8 +87,9 @@ impl Source {
     /// Gives the number of series that the source now tracks.
     pub(in crate::engine) fn end_round(&mut self, round: Round) -> usize {
         if self.staged {
-            let staged: usize = self.columns.iter().map(|column| column.texts.len()).sum();
-            self.tracked = staged + self.baselines_where(|seen| seen != round.number);
+            self.absent =
+                self.columns.iter().map(|column| column.baselines.len()).sum::<usize>() - self.present;
+            self.tracked = self.staged_series + self.absent;
             (self.merged_read, self.merged_round) = (self.reads, round.number);
             self.unstage();
             let read = self.reads;
@@ -92,14 +101,6 @@ impl Source {
         }
         self.budget.settle(self.tracked);
         self.tracked
-    }
-
-    fn baselines_where(&self, counts: impl Fn(u32) -> bool) -> usize {
-        self.columns
-            .iter()
-            .flat_map(|column| &column.baselines)
-            .filter(|baseline| counts(baseline.round))
-            .count()
     }
 
     fn unstage(&mut self) {
@@ -129,10 +130,9 @@ impl Source {
             let mut live = live.into_iter();
             self.columns.retain(|_| live.next().unwrap_or(true));
             self.columns.shrink_to_fit();
-            self.columns.iter_mut().for_each(|column| column.next = GONE);
-            self.column_numbers = (self.columns.iter().zip(0..))
-                .map(|(it, number)| (it.name.as_bytes().into(), number))
-                .collect();
+            self.columns.iter_mut().for_each(|column| (column.next, column.next_other) = (GONE, GONE));
+            self.column_numbers =
+                (self.columns.iter().zip(0..)).map(|(it, number)| (it.name.clone().into(), number)).collect();
             // Classes and lanes can belong to single names.
             self.forget_routes_if_names_own_them();
         }

@@ -9,7 +9,7 @@ use hashbrown::HashTable;
 
 use super::sets::{GONE, Sets};
 use crate::engine::out_sets::Destination;
-use crate::engine::routing::{Class, Effect, Lanes, Memo, Route, Router};
+use crate::engine::routing::{Class, Lanes, Memo, Route, Router, destinations_like};
 
 /// Texts for each page of the table. Pages keep a class with few texts small among many.
 const PAGE: usize = 64;
@@ -133,21 +133,11 @@ impl Ways {
         };
         if reads.by_memo & difference != 0 {
             let (known, anchors) = self.get(way);
-            let mut destinations = Vec::with_capacity(known.route.slots);
-            for step in &known.route.steps {
-                let Effect::Feed(target, _) = step.effect else { continue };
-                let relabels = !router.rule(step.rule).action.relabel_steps().is_empty();
-                destinations.push(match memo.get(&(step.rule, text)) {
-                    // Steps that share a slot for the anchor need not do so for this text.
-                    _ if target.slot != destinations.len() => return GONE,
-                    _ if !relabels => anchors[target.slot].clone(),
-                    Some(grouped) => Destination { key: grouped.0.key, set: grouped.0.clone() },
-                    None => return GONE,
-                });
-            }
-            if destinations.len() != known.route.slots {
+            let Some(destinations) =
+                destinations_like(&known.route, anchors, router, |rule| memo.get(&(rule, text)))
+            else {
                 return GONE;
-            }
+            };
             way = self.intern(route, ReadLabels::ALL, &destinations);
         }
         self.set(text, way);

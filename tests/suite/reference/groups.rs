@@ -1,6 +1,6 @@
 //! Which inputs make each output series, and the merges that need no history.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use promprune::rules::Merge;
 
@@ -47,10 +47,15 @@ pub fn form<'a>(
         claims.entry((name, labels)).or_default().entry(writer).or_default().push(feed);
     }
 
+    // Of two rules that write one series, or one histogram's buckets, the earlier wins.
+    let first_rule = |feeds: &Vec<Feed<'a>>| feeds.iter().map(|it| it.rule).min();
+    let winners: Vec<_> =
+        claims.into_values().map(|it| it.into_values().min_by_key(first_rule).unwrap()).collect();
+    let of_aggregates: BTreeSet<Series> =
+        winners.iter().flatten().filter(|it| it.aggregated).map(merged_series).collect();
+
     let mut groups = BTreeMap::new();
-    for writers in claims.into_values() {
-        // Of two rules that write one series, or one histogram's buckets, the earlier wins.
-        let feeds = writers.into_values().min_by_key(|feeds| feeds.iter().map(|it| it.rule).min()).unwrap();
+    for feeds in winners {
         let aggregated = feeds[0].aggregated;
         let mut lines: BTreeMap<Series, Vec<Feed<'a>>> = BTreeMap::new();
         for feed in feeds {
@@ -59,14 +64,16 @@ pub fn form<'a>(
         let members = lines.values().map(Vec::len).max().unwrap();
         let remembered = |feed: &Feed<'_>| feed.counts() && collided.contains_key(&merged_series(feed));
         let merges = aggregated || members > 1 || lines.values().flatten().any(remembered);
+        // A collision gains the rollup label only if no aggregate has that series, or one of those buckets.
+        let is_taken =
+            merges && !aggregated && lines.values().any(|it| of_aggregates.contains(&merged_series(&it[0])));
         for (series, feeds) in lines.into_iter().filter(|(_, feeds)| !merges || feeds[0].merge.is_some()) {
             let series = if merges { merged_series(&feeds[0]) } else { series };
             let merge = feeds[0].merge.clone().filter(|_| merges);
             if !aggregated && merge == Some(Merge::Counter) {
                 collided.insert(series.clone(), now);
             }
-            // A collision gains the rollup label only if no aggregate has that series.
-            if aggregated || !groups.contains_key(&series) {
+            if aggregated || !(is_taken || groups.contains_key(&series)) {
                 groups.insert(series, Group { merge, shared: feeds.len() == members, feeds });
             }
         }

@@ -1,16 +1,17 @@
 //! The series of one output name: groups that fill during a round, and totals that outlive it.
 
+mod finish;
+
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::accumulator::{Accumulator, Member, Operation};
-use super::families::Finished;
 use super::report::Tally;
-use crate::engine::out_sets::{Destination, OutSet, Place};
+use crate::engine::out_sets::{Destination, OutSet};
 use crate::engine::rounds::Round;
-use crate::engine::routing::{Router, Sink};
-use crate::engine::snapshot::{NOT_SPELLED, Series, SeriesName};
+use crate::engine::routing::Sink;
+use crate::engine::snapshot::NOT_SPELLED;
 use crate::engine::source::Column;
 use crate::exposition::{Kind, Part, Role};
 use crate::rules::Merge;
@@ -51,6 +52,12 @@ struct Group {
 }
 
 impl Group {
+    /// Series that are served as themselves have met in it, now or while it has been a counter.
+    fn collides(&self) -> bool {
+        self.is_served()
+            && (self.accumulator.members > 1 || (self.collided && self.operation == Operation::Increase))
+    }
+
     fn is_served(&self) -> bool {
         self.spelling != NOT_SPELLED
     }
@@ -66,6 +73,8 @@ pub struct Output {
     order: Vec<u32>,
     description: Description,
     spellings: Vec<u8>,
+    /// No group was last alive before this round.
+    all_alive: u32,
 }
 
 /// What the round's inputs say about the name.
@@ -82,11 +91,14 @@ struct Description {
 impl Output {
     pub fn new(name: Arc<str>) -> Output {
         let (groups, by_key, order, description, spellings) = Default::default();
-        Output { name, groups, by_key, last: 0, order, description, spellings }
+        Output { name, groups, by_key, last: 0, all_alive: 0, order, description, spellings }
     }
 
     /// Forgets the groups whose members have been away too long. False if none is left.
     pub fn forget(&mut self, round: Round) -> bool {
+        if round.remembers(self.all_alive) {
+            return true;
+        }
         let before = self.groups.len();
         self.groups.retain(|group| round.remembers(group.alive));
         if self.groups.len() < before {
@@ -201,7 +213,7 @@ impl Output {
     ) {
         let at = self.find_or_add(target.key, &target.set);
         let group = &mut self.groups[at];
-        let relabelled = writer.sink.relabelled;
+        let relabelled = writer.sink.lane.relabelled;
         if group.fed == writer.round.number
             && group.is_served()
             && group.operation == writer.operation
@@ -239,136 +251,4 @@ impl Output {
             self.groups[at].counting = true;
         }
     }
-
-    /// Books the round's increases, and gives the series to expose.
-    pub fn finish(
-        &mut self,
-        round: Round,
-        router: &Router,
-        places: &[Place],
-        tally: &mut Tally,
-    ) -> Option<Finished> {
-        if self.description.round != round.number {
-            return None;
-        }
-        let place = |group: &Group| places[group.key as usize];
-        if self.order.len() != self.groups.len() {
-            self.order = (0..self.groups.len() as u32).collect();
-            self.order.sort_by_cached_key(|&at| place(&self.groups[at as usize]).own);
-        }
-        let fed = self
-            .order
-            .iter()
-            .map(|&at| (at, &self.groups[at as usize]))
-            .filter(|(_, group)| group.fed == round.number);
-        let fed: Vec<(u32, u32)> = fed.map(|(at, group)| (place(group).base, at)).collect();
-
-        let mut exposed =
-            Exposed { series: Vec::with_capacity(fed.len()), kind: None, merged: false, counting: false };
-        for run in fed.chunk_by(|a, b| a.0 == b.0) {
-            self.finish_run(run, round, router, tally, &mut exposed);
-        }
-        let Description { origin, help, part_of, merge, .. } = &self.description;
-        let room = self.spellings.len();
-        let spellings = std::mem::replace(&mut self.spellings, Vec::with_capacity(room));
-        Some(Finished {
-            role: part_of.unwrap_or(Role { kind: exposed.kind?, part: Part::Whole }),
-            help: help.clone(),
-            merge: merge.clone().filter(|_| exposed.merged),
-            counts_from_start: exposed.counting,
-            name: SeriesName { name: self.name.clone(), origin: origin.clone(), spellings },
-            series: Some(exposed.series).filter(|series| !series.is_empty())?,
-        })
-    }
-
-    /// `run` is the groups that differ only in their bound: most often a single one.
-    #[inline]
-    fn finish_run(
-        &mut self,
-        run: &[(u32, u32)],
-        round: Round,
-        router: &Router,
-        tally: &mut Tally,
-        exposed: &mut Exposed,
-    ) {
-        let is_bucket =
-            |group: &Group| run.len() > 1 && group.set.bound.as_ref().is_some_and(|bound| bound.is_le);
-        let collides = |group: &Group| {
-            group.is_served()
-                && (group.accumulator.members > 1
-                    || (group.collided && group.operation == Operation::Increase))
-        };
-        // Buckets from two rules would not be cumulative, so the earlier rule gets the whole histogram.
-        let all = || run.iter().map(|&(_, at)| &self.groups[at as usize]).filter(|group| is_bucket(group));
-        let owner = all().min_by_key(|group| group.rule).map(|group| (group.rule, group.is_served()));
-        let rival_of = |group: &Group| {
-            owner.filter(|&(rule, served)| rule != group.rule && !(served && group.is_served()))
-        };
-        let buckets = || all().filter(|group| rival_of(group).is_none());
-        let histograms = buckets().map(|group| group.accumulator.members).max().unwrap_or(0);
-        let histogram_collides = buckets().any(collides);
-
-        let mut below = 0.0_f64;
-        for &(base, at) in run {
-            let group = &mut self.groups[at as usize];
-            let is_bucket = is_bucket(group);
-            if is_bucket && let Some((rule, _)) = rival_of(group) {
-                tally.conflict(rule, group.rule, &self.name, group.accumulator.members);
-                continue;
-            }
-            group.collided = collides(group) || (is_bucket && histogram_collides && group.is_served());
-            let merged = group.collided || !group.is_served();
-            let Group { accumulator, operation, rule, mut kind, .. } = *group;
-            let mut set = group.set.clone();
-            let spelling = if merged { NOT_SPELLED } else { group.spelling };
-
-            // A total belongs to the series that is served, whether a collision or an aggregate feeds it.
-            let mut keeper = at as usize;
-            if group.collided && group.rolls_up {
-                (set, kind) = (router.out_sets.rolled_up(&set).clone(), Kind::Counter);
-                keeper = self.find_or_add(set.key, &set);
-            }
-            let group = &mut self.groups[keeper];
-            if keeper != at as usize && group.fed == round.number {
-                tally.conflict(group.rule, rule, &self.name, accumulator.members);
-                continue;
-            }
-            group.alive = round.number;
-            let mut value = accumulator.result(operation);
-            if merged && operation == Operation::Increase {
-                group.total += if group.counting { value } else { 0.0 };
-                group.counting = true;
-            } else {
-                (group.total, group.counting) = (0.0, false);
-            }
-            let unshared = is_bucket && accumulator.members < histograms;
-            if merged && (unshared || operation == Operation::None) {
-                continue;
-            }
-            if group.counting {
-                // A bound that was not served has missed increases, which the bound below has seen.
-                if is_bucket && group.exposed + 1 != round.number {
-                    group.total = group.total.max(below);
-                }
-                value = group.total;
-                below = if is_bucket { value } else { below };
-                exposed.counting = true;
-            }
-            group.exposed = round.number;
-
-            tally.flow(rule).series_out += 1;
-            exposed.kind =
-                Some(if exposed.kind.is_none_or(|known| known == kind) { kind } else { Kind::Untyped });
-            exposed.merged |= merged;
-            exposed.series.push(Series { set, value, spelling, rule, base, name: 0 });
-        }
-    }
-}
-
-struct Exposed {
-    series: Vec<Series>,
-    /// Untyped if the series disagree.
-    kind: Option<Kind>,
-    merged: bool,
-    counting: bool,
 }
