@@ -28,7 +28,6 @@ pub struct Blocks<R> {
 }
 
 impl<R: BufRead> Blocks<R> {
-    /// `line_limit` bounds what is copied. Lines inside a block are the caller's to measure.
     pub fn new(input: R, body_limit: u64, line_limit: usize) -> Self {
         Blocks {
             input,
@@ -59,6 +58,8 @@ impl<R: BufRead> Blocks<R> {
                 self.straddler.push(b'\n');
                 break;
             }
+            // A line that is too long then fits in no block.
+            let filled = &filled[..filled.len().min(self.line_limit.saturating_add(1))];
             let gathering = !self.straddler.is_empty();
             let newline = if gathering { memchr(b'\n', filled) } else { memrchr(b'\n', filled) };
             let length = newline.map_or(filled.len(), |at| at + 1);
@@ -131,6 +132,7 @@ mod tests {
         for buffer in 1..30 {
             assert!(matches!(read("one\nlast", buffer, 7, 4), Err(BlocksError::BodyTooLong)));
             assert!(matches!(read("one\nlast", buffer, 8, 3), Err(BlocksError::LineTooLong)));
+            assert!(matches!(read("a\nfour\nb\n", buffer, 99, 3), Err(BlocksError::LineTooLong)));
         }
     }
 }

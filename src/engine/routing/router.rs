@@ -53,10 +53,6 @@ struct Known {
     sinks: HashMap<(Arc<str>, Role), Weak<[Sink]>>,
 }
 
-fn has_expired(rule: &Rule, now: SystemTime) -> bool {
-    rule.until.is_some_and(|until| now >= until)
-}
-
 /// Merging across bounds or quantiles would give a number that means nothing.
 pub(super) fn keeps(aggregate: &Aggregate, label: &str) -> bool {
     matches!((label, &aggregate.grouping), ("le", _) | ("quantile", Grouping::By(_)))
@@ -71,7 +67,7 @@ impl Router {
         out_sets: Arc<OutSets>,
         tracked: Arc<AtomicUsize>,
     ) -> Router {
-        let active = || plan.rules.iter().enumerate().filter(|(_, rule)| !has_expired(rule, now));
+        let active = || plan.rules.iter().enumerate().filter(|(_, rule)| !rule.has_expired(now));
         let aggregates = || active().filter_map(|(number, rule)| Some((number, rule.action.aggregate()?)));
         let relabels = active().any(|(_, rule)| matches!(rule.action, Action::Relabel(_)));
 
@@ -104,7 +100,7 @@ impl Router {
 
     /// False once another rule's `until` has passed.
     pub(in crate::engine) fn holds_at(&self, now: SystemTime) -> bool {
-        self.plan.rules.iter().filter(|rule| has_expired(rule, now)).count() == self.expired_rules
+        self.plan.rules.iter().filter(|rule| rule.has_expired(now)).count() == self.expired_rules
     }
 
     pub(in crate::engine) fn rule(&self, number: u32) -> &Rule {

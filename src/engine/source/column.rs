@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::baselines::Baseline;
 use super::headers::Position;
-use super::sets::{Anchor, GONE, Sets};
+use super::sets::{Anchor, GONE, Sets, starts_with};
 use super::ways::{Cursor, KnownRoute, Ways};
 use crate::engine::out_sets::Destination;
 use crate::engine::routing::{Router, Sink};
@@ -37,6 +37,8 @@ pub struct Column {
     pub next_other: u32,
     /// The text of this name's last line.
     pub last_text: u32,
+    /// That text had the number after the one before it.
+    pub counts_up: bool,
     /// These two are valid within a read.
     pub cursor: Cursor,
     pub anchor: Option<Box<Anchor>>,
@@ -63,6 +65,12 @@ impl Column {
             next_other: GONE,
             ..Column::default()
         }
+    }
+
+    /// Whether a sample line starts with this name.
+    #[inline(always)]
+    pub fn starts(&self, line: &[u8]) -> bool {
+        matches!(line.get(self.name.len()), Some(b'{' | b' ')) && starts_with(line, self.name.as_bytes())
     }
 
     #[inline]

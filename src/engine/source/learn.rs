@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::column::Column;
 use super::read::Reader;
 use super::sets::{GONE, label_bit};
+use super::stage::count_unstaged;
 use super::ways::{ReadLabels, Ways};
 use super::{InvalidLine, ReadError, Source};
-use crate::engine::routing::{PASS, Reads, Route, Router, Walk};
-use crate::exposition::{Labels, Line, Role, Sample, SyntaxError, name_length, parse_line};
+use crate::engine::routing::{Reads, Walk};
+use crate::exposition::{Labels, Line, Role, Sample, SyntaxError, Value, name_length, parse_line};
 
 /// What is dropped counts against no limit, so it is remembered only up to these sizes. Past them it is
 /// routed again each time.
@@ -183,15 +184,11 @@ impl Reader<'_> {
         self.follow_with(number);
         Ok(self.source.columns[number as usize].dropped_by.map_or(Ok(number), Err))
     }
-}
 
-/// Books `count` lines with this value to the rules that take them.
-pub fn count_unstaged(by_rule: &mut [u64], router: &Router, route: &Route, (value, count): (f64, u64)) {
-    route.follow(&router.plan, value, |_, rule, _| {
-        if rule != PASS {
-            by_rule[rule as usize] += count;
-        }
-    });
+    fn stage(&mut self, number: u32, text_and_way: (u32, u32), value: &Value) -> Result<(), ReadError> {
+        self.report.series += 1;
+        self.source.stage(number, self.router, self.framing).put(text_and_way, value, self.line)
+    }
 }
 
 fn with_target_labels<'a>(scraped: &Labels<'a>, target: &'a Labels, honor_labels: bool) -> Labels<'a> {

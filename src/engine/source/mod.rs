@@ -13,6 +13,7 @@ mod learn;
 mod lookahead;
 mod read;
 mod sets;
+mod stage;
 mod tidy;
 mod ways;
 

@@ -5,15 +5,14 @@
 
 use std::io::BufRead;
 
-use super::learn::count_unstaged;
-use super::lookahead::{Guess, label_text, name_of, split_line};
-use super::sets::{GONE, starts_with};
+use super::lookahead::{Guess, name_of, split_line};
+use super::sets::GONE;
 use super::ways::Cursor;
 use super::{InvalidLine, ReadError, Source};
 use crate::engine::routing::{Memo, Router};
-use crate::exposition::{Blocks, BlocksError, Value, split_value};
+use crate::exposition::{Blocks, BlocksError, split_value};
 
-/// After this many wrong guesses in a row, the body has no order to go by. The reader then looks ahead,
+/// Past this many wrong guesses in a row, the body has no order to go by. The reader then looks ahead,
 /// with one guess for each batch in case an order sets in.
 const PATIENCE: u32 = 16;
 
@@ -43,7 +42,7 @@ pub struct ReadReport {
 pub struct Reader<'a> {
     pub(super) source: &'a mut Source,
     pub(super) router: &'a Router,
-    framing: Framing,
+    pub(super) framing: Framing,
 
     pub(super) memo: Memo,
     pub(super) report: ReadReport,
@@ -61,8 +60,8 @@ pub struct Reader<'a> {
 
 /// What the fast path made of a line.
 enum Taken<'a> {
-    /// All of it. This follows its newline.
-    Whole(&'a [u8]),
+    /// All of it, and perhaps more lines. This is what follows them.
+    Lines(&'a [u8]),
     /// At most the number of its label text.
     Not(Option<u32>),
 }
@@ -102,16 +101,14 @@ impl<'a> Reader<'a> {
             };
             while !rest.is_empty() {
                 self.line += 1;
-                let taken = self.take_known(rest)?;
-                let after = if let Taken::Whole(after) = taken { after } else { split_line(rest).1 };
-                let length = rest.len() - after.len() - 1;
-                if length > line_limit {
-                    return Err(ReadError::LineLimit { line: self.line, limit: line_limit });
-                }
-                if let Taken::Not(text) = taken {
-                    self.take_any(&rest[..length], text)?;
-                }
-                rest = after;
+                rest = match self.take_known(rest)? {
+                    Taken::Lines(after) => after,
+                    Taken::Not(text) => {
+                        let (line, after) = split_line(rest);
+                        self.take_any(&line[..line.len() - 1], text)?;
+                        after
+                    }
+                };
             }
         }
         match (self.report.first_invalid, self.framing) {
@@ -131,65 +128,57 @@ impl<'a> Reader<'a> {
         let ahead = self.guesses.pop();
         if lines.first() == Some(&b'#') {
             let (line, after) = split_line(lines);
-            return Ok(if self.source.headers.repeat(line) { Taken::Whole(after) } else { Taken::Not(None) });
+            return Ok(if self.source.headers.repeat(line) { Taken::Lines(after) } else { Taken::Not(None) });
         }
         let Some(number) = self.known_column(lines, ahead) else { return Ok(Taken::Not(None)) };
         if self.source.columns[number as usize].seen != self.source.reads && !self.reopen(number)? {
             return Ok(Taken::Not(None));
         }
-        let Source { columns, classes, sets, .. } = &mut *self.source;
-        let column = &mut columns[number as usize];
-        let after_name = &lines[column.name.len()..];
-        if column.dropped_by.is_some() {
-            column.dropped += 1;
-            self.report.series += 1;
-            return Ok(Taken::Whole(split_line(after_name).1));
-        }
-        let by_order = || sets.texts.get(column.last_text as usize).map_or(GONE, |last| last.next);
-        let guess = ahead.map_or_else(by_order, |ahead| ahead.text);
-        let found = match sets.strip(guess, after_name) {
-            Some(rest @ [b' ', ..]) => {
-                self.wrong_guesses *= u32::from(ahead.is_some());
-                Some((guess, rest))
-            }
-            _ => {
-                let text = label_text(split_line(after_name).0);
-                let found = sets.find(text).map(|number| (number, &after_name[text.len()..]));
-                self.wrong_guesses = if found.is_some() { self.wrong_guesses.saturating_add(1) } else { 0 };
-                found
-            }
-        };
-        let Some((text, (value, after))) = found.and_then(|(text, rest)| Some((text, split_value(rest)?)))
-        else {
-            return Ok(Taken::Not(None));
-        };
-        match classes[column.class as usize].find_or_inherit(
-            text,
-            &mut column.cursor,
-            sets,
-            (self.router, &self.memo),
-        ) {
-            GONE => Ok(Taken::Not(Some(text))),
-            way => {
-                self.stage(number, (text, way), &value)?;
-                if self.wrong_guesses >= PATIENCE && ahead.is_none() {
-                    self.source.look_ahead(after, &mut self.guesses);
+        let (mut stage, first_line) = (self.source.stage(number, self.router, self.framing), self.line);
+        // In a body that is grouped by name, all lines of this one are taken here.
+        let goes_on = stage.column.next == number && ahead.is_none();
+        let (mut rest, mut line, mut wrong_guesses) = (lines, first_line, self.wrong_guesses);
+        let refused = loop {
+            let after_name = &rest[stage.column.name.len()..];
+            if stage.column.dropped_by.is_some() {
+                stage.column.dropped += 1;
+                rest = split_line(after_name).1;
+            } else {
+                let Some((text, was_guessed, after_text)) = stage.find_text(after_name, ahead) else {
+                    wrong_guesses = 0;
+                    break None;
+                };
+                if ahead.is_none() {
+                    wrong_guesses = if was_guessed { 0 } else { wrong_guesses + 1 };
                 }
-                Ok(Taken::Whole(after))
+                let Some((value, after)) = split_value(after_text) else { break None };
+                match stage.way(text, &self.memo) {
+                    GONE => break Some(text),
+                    way => stage.put((text, way), &value, line)?,
+                }
+                rest = after;
             }
+            line += 1;
+            if !goes_on || wrong_guesses > PATIENCE || !stage.column.starts(rest) {
+                break None;
+            }
+        };
+        self.wrong_guesses = wrong_guesses.min(PATIENCE);
+        if line == first_line {
+            return Ok(Taken::Not(refused));
         }
+        (self.line, self.report.series) = (line - 1, self.report.series + line - first_line);
+        if wrong_guesses > PATIENCE {
+            self.source.look_ahead(rest, &mut self.guesses);
+        }
+        Ok(Taken::Lines(rest))
     }
 
     /// A read's first sample has none: it takes the slow path, which proves that the body is metrics.
     #[inline(always)]
     fn known_column(&mut self, lines: &[u8], ahead: Option<Guess>) -> Option<u32> {
         let Source { columns, column_numbers, .. } = &*self.source;
-        let names = |&number: &u32| {
-            columns.get(number as usize).is_some_and(|column| {
-                let name = column.name.as_bytes();
-                matches!(lines.get(name.len()), Some(b'{' | b' ')) && starts_with(lines, name)
-            })
-        };
+        let names = |&number: &u32| columns.get(number as usize).is_some_and(|column| column.starts(lines));
         let last = columns.get(self.column as usize)?;
         let guess = ahead.map_or(last.next, |ahead| ahead.column);
         if names(&guess) {
@@ -232,43 +221,5 @@ impl<'a> Reader<'a> {
         self.source.opened.push(number);
         self.names += usize::from(column.dropped_by.is_none());
         if self.names > self.router.options.limits.names { Err(self.name_limit()) } else { Ok(()) }
-    }
-
-    #[inline(always)]
-    pub(super) fn stage(
-        &mut self,
-        number: u32,
-        (text, way): (u32, u32),
-        value: &Value,
-    ) -> Result<(), ReadError> {
-        let Source { columns, classes, sets, budget, reads, unstaged, .. } = &mut *self.source;
-        let column = &mut columns[number as usize];
-        if let Some(last) = sets.texts.get_mut(std::mem::replace(&mut column.last_text, text) as usize) {
-            last.next = text;
-        }
-        sets.texts[text as usize].seen = *reads;
-        self.report.series += 1;
-        let ways = &mut classes[column.class as usize];
-        let route = ways.route_number(way);
-        let known = &mut ways.routes[route];
-        if !known.staged {
-            if known.route.tests_values {
-                count_unstaged(unstaged, self.router, &known.route, (value.number, 1));
-            } else {
-                known.unstaged += 1;
-            }
-            return Ok(());
-        }
-        let options = &self.router.options;
-        if !budget.take(options.limits.series) {
-            return Err(ReadError::SeriesLimit { line: self.line, limit: options.limits.series });
-        }
-        column.texts.push(text);
-        column.values.push(value.number);
-        if known.spelled {
-            let unit = if self.framing == Framing::OpenMetrics { 1000.0 } else { 1.0 };
-            column.spell(value, value.timestamp.filter(|_| options.keep_timestamps).map(|time| time * unit));
-        }
-        Ok(())
     }
 }

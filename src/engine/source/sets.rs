@@ -37,7 +37,7 @@ pub struct Text {
     /// Its own number if it is kept whole.
     pub anchor: u32,
     pub set: u32,
-    /// The text that followed this one last time. Brokers repeat their order, so it is tried first.
+    /// The last text that followed this one without having the next number.
     pub next: u32,
     /// The last read that met it.
     pub seen: u32,
@@ -160,7 +160,7 @@ impl Sets {
             head: head as u32,
             anchor: anchor_number,
             set,
-            next: number + 1,
+            next: GONE,
             seen: 0,
         });
         self.differences.push(difference);

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Source;
-use super::learn::count_unstaged;
 use super::sets::GONE;
+use super::stage::count_unstaged;
 use super::ways::Ways;
 use crate::engine::Router;
 use crate::engine::rounds::Round;
