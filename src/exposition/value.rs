@@ -16,7 +16,11 @@ pub struct Value<'a> {
 /// Reads from after a sample's labels to the next newline, and gives what follows that.
 #[inline(always)]
 pub fn split_value(lines: &[u8]) -> Option<(Value<'_>, &[u8])> {
-    // Fast path: one space, a finite number, and the end of the line.
+    // Fast paths: one space, a finite number, and the end of the line. Brokers print many zeros.
+    if let [b' ', b'0', b'\n', rest @ ..] | [b' ', b'0', b'.', b'0', b'\n', rest @ ..] = lines {
+        let spelling = &lines[1..lines.len() - rest.len() - 1];
+        return Some((Value { number: 0.0, spelling, timestamp: None }, rest));
+    }
     if let [b' ', text @ ..] = lines
         && let Ok((number, length)) = fast_float2::parse_partial::<f64, _>(text)
         && let (spelling, [b'\n', rest @ ..]) = text.split_at(length)

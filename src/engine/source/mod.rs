@@ -46,6 +46,8 @@ pub struct Source {
     class_numbers: HashMap<usize, u32>,
     pub(super) columns: Vec<Column>,
     column_numbers: HashMap<Arc<[u8]>, u32>,
+    /// The text of the last sample, whatever its name.
+    last_text: u32,
     /// The columns that the last read met, in its order.
     pub(super) opened: Vec<u32>,
     /// For each rule, the series that it took in the last read and that were not staged.

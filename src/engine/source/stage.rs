@@ -16,6 +16,7 @@ pub struct Stage<'a> {
     sets: &'a mut Sets,
     budget: &'a mut Budget,
     unstaged: &'a mut [u64],
+    last_text: &'a mut u32,
     read: u32,
     router: &'a Router,
     framing: Framing,
@@ -25,7 +26,7 @@ impl Source {
     /// The column of this number must be open.
     #[inline(always)]
     pub(super) fn stage<'a>(&'a mut self, number: u32, router: &'a Router, framing: Framing) -> Stage<'a> {
-        let Source { columns, classes, sets, budget, unstaged, reads, .. } = self;
+        let Source { columns, classes, sets, budget, unstaged, last_text, reads, .. } = self;
         let column = &mut columns[number as usize];
         Stage {
             ways: &mut classes[column.class as usize],
@@ -33,6 +34,7 @@ impl Source {
             sets,
             budget,
             unstaged,
+            last_text,
             read: *reads,
             router,
             framing,
@@ -62,8 +64,11 @@ impl Stage<'_> {
 
     #[inline(never)]
     fn find_otherwise<'b>(&self, after_name: &'b [u8], guess: u32) -> Option<(u32, bool, &'b [u8])> {
-        if let Some(rest @ [b' ', ..]) = self.sets.strip(guess, after_name) {
-            return Some((guess, true, rest));
+        // Where names are interleaved, a line mostly has the text of the line before.
+        for guess in [*self.last_text, guess] {
+            if let Some(rest @ [b' ', ..]) = self.sets.strip(guess, after_name) {
+                return Some((guess, true, rest));
+            }
         }
         let text = label_text(split_line(after_name).0);
         Some((self.sets.find(text)?, false, &after_name[text.len()..]))
@@ -85,7 +90,7 @@ impl Stage<'_> {
         {
             before.next = text;
         }
-        self.sets.texts[text as usize].seen = self.read;
+        (self.sets.texts[text as usize].seen, *self.last_text) = (self.read, text);
         let route = self.ways.route_number(way);
         let known = &mut self.ways.routes[route];
         if !known.staged {
