@@ -28,8 +28,6 @@ pub enum SyntaxError {
     BadTimestamp,
     #[error("unexpected text at the end of the line")]
     TrailingText,
-    #[error("lines end in a carriage return alone: save the file with LF or CRLF line ends")]
-    CarriageReturns,
 }
 
 /// One line of a scrape.

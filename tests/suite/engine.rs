@@ -289,8 +289,9 @@ fn each_scrape_goes_by_its_own_headers() {
 fn lines_that_end_in_a_carriage_return_alone_are_refused() {
     for body in ["# TYPE a gauge\ra 1\r", "# note\ra 1", "a 1\rb 2\r"] {
         let refusal = Job::new("rules: []").refusal(body.as_bytes());
-        assert!(refusal.contains("line 1: lines end in a carriage return alone"), "{refusal}");
+        assert!(refusal.contains("lines end in a carriage return alone"), "{refusal}");
     }
+    assert_eq!(Job::new("rules: []").scrape("# a\rb; a 1"), "a 1");
     assert_eq!(Job::new("rules: []").scrape("a{b=\"\r\"} 1\r"), "a{b=\"\r\"} 1");
 }
 

@@ -21,6 +21,8 @@ pub enum ReadError {
     CutInsideLine(u64),
     #[error("the body is cut short: it is OpenMetrics text with no \"# EOF\"")]
     NoEof,
+    #[error("the body's lines end in a carriage return alone: save it with LF or CRLF line ends")]
+    CarriageReturns,
     #[error("the body is not Prometheus text: it has no valid sample ({0})")]
     NotMetrics(InvalidLine),
     #[error("{0} (on_invalid_line is \"fail\")")]

@@ -20,16 +20,8 @@ impl Reader<'_> {
     /// `text` is the number of the line's label text, if the fast path got that far.
     #[inline(never)]
     pub(super) fn take_any(&mut self, line: &[u8], text: Option<u32>) -> Result<(), ReadError> {
-        let parsed = match parse_line(line) {
-            // All of such a file is one line, which would pass for a comment if it starts with one.
-            Ok(Line::Blank | Line::Help { .. } | Line::Type { .. }) | Err(_)
-                if self.line == 1 && line.trim_ascii().contains(&b'\r') =>
-            {
-                Err(SyntaxError::CarriageReturns)
-            }
-            parsed => parsed,
-        };
-        match &parsed {
+        self.saw_lone_return = self.line == 1 && line.trim_ascii().contains(&b'\r');
+        match &parse_line(line) {
             Ok(Line::Blank) => {}
             Ok(Line::Eof) => self.saw_eof = true,
             Ok(header @ (Line::Help { name, .. } | Line::Type { name, .. }))

@@ -52,6 +52,8 @@ pub struct Reader<'a> {
     /// How many of the names so far are not dropped.
     pub(super) names: usize,
     pub(super) saw_eof: bool,
+    /// The first line has a carriage return inside.
+    pub(super) saw_lone_return: bool,
     /// How many guesses in a row were wrong about a text that is known.
     wrong_guesses: u32,
     /// From looking ahead: one for each of the next lines, to be taken from the end.
@@ -79,6 +81,7 @@ impl<'a> Reader<'a> {
             column: GONE,
             names: 0,
             saw_eof: false,
+            saw_lone_return: false,
             wrong_guesses: 0,
             guesses: Vec::new(),
         }
@@ -112,6 +115,10 @@ impl<'a> Reader<'a> {
             }
         }
         match (self.report.first_invalid, self.framing) {
+            // All of such a body is one line, which would pass for a comment if it starts with one.
+            _ if self.saw_lone_return && self.line == 1 && self.report.series == 0 => {
+                Err(ReadError::CarriageReturns)
+            }
             (Some(invalid), _) if self.report.series == 0 => Err(ReadError::NotMetrics(invalid)),
             (_, Framing::TextUntilClose) if !blocks.ends_in_newline() => {
                 Err(ReadError::CutInsideLine(self.line))

@@ -1,6 +1,6 @@
-//! What the packs cost for each topic, and that two stages agree with one.
+//! What the packs cost for each topic, and that neither stages nor the order of lines change a number.
 
-use promprune::simulate::{Cluster, Config, Version};
+use promprune::simulate::{Cluster, Config, Order, Version};
 
 use super::{INTERVAL, Job, Scrape, assert_close, pruned};
 
@@ -50,6 +50,29 @@ fn sidecars_and_a_second_stage_give_what_one_stage_gives() {
             for ((key, actual), expected) in actual.0.into_iter().zip(expected.0.into_values()) {
                 if expected.is_finite() {
                     assert_close(actual, expected, &format!("{key:?} in round {round}"));
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn the_order_of_lines_changes_no_number() {
+    for pack in ["pulsar", "pulsar-top"] {
+        let [grouped, others @ ..] = [Order::Grouped, Order::Interleaved, Order::Shuffled].map(|order| {
+            let mut cluster = Cluster::new(Config { topics: 80, order: Some(order), ..Config::default() });
+            let mut job = Job::new(pack, 1);
+            [0.0, 0.0, 0.3, 0.0].map(|churn| {
+                cluster.replace_topics(churn);
+                cluster.advance(INTERVAL);
+                job.scrape(&[cluster.body(0)]).0
+            })
+        });
+        for (actual, expected) in others.iter().flat_map(|rounds| rounds.iter().zip(&grouped)) {
+            assert!(actual.keys().eq(expected.keys()));
+            for ((key, &actual), &expected) in actual.iter().zip(expected.values()) {
+                if expected.is_finite() {
+                    assert_close(actual, expected, &format!("{key:?} under {pack}"));
                 }
             }
         }
