@@ -33,10 +33,9 @@ pub(super) fn find(rules: &[Rule]) -> Option<(usize, usize)> {
 /// Whether nothing in the output shows which selector fed it.
 fn hides_input(aggregate: &Aggregate, selector: &Selector) -> bool {
     let fixed_name = aggregate.rename.as_ref().is_some_and(|rename| !rename.as_str().contains('*'));
-    let hidden = |label| !aggregate.grouping.keeps(label) && label != "le" && label != "quantile";
     fixed_name
         && matches!(aggregate.grouping, Grouping::By(_))
-        && selector.matchers().iter().all(|matcher| hidden(matcher.label()))
+        && selector.matchers().iter().all(|matcher| !aggregate.keeps(matcher.label()))
 }
 
 /// Whether every series of the selector arrives unchanged at the rule with this index.

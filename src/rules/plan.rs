@@ -77,6 +77,14 @@ pub struct Aggregate {
     pub top: Option<Top>,
 }
 
+impl Aggregate {
+    /// Whether groups keep this label. Merging across bounds or quantiles would give a number that means nothing.
+    pub fn keeps(&self, label: &str) -> bool {
+        matches!((label, &self.grouping), ("le", _) | ("quantile", Grouping::By(_)))
+            || self.grouping.keeps(label)
+    }
+}
+
 /// The labels that tell groups apart. Each list is sorted and names no label twice.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Grouping {
@@ -85,7 +93,7 @@ pub enum Grouping {
 }
 
 impl Grouping {
-    /// Whether the rule, as written, keeps this label. `le` and `quantile` have rules of their own.
+    /// Whether the rule, as written, keeps this label.
     pub fn keeps(&self, label: &str) -> bool {
         match self {
             Grouping::By(labels) => labels.iter().any(|own| own == label),

@@ -162,7 +162,8 @@ fn rules(flows: &[RuleFlow]) -> Table {
     let longest = flows.iter().map(|flow| flow.series_in).max().unwrap_or(0);
     let (rows, rest) = cut(flows, usize::MAX, |flow| {
         let idle = flow.series_in == 0;
-        let remark = format!("{}{}", flow.action, if idle { ": matched nothing" } else { "" });
+        let why = if flow.expired { ": expired" } else { ": matched nothing" };
+        let remark = format!("{}{}", flow.action, if idle { why } else { "" });
         let bar = Bar::new(flow.series_in, Some(flow.series_out), longest);
         Row {
             stands_out: idle,

@@ -33,6 +33,8 @@ pub struct RuleFlow {
     pub action: &'static str,
     pub file: String,
     pub line: usize,
+    /// Its `until` has passed.
+    pub expired: bool,
     pub series_in: u64,
     pub series_out: u64,
 }
@@ -85,6 +87,7 @@ impl RuleFlow {
             action: crate::author::action_word(&rule.action),
             file: rule.location.file.clone(),
             line: rule.location.line,
+            expired: rule.has_expired(std::time::SystemTime::now()),
             series_in,
             series_out,
         }

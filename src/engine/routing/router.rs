@@ -12,7 +12,7 @@ use super::sink::Sink;
 use crate::engine::Options;
 use crate::engine::out_sets::OutSets;
 use crate::exposition::Role;
-use crate::rules::{Action, Aggregate, Grouping, Merge, Plan, Rule, Top};
+use crate::rules::{Action, Aggregate, Merge, Plan, Rule, Top};
 
 /// Past this many names, the router forgets them all and starts again.
 const REMEMBERED_NAMES: usize = 100_000;
@@ -51,12 +51,6 @@ struct Known {
     classes: HashMap<Traits, Arc<Class>>,
     /// The last that were made for each name.
     sinks: HashMap<(Arc<str>, Role), Weak<[Sink]>>,
-}
-
-/// Merging across bounds or quantiles would give a number that means nothing.
-pub(super) fn keeps(aggregate: &Aggregate, label: &str) -> bool {
-    matches!((label, &aggregate.grouping), ("le", _) | ("quantile", Grouping::By(_)))
-        || aggregate.grouping.keeps(label)
 }
 
 impl Router {
@@ -112,7 +106,7 @@ impl Router {
         let step_reads = |step: &Step| {
             let action = (step.rule != PASS).then(|| &self.rule(step.rule).action);
             let relabels = action.is_some_and(|action| !action.relabel_steps().is_empty());
-            let groups_by = |it: &Aggregate| it.top.is_some() || keeps(it, label);
+            let groups_by = |it: &Aggregate| it.top.is_some() || it.keeps(label);
             match &step.effect {
                 Effect::Serve(_) => Reads::Anyhow,
                 Effect::Feed(..) | Effect::Rank(..) if relabels && class.traits.only_name.is_none() => {

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::class::{Class, Named};
 use super::memo::{FoldedSets, Grouped, Memo};
 use super::route::{Effect, Folded, Lane, PASS, Route, Step, Target, Then};
-use super::router::{Router, keeps};
+use super::router::Router;
 use crate::engine::out_sets::{Destination, OutSet};
 use crate::exposition::{Labels, NAME_LABEL, Role};
 use crate::rules::{Action, Aggregate, Relabel};
@@ -213,7 +213,7 @@ impl<'a> Walk<'a> {
     }
 
     fn group(&self, aggregate: &Aggregate, labels: &Labels) -> Grouped {
-        let intern = |labels: &Labels| self.router.out_sets.intern(labels, |label| keeps(aggregate, label));
+        let intern = |labels: &Labels| self.router.out_sets.intern(labels, |label| aggregate.keeps(label));
         let folded = aggregate.top.as_ref().filter(|top| !labels.get(&top.of).is_empty()).map(|top| {
             let folds = |name: &str| name == top.of || top.fold.iter().any(|folded| folded == name);
             let other = labels.iter().map(|(name, value)| (name, if folds(name) { OTHER } else { value }));

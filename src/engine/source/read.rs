@@ -141,8 +141,19 @@ impl<'a> Reader<'a> {
         if self.source.columns[number as usize].seen != self.source.reads && !self.reopen(number)? {
             return Ok(Taken::Not(None));
         }
+        self.take_samples(number, lines, ahead)
+    }
+
+    /// Takes a line of an open column, and in a body that is grouped by name all that follow with that name.
+    #[inline(always)]
+    fn take_samples<'b>(
+        &mut self,
+        number: u32,
+        lines: &'b [u8],
+        ahead: Option<Guess>,
+    ) -> Result<Taken<'b>, ReadError> {
         let (mut stage, first_line) = (self.source.stage(number, self.router, self.framing), self.line);
-        // In a body that is grouped by name, all lines of this one are taken here.
+
         let goes_on = stage.column.next == number && ahead.is_none();
         let (mut rest, mut line, mut wrong_guesses) = (lines, first_line, self.wrong_guesses);
         let refused = loop {

@@ -80,6 +80,12 @@ fn the_table_says_the_same() {
 }
 
 #[test]
+fn an_expired_rule_is_not_blamed_on_its_selector() {
+    let folder = folder().with("old.yaml", "rules: [{keep: lag, until: 2020-01-01T00:00:00Z}]");
+    assert_has(&run(&folder, &["analyze", "in.prom", "--rules", "old.yaml"], 0), &["keep: expired\n"]);
+}
+
+#[test]
 fn figures_agree_with_prune_and_with_counting_by_hand() {
     let body = Cluster::new(Config { topics: 40, consumer_series: true, ..Config::default() }).body(0);
     let folder = Folder::new().with("in.prom", &body);

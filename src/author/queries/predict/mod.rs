@@ -203,9 +203,7 @@ impl<'a> Predictor<'a> {
         let aggregate =
             output.aggregate.and_then(|at| Some((at, self.job.plan.rules[at].action.aggregate()?)));
         if let Some((at, aggregate)) = aggregate {
-            let spared =
-                label == "le" || (label == "quantile" && matches!(aggregate.grouping, Grouping::By(_)));
-            if !aggregate.grouping.keeps(label) && !spared {
+            if !aggregate.keeps(label) {
                 return Some((at, Change::Removed(label.into())));
             }
             if aggregate
