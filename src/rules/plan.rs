@@ -133,6 +133,13 @@ pub struct Top {
     pub fold: Vec<String>,
 }
 
+impl Top {
+    /// Whether the label becomes `__other__` on a series that is not named.
+    pub fn folds(&self, label: &str) -> bool {
+        self.of == label || self.fold.iter().any(|folded| folded == label)
+    }
+}
+
 /// How the members of a group become one number.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Merge {

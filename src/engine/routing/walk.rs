@@ -215,8 +215,8 @@ impl<'a> Walk<'a> {
     fn group(&self, aggregate: &Aggregate, labels: &Labels) -> Grouped {
         let intern = |labels: &Labels| self.router.out_sets.intern(labels, |label| aggregate.keeps(label));
         let folded = aggregate.top.as_ref().filter(|top| !labels.get(&top.of).is_empty()).map(|top| {
-            let folds = |name: &str| name == top.of || top.fold.iter().any(|folded| folded == name);
-            let other = labels.iter().map(|(name, value)| (name, if folds(name) { OTHER } else { value }));
+            let other =
+                labels.iter().map(|(name, value)| (name, if top.folds(name) { OTHER } else { value }));
             Box::new(FoldedSets {
                 candidate: self.router.out_sets.intern(labels, |name| name == top.of),
                 other: intern(&other.collect()),

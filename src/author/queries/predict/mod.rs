@@ -206,11 +206,7 @@ impl<'a> Predictor<'a> {
             if !aggregate.keeps(label) {
                 return Some((at, Change::Removed(label.into())));
             }
-            if aggregate
-                .top
-                .as_ref()
-                .is_some_and(|top| top.of == label || top.fold.iter().any(|it| it == label))
-            {
+            if aggregate.top.as_ref().is_some_and(|top| top.folds(label)) {
                 let rewritten = output.relabels.iter().any(|(_, step)| step.may_write(label));
                 if rewritten || self.read.depends_on(label) || self.read.selection.looks_at(label) {
                     return Some((at, Change::Folded(label.into())));
