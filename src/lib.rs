@@ -13,8 +13,11 @@
 
 pub mod author;
 pub mod cli;
+pub mod config;
 pub mod engine;
 pub mod exposition;
+pub mod memory;
+pub mod model;
 pub mod rules;
 pub mod scrape;
 pub mod serve;

@@ -7,7 +7,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use promprune::exposition::{Kind, Line, gunzip, parse_line};
+use promprune::exposition::{Line, gunzip, parse_line};
+use promprune::model::MetricType;
 use reqwest::blocking::{Client, ClientBuilder};
 use serde_json::json;
 use tempfile::TempDir;
@@ -106,7 +107,7 @@ impl Measured {
         for line in gunzip(gzipped).lines() {
             match parse_line(line?.as_bytes())? {
                 Line::Help { text, .. } => is_merged = text.contains("Merged by"),
-                Line::Type { kind, .. } => is_gauge = kind == Kind::Gauge,
+                Line::Type { kind, .. } => is_gauge = kind == MetricType::Gauge,
                 Line::Sample(it) if it.name == "promprune_series_read" => self.series_in += it.value,
                 Line::Sample(it) if !it.name.starts_with("promprune_") => {
                     self.series_out += 1.0;

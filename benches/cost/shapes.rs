@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
-use promprune::engine::{Engine, Options, Source, Time};
+use promprune::engine::{Engine, Options, Time};
 use promprune::exposition::gunzip;
 use promprune::simulate::{Cluster, Config, Order, Version};
 
@@ -181,11 +181,11 @@ fn sidecars(config: &Config) -> Result<Input> {
     let plan = std::sync::Arc::new(promprune::rules::parse("bench", &pack("pulsar"))?);
     input.bytes = 0;
     for bodies in &mut input.targets {
-        let (mut engine, mut source) = (Engine::new(plan.clone(), Options::default()), Source::default());
+        let mut engine = Engine::new(plan.clone(), Options::default());
         for body in bodies {
             let Body::Plain(raw) = body else { continue };
             let mut pruned = Vec::new();
-            engine.scrape(&mut source, &raw[..], Time::now())?.1.write_to(&mut pruned)?;
+            engine.scrape(&raw[..], Time::now())?.1.write_to(&mut pruned)?;
             input.bytes += (pruned.len() / STEPS) as u64;
             *raw = pruned.into();
             input.sample = raw.clone();

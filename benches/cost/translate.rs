@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use promprune::engine::{Engine, Framing, Options, Source, Time};
+use promprune::engine::{Engine, Framing, Options, TargetLabels, Time};
 use promprune::rules::{self, Action, Grouping, Merge, Plan};
 use serde_json::{Value, json};
 
@@ -21,22 +21,22 @@ pub struct Translation {
 pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
     let plan = Arc::new(rules::parse("bench", yaml)?);
     let written = written_rules(yaml)?;
-    let router =
-        Engine::new(plan.clone(), Options { stage_dropped: true, ..Options::default() }).router(Time::now());
-    let mut source = Source::default();
-    source.read(&router, sample, Framing::Text)?;
+    let mut engine = Engine::new(plan.clone(), Options { stage_dropped: true, ..Options::default() });
+    let scrape =
+        engine.start_round(Time::now()).reader("", &TargetLabels::default()).read(sample, Framing::Text)?;
+    let router = engine.router(Time::now());
 
     let (mut needed, mut unneeded) = (BTreeSet::new(), BTreeSet::new());
     let mut merges: BTreeMap<(usize, &str), BTreeSet<&str>> = BTreeMap::new();
-    for column in source.columns() {
-        unneeded.insert(column.name());
-        for (set, value) in column.samples() {
+    for metric in scrape.metrics() {
+        unneeded.insert(metric.name());
+        for (set, value) in metric.samples() {
             for output in
-                router.explain(column.name(), column.kind(), &source.labels(set), Some(value)).outputs
+                router.explain(metric.name(), metric.metric_type(), &scrape.labels(set), Some(value)).outputs
             {
-                needed.insert(column.name());
+                needed.insert(metric.name());
                 if let (true, Some(rule), Some(merge)) = (output.aggregated, output.rule, &output.merge) {
-                    merges.entry((rule, output_of(merge))).or_default().insert(column.name());
+                    merges.entry((rule, output_of(merge))).or_default().insert(metric.name());
                 }
             }
         }

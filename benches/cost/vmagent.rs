@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use bytes::Bytes;
-use promprune::exposition::{Labels, NAME_LABEL};
+use promprune::model::{Labels, NAME_LABEL};
 use prost::Message;
 use serde_json::json;
 use tempfile::TempDir;

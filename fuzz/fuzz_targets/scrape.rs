@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::io::BufReader;
 use std::sync::{Arc, LazyLock};
 
-use promprune::engine::{Counters, Engine, Framing, Options, Source, Time};
+use promprune::engine::{Counters, Engine, Framing, Options, TargetLabels, Time};
 use promprune::exposition::{Line, parse_line};
 use promprune::rules::{self, Plan};
 
@@ -20,7 +20,7 @@ static PLANS: LazyLock<[Arc<Plan>; 2]> = LazyLock::new(|| {
       - {aggregate: '{a!=\"\"}', without: [b], top: {count: 1, of: a, rank_by: m}}";
     ["", merging].map(|text| {
         let mut plan = rules::parse("fuzz", text).unwrap();
-        plan.meanings.clear();
+        plan.merge_policies.clear();
         Arc::new(plan)
     })
 });
@@ -29,13 +29,13 @@ static PLANS: LazyLock<[Arc<Plan>; 2]> = LazyLock::new(|| {
 fn serve(plan: &Arc<Plan>, body: &[u8], chunk: usize, framing: Framing) -> Option<(Vec<u8>, u64)> {
     let mut engine =
         Engine::new(plan.clone(), Options { counters: Counters::PlainSums, ..Options::default() });
-    let mut source = Source::default();
     let [first, second] = [(); 2].map(|()| {
-        let router = engine.router(Time::now());
-        let report = source.read(&router, BufReader::with_capacity(chunk, body), framing);
-        let mut output = Vec::new();
-        engine.merge([&mut source], Time::now()).write_to(&mut output).unwrap();
-        report.ok().map(|report| (output, report.invalid_lines))
+        let round = engine.start_round(Time::now());
+        let reader = round.reader("", &TargetLabels::default());
+        let staged = reader.read(BufReader::with_capacity(chunk, body), framing).ok()?;
+        let (invalid_lines, mut output) = (staged.report().invalid_lines, Vec::new());
+        engine.commit(round, [staged], Time::now()).write_to(&mut output).unwrap();
+        Some((output, invalid_lines))
     });
     assert_eq!(first, second);
     second

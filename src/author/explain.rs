@@ -6,7 +6,7 @@ use humantime::format_rfc3339_seconds;
 
 use super::action_word;
 use crate::engine::{Engine, Explained, Explanation, MergeOrigin, Met, Options, Time, Verdict};
-use crate::exposition::{Kind, Labels, Role};
+use crate::model::{Labels, MetricType, Role};
 use crate::rules::{Action, Merge, Plan, Rule, Selector};
 use crate::text::printable;
 
@@ -15,7 +15,7 @@ pub struct Question<'a> {
     pub name: &'a str,
     pub labels: &'a Labels<'a>,
     /// The TYPE of its family.
-    pub kind: Kind,
+    pub kind: MetricType,
     pub value: Option<f64>,
 }
 
@@ -168,12 +168,12 @@ impl Story<'_> {
     fn merge(&mut self, title: &str, merge: &Merge, output: &Explained) {
         let origin = match output.merge_origin {
             MergeOrigin::Rule => "the rule's own `merge`".to_owned(),
-            MergeOrigin::Meaning(number) => {
-                let meaning = &self.plan.meanings[number];
+            MergeOrigin::MergePolicy(number) => {
+                let meaning = &self.plan.merge_policies[number];
                 let table = if meaning.built_in { "the built-in table" } else { "`metrics`" };
                 format!("{table} at {}:{}", meaning.location.file, meaning.location.line)
             }
-            MergeOrigin::Type if self.question.kind == Kind::Untyped => {
+            MergeOrigin::Type if self.question.kind == MetricType::Untyped => {
                 "its name, as no --type was given".to_owned()
             }
             MergeOrigin::Type => format!("its TYPE, {}", self.question.kind.as_str()),

@@ -12,8 +12,7 @@ use clap::{ArgGroup, ValueEnum};
 use super::input::{self, Input};
 use super::output;
 use crate::author::queries::{self, Job, Report, Verdict};
-use crate::engine::{Counters, Engine, Framing, Options, Source, Time};
-use crate::exposition::Labels;
+use crate::engine::{Counters, Engine, Framing, Options, TargetLabels, Time};
 use crate::rules::{self, Action, Aggregate, Plan, Rule};
 use crate::serve::{Origin, Setup};
 use crate::text::printable;
@@ -193,12 +192,13 @@ fn subjects(args: &Args) -> Result<Vec<Subject>> {
 fn try_sample(subject: &Subject, sample: Input, now: Time, remarks: &mut String) -> Result<bool> {
     let options = Options { counters: Counters::PlainSums, ..subject.options.clone() };
     let mut engine = Engine::new(subject.plan.clone(), options);
-    let target_labels: Labels<'static> =
-        subject.merges_targets.then_some(("instance", "sample")).into_iter().collect();
-    let mut source = Source::new(target_labels, true);
-    let read = sample.read(&mut source, &engine.router(now))?;
-    let staged: HashSet<String> = source.columns().map(|column| column.name().to_owned()).collect();
-    let snapshot = engine.merge([&mut source], now);
+    let target =
+        if subject.merges_targets { TargetLabels::instance("sample") } else { TargetLabels::default() };
+    let round = engine.start_round(now);
+    let scrape = sample.read(round.reader("", &TargetLabels { honor_labels: true, ..target }))?;
+    let read = scrape.report();
+    let staged: HashSet<String> = scrape.metrics().map(|metric| metric.name().to_owned()).collect();
+    let snapshot = engine.commit(round, [scrape], now);
 
     let report = snapshot.report();
     *remarks += &format!("{}: {} series in, {} out\n", subject.name, read.series, report.series_out);

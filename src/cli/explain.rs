@@ -10,11 +10,13 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::output;
 use crate::author::explain::{Question, explain};
 use crate::engine::Time;
-use crate::exposition::{Kind, Line, parse_line, parse_series};
+use crate::exposition::{Line, parse_line, parse_series};
+use crate::model::MetricType;
 use crate::rules;
 use crate::text::printable;
 
-const KINDS: [Kind; 5] = [Kind::Counter, Kind::Gauge, Kind::Histogram, Kind::Summary, Kind::Untyped];
+const KINDS: [MetricType; 5] =
+    [MetricType::Counter, MetricType::Gauge, MetricType::Histogram, MetricType::Summary, MetricType::Untyped];
 
 /// Show each rule that one series meets, and the series that it ends up in
 #[derive(clap::Args)]
@@ -24,14 +26,14 @@ pub struct Args {
     rules: Vec<String>,
     /// The word on the TYPE line of the series' family
     #[arg(long = "type", value_name = "TYPE", default_value = "untyped", value_parser = kind_parser())]
-    kind: Kind,
+    kind: MetricType,
     /// A line of a scrape, such as 'lag{topic="a"} 5'. The value matters only to rules with `where`
     series: String,
 }
 
-fn kind_parser() -> impl TypedValueParser<Value = Kind> {
+fn kind_parser() -> impl TypedValueParser<Value = MetricType> {
     let kind = |word: String| KINDS.into_iter().find(|kind| kind.as_str() == word).unwrap_or_default();
-    PossibleValuesParser::new(KINDS.map(Kind::as_str)).map(kind)
+    PossibleValuesParser::new(KINDS.map(MetricType::as_str)).map(kind)
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {

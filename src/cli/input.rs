@@ -2,14 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::ProgressBar;
 
 use super::output;
 use crate::author::queries::Sample;
-use crate::engine::{Framing, Limits, ReadReport, Router, Source};
+use crate::engine::{Framing, Limits, StagedScrape, TargetReader};
 use crate::exposition::gunzip;
 use crate::scrape::{Address, open_url};
 use crate::text::{self, printable};
@@ -66,22 +65,22 @@ fn open_stored(source: &str, progress: &ProgressBar) -> io::Result<Box<dyn BufRe
 }
 
 impl Input {
-    /// Stages the scrape in `source`, and says on standard error if lines were skipped.
-    pub fn read(self, source: &mut Source, router: &Arc<Router>) -> Result<ReadReport> {
-        let report = source
-            .read(router, self.body, self.framing)
-            .map_err(|error| anyhow!("{}: {error}", self.name))?;
+    /// Stages the scrape, and says on standard error if lines were skipped.
+    pub fn read(self, reader: TargetReader) -> Result<StagedScrape> {
+        let staged =
+            reader.read(self.body, self.framing).map_err(|error| anyhow!("{}: {error}", self.name))?;
+        let report = staged.report();
         if let Some(first) = report.first_invalid {
             let (name, count) = (&self.name, report.invalid_lines);
             output::say(format!("warning: {name}: {first} (invalid lines skipped: {count})"));
         }
-        Ok(report)
+        Ok(staged)
     }
 
     /// An empty sample would make every metric look like another job's, and so every query safe.
     pub fn sample(self) -> Result<Sample> {
         let name = self.name.clone();
-        let sample = Sample::read(|source, router| self.read(source, router))?;
+        let sample = Sample::read(|reader| self.read(reader))?;
         ensure!(
             sample.metrics().next().is_some(),
             "{name}: the sample has no series to judge the queries on"

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use super::output;
-use crate::rules::{closest, pack, packs};
+use crate::config::closest;
+use crate::rules::{pack, packs};
 use crate::text::printable;
 
 /// List the built-in rule packs, or print one

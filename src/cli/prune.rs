@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{input, output};
-use crate::engine::{Counters, Engine, Options, Source, Time};
+use crate::engine::{Counters, Engine, Options, TargetLabels, Time};
 use crate::rules;
 
 /// Apply rules to one scrape: the result goes to standard output, and a summary to standard error
@@ -27,9 +27,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let plan = rules::load(&args.rules, Path::new(""))?;
     let mut engine =
         Engine::new(plan.into(), Options { counters: Counters::PlainSums, ..Options::default() });
-    let (mut source, now) = (Source::default(), Time::now());
-    let read = input::open(&args.source)?.read(&mut source, &engine.router(now))?;
-    let snapshot = engine.merge([&mut source], now);
+    let now = Time::now();
+    let round = engine.start_round(now);
+    let staged = input::open(&args.source)?.read(round.reader("", &TargetLabels::default()))?;
+    let read = staged.report();
+    let snapshot = engine.commit(round, [staged], now);
 
     let mut stdout = output::stdout();
     snapshot.write_to(&mut stdout)?;
@@ -48,6 +50,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     output::say(summary);
     // The process ends here, and freeing each label set first would only cost time.
-    std::mem::forget((engine, source, snapshot));
+    std::mem::forget((engine, snapshot));
     Ok(ExitCode::SUCCESS)
 }

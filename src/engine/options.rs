@@ -3,16 +3,19 @@
 use std::ops::Add;
 use std::time::{Duration, Instant, SystemTime};
 
+use crate::memory::MemoryLimit;
+
 /// How an engine reads and merges, apart from its rules.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     pub counters: Counters,
     pub limits: Limits,
+    pub memory: MemoryLimit,
     /// A line that cannot be read fails the scrape, instead of being skipped and counted.
     pub fail_on_invalid_line: bool,
     /// Series that pass through keep their timestamps.
     pub keep_timestamps: bool,
-    /// Series that the rules drop are staged too, for [`Source::columns`](super::Source::columns).
+    /// Series that the rules drop are staged too, for [`StagedScrape::metrics`](super::StagedScrape::metrics).
     pub stage_dropped: bool,
 }
 

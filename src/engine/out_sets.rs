@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use crate::exposition::{Labels, legacy_name, parse_labels, parse_number, write_labels};
+use crate::exposition::{legacy_name, parse_labels, parse_number, write_labels};
+use crate::model::Labels;
 
 /// The label that a merged counter gains if it keeps its name.
 pub const ROLLUP: (&str, &str) = ("rollup", "true");
@@ -109,7 +110,7 @@ impl OutSets {
         let mut escaped: Labels = kept().filter(|(name, _)| legacy_name(name, false) == *name).collect();
         for (name, value) in kept().filter(|(name, _)| legacy_name(name, false) != *name) {
             let mut name = legacy_name(name, false).into_owned();
-            while !escaped.get(&name).is_empty() || name == crate::exposition::NAME_LABEL {
+            while !escaped.get(&name).is_empty() || name == crate::model::NAME_LABEL {
                 name.push('_');
             }
             escaped.set(name, value);

@@ -8,7 +8,8 @@ use memchr::memchr;
 use super::merge::MergeReport;
 use super::out_sets::OutSet;
 use super::routing::PASS;
-use crate::exposition::{Kind, Labels, parse_value, write_header, write_number, write_sample};
+use crate::exposition::{NameEscaping, parse_value, write_header, write_number, write_sample};
+use crate::model::{Labels, MetricType};
 
 /// Text is handed to the writer in pieces of about this size.
 const PIECE: usize = 128 * 1024;
@@ -23,7 +24,7 @@ pub struct Snapshot {
 
 pub(super) struct Family {
     pub name: String,
-    pub kind: Kind,
+    pub kind: MetricType,
     pub help: String,
     /// One, or the parts of a histogram or a summary.
     pub names: Vec<SeriesName>,
@@ -65,7 +66,7 @@ impl SeriesName {
 pub struct SeriesView<'a> {
     pub name: &'a str,
     pub family: &'a str,
-    pub kind: Kind,
+    pub kind: MetricType,
     /// `{name="value",…}`, sorted by name, or empty.
     pub label_text: &'a str,
     pub value: f64,
@@ -85,7 +86,7 @@ impl<'a> SeriesView<'a> {
 /// A family that the exporter adds to a snapshot's text.
 pub struct OwnFamily {
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: MetricType,
     pub help: &'static str,
     pub series: Vec<(Labels<'static>, f64)>,
 }
@@ -121,12 +122,12 @@ impl Snapshot {
 
     /// Writes Prometheus text, in large pieces.
     pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
-        self.write_with(&[], out)
+        self.write_with(&[], NameEscaping::AllowUtf8, out)
     }
 
     /// As [`write_to`](Self::write_to), followed by `own`. A scraped family of the same name, as another
     /// promprune serves it, joins the own one, whose series win.
-    pub fn write_with(&self, own: &[OwnFamily], out: &mut impl Write) -> io::Result<()> {
+    pub fn write_with(&self, own: &[OwnFamily], _: NameEscaping, out: &mut impl Write) -> io::Result<()> {
         let mut text = Vec::with_capacity(PIECE + PIECE / 8);
         for family in self.families.iter().filter(|family| own.iter().all(|own| own.name != family.name)) {
             write_header(&mut text, &family.name, family.kind, &family.help);

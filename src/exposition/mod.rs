@@ -6,15 +6,15 @@
 mod blocks;
 mod families;
 mod gzip;
-mod labels;
 mod parse;
 mod value;
 mod write;
 
 pub use blocks::{Blocks, BlocksError};
-pub use families::{Declarations, Kind, Part, Role};
+pub use families::Declarations;
 pub use gzip::{gunzip, gzip};
-pub use labels::{Labels, NAME_LABEL};
 pub use parse::{Line, Sample, SyntaxError, name_length, parse_labels, parse_line, parse_series};
 pub use value::{Value, parse_number, parse_value, split_value};
-pub use write::{CONTENT_TYPE, legacy_name, write_header, write_labels, write_number, write_sample};
+pub use write::{
+    CONTENT_TYPE, NameEscaping, legacy_name, write_header, write_labels, write_number, write_sample,
+};

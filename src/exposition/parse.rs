@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use memchr::memchr2;
 
 use super::value::{Value, parse_value, word};
-use super::{Kind, Labels, NAME_LABEL};
+use crate::model::{Labels, MetricType, NAME_LABEL};
 
 /// Why a line cannot be read. The messages never quote the line, which may hold anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,7 +41,7 @@ pub enum Line<'a> {
     },
     Type {
         name: Cow<'a, str>,
-        kind: Kind,
+        kind: MetricType,
     },
     Eof,
     Sample(Sample<'a>),
@@ -131,7 +131,7 @@ fn parse_comment(comment: &[u8]) -> Option<Line<'_>> {
         }
     };
     Some(match keyword {
-        b"TYPE" => Line::Type { name, kind: Kind::from_word(word(rest.as_bytes()).0) },
+        b"TYPE" => Line::Type { name, kind: MetricType::from_word(word(rest.as_bytes()).0) },
         _ => Line::Help { name, text: unescape(rest.trim_ascii()) },
     })
 }
@@ -290,7 +290,7 @@ mod tests {
         assert_eq!(parse_line(br"# HELP m two\nlines "), Ok(help));
         assert_eq!(
             parse_line(b"#TYPE \"a.b\"  counter\r"),
-            Ok(Line::Type { name: "a.b".into(), kind: Kind::Counter })
+            Ok(Line::Type { name: "a.b".into(), kind: MetricType::Counter })
         );
         assert_eq!(parse_line(b"# EOF"), Ok(Line::Eof));
         assert_eq!(parse_line(b"# UNIT m seconds"), Ok(Line::Blank));

@@ -6,13 +6,20 @@ use std::fmt;
 use memchr::memchr3_iter;
 
 use super::parse::identifier_length;
-use super::{Kind, Labels};
+use crate::model::{Labels, MetricType};
 
 /// The media type of what this module writes.
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
+/// How to write names outside the alphabet of Prometheus 2, in the words of the `Accept` header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NameEscaping {
+    AllowUtf8,
+    Underscores,
+}
+
 /// Writes a family's HELP and TYPE lines.
-pub fn write_header(out: &mut Vec<u8>, name: &str, kind: Kind, help: &str) {
+pub fn write_header(out: &mut Vec<u8>, name: &str, kind: MetricType, help: &str) {
     let help = help.replace('\\', r"\\").replace('\n', r"\n");
     for piece in ["# HELP ", name, " ", &help, "\n# TYPE ", name, " ", kind.as_str(), "\n"] {
         out.extend_from_slice(piece.as_bytes());
@@ -117,7 +124,7 @@ mod tests {
     #[test]
     fn text_cannot_break_out_of_its_line() {
         let mut out = Vec::new();
-        write_header(&mut out, "m", Kind::Gauge, "a\\b\nup 0");
+        write_header(&mut out, "m", MetricType::Gauge, "a\\b\nup 0");
         write_sample(&mut out, "m", &[("a", "\"} 1\nup")].into_iter().collect(), 2.0);
         let expected = "# HELP m a\\\\b\\nup 0\n# TYPE m gauge\nm{a=\"\\\"} 1\\nup\"} 2\n";
         assert_eq!(String::from_utf8(out).unwrap(), expected);

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use super::compile::Compiler;
 use super::pattern::Patterns;
 use super::schema::RuleFile;
-use super::yaml::Document;
-use super::{Error, Meaning, Merge};
+use super::{Merge, MergePolicy};
+use crate::config::Error;
+use crate::config::yaml::Document;
 
 /// A built-in rule file.
 #[derive(Clone, Copy, Debug)]
@@ -38,20 +39,20 @@ const TABLES: &[Pack] = include!(concat!(env!("OUT_DIR"), "/tables.rs"));
 const GLOBAL: &str = "global_";
 
 /// The entries of every table.
-pub(super) fn meanings() -> Result<&'static [Meaning], Error> {
-    static MEANINGS: LazyLock<Result<Vec<Meaning>, Error>> = LazyLock::new(|| compile(TABLES));
-    MEANINGS.as_deref().map_err(Error::clone)
+pub(super) fn merge_policies() -> Result<&'static [MergePolicy], Error> {
+    static POLICIES: LazyLock<Result<Vec<MergePolicy>, Error>> = LazyLock::new(|| compile(TABLES));
+    POLICIES.as_deref().map_err(Error::clone)
 }
 
-fn compile(tables: &[Pack]) -> Result<Vec<Meaning>, Error> {
-    let (mut meanings, mut patterns) = (Vec::new(), Patterns::default());
+fn compile(tables: &[Pack]) -> Result<Vec<MergePolicy>, Error> {
+    let (mut merge_policies, mut patterns) = (Vec::new(), Patterns::default());
     for table in tables {
         let label = format!("rules/metrics/{}.yaml", table.name);
         let document = Document::new(&label, table.text);
         for entry in document.parse::<RuleFile>()?.metrics.unwrap_or_default() {
-            let meaning = Compiler { document, patterns: &mut patterns }.meaning(&entry)?;
-            let meaning = Meaning { built_in: true, ..meaning };
-            let mut twin = meaning.clone();
+            let policy = Compiler { document, patterns: &mut patterns }.policy(&entry)?;
+            let policy = MergePolicy { built_in: true, ..policy };
+            let mut twin = policy.clone();
             for selector in &mut twin.selectors {
                 let prefixed = selector.prefixed(GLOBAL, &mut patterns);
                 *selector = prefixed.map_err(|mistake| document.error(entry.position, mistake.message))?;
@@ -60,10 +61,10 @@ fn compile(tables: &[Pack]) -> Result<Vec<Meaning>, Error> {
                 weight.insert_str(0, GLOBAL);
             }
             // The twin goes first, because a selector that starts with `*` matches both names.
-            meanings.extend([twin, meaning]);
+            merge_policies.extend([twin, policy]);
         }
     }
-    Ok(meanings)
+    Ok(merge_policies)
 }
 
 #[cfg(test)]
@@ -72,7 +73,7 @@ mod tests {
 
     #[test]
     fn every_table_and_pack_loads() {
-        meanings().unwrap_or_else(|error| panic!("{error}"));
+        merge_policies().unwrap_or_else(|error| panic!("{error}"));
         for pack in packs() {
             let plan =
                 crate::rules::load(&[pack.name], "".as_ref()).unwrap_or_else(|error| panic!("{error}"));
@@ -84,9 +85,9 @@ mod tests {
     #[test]
     fn a_global_mean_is_weighed_by_the_global_weight() {
         let text = "metrics: [{match: '*_size', merge: mean, weight: rate}]";
-        let meanings = compile(&[Pack { name: "table", text }]).unwrap();
+        let merge_policies = compile(&[Pack { name: "table", text }]).unwrap();
         for (name, weight) in [("a_size", "rate"), ("global_a_size", "global_rate")] {
-            let found = meanings.iter().find(|meaning| meaning.selectors[0].matches_name(name)).unwrap();
+            let found = merge_policies.iter().find(|policy| policy.selectors[0].matches_name(name)).unwrap();
             assert_eq!(found.merge, Some(Merge::Mean { weight: Some(weight.to_owned()) }));
         }
     }

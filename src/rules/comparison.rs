@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::Mistake;
+use crate::config::Mistake;
 
 /// An operator and a number, such as `> 0`.
 #[derive(Clone, Copy, Debug, PartialEq)]

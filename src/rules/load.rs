@@ -8,12 +8,13 @@ use std::time::SystemTime;
 use bytesize::ByteSize;
 
 use super::compile::{Compiler, Entry};
-use super::error::advice;
 use super::pattern::Patterns;
 use super::plan::Validated;
 use super::schema::RuleFile;
-use super::yaml::{Document, Position};
-use super::{Action, Error, Meaning, Plan, Rule, built_in, overlap, pack, packs};
+use super::{Action, MergePolicy, Plan, Rule, built_in, overlap, pack, packs};
+use crate::config::Error;
+use crate::config::advice;
+use crate::config::yaml::{Document, Position};
 
 /// The size of the largest rule file.
 pub const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -64,7 +65,7 @@ enum Origin {
 #[derive(Default)]
 struct Loader {
     rules: Vec<Rule>,
-    meanings: Vec<Meaning>,
+    merge_policies: Vec<MergePolicy>,
     paths: Vec<PathBuf>,
     patterns: Patterns,
     /// The files whose `use` is being followed, outermost first.
@@ -141,7 +142,7 @@ impl Loader {
         let written = document.parse::<Option<RuleFile>>()?.unwrap_or_default();
         let mut compiler = Compiler { document, patterns: &mut self.patterns };
         for entry in written.metrics.iter().flatten() {
-            self.meanings.push(compiler.meaning(entry)?);
+            self.merge_policies.push(compiler.policy(entry)?);
         }
         if let Some(configs) = &written.metric_relabel_configs {
             if written.rules.is_some() {
@@ -193,8 +194,13 @@ impl Loader {
             );
             return Err(self.error(second, message));
         }
-        self.meanings.extend_from_slice(built_in::meanings()?);
-        Ok(Plan { rules: self.rules, meanings: self.meanings, files: self.paths, _validated: Validated })
+        self.merge_policies.extend_from_slice(built_in::merge_policies()?);
+        Ok(Plan {
+            rules: self.rules,
+            merge_policies: self.merge_policies,
+            files: self.paths,
+            _validated: Validated,
+        })
     }
 
     fn error(&self, rule: &Rule, message: String) -> Error {

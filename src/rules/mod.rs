@@ -1,18 +1,17 @@
 //! Rule files in, a validated and immutable [`Plan`] out. Knows nothing of scrapes, state or time.
 //!
-//! [`load`] finds the files, [`yaml`] reads each into the written form in `schema`, and `compile` checks
+//! [`load`] finds the files, [`yaml`](crate::config::yaml) reads each into the written form in `schema`, and `compile` checks
 //! that form and turns it into [`Rule`]s.
 //!
 //! ```
 //! let plan = promprune::rules::parse("mine.yaml", "rules: [drop: jvm_*]")?;
 //! assert!(plan.rules[0].selectors[0].matches_name("jvm_threads"));
-//! # Ok::<(), promprune::rules::Error>(())
+//! # Ok::<(), promprune::config::Error>(())
 //! ```
 
 mod built_in;
 mod comparison;
 mod compile;
-mod error;
 mod glob;
 mod load;
 mod overlap;
@@ -23,16 +22,14 @@ mod relabel;
 mod schema;
 mod selector;
 mod template;
-pub mod yaml;
 
 pub use built_in::{Pack, pack, packs};
 pub use comparison::Comparison;
 pub use compile::parse_time;
-pub use error::{Error, Location, Mistake, closest};
 pub use glob::Glob;
 pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, parse, parse_then};
 pub use pattern::Pattern;
-pub use plan::{Action, Aggregate, Grouping, Meaning, Merge, Plan, Rename, Rule, Top};
+pub use plan::{Action, Aggregate, Grouping, Merge, MergePolicy, Plan, Rename, Rule, TARGET_LABELS, Top};
 pub use relabel::Relabel;
 pub use schema::json_schema;
 pub use selector::{Matcher, Operator, Selector};

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use regex::{Regex, RegexBuilder};
 
-use super::{Glob, Mistake, re2};
+use super::{Glob, re2};
+use crate::config::Mistake;
 
 /// A regex does not tell its size, but it can be asked to fit one.
 const SIZES: [usize; 4] = [16 << 10, 128 << 10, 1 << 20, 8 << 20];

@@ -4,16 +4,17 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::{Comparison, Location, Relabel, Selector};
+use super::{Comparison, Relabel, Selector};
+use crate::config::Location;
 
-/// Every rule and meaning of a set of rule files. Only [`load`](super::load) and
+/// Every rule and merge policy of a set of rule files. Only [`load`](super::load) and
 /// [`parse`](super::parse) make one.
 #[derive(Clone, Debug)]
 pub struct Plan {
     /// In order, with each `use` replaced by the rules that it names.
     pub rules: Vec<Rule>,
     /// The user's `metrics`, then the built-in tables. The first match wins.
-    pub meanings: Vec<Meaning>,
+    pub merge_policies: Vec<MergePolicy>,
     /// Every file that was read.
     pub files: Vec<PathBuf>,
     pub(super) _validated: Validated,
@@ -85,6 +86,9 @@ impl Aggregate {
     }
 }
 
+/// In `without`, this stands for every label that the series got from its target.
+pub const TARGET_LABELS: &str = "__target_labels__";
+
 /// The labels that tell groups apart. Each list is sorted and names no label twice.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Grouping {
@@ -93,6 +97,10 @@ pub enum Grouping {
 }
 
 impl Grouping {
+    pub fn removes_target_labels(&self) -> bool {
+        matches!(self, Grouping::Without(labels) if labels.iter().any(|label| label == TARGET_LABELS))
+    }
+
     /// Whether the rule, as written, keeps this label.
     pub fn keeps(&self, label: &str) -> bool {
         match self {
@@ -169,7 +177,7 @@ impl fmt::Display for Merge {
 
 /// One `metrics` entry: what the numbers of some series mean.
 #[derive(Clone, Debug)]
-pub struct Meaning {
+pub struct MergePolicy {
     pub selectors: Vec<Selector>,
     /// `None` leaves the merge to the TYPE line.
     pub merge: Option<Merge>,

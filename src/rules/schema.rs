@@ -5,7 +5,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use super::yaml::{At, Strings};
+use crate::config::yaml::{At, Strings};
 
 pub(super) const MERGES: [&str; 6] = ["sum", "counter", "min", "max", "mean", "count"];
 

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Mistake;
 use super::pattern::{Captures, Pattern};
+use crate::config::Mistake;
 
 #[derive(Clone, Debug)]
 pub(super) struct Template(Vec<Part>);

@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::engine::{OwnFamily, Snapshot};
+use crate::exposition::NameEscaping;
 use crate::exposition::gzip;
 
 /// Why there is no answer. The text is for the client and the log alike.
@@ -61,10 +62,10 @@ impl Answer {
     fn render(&self, encoding: Encoding) -> io::Result<Vec<Bytes>> {
         let mut pieces = Pieces::default();
         match encoding {
-            Encoding::Plain => self.snapshot.write_with(&self.own, &mut pieces)?,
+            Encoding::Plain => self.snapshot.write_with(&self.own, NameEscaping::Underscores, &mut pieces)?,
             Encoding::Gzip => {
                 let mut encoder = gzip(&mut pieces);
-                self.snapshot.write_with(&self.own, &mut encoder)?;
+                self.snapshot.write_with(&self.own, NameEscaping::Underscores, &mut encoder)?;
                 encoder.finish()?;
             }
         }

@@ -21,7 +21,7 @@ use super::tls::{self, Files};
 use crate::engine::Framing;
 use crate::exposition::gunzip;
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 
 /// What it takes to reach a set of URLs.
 pub(super) struct Access {
@@ -81,8 +81,8 @@ impl Access {
 }
 
 fn within_origin(attempt: Attempt) -> reqwest::redirect::Action {
-    if attempt.previous().len() > MOST_REDIRECTS {
-        attempt.error(format!("redirected more than {MOST_REDIRECTS} times"))
+    if attempt.previous().len() > MAX_REDIRECTS {
+        attempt.error(format!("redirected more than {MAX_REDIRECTS} times"))
     } else if attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin()) {
         attempt.follow()
     } else {

@@ -135,8 +135,8 @@ impl Discovery {
     fn publish(&self, state: &mut State, spec: Arc<JobSpec>, patience: Instant) {
         let found = state.lists.values().flat_map(|list| list.groups.values().flatten());
         let (targets, mut faults) = target::expand(spec.groups.iter().chain(found), spec.scheme, &spec.path);
-        if targets.len() > spec.most_targets {
-            faults.insert(0, too_many_targets(targets.len(), spec.most_targets));
+        if targets.len() > spec.max_targets {
+            faults.insert(0, too_many_targets(targets.len(), spec.max_targets));
         }
         match faults.first() {
             Some(error) if state.unusable_fault.is_new(error) => {

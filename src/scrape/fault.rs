@@ -1,7 +1,7 @@
 //! Keeps a lasting fault from being logged again at every scrape.
 
 /// More kinds than this in one outage tell the reader nothing new.
-const MOST_KINDS: usize = 8;
+const MAX_KINDS: usize = 8;
 
 /// The state of one thing that can go wrong.
 #[derive(Default)]
@@ -14,7 +14,7 @@ impl Fault {
     /// Notes a failure, and says whether it is news.
     pub fn is_new(&mut self, message: &str) -> bool {
         let kind = message.replace(|c: char| c.is_ascii_digit() || c == '.', "");
-        let new = self.logged.len() < MOST_KINDS && !self.logged.contains(&kind);
+        let new = self.logged.len() < MAX_KINDS && !self.logged.contains(&kind);
         if new {
             self.logged.push(kind);
         }

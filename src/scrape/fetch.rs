@@ -9,15 +9,14 @@ use super::connection::Connection;
 use super::spec::JobSpec;
 use super::status::TargetState;
 use super::target::Target;
-use crate::engine::{ReadError, ReadReport, Router, Source};
-use crate::exposition::Labels;
+use crate::engine::{ReadError, ReadReport, StagedScrape, TargetReader};
+use crate::model::Labels;
 use crate::text::printable;
 
 /// What all fetches of a round share.
 #[derive(Clone)]
 pub(super) struct Order {
     pub spec: Arc<JobSpec>,
-    pub router: Arc<Router>,
     /// Passed on to the target, which may be another promprune.
     pub deadline: Instant,
     pub patience: Patience,
@@ -40,7 +39,6 @@ pub(super) enum Fetched {
     Failed { cause: String, timed_out: bool },
 }
 
-/// What a `Source` is made from. While it stays the same, so do the target's counter baselines.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Identity {
     pub target: Target,
@@ -50,29 +48,22 @@ pub(super) struct Identity {
 
 pub(super) struct Fetcher {
     pub identity: Identity,
-    pub source: Source,
     state: Arc<TargetState>,
     connection: Connection,
 }
 
-impl Identity {
-    fn source(&self) -> Source {
-        Source::new(self.labels.clone(), self.honor_labels)
-    }
-}
-
 impl Fetcher {
     pub fn new(identity: Identity, state: Arc<TargetState>) -> Fetcher {
-        Fetcher { source: identity.source(), identity, state, connection: Connection::default() }
+        Fetcher { identity, state, connection: Connection::default() }
     }
 
-    /// Stages the target's scrape in `source`. Returns soon after the order's patience runs out.
-    pub async fn fetch(&mut self, mut order: Order) -> Fetched {
+    /// Stages the target's scrape. Returns soon after the order's patience runs out.
+    pub async fn fetch(&mut self, mut order: Order, reader: TargetReader) -> (Fetched, Option<StagedScrape>) {
         let started = Instant::now();
-        let outcome = self.try_fetch(&mut order).await;
+        let outcome = self.try_fetch(&mut order, reader).await;
         let duration = started.elapsed();
-        let fetched = match outcome {
-            Ok(report) => Fetched::Read(report),
+        let fetched = match &outcome {
+            Ok(staged) => Fetched::Read(staged.report()),
             Err(FetchError::TimedOut(doing)) => {
                 let cause = format!("timed out after {:.1}s {doing}", duration.as_secs_f64());
                 Fetched::Failed { cause, timed_out: true }
@@ -82,16 +73,21 @@ impl Fetcher {
                 timed_out: false,
             },
         };
+        let staged = outcome.ok();
         let outcome = match &fetched {
             Fetched::Read(report) => Ok(report),
             Fetched::Failed { cause, .. } => Err(cause.as_str()),
         };
         self.state.record(&order.spec.name, duration, outcome);
         self.connection.release(outcome.ok().map(|report| report.bytes));
-        fetched
+        (fetched, staged)
     }
 
-    async fn try_fetch(&mut self, order: &mut Order) -> Result<ReadReport, FetchError> {
+    async fn try_fetch(
+        &mut self,
+        order: &mut Order,
+        reader: TargetReader,
+    ) -> Result<StagedScrape, FetchError> {
         let state = self.state.clone();
         let patience = &mut order.patience;
         let _only_one = unless(patience, "waiting for another fetch of it", state.in_flight.lock()).await?;
@@ -104,18 +100,10 @@ impl Fetcher {
         let beginning = opened.begin(lane, patience.clone());
         let open = unless(patience, "reading the body", beginning).await?;
         let turn = unless(patience, "waiting for a free reader", lane.turn()).await?;
-        let mut source = std::mem::take(&mut self.source);
-        let router = order.router.clone();
-        let read = turn.run(move || {
-            let report = source.read(&router, open(), framing);
-            (source, report)
-        });
-        let Some((source, report)) = read.await else {
-            self.source = self.identity.source();
+        let Some(staged) = turn.run(move || reader.read(open(), framing)).await else {
             return Err(anyhow::anyhow!("the reader crashed, which is a bug in promprune").into());
         };
-        self.source = source;
-        report.map_err(|error| match error {
+        staged.map_err(|error| match error {
             ReadError::Io(error) if error.kind() == std::io::ErrorKind::TimedOut => {
                 FetchError::TimedOut("reading the body")
             }

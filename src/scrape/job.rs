@@ -117,8 +117,8 @@ impl Job {
         let mut views = lock(&self.views);
         if selection != Selection::All && !views.contains_key(&selection) {
             let named = views.len() - usize::from(views.contains_key(&Selection::All));
-            if named >= spec.most_targets {
-                return Err(Failure::OverLimit(too_many_targets(named + 1, spec.most_targets)));
+            if named >= spec.max_targets {
+                return Err(Failure::OverLimit(too_many_targets(named + 1, spec.max_targets)));
             }
             let tracked =
                 |view: &View| lock(&view.last_round).as_ref().map(|round| round.report.tracked_series);
@@ -136,7 +136,7 @@ impl Job {
     pub fn status(&self) -> JobStatus {
         let roster = self.shared.discovery.current();
         let spec = &roster.spec;
-        let unfetched = roster.targets.iter().take(spec.most_targets).map(|target| TargetStatus {
+        let unfetched = roster.targets.iter().take(spec.max_targets).map(|target| TargetStatus {
             instance: target.instance.clone(),
             url: shown(&target.url),
             ..TargetStatus::default()

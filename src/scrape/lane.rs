@@ -13,14 +13,14 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Mutex, MutexGuard, Semaphore, SemaphorePermit, mpsc, oneshot};
 
-const MOST_LANES: usize = 8;
+const MAX_LANES: usize = 8;
 
 /// How long a read has its lane to itself. After that the next one starts on a spare thread, so that a
 /// body that drips, or never ends, holds up no other.
 const TURN: Duration = Duration::from_millis(256);
 
 /// The reads that one lane runs at once.
-const MOST_READS: usize = 128;
+const MAX_READS: usize = 128;
 
 type Work = Box<dyn FnOnce() + Send>;
 
@@ -35,7 +35,7 @@ pub(super) struct Lane {
 
 static LANES: LazyLock<Vec<OnceLock<io::Result<&'static Lane>>>> = LazyLock::new(|| {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    (0..cores.min(MOST_LANES)).map(|_| OnceLock::new()).collect()
+    (0..cores.min(MAX_LANES)).map(|_| OnceLock::new()).collect()
 });
 
 impl Lane {
@@ -52,7 +52,7 @@ impl Lane {
             runtime: Builder::new_current_thread().enable_all().thread_name("read-spare").build()?,
             work,
             own_thread: Semaphore::new(1),
-            reads: Semaphore::new(MOST_READS),
+            reads: Semaphore::new(MAX_READS),
             turn: Mutex::new(()),
         }));
         std::thread::Builder::new().name("read".to_owned()).spawn(move || {
@@ -96,7 +96,7 @@ impl Turn {
             lane.runtime.spawn_blocking(work);
         }
         // The more reads have overrun, the shorter the turn, so that many slow targets add up to little.
-        let overrun = (MOST_READS - lane.reads.available_permits()).saturating_sub(1);
+        let overrun = (MAX_READS - lane.reads.available_permits()).saturating_sub(1);
         let turn = TURN / (1 << (overrun / 2).min(6));
         if let Ok(result) = tokio::time::timeout(turn, &mut outcome).await {
             return result.ok();

@@ -20,11 +20,11 @@ use super::dns::Question;
 use super::spec::positive;
 use super::target::{Address, shown};
 use super::tls::{self, Files};
+use crate::config::yaml::Document;
 use crate::rules::Glob;
-use crate::rules::yaml::Document;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const MOST_LIST_BYTES: usize = 32 * 1024 * 1024;
+const MAX_LIST_BYTES: usize = 32 * 1024 * 1024;
 
 /// What one look found, by file. A file that fails keeps its earlier targets while the others change.
 pub(super) type Found = BTreeMap<PathBuf, anyhow::Result<Vec<Group>>>;
@@ -140,7 +140,7 @@ async fn ask_http(request: reqwest::RequestBuilder, refresh: Duration) -> anyhow
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(explain)? {
         body.extend_from_slice(&chunk);
-        ensure!(body.len() <= MOST_LIST_BYTES, "the list is larger than 32 MiB");
+        ensure!(body.len() <= MAX_LIST_BYTES, "the list is larger than 32 MiB");
     }
     parse_json(&body)
 }

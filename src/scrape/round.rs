@@ -14,8 +14,8 @@ use super::fetch::{Fetched, Fetcher, Identity, Order};
 use super::spec::JobSpec;
 use super::status::{RoundRecord, TargetStates};
 use super::target::shown;
-use crate::engine::{Engine, OwnFamily, ReadReport, Snapshot, Time};
-use crate::exposition::{Kind, Labels};
+use crate::engine::{Engine, OwnFamily, ReadReport, Round, Snapshot, StagedScrape, TargetLabels, Time};
+use crate::model::{Labels, MetricType};
 
 pub(super) type Outcome = Result<Arc<Answer>, Failure>;
 
@@ -32,6 +32,7 @@ pub(super) struct Gathered {
     started_at: SystemTime,
     /// In the order of the fetchers.
     fetched: Vec<Fetched>,
+    staged: Option<(Round, Vec<StagedScrape>)>,
 }
 
 pub(super) struct Merged {
@@ -73,17 +74,22 @@ impl Rounds {
         let (started, now) = (Instant::now(), Time::now());
         let (patient, patience) = watch::channel(());
         let (one_read, any_read) = watch::channel(false);
-        let router = self.engine.router(now);
-        let order = Order { spec: self.spec.clone(), router, deadline, patience: Patience::Until(patience) };
+        let round = self.engine.start_round(now);
+        let order = Order { spec: self.spec.clone(), deadline, patience: Patience::Until(patience) };
         let mut fetches = FuturesUnordered::new();
         for (at, fetcher) in self.fetchers.iter_mut().enumerate() {
             let order = order.clone();
-            fetches.push(async move { (at, fetcher.fetch(order).await) });
+            let Identity { target, labels, honor_labels } = fetcher.identity.clone();
+            let reader = round.reader(
+                target.url.as_str(),
+                &TargetLabels { labels, honor_labels, ..TargetLabels::default() },
+            );
+            fetches.push(async move { (at, fetcher.fetch(order, reader).await) });
         }
         let collect = async {
             let mut all = Vec::new();
             while let Some((at, fetched)) = fetches.next().await {
-                if matches!(fetched, Fetched::Read(_)) {
+                if fetched.1.is_some() {
                     one_read.send_replace(true);
                 }
                 all.push((at, fetched));
@@ -100,17 +106,19 @@ impl Rounds {
             never = cancel => never,
         };
         all.sort_by_key(|(at, _)| *at);
+        let (fetched, staged): (Vec<_>, Vec<_>) = all.into_iter().map(|(_, fetched)| fetched).unzip();
         Gathered {
             started,
             started_at: now.wall,
-            fetched: all.into_iter().map(|(_, fetched)| fetched).collect(),
+            fetched,
+            staged: Some((round, staged.into_iter().flatten().collect())),
         }
     }
 
     /// Applies what was read. This is CPU work, for a blocking thread.
-    pub fn merge(&mut self, gathered: Gathered) -> Merged {
-        let sources = self.fetchers.iter_mut().map(|fetcher| &mut fetcher.source);
-        let snapshot = self.engine.merge(sources, Time::now());
+    pub fn merge(&mut self, mut gathered: Gathered) -> Merged {
+        let (round, staged) = gathered.staged.take().expect("a round is merged once");
+        let snapshot = self.engine.commit(round, staged, Time::now());
         let series_in = gathered.sum(|report| report.series);
         let record =
             RoundRecord { plan: self.spec.plan.clone(), series_in, report: snapshot.report().clone() };
@@ -152,7 +160,7 @@ impl Rounds {
             let labels = Labels::from_iter([("instance", instance.clone())]);
             (labels, f64::from(matches!(fetched, Fetched::Read(_))))
         });
-        let gauge = |name, help, series| OwnFamily { name, kind: Kind::Gauge, help, series };
+        let gauge = |name, help, series| OwnFamily { name, kind: MetricType::Gauge, help, series };
         let count = |name, help, value: u64| gauge(name, help, vec![(Labels::default(), value as f64)]);
         let mut own = vec![
             gauge("promprune_target_up", "1 if the target was read in this scrape, else 0.", up.collect()),

@@ -19,7 +19,7 @@ pub struct JobSpec {
     pub name: String,
     pub plan: Arc<Plan>,
     pub options: Options,
-    pub(super) most_targets: usize,
+    pub(super) max_targets: usize,
     /// `targets` and `static_configs`.
     pub(super) groups: Vec<Group>,
     pub(super) providers: Vec<Provider>,
@@ -57,8 +57,8 @@ impl JobSpec {
             !listed.is_empty() || !providers.is_empty() || !config.allow.is_empty(),
             "there is nothing to scrape: give targets, a *_sd_configs list or allow"
         );
-        let most_targets = at_least_one("targets", config.limits.targets, 10_000)?;
-        ensure!(listed.len() <= most_targets, too_many_targets(listed.len(), most_targets));
+        let max_targets = at_least_one("targets", config.limits.targets, 10_000)?;
+        ensure!(listed.len() <= max_targets, too_many_targets(listed.len(), max_targets));
 
         let interval = positive("interval", config.interval)?;
         ensure!(
@@ -76,7 +76,7 @@ impl JobSpec {
                 keep_timestamps: config.timestamps == Timestamps::Keep,
                 ..Options::default()
             },
-            most_targets,
+            max_targets,
             groups,
             adds_instance: listed.len() > 1 || !providers.is_empty(),
             providers,

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use url::{Host, Url};
 
 use super::config::{Group, Scheme};
-use crate::exposition::{Labels, legacy_name};
+use crate::exposition::legacy_name;
+use crate::model::Labels;
 
 /// A URL, or `host:port` with an optional path.
 ///

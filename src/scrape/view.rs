@@ -20,7 +20,7 @@ use super::round::{Merged, Outcome, Rounds};
 use super::spec::too_many_targets;
 use super::status::RoundRecord;
 use super::target::{HostPort, Target};
-use crate::exposition::Labels;
+use crate::model::Labels;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Selection {
@@ -208,9 +208,9 @@ impl Task {
         let gathered = rounds.gather(wanted_by.map_or(limit, |wanted| wanted.min(limit)), give_up).await;
         let merging = tokio::task::spawn_blocking(move || (rounds.merge(gathered), rounds));
         let (mut merged, rounds) = merging.await.ok()?;
-        if self.selection == Selection::All && roster.targets.len() > spec.most_targets {
+        if self.selection == Selection::All && roster.targets.len() > spec.max_targets {
             merged.outcome =
-                Err(Failure::OverLimit(too_many_targets(roster.targets.len(), spec.most_targets)));
+                Err(Failure::OverLimit(too_many_targets(roster.targets.len(), spec.max_targets)));
         }
         if let (Selection::All, Err(Failure::Down(cause))) = (&self.selection, &mut merged.outcome) {
             cause
@@ -259,7 +259,7 @@ impl Task {
         let spec = &roster.spec;
         let identity = |target, labels| Identity { target, labels, honor_labels: spec.honor_labels };
         match &self.selection {
-            Selection::All if roster.targets.len() > spec.most_targets => Vec::new(),
+            Selection::All if roster.targets.len() > spec.max_targets => Vec::new(),
             Selection::All => Vec::from_iter(roster.targets.iter().map(|target| {
                 let mut labels = target.labels.clone();
                 if spec.adds_instance {

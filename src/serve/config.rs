@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::settings::{LogFormat, SettingsLayer};
 use super::web::{Web, WebConfig};
-use crate::rules::yaml::{At, Document};
+use crate::config::yaml::{At, Document};
 use crate::rules::{self, MAX_FILE_BYTES};
 use crate::scrape::tls::Files;
 use crate::scrape::{JobConfig, JobSpec, or_default};

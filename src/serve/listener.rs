@@ -26,7 +26,7 @@ const DRAIN: Duration = Duration::from_secs(10);
 const CROWDED_IDLE: Duration = Duration::from_secs(1);
 const CROWDED_READ: Duration = Duration::from_secs(5);
 
-const MOST_HEAD_BYTES: usize = 64 * 1024;
+const MAX_HEAD_BYTES: usize = 64 * 1024;
 
 pub(super) async fn serve(socket: TcpListener, app: Arc<App>, mut stop: watch::Receiver<bool>) {
     let template = Connection {
@@ -108,7 +108,7 @@ impl Connection {
             }
         });
         let connection = http1::Builder::new()
-            .max_header_size(MOST_HEAD_BYTES)
+            .max_header_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(stream), service);
         let mut connection = std::pin::pin!(connection);
         let last_chance = tokio::select! {

@@ -10,12 +10,13 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 
 use super::app::App;
-use crate::exposition::Kind::{self, Counter, Gauge};
-use crate::exposition::{CONTENT_TYPE, Labels, write_header, write_sample};
+use crate::exposition::{CONTENT_TYPE, write_header, write_sample};
+use crate::model::Labels;
+use crate::model::MetricType::{self, Counter, Gauge};
 use crate::scrape::{JobStatus, RuleStatus, TargetStatus, lock};
 
 /// A name, a type, the help, and how to get the value.
-type Family<T> = (&'static str, Kind, &'static str, fn(&T) -> f64);
+type Family<T> = (&'static str, MetricType, &'static str, fn(&T) -> f64);
 
 #[rustfmt::skip]
 const OF_JOB: &[Family<JobStatus>] = &[
@@ -127,7 +128,7 @@ impl Writer {
     fn family<'a>(
         &mut self,
         name: &str,
-        kind: Kind,
+        kind: MetricType,
         help: &str,
         series: impl IntoIterator<Item = (Labels<'a>, f64)>,
     ) {
@@ -139,7 +140,7 @@ impl Writer {
         }
     }
 
-    fn single(&mut self, name: &str, kind: Kind, help: &str, value: Option<f64>) {
+    fn single(&mut self, name: &str, kind: MetricType, help: &str, value: Option<f64>) {
         self.family(name, kind, help, value.map(|value| (Labels::default(), value)));
     }
 

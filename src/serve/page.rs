@@ -14,7 +14,7 @@ use super::routes::plain;
 use crate::scrape::{JobStatus, lock};
 
 /// Longer tables are cut. `/-/metrics` has every row.
-const MOST_ROWS: usize = 500;
+const MAX_ROWS: usize = 500;
 
 #[derive(Template)]
 #[template(path = "status.html")]

@@ -104,8 +104,12 @@ struct Signals([tokio::signal::unix::Signal; 3]);
 #[cfg(unix)]
 impl Signals {
     fn new() -> std::io::Result<Signals> {
-        use tokio::signal::unix::{SignalKind as Kind, signal};
-        Ok(Signals([signal(Kind::hangup())?, signal(Kind::terminate())?, signal(Kind::interrupt())?]))
+        use tokio::signal::unix::{SignalKind as MetricType, signal};
+        Ok(Signals([
+            signal(MetricType::hangup())?,
+            signal(MetricType::terminate())?,
+            signal(MetricType::interrupt())?,
+        ]))
     }
 
     async fn next(&mut self) -> Signal {

@@ -93,7 +93,7 @@ impl Web {
 
     /// Whether a request with this `Authorization` may go on.
     pub async fn lets_in(&self, header: Option<&HeaderValue>) -> bool {
-        const MOST_REMEMBERED: usize = 1000;
+        const MAX_REMEMBERED: usize = 1000;
         let Some(any_hash) = self.users.values().next() else { return true };
         let Some((header, (user, password))) = header.zip(header.and_then(basic_credentials)) else {
             return false;
@@ -111,7 +111,7 @@ impl Web {
         let check = move || (bcrypt::verify(password, hash.expose_secret()).unwrap_or(false), checking);
         let Ok((true, _checking)) = tokio::task::spawn_blocking(check).await else { return false };
         let mut accepted = lock(&self.accepted);
-        if own_hash.is_some() && accepted.len() < MOST_REMEMBERED {
+        if own_hash.is_some() && accepted.len() < MAX_REMEMBERED {
             // A copy, because the request's header shares the connection's whole read buffer.
             accepted.extend(HeaderValue::from_bytes(header.as_bytes()));
         }

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use promprune::author::queries::{self, Job, Sample, Verdict};
 use promprune::author::suggest::suggest;
-use promprune::engine::{Engine, Options, Source, Time};
+use promprune::engine::{Engine, Options, Time};
 use promprune::exposition::{Line, parse_line};
 use promprune::rules::{self, Plan};
 use promprune::simulate::{Cluster, Config};
@@ -135,12 +135,12 @@ fn backfilled(scrapes: &[String], plans: &[Arc<Plan>]) -> Prometheus {
     };
     (0..).zip(scrapes).for_each(|(scrape, body)| store(body.as_bytes(), seconds(0, scrape)));
     for (at, plan) in plans.iter().enumerate() {
-        let (mut engine, mut source) = (Engine::new(Arc::clone(plan), Options::default()), Source::default());
+        let mut engine = Engine::new(Arc::clone(plan), Options::default());
         let start = Time::now();
         for (scrape, body) in (0..).zip(scrapes) {
             let now = start + Duration::from_secs(60 * scrape);
             let mut pruned = Vec::new();
-            engine.scrape(&mut source, body.as_bytes(), now).unwrap().1.write_to(&mut pruned).unwrap();
+            engine.scrape(body.as_bytes(), now).unwrap().1.write_to(&mut pruned).unwrap();
             store(&pruned, seconds(at + 1, scrape));
         }
     }

@@ -3,11 +3,12 @@
 use std::io::{self, BufReader, Read};
 use std::time::Duration;
 
-use promprune::engine::{Engine, Framing, Limits, Options, ReadError, ReadReport, Snapshot, Source, Time};
+use promprune::engine::{
+    Engine, Framing, Limits, Options, ReadError, ReadReport, Snapshot, TargetLabels, Time,
+};
 
 struct Job {
     engine: Engine,
-    source: Source,
     now: Time,
 }
 
@@ -18,7 +19,7 @@ impl Job {
 
     fn with(rules: &str, options: Options) -> Job {
         let plan = promprune::rules::parse("test.yaml", rules).unwrap();
-        Job { engine: Engine::new(plan.into(), options), source: Source::default(), now: Time::now() }
+        Job { engine: Engine::new(plan.into(), options), now: Time::now() }
     }
 
     fn limited(rules: &str, limits: Limits) -> Job {
@@ -27,9 +28,14 @@ impl Job {
 
     fn read(&mut self, body: impl Read, framing: Framing) -> Result<(ReadReport, Snapshot), ReadError> {
         self.now = self.now + Duration::from_secs(60);
-        let read = self.source.read(&self.engine.router(self.now), BufReader::new(body), framing);
-        let snapshot = self.engine.merge([&mut self.source], self.now);
-        Ok((read?, snapshot))
+        let round = self.engine.start_round(self.now);
+        let read = round.reader("", &TargetLabels::default()).read(BufReader::new(body), framing);
+        let (report, staged) = match read {
+            Ok(staged) => (Ok(staged.report()), Some(staged)),
+            Err(error) => (Err(error), None),
+        };
+        let snapshot = self.engine.commit(round, staged, self.now);
+        Ok((report?, snapshot))
     }
 
     fn text(&mut self, body: &str) -> String {
@@ -210,18 +216,16 @@ fn dropped_series_count_against_no_limit() {
 
 #[test]
 fn a_target_that_explodes_takes_nothing_from_another() {
-    let Job { mut engine, source: mut steady, now } =
-        Job::limited("", Limits { series: 10, ..Limits::default() });
-    let mut exploding = Source::default();
-    engine.scrape(&mut steady, &b"a 1\nb 1\n"[..], now).unwrap();
-    let router = engine.router(now);
+    let Job { mut engine, now } = Job::limited("", Limits { series: 10, ..Limits::default() });
+    engine.scrape(&b"a 1\nb 1\n"[..], now).unwrap();
+    let (round, labels) = (engine.start_round(now), TargetLabels::default());
     let flood = BufReader::new(endless(|number| format!("c{{n=\"{number}\"}} 1\n")));
     assert!(matches!(
-        exploding.read(&router, flood, Framing::Text),
+        round.reader("flood", &labels).read(flood, Framing::Text),
         Err(ReadError::SeriesLimit { line: 9, .. })
     ));
-    steady.read(&router, &b"a 1\nb 1\n"[..], Framing::Text).unwrap();
-    assert_eq!(engine.merge([&mut exploding, &mut steady], now).report().series_out, 2);
+    let steady = round.reader("", &labels).read(&b"a 1\nb 1\n"[..], Framing::Text).unwrap();
+    assert_eq!(engine.commit(round, [steady], now).report().series_out, 2);
 }
 
 #[test]

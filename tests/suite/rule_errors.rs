@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use promprune::config::yaml::Document;
 use promprune::rules::parse;
-use promprune::rules::yaml::Document;
 
 /// An entry of `rules`, which starts at 2:3, and how its error starts.
 #[rustfmt::skip]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use promprune::exposition::Labels;
+use promprune::model::Labels;
 use promprune::rules::{self, Action, MAX_FILE_BYTES, Merge, Plan, Relabel, parse};
 
 /// Saves the files in a new folder and loads the first. Errors have the folder's path removed.
@@ -35,8 +35,11 @@ fn use_puts_rules_in_place_with_paths_relative_to_the_using_file() {
     assert_eq!(selectors(&plan), ["a", "b", "c", "d"]);
     assert_eq!([&plan.rules[0].name, &plan.rules[1].name], ["n", "n (2)"]);
     assert!(plan.rules[2].name.ends_with("c.yaml:1"));
-    assert_eq!([&plan.meanings[0].merge, &plan.meanings[1].merge], [&Some(Merge::Max), &Some(Merge::Min)]);
-    assert!(plan.meanings[2..].iter().all(|meaning| meaning.built_in));
+    assert_eq!(
+        [&plan.merge_policies[0].merge, &plan.merge_policies[1].merge],
+        [&Some(Merge::Max), &Some(Merge::Min)]
+    );
+    assert!(plan.merge_policies[2..].iter().all(|meaning| meaning.built_in));
     assert_eq!(plan.files.len(), 3);
 }
 

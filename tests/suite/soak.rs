@@ -10,7 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use promprune::exposition::{Kind, Line, parse_line};
+use promprune::exposition::{Line, parse_line};
+use promprune::model::MetricType;
 use promprune::simulate::{Cluster, Config, Fault, Server, SharedCluster};
 use serde_json::json;
 
@@ -125,7 +126,7 @@ impl Soak {
             }
             scrapes.resize(broker, None);
             scrapes.push(Some(Scrape {
-                types: COUNTERS.map(|name| (name.into(), Kind::Gauge)).into(),
+                types: COUNTERS.map(|name| (name.into(), MetricType::Gauge)).into(),
                 samples,
             }));
         }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::label_index::{LabelIndex, LabelUse};
-use crate::engine::Source;
+use crate::engine::{LabelSetId, StagedScrape};
 
 /// How many of a label's values are named.
 const COMMON_VALUES: usize = 3;
@@ -67,10 +67,10 @@ impl Count {
 }
 
 impl Census {
-    /// Counts what `source` has staged.
-    pub fn take(source: &Source) -> Census {
+    /// Counts the staged series.
+    pub fn take(scrape: &StagedScrape) -> Census {
         let mut by_family: BTreeMap<String, Vec<_>> = BTreeMap::new();
-        for column in source.columns() {
+        for column in scrape.metrics() {
             by_family.entry(column.family().to_owned()).or_default().push(column);
         }
         let mut index = LabelIndex::default();
@@ -79,8 +79,9 @@ impl Census {
         let mut families = Vec::new();
         for (name, columns) in by_family {
             let mut count = Count::default();
-            let mut count_series = |(set, value)| {
-                index.count(set, || source.labels(set));
+            let mut count_series = |(id, value): (LabelSetId, f64)| {
+                let set = id.index() as u32;
+                index.count(set, || scrape.labels(id));
                 count.add(value);
                 set
             };
@@ -88,7 +89,7 @@ impl Census {
                 columns.iter().map(|column| column.samples().map(&mut count_series).collect()).collect();
             families.push(Family {
                 name,
-                kind: columns[0].kind().as_str(),
+                kind: columns[0].metric_type().as_str(),
                 count,
                 labels: weighed.entry(sets).or_insert_with_key(|sets| index.uses(sets)).clone(),
                 names: columns.iter().map(|column| column.name().to_owned()).collect(),

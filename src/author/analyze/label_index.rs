@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::exposition::Labels;
+use crate::model::Labels;
 
 /// Every distinct label set of a scrape, parsed once and kept as numbers.
 #[derive(Default)]

@@ -21,7 +21,7 @@ pub use html::HtmlPage;
 pub use report::{Report, Table};
 pub use saving::Saving;
 
-use crate::engine::{Counters, Engine, Framing, Options, ReadError, Snapshot, Source, Time};
+use crate::engine::{Counters, Engine, Framing, Options, ReadError, Snapshot, TargetLabels, Time};
 use crate::rules::Plan;
 
 /// Everything that is known about one scrape.
@@ -54,10 +54,12 @@ impl Analysis {
             None => Arc::new(crate::rules::parse("no rules", "")?),
         };
         let mut engine = Engine::new(applied, Options { stage_dropped: true, ..one_scrape() });
-        let (mut source, now) = (Source::default(), Time::now());
-        let read = source.read(&engine.router(now), input, framing)?;
-        let census = Census::take(&source);
-        let after = plan.map(|plan| Saving::new(&plan, &census, &engine.merge([&mut source], now), storage));
+        let now = Time::now();
+        let round = engine.start_round(now);
+        let staged = round.reader("", &TargetLabels::default()).read(input, framing)?;
+        let (read, census) = (staged.report(), Census::take(&staged));
+        let after =
+            plan.map(|plan| Saving::new(&plan, &census, &engine.commit(round, [staged], now), storage));
         Ok(Analysis {
             count: census.total(),
             bytes: read.bytes,
@@ -74,7 +76,7 @@ impl Analysis {
     /// Tries other rules on the `body` that was analysed, without counting its labels again.
     pub fn try_rules(&self, plan: Arc<Plan>, body: &[u8]) -> Result<(Saving, Snapshot), ReadError> {
         let mut engine = Engine::new(Arc::clone(&plan), one_scrape());
-        let (_, snapshot) = engine.scrape(&mut Source::default(), body, Time::now())?;
+        let (_, snapshot) = engine.scrape(body, Time::now())?;
         Ok((Saving::new(&plan, &self.census, &snapshot, self.storage), snapshot))
     }
 }

@@ -12,7 +12,7 @@ use foldhash::quality::FixedState;
 
 use super::fates::{Fate, Name};
 use super::promql::Test;
-use crate::exposition::Labels;
+use crate::model::Labels;
 
 /// The first series of each kind, with its fate in each case.
 pub(super) fn one_of_each<'a>(name: &'a Name, tests: &[&Test]) -> Vec<&'a [Fate]> {

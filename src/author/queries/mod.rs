@@ -30,7 +30,7 @@ pub use report::{Checked, Finding, Report};
 pub use sample::{Metric, Sample};
 pub use sources::{LoadError, Place, Query, Role, load, parse};
 
-use crate::exposition::Labels;
+use crate::model::Labels;
 use crate::rules::Plan;
 
 const INSTANCE: &str = "instance";

@@ -9,7 +9,7 @@ use super::likeness::one_of_each;
 use super::promql::{Read, Test};
 use super::sample::Sample;
 use super::{INSTANCE, Job, PARTS};
-use crate::exposition::Labels;
+use crate::model::Labels;
 use crate::rules::Action;
 
 /// What the sample shows of one selector, for each name that it matches.

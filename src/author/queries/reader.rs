@@ -9,7 +9,8 @@ use super::predict::{Predictor, is_known_as_scraped};
 use super::promql::{Combine, Read};
 use super::sample::Sample;
 use super::{INSTANCE, Job, ROLLUP};
-use crate::exposition::{NAME_LABEL, legacy_name};
+use crate::exposition::legacy_name;
+use crate::model::NAME_LABEL;
 use crate::rules::Rule;
 
 /// Prometheus's own series about a scrape, which any intermediary alters.

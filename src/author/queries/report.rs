@@ -9,7 +9,7 @@ use super::{Place, Query, Role, Verdict};
 use crate::text::printable;
 
 /// The table shows this many of a query's findings.
-const MOST_SHOWN: usize = 4;
+const MAX_SHOWN: usize = 4;
 const VERDICTS: [Verdict; 5] =
     [Verdict::Unaffected, Verdict::Changed, Verdict::Broken, Verdict::Undecided, Verdict::Unreadable];
 
@@ -138,11 +138,11 @@ impl Checked {
         if let Some(query) = &self.query {
             line("", &query.split_whitespace().collect::<Vec<_>>().join(" "))?;
         }
-        for finding in self.findings.iter().take(MOST_SHOWN) {
+        for finding in self.findings.iter().take(MAX_SHOWN) {
             line("", &format!("- {finding}"))?;
         }
-        if self.findings.len() > MOST_SHOWN {
-            line("", &format!("- and {} more, which --format json lists", self.findings.len() - MOST_SHOWN))?;
+        if self.findings.len() > MAX_SHOWN {
+            line("", &format!("- and {} more, which --format json lists", self.findings.len() - MAX_SHOWN))?;
         }
         Ok(())
     }

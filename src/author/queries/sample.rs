@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::engine::{Engine, Framing, Options, ReadError, ReadReport, Router, Source, Time};
-use crate::exposition::{Kind, Labels};
+use crate::engine::{Engine, Framing, Options, ReadError, StagedScrape, TargetLabels, TargetReader, Time};
+use crate::model::{Labels, MetricType};
 
 pub struct Sample {
     metrics: BTreeMap<String, Metric>,
@@ -18,7 +18,7 @@ pub struct Sample {
 pub struct Metric {
     /// For `x_bucket` of a histogram, `x`.
     pub family: String,
-    pub kind: Kind,
+    pub kind: MetricType,
     /// The labels that any of its series has.
     pub labels: BTreeSet<String>,
     /// An index into the sample's label sets, and the value.
@@ -27,26 +27,23 @@ pub struct Metric {
 
 impl Sample {
     pub fn parse(text: &str) -> Result<Sample, ReadError> {
-        Sample::read(|source, router| source.read(router, text.as_bytes(), Framing::Text))
+        Sample::read(|reader| reader.read(text.as_bytes(), Framing::Text))
     }
 
-    /// `stage` reads the scrape into the source.
-    pub fn read<E>(
-        stage: impl FnOnce(&mut Source, &Arc<Router>) -> Result<ReadReport, E>,
-    ) -> Result<Sample, E> {
+    /// `stage` reads the scrape.
+    pub fn read<E>(stage: impl FnOnce(TargetReader) -> Result<StagedScrape, E>) -> Result<Sample, E> {
         let no_rules = crate::rules::parse("no rules", "rules: []").expect("an empty rule file is valid");
-        let router = Engine::new(Arc::new(no_rules), Options::default()).router(Time::now());
-        let mut source = Source::default();
-        stage(&mut source, &router)?;
+        let round = Engine::new(Arc::new(no_rules), Options::default()).start_round(Time::now());
+        let scrape = stage(round.reader("", &TargetLabels::default()))?;
 
         let mut sample = Sample { metrics: BTreeMap::new(), label_sets: Vec::new(), labels: BTreeSet::new() };
         let mut known_sets = HashMap::default();
-        for column in source.columns() {
+        for column in scrape.metrics() {
             let mut labels = BTreeSet::new();
             let mut series = Vec::new();
             for (set, value) in column.samples() {
                 let at = *known_sets.entry(set).or_insert_with(|| {
-                    sample.label_sets.push(source.labels(set));
+                    sample.label_sets.push(scrape.labels(set));
                     sample.label_sets.len() - 1
                 });
                 for (label, _) in sample.label_sets[at].iter() {
@@ -57,7 +54,8 @@ impl Sample {
                 series.push((at, value));
             }
             sample.labels.extend(labels.iter().cloned());
-            let metric = Metric { family: column.family().to_owned(), kind: column.kind(), labels, series };
+            let metric =
+                Metric { family: column.family().to_owned(), kind: column.metric_type(), labels, series };
             sample.metrics.insert(column.name().to_owned(), metric);
         }
         Ok(sample)

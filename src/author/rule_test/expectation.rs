@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::exposition::{self, Declarations, Kind, Labels, Line, SyntaxError};
+use crate::exposition::{self, Declarations, Line, SyntaxError};
+use crate::model::{Labels, MetricType};
 use crate::rules::Selector;
 
 /// Sums of decimal fractions are not exact.
@@ -16,7 +17,7 @@ type Series = (String, Labels<'static>);
 #[derive(Default)]
 pub struct Lines {
     samples: BTreeMap<Series, f64>,
-    kinds: BTreeMap<String, Kind>,
+    kinds: BTreeMap<String, MetricType>,
     declarations: Declarations,
 }
 

@@ -7,9 +7,10 @@ use std::time::{Duration, SystemTime};
 use super::expectation::{Expectation, Lines};
 use super::schema::{self, TestFile};
 use super::{Case, Round};
+use crate::config::Error;
+use crate::config::yaml::{At, Document, Position, Strings};
 use crate::engine::Counters;
-use crate::rules::yaml::{At, Document, Position, Strings};
-use crate::rules::{self, Error, Plan};
+use crate::rules::{self, Plan};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
 /// Keeps the clock far from overflowing.

@@ -12,8 +12,9 @@ pub use load::load;
 pub use schema::json_schema;
 
 use self::expectation::{Expectation, Lines};
-use crate::engine::{Counters, Engine, Framing, Options, Source, Time};
-use crate::rules::{Location, Plan};
+use crate::config::Location;
+use crate::engine::{Counters, Engine, Framing, Options, TargetLabels, Time};
+use crate::rules::Plan;
 
 /// One test, ready to run.
 pub struct Case {
@@ -45,13 +46,12 @@ impl Case {
     pub fn run(&self) -> Result<(), Failure> {
         let options = Options { counters: self.counters, fail_on_invalid_line: true, ..Options::default() };
         let mut engine = Engine::new(Arc::clone(&self.plan), options);
-        let mut sources = BTreeMap::new();
         let mut now = Time { wall: self.start, ..Time::now() };
         for (index, round) in self.rounds.iter().enumerate() {
             if index > 0 {
                 now = now + round.after;
             }
-            let lines = match round.serve(&mut engine, &mut sources, now) {
+            let lines = match round.serve(&mut engine, now) {
                 Ok(served) => round.expectation.diff(&served),
                 Err(reasons) => reasons,
             };
@@ -65,22 +65,17 @@ impl Case {
 }
 
 impl Round {
-    fn serve(
-        &self,
-        engine: &mut Engine,
-        sources: &mut BTreeMap<String, Source>,
-        now: Time,
-    ) -> Result<Lines, Vec<String>> {
-        let router = engine.router(now);
+    fn serve(&self, engine: &mut Engine, now: Time) -> Result<Lines, Vec<String>> {
+        let round = engine.start_round(now);
+        let mut scrapes = Vec::new();
         for (instance, body) in &self.bodies {
-            let new = || Source::new([("instance", instance.clone())].into_iter().collect(), false);
-            let source = sources.entry(instance.clone()).or_insert_with(new);
             let name = if instance.is_empty() { "the input" } else { instance };
-            source
-                .read(&router, body.as_bytes(), Framing::Text)
-                .map_err(|error| vec![format!("cannot read {name}: {error}")])?;
+            let read = round
+                .reader(instance, &TargetLabels::instance(instance))
+                .read(body.as_bytes(), Framing::Text);
+            scrapes.push(read.map_err(|error| vec![format!("cannot read {name}: {error}")])?);
         }
-        let snapshot = engine.merge(sources.values_mut(), now);
+        let snapshot = engine.commit(round, scrapes, now);
         let conflicts = &snapshot.report().conflicts;
         if !conflicts.is_empty() {
             return Err(conflicts.iter().map(ToString::to_string).collect());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::rules::yaml::{At, Strings};
+use crate::config::yaml::{At, Strings};
 
 /// The JSON Schema of a rule test file.
 pub fn json_schema() -> schemars::Schema {

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::{Action, Step};
 use crate::author::queries::promql::{self, Combine, Read, Test, View};
 use crate::author::queries::{Metric, Query, Sample};
-use crate::exposition::{Kind, Labels};
+use crate::model::{Labels, MetricType};
 use crate::rules::Merge;
 
 /// The metrics for which the check has refused a step.
@@ -165,7 +165,7 @@ fn selector(name: &str, metric: &Metric, tests: &[&Test]) -> String {
     let mut matchers: Vec<_> = tests.iter().map(|test| test.to_string()).collect();
     // A summary's own name would select its `_sum` and `_count` too.
     let only_quantiles = tests.iter().any(|test| test.label == "quantile" && test.accepts("") == Some(false));
-    if metric.kind == Kind::Summary && metric.family == name && !only_quantiles {
+    if metric.kind == MetricType::Summary && metric.family == name && !only_quantiles {
         matchers.push(r#"quantile!="""#.into());
     }
     if matchers.is_empty() { name.to_owned() } else { format!("{name}{{{}}}", matchers.join(", ")) }

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::search::{Found, search};
 use crate::author::analyze::{Analysis, Report, Saving};
 use crate::author::grouped;
-use crate::rules::{self, Location};
+use crate::config::Location;
+use crate::rules::{self};
 
 /// What errors and unnamed rules call the text in the editor.
 const EDITOR: &str = "editor";

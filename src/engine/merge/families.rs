@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::engine::snapshot::{Family, Series, SeriesName};
-use crate::exposition::{Kind, Part, Role};
+use crate::model::{MetricType, Part, Role};
 use crate::rules::Merge;
 
 /// The series of one name at the end of a round, in order.
@@ -22,17 +22,18 @@ pub struct Finished {
 
 pub fn gather(finished: Vec<Finished>) -> Vec<Family> {
     // A parser takes `x_count` for a part of the histogram or summary `x` whatever its own TYPE says.
-    let mut compound: HashMap<String, Kind> = HashMap::default();
-    for it in finished.iter().filter(|it| matches!(it.role.kind, Kind::Histogram | Kind::Summary)) {
+    let mut compound: HashMap<String, MetricType> = HashMap::default();
+    for it in finished.iter().filter(|it| matches!(it.role.kind, MetricType::Histogram | MetricType::Summary))
+    {
         let kind = compound.entry(it.role.family(&it.name.name).to_owned()).or_insert(it.role.kind);
-        if it.role.kind == Kind::Histogram {
-            *kind = Kind::Histogram;
+        if it.role.kind == MetricType::Histogram {
+            *kind = MetricType::Histogram;
         }
     }
     let mut families: BTreeMap<String, Vec<(Part, Finished)>> = BTreeMap::new();
     for it in finished {
         let name = &*it.name.name;
-        let (family, _) = Part::split(name, Kind::Histogram);
+        let (family, _) = Part::split(name, MetricType::Histogram);
         let (family, part) = Part::split(name, compound.get(family).copied().unwrap_or_default());
         families.entry(family.to_owned()).or_default().push((part, it));
     }
@@ -43,7 +44,7 @@ pub fn gather(finished: Vec<Finished>) -> Vec<Family> {
     families.into_iter().map(family).collect()
 }
 
-fn assemble(name: String, compound: Option<Kind>, mut parts: Vec<(Part, Finished)>) -> Family {
+fn assemble(name: String, compound: Option<MetricType>, mut parts: Vec<(Part, Finished)>) -> Family {
     parts.sort_by_key(|(part, _)| *part);
     let kind = compound.unwrap_or(parts[0].1.role.kind);
     let mut family = Family { name, kind, help: help(&parts), names: Vec::new(), series: Vec::new() };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::index::PrefixIndex;
-use crate::exposition::Labels;
+use crate::model::Labels;
 use crate::rules::{Matcher, Operator, Selector};
 
 /// Below this many tests, trying each is quicker than an index.

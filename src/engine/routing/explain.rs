@@ -6,7 +6,7 @@ use super::route::{Effect, PASS, Target};
 use super::router::Router;
 use super::sink::{MergeOrigin, Sink};
 use super::walk::{Lanes, Walk};
-use crate::exposition::{Kind, Labels, Role};
+use crate::model::{Labels, MetricType, Role};
 use crate::rules::{Comparison, Merge};
 
 #[derive(Clone, Debug, Default)]
@@ -59,7 +59,7 @@ pub struct Explained {
 
 impl Router {
     /// `kind` is the TYPE of the series' family.
-    pub fn explain(&self, name: &str, kind: Kind, labels: &Labels, value: Option<f64>) -> Explanation {
+    pub fn explain(&self, name: &str, kind: MetricType, labels: &Labels, value: Option<f64>) -> Explanation {
         let role = Role::of(name, kind);
         let named = self.classify(name, role);
         let mut lanes = Lanes::default();

@@ -11,7 +11,7 @@ use super::route::{Effect, Lane, PASS, Route, Step};
 use super::sink::Sink;
 use crate::engine::Options;
 use crate::engine::out_sets::OutSets;
-use crate::exposition::Role;
+use crate::model::Role;
 use crate::rules::{Action, Aggregate, Merge, Plan, Rule, Top};
 
 /// Past this many names, the router forgets them all and starts again.
@@ -71,7 +71,8 @@ impl Router {
                 tops.push((top.clone(), number as u32));
             }
         }
-        let merges = aggregates().map(|(_, it)| &it.merge).chain(plan.meanings.iter().map(|it| &it.merge));
+        let merges =
+            aggregates().map(|(_, it)| &it.merge).chain(plan.merge_policies.iter().map(|it| &it.merge));
         let weights =
             merges.filter(|_| relabels || aggregates().next().is_some()).filter_map(|merge| match merge {
                 Some(Merge::Mean { weight }) => weight.clone(),
@@ -80,7 +81,7 @@ impl Router {
         Router {
             weights: weights.collect(),
             rules: Catalog::new(active().map(|(number, rule)| (number, &rule.selectors[..]))),
-            meanings: Catalog::new(plan.meanings.iter().map(|it| &it.selectors[..]).enumerate()),
+            meanings: Catalog::new(plan.merge_policies.iter().map(|it| &it.selectors[..]).enumerate()),
             expired_rules: plan.rules.len() - active().count(),
             known: Mutex::default(),
             tops,

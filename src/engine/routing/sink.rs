@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::route::Lane;
 use super::router::Router;
 use crate::engine::Counters;
-use crate::exposition::{Kind, Part, Role, legacy_name};
+use crate::exposition::legacy_name;
+use crate::model::{MetricType, Part, Role};
 use crate::rules::{Comparison, Merge};
 
 /// Who decided a merge.
@@ -14,7 +15,7 @@ pub enum MergeOrigin {
     /// The aggregate's own `merge`.
     Rule,
     /// The entry of [`Plan::meanings`](crate::rules::Plan::meanings) with this index.
-    Meaning(usize),
+    MergePolicy(usize),
     /// The TYPE line, or the name where there is none.
     Type,
 }
@@ -39,18 +40,20 @@ impl Sink {
     pub fn new(router: &Router, lane: &Lane, scraped: &Arc<str>, role: Role, meaning: Option<u32>) -> Sink {
         let aggregate = lane.aggregate.and_then(|rule| router.rule(rule).action.aggregate());
         let meaning = lane.meaning.into_iter().chain(meaning).min().map(|number| number as usize);
-        let entry = meaning.map(|number| &router.plan.meanings[number]);
+        let entry = meaning.map(|number| &router.plan.merge_policies[number]);
         let (merge, origin) =
             match (aggregate.and_then(|it| it.merge.clone()), entry.and_then(|it| it.merge.clone())) {
                 (Some(merge), _) => (Some(merge), MergeOrigin::Rule),
-                (None, Some(merge)) => (Some(merge), meaning.map_or(MergeOrigin::Type, MergeOrigin::Meaning)),
+                (None, Some(merge)) => {
+                    (Some(merge), meaning.map_or(MergeOrigin::Type, MergeOrigin::MergePolicy))
+                }
                 (None, None) => (merge_by_type(scraped, role, lane.has_quantile), MergeOrigin::Type),
             };
         let is_counter = merge == Some(Merge::Counter);
 
         let reached = lane.renamed.as_deref().unwrap_or(scraped);
         // A part of a histogram that is renamed out of its family is a counter of its own.
-        let role = if reached.ends_with(role.part.suffix()) { role } else { whole(Kind::Counter) };
+        let role = if reached.ends_with(role.part.suffix()) { role } else { whole(MetricType::Counter) };
         let name = match aggregate.and_then(|it| it.rename.as_ref()) {
             Some(rename) => rename.apply(role.family(reached)) + role.part.suffix(),
             None => reached.to_owned(),
@@ -60,9 +63,9 @@ impl Sink {
         let role = match &merge {
             _ if aggregate.is_none() => role,
             Some(Merge::Counter | Merge::Sum) if role.part != Part::Whole => role,
-            Some(Merge::Counter) => whole(Kind::Counter),
-            _ if role.kind == Kind::Untyped => role,
-            _ => whole(Kind::Gauge),
+            Some(Merge::Counter) => whole(MetricType::Counter),
+            _ if role.kind == MetricType::Untyped => role,
+            _ => whole(MetricType::Gauge),
         };
         let may_merge = aggregate.is_some() || lane.ranks || router.relabels;
         Sink {
@@ -84,7 +87,7 @@ impl Sink {
     }
 }
 
-fn whole(kind: Kind) -> Role {
+fn whole(kind: MetricType) -> Role {
     Role { kind, part: Part::Whole }
 }
 
@@ -92,9 +95,9 @@ fn merge_by_type(name: &str, role: Role, has_quantile: bool) -> Option<Merge> {
     match role.kind {
         _ if has_quantile => None,
         _ if role.part != Part::Whole => Some(Merge::Counter),
-        Kind::Counter => Some(Merge::Counter),
+        MetricType::Counter => Some(Merge::Counter),
         _ if name.ends_with("_created") => None,
-        Kind::Untyped if name.ends_with("_total") => Some(Merge::Counter),
+        MetricType::Untyped if name.ends_with("_total") => Some(Merge::Counter),
         _ => Some(Merge::Sum),
     }
 }

@@ -11,7 +11,7 @@ use super::memo::{FoldedSets, Grouped, Memo};
 use super::route::{Effect, Folded, Lane, PASS, Route, Step, Target, Then};
 use super::router::Router;
 use crate::engine::out_sets::{Destination, OutSet};
-use crate::exposition::{Labels, NAME_LABEL, Role};
+use crate::model::{Labels, NAME_LABEL, Role};
 use crate::rules::{Action, Aggregate, Relabel};
 
 /// What the labels of a series that `top` does not name become.
@@ -57,6 +57,7 @@ pub struct Walk<'a> {
     /// The scraped text's number, and what earlier walks of this read found.
     memo: Option<(u32, &'a mut Memo)>,
     trace: Option<Trace>,
+    pub from_target: Vec<&'a str>,
 }
 
 impl<'a> Walk<'a> {
@@ -78,6 +79,7 @@ impl<'a> Walk<'a> {
             destinations: Vec::new(),
             memo: None,
             trace: None,
+            from_target: Vec::new(),
         }
     }
 
@@ -213,7 +215,11 @@ impl<'a> Walk<'a> {
     }
 
     fn group(&self, aggregate: &Aggregate, labels: &Labels) -> Grouped {
-        let intern = |labels: &Labels| self.router.out_sets.intern(labels, |label| aggregate.keeps(label));
+        let removed =
+            |label: &str| aggregate.grouping.removes_target_labels() && self.from_target.contains(&label);
+        let intern = |labels: &Labels| {
+            self.router.out_sets.intern(labels, |label| aggregate.keeps(label) && !removed(label))
+        };
         let folded = aggregate.top.as_ref().filter(|top| !labels.get(&top.of).is_empty()).map(|top| {
             let other =
                 labels.iter().map(|(name, value)| (name, if top.folds(name) { OTHER } else { value }));

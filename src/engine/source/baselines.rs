@@ -6,7 +6,7 @@ use super::column::Column;
 use super::sets::{GONE, Sets};
 use super::ways::Ways;
 use crate::engine::rounds::Round;
-use crate::exposition::Part;
+use crate::model::Part;
 
 #[derive(Clone, Copy)]
 pub struct Baseline {

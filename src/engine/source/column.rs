@@ -9,7 +9,8 @@ use super::sets::{Anchor, GONE, Sets, starts_with};
 use super::ways::{Cursor, KnownRoute, Ways};
 use crate::engine::out_sets::Destination;
 use crate::engine::routing::{Router, Sink};
-use crate::exposition::{Role, Value, name_length, write_number};
+use crate::exposition::{Value, name_length, write_number};
+use crate::model::Role;
 
 /// Longer spellings are written afresh, so that a value costs a bounded amount of memory.
 const LONGEST_SPELLING: usize = 40;

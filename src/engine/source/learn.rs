@@ -9,7 +9,8 @@ use super::stage::count_unstaged;
 use super::ways::{ReadLabels, Ways};
 use super::{InvalidLine, ReadError, Source};
 use crate::engine::routing::{Reads, Walk};
-use crate::exposition::{Labels, Line, Role, Sample, SyntaxError, Value, name_length, parse_line};
+use crate::exposition::{Line, Sample, SyntaxError, Value, name_length, parse_line};
+use crate::model::{Labels, Role};
 
 /// What is dropped counts against no limit, so it is remembered only up to these sizes. Past them it is
 /// routed again each time.
@@ -111,7 +112,13 @@ impl Reader<'_> {
         let with_target = (!target_labels.is_empty())
             .then(|| with_target_labels(&sample.labels, target_labels, *honor_labels));
         let labels = with_target.as_ref().unwrap_or(&sample.labels);
-        let walk = Walk::new(self.router, &ways.class, &mut ways.lanes, (&column.name, column.role), labels);
+        let mut walk =
+            Walk::new(self.router, &ways.class, &mut ways.lanes, (&column.name, column.role), labels);
+        walk.from_target = target_labels
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|name| !*honor_labels || sample.labels.get(name).is_empty())
+            .collect();
         let walked = walk.route(text.map(|text| (text, &mut self.memo)));
         let route = &walked.0;
         let staged =

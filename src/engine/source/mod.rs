@@ -30,7 +30,7 @@ pub use self::read::{Framing, ReadReport};
 use self::sets::Sets;
 pub(super) use self::ways::Ways;
 use super::Router;
-use crate::exposition::{Kind, Labels};
+use crate::model::{Labels, MetricType};
 
 /// One target's caches and counter baselines. It belongs to one engine.
 #[derive(Default)]
@@ -73,10 +73,10 @@ pub struct Source {
 }
 
 impl Source {
-    /// `target_labels` are added to each series before the rules run. Where a series has one of them
-    /// already, it keeps its own if `honor_labels`, and otherwise keeps it as `exported_NAME`.
-    pub fn new(target_labels: Labels<'static>, honor_labels: bool) -> Source {
-        Source { target_labels, honor_labels, ..Source::default() }
+    pub fn set_labels(&mut self, labels: &Labels<'static>, honor_labels: bool) {
+        if (&self.target_labels, self.honor_labels) != (labels, honor_labels) {
+            (self.target_labels, self.honor_labels, self.router) = (labels.clone(), honor_labels, None);
+        }
     }
 
     /// Reads one scrape and stages it for [`Engine::merge`](super::Engine::merge). After an error nothing
@@ -139,7 +139,7 @@ impl<'a> ColumnView<'a> {
         self.column.role.family(&self.column.name)
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> MetricType {
         self.column.role.kind
     }
 

@@ -6,7 +6,8 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use crate::exposition::{Labels, parse_labels};
+use crate::exposition::parse_labels;
+use crate::model::Labels;
 
 /// Stands for no number, and in a map from old numbers to new ones for what was removed.
 pub const GONE: u32 = u32::MAX;

@@ -1,11 +1,12 @@
 //! The options of an `aggregate` rule.
 
 use super::{Compiler, is_one_name};
-use crate::exposition::NAME_LABEL;
+use crate::config::Error;
+use crate::config::yaml::{At, Strings};
+use crate::model::NAME_LABEL;
 use crate::rules::schema::{RuleEntry, TopEntry};
 use crate::rules::selector::is_metric_name;
-use crate::rules::yaml::{At, Strings};
-use crate::rules::{Aggregate, Error, Grouping, Rename, Top};
+use crate::rules::{Aggregate, Grouping, Rename, Top};
 
 impl Compiler<'_> {
     pub(super) fn aggregate(&mut self, entry: &At<RuleEntry>) -> Result<Aggregate, Error> {

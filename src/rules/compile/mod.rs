@@ -1,15 +1,16 @@
-//! Checks the entries of one rule file and turns them into rules and meanings. Knows no other file.
+//! Checks the entries of one rule file and turns them into rules and merge policies. Knows no other file.
 
 mod aggregate;
 mod time;
 
 use std::time::SystemTime;
 
-use super::error::advice;
 use super::pattern::Patterns;
 use super::schema::{MERGES, MetricEntry, RelabelConfig, RuleEntry};
-use super::yaml::{At, Document, Position, Strings};
-use super::{Action, Comparison, Error, Meaning, Merge, Relabel, Rule, Selector};
+use super::{Action, Comparison, Merge, MergePolicy, Relabel, Rule, Selector};
+use crate::config::Error;
+use crate::config::advice;
+use crate::config::yaml::{At, Document, Position, Strings};
 
 pub use time::parse_time;
 
@@ -25,9 +26,9 @@ pub(super) struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    pub fn meaning(&mut self, entry: &At<MetricEntry>) -> Result<Meaning, Error> {
+    pub fn policy(&mut self, entry: &At<MetricEntry>) -> Result<MergePolicy, Error> {
         let ignore = entry.ignore.iter().flat_map(|list| &list.items).map(|item| self.comparison(item));
-        Ok(Meaning {
+        Ok(MergePolicy {
             ignore: ignore.collect::<Result<_, _>>()?,
             selectors: self.selectors(&entry.selectors)?,
             merge: self.merge(entry.merge.as_ref(), entry.weight.as_ref())?,

@@ -6,7 +6,8 @@
 
 mod class;
 
-use super::{Glob, Mistake};
+use super::Glob;
+use crate::config::Mistake;
 
 const MAX_REPEAT: u32 = 1000;
 const MAX_DEPTH: usize = 50;
@@ -27,7 +28,7 @@ pub struct Translation {
 /// ```
 /// let translation = promprune::rules::re2::translate(r"a{\d")?;
 /// assert_eq!(translation.pattern, r"\A(?:a\{[0-9])\z");
-/// # Ok::<(), promprune::rules::Mistake>(())
+/// # Ok::<(), promprune::config::Mistake>(())
 /// ```
 pub fn translate(source: &str) -> Result<Translation, Mistake> {
     let flags = Flags { dot_matches_newline: true, ..Flags::default() };

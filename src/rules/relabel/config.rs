@@ -3,12 +3,12 @@
 use std::num::NonZeroU64;
 
 use super::{Function, Input, Relabel, Step};
-use crate::rules::Error;
-use crate::rules::error::advice;
+use crate::config::Error;
+use crate::config::advice;
+use crate::config::yaml::{At, Document, Position};
 use crate::rules::pattern::Patterns;
 use crate::rules::schema::{RELABEL_ACTIONS, RelabelConfig};
 use crate::rules::template::Template;
-use crate::rules::yaml::{At, Document, Position};
 
 impl Relabel {
     pub(in crate::rules) fn compile(

@@ -10,7 +10,7 @@ use md5::{Digest, Md5};
 
 use super::pattern::Pattern;
 use super::template::Template;
-use crate::exposition::{Labels, NAME_LABEL};
+use crate::model::{Labels, NAME_LABEL};
 
 /// One entry of `relabel_configs`.
 #[derive(Clone, Debug)]

@@ -6,9 +6,10 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::Glob;
 use super::pattern::{Pattern, Patterns};
-use super::{Glob, Mistake};
-use crate::exposition::Labels;
+use crate::config::Mistake;
+use crate::model::Labels;
 
 /// Such as `pulsar_rate_*{topic!=""}`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -1,9 +1,10 @@
 //! The syntax of a selector.
 
 use super::{Matcher, Operator, Selector};
-use crate::exposition::NAME_LABEL;
+use crate::config::Mistake;
+use crate::model::NAME_LABEL;
+use crate::rules::Glob;
 use crate::rules::pattern::Patterns;
-use crate::rules::{Glob, Mistake};
 
 /// Whether the name can be written without quotes.
 pub fn is_metric_name(name: &str) -> bool {

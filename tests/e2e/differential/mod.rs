@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use fastrand::Rng;
-use promprune::exposition::{Labels, NAME_LABEL};
+use promprune::model::{Labels, NAME_LABEL};
 use promprune::rules::{self, Action, Relabel};
 use serde_json::{Value, json};
 

@@ -3,8 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
-use promprune::engine::{Engine, Options, Source, Time};
-use promprune::exposition::{Line, NAME_LABEL, SyntaxError, legacy_name, parse_line};
+use promprune::engine::{Engine, Options, Time};
+use promprune::exposition::{Line, SyntaxError, legacy_name, parse_line};
+use promprune::model::NAME_LABEL;
 use regex::bytes::Regex;
 
 use super::{Case, Stored, assert_none, pick, rng, scraped_by_prometheus};
@@ -80,7 +81,7 @@ fn line(rng: &mut Rng) -> Vec<u8> {
 fn read_by_us(body: &[u8]) -> Option<Stored> {
     let plan = Arc::new(promprune::rules::parse("empty", "").unwrap());
     let mut engine = Engine::new(plan, Options { fail_on_invalid_line: true, ..Options::default() });
-    let (_, snapshot) = engine.scrape(&mut Source::default(), body, Time::now()).ok()?;
+    let (_, snapshot) = engine.scrape(body, Time::now()).ok()?;
     let mut output = Vec::new();
     snapshot.write_to(&mut output).unwrap();
     let stored = |line| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use promprune::exposition::{Labels, NAME_LABEL};
+use promprune::model::{Labels, NAME_LABEL};
 use promprune::rules::{Selector, re2};
 use serde_json::{Value, json};
 

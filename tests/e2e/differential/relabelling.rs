@@ -1,7 +1,7 @@
 //! Random `relabel_configs` on random labels.
 
 use fastrand::Rng;
-use promprune::exposition::{Labels, NAME_LABEL};
+use promprune::model::{Labels, NAME_LABEL};
 use serde_json::{Value, json};
 
 use super::{Case, assert_none, compile, pick, relabelled_by_us, rng, scraped_by_prometheus};

@@ -1,6 +1,6 @@
 //! A small target in constant churn, which writes its scrapes as untidily as the format allows.
 
-use promprune::exposition::{Kind, Labels};
+use promprune::model::{Labels, MetricType};
 
 use super::dice::Dice;
 use crate::reference::{Scrape, Series};
@@ -8,16 +8,16 @@ use crate::reference::{Scrape, Series};
 const TOPICS: &[&str] = &["a-p0", "a-p1", "b-p0", "b", "c", "q\"\\\n,}订", ""];
 const BOUNDS: &[&[&str]] =
     &[&["1", "5", "+Inf"], &["1.0", "5.0", "+Inf"], &["1", "2.5", "5", "+Inf"], &["5", "+Inf"]];
-pub const FAMILIES: &[(&str, Kind)] = &[
-    ("g_a", Kind::Gauge),
-    ("g_b", Kind::Gauge),
-    ("size", Kind::Untyped),
-    ("w", Kind::Gauge),
-    ("c_total", Kind::Counter),
-    ("c_created", Kind::Gauge),
-    ("u_total", Kind::Untyped),
-    ("h", Kind::Histogram),
-    ("s", Kind::Summary),
+pub const FAMILIES: &[(&str, MetricType)] = &[
+    ("g_a", MetricType::Gauge),
+    ("g_b", MetricType::Gauge),
+    ("size", MetricType::Untyped),
+    ("w", MetricType::Gauge),
+    ("c_total", MetricType::Counter),
+    ("c_created", MetricType::Gauge),
+    ("u_total", MetricType::Untyped),
+    ("h", MetricType::Histogram),
+    ("s", MetricType::Summary),
 ];
 
 /// Something with one set of labels, such as a partition or a consumer.
@@ -105,7 +105,7 @@ impl Broker {
     }
 
     /// Lets time pass, and returns the next scrape with its text.
-    pub fn scrape(&mut self, families: &[(&str, Kind)], dice: &mut Dice<'_>) -> (Scrape, String) {
+    pub fn scrape(&mut self, families: &[(&str, MetricType)], dice: &mut Dice<'_>) -> (Scrape, String) {
         if dice.one_in(4) {
             self.members.remove(dice.below(self.members.len()));
             self.add_member(dice);
@@ -129,7 +129,7 @@ impl Broker {
                 samples.push((series, value + 100.0));
             }
         }
-        let typed = families.iter().filter(|(_, kind)| *kind != Kind::Untyped);
+        let typed = families.iter().filter(|(_, kind)| *kind != MetricType::Untyped);
         let scrape = Scrape { types: typed.map(|(name, kind)| (name.to_string(), *kind)).collect(), samples };
         let text = self.write(&scrape, dice);
         (scrape, text)

@@ -5,8 +5,9 @@ use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use promprune::engine::{Counters, Engine, Framing, Options, Source, Time};
-use promprune::exposition::{Kind, Labels, Line, parse_line};
+use promprune::engine::{Counters, Engine, Framing, Options, TargetLabels, Time};
+use promprune::exposition::{Line, parse_line};
+use promprune::model::{Labels, MetricType};
 use promprune::rules::{self, Plan, Top};
 
 use super::broker::{Broker, FAMILIES};
@@ -16,7 +17,7 @@ use crate::reference::{Model, Round, Scrape, Series, canonical};
 
 struct Target {
     broker: Broker,
-    source: Source,
+    labels: TargetLabels,
     instance: Option<String>,
     honor_labels: bool,
 }
@@ -27,7 +28,7 @@ impl Target {
         let honor_labels = dice.one_in(4);
         Target {
             broker: Broker::new(dice),
-            source: Source::new(labels, honor_labels),
+            labels: TargetLabels { labels, honor_labels, ..TargetLabels::default() },
             instance,
             honor_labels,
         }
@@ -95,13 +96,15 @@ pub fn run(dice: &mut Dice<'_>) -> Result<usize, String> {
             // An upgrade adds or removes a TYPE line.
             let at = dice.below(families.len());
             families[at].1 = match families[at] {
-                ("u_total" | "size", Kind::Untyped) => dice.pick(&[Kind::Gauge, Kind::Counter]),
-                ("u_total" | "size" | "c_total", _) => Kind::Untyped,
+                ("u_total" | "size", MetricType::Untyped) => {
+                    dice.pick(&[MetricType::Gauge, MetricType::Counter])
+                }
+                ("u_total" | "size" | "c_total", _) => MetricType::Untyped,
                 (_, kind) => kind,
             };
         }
         now = now + Duration::from_secs(interval);
-        let router = engine.router(now);
+        let (started, mut staged) = (engine.start_round(now), Vec::new());
         let mut scrapes = Vec::new();
         for (at, target) in targets.iter_mut().enumerate() {
             let (scrape, text) = target.broker.scrape(&families, dice);
@@ -110,24 +113,24 @@ pub fn run(dice: &mut Dice<'_>) -> Result<usize, String> {
             log += &format!("== round {round} at {} s, target {at}", round as u64 * interval);
             log += &if fails { " fails\n".to_owned() } else { format!(", chunks of {chunk}\n{text}") };
             let mut read = |body: &mut dyn Read| {
-                target.source.read(&router, BufReader::with_capacity(chunk, body), Framing::Text)
+                started
+                    .reader(&at.to_string(), &target.labels)
+                    .read(BufReader::with_capacity(chunk, body), Framing::Text)
             };
             if fails && dice.one_in(2) {
                 let cut = &text.as_bytes()[..text.len() * dice.below(11) / 10];
                 read(&mut cut.chain(Broken)).err().ok_or_else(|| format!("{log}a cut body was accepted"))?;
             } else {
-                let report = read(&mut text.as_bytes()).map_err(|error| format!("{log}{error}"))?;
-                if let Some(line) = report.first_invalid {
+                let whole = read(&mut text.as_bytes()).map_err(|error| format!("{log}{error}"))?;
+                if let Some(line) = whole.report().first_invalid {
                     return Err(format!("{log}{line}"));
                 }
-                if fails {
-                    target.source.discard();
-                }
+                staged.extend((!fails).then_some(whole));
             }
             scrapes.push((!fails).then(|| target.add_target_labels(scrape)));
         }
 
-        let snapshot = engine.merge(targets.iter_mut().map(|target| &mut target.source), now);
+        let snapshot = engine.commit(started, staged, now);
         let mut body = Vec::new();
         snapshot.write_to(&mut body).map_err(|error| error.to_string())?;
         log += &format!("== served\n{}", String::from_utf8_lossy(&body));
@@ -155,7 +158,7 @@ fn load(metrics: &str, rules: &mut Vec<String>, log: &mut String) -> Arc<Plan> {
             Ok(mut plan) => {
                 *log += &format!("== rules\n{text}");
                 // No built-in table is about these names, and the model would search them for every sample.
-                plan.meanings.retain(|meaning| !meaning.built_in);
+                plan.merge_policies.retain(|meaning| !meaning.built_in);
                 return Arc::new(plan);
             }
             Err(error) if error.message().contains("write the same series") => drop(rules.pop()),

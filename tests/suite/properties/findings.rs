@@ -1,13 +1,13 @@
 //! Faults that the property test and the fuzzers have found, each at its smallest.
 
-use promprune::engine::{Counters, Engine, Options, Source, Time};
+use promprune::engine::{Counters, Engine, Options, Time};
 
 /// The sample lines that are served, and the number of conflicts.
 fn prune(rules: &str, body: &str) -> (Vec<String>, usize) {
     let plan = promprune::rules::parse("rules.yaml", rules).unwrap();
     let mut engine =
         Engine::new(plan.into(), Options { counters: Counters::PlainSums, ..Options::default() });
-    let (_, snapshot) = engine.scrape(&mut Source::default(), body.as_bytes(), Time::now()).unwrap();
+    let (_, snapshot) = engine.scrape(body.as_bytes(), Time::now()).unwrap();
     let mut text = Vec::new();
     snapshot.write_to(&mut text).unwrap();
     let text = String::from_utf8(text).unwrap();
@@ -40,11 +40,11 @@ fn a_total_carries_on_between_an_aggregate_and_a_collision() {
         "rules: [{relabel: c_total, relabel_configs: [{action: labeldrop, regex: p}]}]",
     ];
     let plan = |at: usize| promprune::rules::parse("rules.yaml", plans[at]).unwrap().into();
-    let (mut engine, mut source) = (Engine::new(plan(0), Options::default()), Source::default());
+    let mut engine = Engine::new(plan(0), Options::default());
     for (round, rules) in [0, 0, 1, 1, 0, 1].into_iter().enumerate() {
         engine.reload(plan(rules), Options::default());
         let body = format!("c_total{{p=\"0\"}} {round}\nc_total{{p=\"1\"}} {round}\n");
-        let (_, snapshot) = engine.scrape(&mut source, body.as_bytes(), Time::now()).unwrap();
+        let (_, snapshot) = engine.scrape(body.as_bytes(), Time::now()).unwrap();
         let served: Vec<_> = snapshot.series().map(|series| (series.label_text, series.value)).collect();
         assert_eq!(served, [(r#"{rollup="true"}"#, 2.0 * round as f64)]);
     }
@@ -57,7 +57,7 @@ fn a_bad_line_is_invalid_even_if_its_labels_are_known() {
     for body in bodies {
         let mut engine =
             Engine::new(promprune::rules::parse("empty", "").unwrap().into(), Options::default());
-        let (report, _) = engine.scrape(&mut Source::default(), body, Time::now()).unwrap();
+        let (report, _) = engine.scrape(body, Time::now()).unwrap();
         assert_eq!((report.series, report.invalid_lines), (2, 1), "{}", body.escape_ascii());
     }
 }

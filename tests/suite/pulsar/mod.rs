@@ -9,8 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use promprune::engine::{Engine, Framing, Options, Source, Time};
-use promprune::exposition::{Labels, Line, parse_line};
+use promprune::engine::{Engine, Framing, Options, TargetLabels, Time};
+use promprune::exposition::{Line, parse_line};
 
 const INTERVAL: Duration = Duration::from_secs(30);
 
@@ -42,32 +42,38 @@ impl Scrape {
 /// One job, as `serve` runs it.
 struct Job {
     engine: Engine,
-    sources: Vec<Source>,
+    targets: Vec<TargetLabels>,
     now: Time,
 }
 
 impl Job {
     fn new(pack: &str, targets: usize) -> Job {
         let plan = promprune::rules::load(&[pack], Path::new(".")).unwrap();
-        let source = |index| {
-            let mut labels = Labels::default();
+        let labels = |index| {
             if targets > 1 {
-                labels.set("instance", format!("broker-{index}"));
+                TargetLabels::instance(&format!("broker-{index}"))
+            } else {
+                TargetLabels::default()
             }
-            Source::new(labels, false)
         };
         let engine = Engine::new(Arc::new(plan), Options::default());
-        Job { engine, sources: (0..targets).map(source).collect(), now: Time::now() }
+        Job { engine, targets: (0..targets).map(labels).collect(), now: Time::now() }
     }
 
     /// The answer when the targets give these bodies.
     fn text(&mut self, bodies: &[String]) -> String {
         self.now = self.now + INTERVAL;
-        let router = self.engine.router(self.now);
-        for (source, body) in self.sources.iter_mut().zip(bodies) {
-            assert_eq!(source.read(&router, body.as_bytes(), Framing::Text).unwrap().invalid_lines, 0);
+        let round = self.engine.start_round(self.now);
+        let mut scrapes = Vec::new();
+        for (target, body) in self.targets.iter().zip(bodies) {
+            let staged = round
+                .reader(target.labels.get("instance"), target)
+                .read(body.as_bytes(), Framing::Text)
+                .unwrap();
+            assert_eq!(staged.report().invalid_lines, 0);
+            scrapes.push(staged);
         }
-        let snapshot = self.engine.merge(&mut self.sources, self.now);
+        let snapshot = self.engine.commit(round, scrapes, self.now);
         assert!(snapshot.report().conflicts.is_empty());
         let mut text = Vec::new();
         snapshot.write_to(&mut text).unwrap();

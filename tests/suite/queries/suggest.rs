@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use promprune::author::queries::{self, Job, Sample, Verdict};
 use promprune::author::suggest::{Suggestion, suggest};
-use promprune::engine::{Engine, Options, Source, Time};
+use promprune::engine::{Engine, Options, Time};
 use promprune::rules;
 use promprune::simulate::{Cluster, Config, Version};
 
@@ -24,7 +24,7 @@ fn verified(scrape: &str, texts: &[String]) -> Suggestion {
         assert_eq!(checked.verdict, Verdict::Unaffected, "{checked:#?}\n{yaml}");
     }
     let mut engine = Engine::new(plan, Options::default());
-    let (read, pruned) = engine.scrape(&mut Source::default(), scrape.as_bytes(), Time::now()).unwrap();
+    let (read, pruned) = engine.scrape(scrape.as_bytes(), Time::now()).unwrap();
     let stated = (suggestion.series_before as u64, suggestion.series_after as u64);
     assert_eq!(stated, (read.series, pruned.report().series_out), "{texts:#?}\n{yaml}");
     suggestion

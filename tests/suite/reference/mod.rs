@@ -11,7 +11,7 @@ mod walk;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
-use promprune::exposition::{Kind, Labels};
+use promprune::model::{Labels, MetricType};
 use promprune::rules::{Action, Plan, Rule, Top};
 
 use counters::{History, Moment};
@@ -23,7 +23,7 @@ pub type Series = (String, Labels<'static>);
 /// One target's answer, with its target labels already added.
 #[derive(Clone, Debug, Default)]
 pub struct Scrape {
-    pub types: BTreeMap<String, Kind>,
+    pub types: BTreeMap<String, MetricType>,
     pub samples: Vec<(Series, f64)>,
 }
 
@@ -33,7 +33,7 @@ struct Input {
     target: usize,
     series: Series,
     value: f64,
-    kind: Kind,
+    kind: MetricType,
     /// `_bucket`, `_sum` or `_count` for those series of a histogram or a summary, and otherwise empty.
     suffix: &'static str,
 }
@@ -163,17 +163,19 @@ fn inputs(scrapes: &[Option<Scrape>]) -> Vec<Input> {
     inputs
 }
 
-fn type_of(name: &str, types: &BTreeMap<String, Kind>) -> (Kind, &'static str) {
+fn type_of(name: &str, types: &BTreeMap<String, MetricType>) -> (MetricType, &'static str) {
     if let Some(kind) = types.get(name) {
         return (*kind, "");
     }
     for suffix in ["_bucket", "_sum", "_count", "_total"] {
         match (name.strip_suffix(suffix).and_then(|family| types.get(family)), suffix) {
-            (Some(Kind::Counter), "_total") => return (Kind::Counter, ""),
-            (Some(Kind::Histogram), "_bucket" | "_sum" | "_count") => return (Kind::Histogram, suffix),
-            (Some(Kind::Summary), "_sum" | "_count") => return (Kind::Summary, suffix),
+            (Some(MetricType::Counter), "_total") => return (MetricType::Counter, ""),
+            (Some(MetricType::Histogram), "_bucket" | "_sum" | "_count") => {
+                return (MetricType::Histogram, suffix);
+            }
+            (Some(MetricType::Summary), "_sum" | "_count") => return (MetricType::Summary, suffix),
             _ => {}
         }
     }
-    (Kind::Untyped, "")
+    (MetricType::Untyped, "")
 }

@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use promprune::exposition::{Kind, NAME_LABEL};
-use promprune::rules::{Action, Aggregate, Grouping, Meaning, Merge, Plan, Relabel, Rule, Selector};
+use promprune::model::{MetricType, NAME_LABEL};
+use promprune::rules::{Action, Aggregate, Grouping, Merge, MergePolicy, Plan, Relabel, Rule, Selector};
 
 use super::{Input, Series};
 
@@ -94,8 +94,8 @@ pub fn relabel(steps: &[Relabel], (name, labels): &Series) -> Option<Series> {
     Some((labels.remove(NAME_LABEL)?.into_owned(), labels))
 }
 
-fn meaning<'p>(plan: &'p Plan, input: &Input, series: &Series) -> Option<&'p Meaning> {
-    plan.meanings
+fn meaning<'p>(plan: &'p Plan, input: &Input, series: &Series) -> Option<&'p MergePolicy> {
+    plan.merge_policies
         .iter()
         .find(|it| [&input.series, series].iter().any(|form| selects(&it.selectors, input, form)))
 }
@@ -106,10 +106,10 @@ pub fn unmerged<'a>(plan: &Plan, input: &'a Input, series: &Series, rule: usize)
     let name = &input.series.0;
     let by_type = match input.kind {
         _ if !series.1.get("quantile").is_empty() => None,
-        Kind::Counter => Some(Merge::Counter),
+        MetricType::Counter => Some(Merge::Counter),
         _ if name.ends_with("_created") => None,
         _ if !input.suffix.is_empty() => Some(Merge::Counter),
-        Kind::Untyped if name.ends_with("_total") => Some(Merge::Counter),
+        MetricType::Untyped if name.ends_with("_total") => Some(Merge::Counter),
         _ => Some(Merge::Sum),
     };
     let ignored = meaning.is_some_and(|meaning| meaning.ignore.iter().any(|it| it.holds(input.value)));

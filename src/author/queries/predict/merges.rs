@@ -5,8 +5,8 @@ use super::paths::{Path, Served, Subject};
 use crate::author::queries::ROLLUP;
 use crate::author::queries::effect::{Change, Effect, Merged, Skips};
 use crate::author::queries::sample::Metric;
-use crate::exposition::Kind;
-use crate::rules::{Meaning, Merge};
+use crate::model::MetricType;
+use crate::rules::{Merge, MergePolicy};
 
 impl Predictor<'_> {
     pub(super) fn merges(
@@ -23,7 +23,7 @@ impl Predictor<'_> {
         let collide =
             aggregate.is_none().then(|| format!("the relabelling makes series of {name} identical"));
         let job = self.job;
-        for meaning in meanings(&job.plan.meanings, subject) {
+        for meaning in meanings(&job.plan.merge_policies, subject) {
             let skips = Skips::of(meaning.map_or(&[], |meaning| &meaning.ignore));
             let possible = match own.or(meaning.and_then(|meaning| meaning.merge.as_ref())) {
                 Some(merge) => vec![(Some(merge.clone()), None)],
@@ -71,10 +71,10 @@ impl Predictor<'_> {
         let typed = |kind: &str| Some(format!("the TYPE of {name} is {kind}"));
         match scraped.map(|metric| metric.kind) {
             _ if has_quantile => vec![(None, None)],
-            Some(Kind::Counter) => vec![(counter, None)],
+            Some(MetricType::Counter) => vec![(counter, None)],
             _ if name.ends_with("_created") => vec![(None, None)],
-            Some(Kind::Histogram | Kind::Summary) => vec![(counter, None)],
-            Some(Kind::Untyped) if name.ends_with("_total") => vec![(counter, None)],
+            Some(MetricType::Histogram | MetricType::Summary) => vec![(counter, None)],
+            Some(MetricType::Untyped) if name.ends_with("_total") => vec![(counter, None)],
             Some(_) => vec![(sum, None)],
             None if name.ends_with("_total") || name.ends_with("_bucket") => {
                 vec![(counter, None), (sum, typed("gauge"))]
@@ -89,7 +89,7 @@ impl Predictor<'_> {
 }
 
 /// The `metrics` entries that may be the first to match a series. `None` stands for no entry.
-fn meanings<'a>(all: &'a [Meaning], subject: &Subject<'_>) -> Vec<Option<&'a Meaning>> {
+fn meanings<'a>(all: &'a [MergePolicy], subject: &Subject<'_>) -> Vec<Option<&'a MergePolicy>> {
     let mut possible = Vec::new();
     for meaning in all {
         let (mut may, mut must) = (false, false);

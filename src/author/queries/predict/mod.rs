@@ -12,7 +12,7 @@ use super::effect::{Change, Effects};
 use super::promql::Read;
 use super::sample::{Metric, Sample};
 use super::{INSTANCE, Job, PARTS, ROLLUP};
-use crate::exposition::{Kind, NAME_LABEL};
+use crate::model::{MetricType, NAME_LABEL};
 use crate::rules::{Action, Grouping, Rule};
 use paths::{Path, Served, Subject, can_hold};
 
@@ -56,7 +56,7 @@ impl<'a> Predictor<'a> {
         let guessed = ["_bucket", "_sum", "_count", "_created"].iter().find_map(|end| name.strip_suffix(end));
         // A name that the sample has as a plain metric is no histogram or summary.
         let plain = |family: &&str| {
-            self.sample.and_then(|it| it.metric(family)).is_some_and(|it| it.kind != Kind::Summary)
+            self.sample.and_then(|it| it.metric(family)).is_some_and(|it| it.kind != MetricType::Summary)
         };
         let guessed = guessed.filter(|family| !plain(family));
         let merges_targets = self.job.merges_targets;

@@ -7,7 +7,7 @@ use crate::author::queries::promql::Test;
 use crate::rules::{Action, Comparison, Plan, Relabel, Selector};
 
 /// Past this many steps the rules branch too much to follow.
-const MOST_STEPS: usize = 50_000;
+const MAX_STEPS: usize = 50_000;
 
 /// What is known of the series that take one way, and what happens to them.
 #[derive(Clone, Default)]
@@ -65,7 +65,7 @@ pub(super) fn paths<'a>(plan: &'a Plan, when: SystemTime, subject: &Subject<'_>)
                 || (selector.exact_name().is_none() && matches!(rule.action, Action::Drop));
             for path in std::mem::take(&mut going) {
                 steps += 1;
-                if steps > MOST_STEPS {
+                if steps > MAX_STEPS {
                     return None;
                 }
                 let sure = by_name || subject.family_is_sure;

@@ -15,7 +15,7 @@ pub use need::{Combine, Join, LabelSet, Need, View};
 pub use selection::{Selection, Test};
 
 use super::sources::{Query, Role};
-use crate::exposition::NAME_LABEL;
+use crate::model::NAME_LABEL;
 use prepare::Operands;
 
 /// One selector of a query.

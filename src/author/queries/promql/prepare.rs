@@ -18,7 +18,7 @@ pub(super) const ANY_LABEL: &str = "__any_label__";
 pub(super) const ANY_NAME: &str = "__any_name__";
 
 /// The parser and the walk recurse once for each operator and parenthesis.
-const MOST_OPERATORS: usize = 200;
+const MAX_OPERATORS: usize = 200;
 
 pub(super) struct Prepared {
     pub text: String,
@@ -51,8 +51,8 @@ pub(super) fn prepare(text: &str, variables: &Variables, operands: Operands) -> 
             _ => {}
         }
         operators += usize::from(nests(token) && !(in_matchers && is_match_operator(token)));
-        if operators > MOST_OPERATORS {
-            return Err(format!("it has more than {MOST_OPERATORS} operators and parentheses"));
+        if operators > MAX_OPERATORS {
+            return Err(format!("it has more than {MAX_OPERATORS} operators and parentheses"));
         }
         let is_value = in_matchers && is_match_operator(previous);
         let is_string = token.len() > 1 && token.starts_with(['"', '\'', '`']);

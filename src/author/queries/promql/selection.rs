@@ -7,7 +7,7 @@ use promql_parser::util::escape_string;
 
 use super::prepare::{ANY_LABEL, ANY_NAME};
 use super::variables::ANY_REFERENCE;
-use crate::exposition::NAME_LABEL;
+use crate::model::NAME_LABEL;
 use crate::rules::{Matcher, Selector};
 
 #[derive(Clone, Debug, Default)]

@@ -16,7 +16,7 @@ pub(super) const STRING: &str = r#"(?s:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]
 pub(super) static ANY_REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(REFERENCE).expect("valid"));
 
 /// Bounds the work on variables with many options, or that refer to themselves.
-const MOST_EXPANSIONS: usize = 2000;
+const MAX_EXPANSIONS: usize = 2000;
 const LONGEST: usize = 256 * 1024;
 
 /// The name in a reference.
@@ -32,7 +32,7 @@ pub(super) fn expand(text: &str, variables: &Variables) -> Result<Vec<String>, S
     check_length(text)?;
     let mut done = Vec::new();
     let mut pending = vec![text.to_owned()];
-    for _ in 0..MOST_EXPANSIONS {
+    for _ in 0..MAX_EXPANSIONS {
         let Some(text) = pending.pop() else { return Ok(done) };
         let listed = shaping_references(&text).find_map(|at| match variables.get(name(&text[at.clone()])) {
             Some(Variable::OneOf(options)) => Some((at, options)),
@@ -44,7 +44,7 @@ pub(super) fn expand(text: &str, variables: &Variables) -> Result<Vec<String>, S
         };
         let same = |at: &Range<usize>| name(&text[at.clone()]) == name(&text[first.clone()]);
         let places: Vec<_> = shaping_references(&text).filter(same).collect();
-        if pending.len() + options.len() > MOST_EXPANSIONS {
+        if pending.len() + options.len() > MAX_EXPANSIONS {
             break;
         }
         for option in options.iter().rev() {

@@ -8,7 +8,7 @@ use crate::engine::out_sets::Place;
 use crate::engine::rounds::Round;
 use crate::engine::routing::Router;
 use crate::engine::snapshot::{NOT_SPELLED, Series, SeriesName};
-use crate::exposition::{Kind, Part, Role};
+use crate::model::{MetricType, Part, Role};
 
 impl Output {
     /// Books the round's increases, and gives the series to expose.
@@ -127,7 +127,7 @@ impl Output {
             // A total belongs to the series that is served, whether a collision or an aggregate feeds it.
             let mut keeper = at as usize;
             if group.collided && group.rolls_up {
-                (set, kind) = (router.out_sets.rolled_up(&set).clone(), Kind::Counter);
+                (set, kind) = (router.out_sets.rolled_up(&set).clone(), MetricType::Counter);
                 keeper = self.find_or_add(set.key, &set);
             }
             let group = &mut self.groups[keeper];
@@ -169,16 +169,17 @@ impl Output {
 struct Exposed {
     series: Vec<Series>,
     /// Untyped if the series disagree.
-    kind: Option<Kind>,
+    kind: Option<MetricType>,
     merged: bool,
     counting: bool,
 }
 
 impl Exposed {
     #[inline(always)]
-    fn push(&mut self, series: Series, kind: Kind, tally: &mut Tally) {
+    fn push(&mut self, series: Series, kind: MetricType, tally: &mut Tally) {
         tally.flow(series.rule).series_out += 1;
-        self.kind = Some(if self.kind.is_none_or(|known| known == kind) { kind } else { Kind::Untyped });
+        self.kind =
+            Some(if self.kind.is_none_or(|known| known == kind) { kind } else { MetricType::Untyped });
         self.series.push(series);
     }
 }

@@ -13,7 +13,7 @@ use crate::engine::rounds::Round;
 use crate::engine::routing::Sink;
 use crate::engine::snapshot::NOT_SPELLED;
 use crate::engine::source::Column;
-use crate::exposition::{Kind, Part, Role};
+use crate::model::{MetricType, Part, Role};
 use crate::rules::Merge;
 
 /// A group's key, and its labels in case it is new.
@@ -44,7 +44,7 @@ struct Group {
     accumulator: Accumulator,
     operation: Operation,
     rule: u32,
-    kind: Kind,
+    kind: MetricType,
     /// Where its first member's spelling starts, if that is served as itself.
     spelling: u32,
     relabelled: bool,
@@ -153,7 +153,7 @@ impl Output {
             accumulator: Accumulator::default(),
             operation: Operation::None,
             rule: 0,
-            kind: Kind::Untyped,
+            kind: MetricType::Untyped,
             spelling: NOT_SPELLED,
             relabelled: false,
             rolls_up: false,

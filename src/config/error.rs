@@ -33,7 +33,7 @@ impl Error {
     }
 
     /// Places the error. The line is shown if `text`, the whole file, is given.
-    pub(super) fn at(self, location: Location, text: Option<&str>) -> Error {
+    pub(crate) fn at(self, location: Location, text: Option<&str>) -> Error {
         let line = text.and_then(|text| text.lines().nth(location.line.saturating_sub(1)));
         let excerpt = line.map(|line| excerpt(line, &location)).unwrap_or_default();
         Error { location: Some(location), excerpt, ..self }
@@ -95,7 +95,7 @@ pub struct Mistake {
 }
 
 impl Mistake {
-    pub(super) fn new(offset: usize, message: impl Into<String>) -> Mistake {
+    pub(crate) fn new(offset: usize, message: impl Into<String>) -> Mistake {
         Mistake { offset, message: message.into() }
     }
 }
@@ -130,7 +130,7 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 }
 
 /// What to write in place of `word`: the likely choice, or all of them.
-pub(super) fn advice(word: &str, choices: &[&str]) -> String {
+pub(crate) fn advice(word: &str, choices: &[&str]) -> String {
     match closest(word, choices.iter().copied()) {
         Some(choice) => format!("did you mean \"{choice}\"?"),
         None => format!("expected one of {}", choices.join(", ")),

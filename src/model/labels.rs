@@ -11,7 +11,7 @@ pub const NAME_LABEL: &str = "__name__";
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Labels<'a> {
     /// Sorted by name. No name stands twice and no value is empty.
-    pub(super) pairs: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    pub(crate) pairs: Vec<(Cow<'a, str>, Cow<'a, str>)>,
 }
 
 impl<'a> Labels<'a> {

@@ -7,7 +7,7 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
 use super::{Document, Position};
-use crate::rules::error::{Error, advice, closest};
+use crate::config::{Error, advice, closest};
 
 /// The start of a line, up to a place that is neither quoted nor in a comment.
 const OUTSIDE_QUOTES: &str = r#"^(?:[^'"\#]|'[^']*'|"[^"]*")*?"#;

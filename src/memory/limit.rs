@@ -1,0 +1,63 @@
+//! `memory_limit`, and how much of it may be handed out.
+
+use std::fmt;
+
+use bytesize::ByteSize;
+
+use super::quota::{Quota, Share};
+
+/// What the process needs before it holds any data: code, stacks and the runtime.
+const UNCHARGED: usize = 24 << 20;
+
+/// The limit on the process's memory. Clones are the same limit. The default is no limit.
+///
+/// It displays as the end of an error: `the memory limit of 256.0 MiB (memory_limit)`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MemoryLimit {
+    bytes: usize,
+    quota: Quota,
+}
+
+impl Default for MemoryLimit {
+    fn default() -> MemoryLimit {
+        MemoryLimit::new(usize::MAX / 4)
+    }
+}
+
+impl MemoryLimit {
+    pub fn new(bytes: usize) -> MemoryLimit {
+        // The rest is room for the allocator's waste, and for tables that are held twice while they grow.
+        let usable = bytes.saturating_sub(UNCHARGED).max(bytes / 2);
+        MemoryLimit { bytes, quota: Quota::new(usable / 8 * 6, usable / 8 * 7) }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The bytes that all shares hold together.
+    pub fn charged(&self) -> usize {
+        self.quota.total()
+    }
+
+    /// A new share of 0 bytes.
+    pub fn share(&self) -> Share {
+        self.quota.share()
+    }
+
+    /// From here on, nothing is cached that a scrape can do without.
+    pub fn is_tight_for_caches(&self) -> bool {
+        self.charged() > self.quota.limit() / 2
+    }
+
+    /// From here on, clients that have stopped reading are disconnected. Scrapes are refused only later.
+    pub fn is_tight_for_clients(&self) -> bool {
+        self.charged() > self.quota.limit() / 4 * 3
+    }
+}
+
+impl fmt::Display for MemoryLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the memory limit of {} (memory_limit)", ByteSize(self.bytes as u64))
+    }
+}

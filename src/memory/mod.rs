@@ -1,0 +1,9 @@
+//! The bound on the whole process's memory. Knows nothing of what the memory is for.
+//!
+//! Whatever can grow holds a [`Share`] of the [`MemoryLimit`], and asks before it grows.
+
+mod limit;
+mod quota;
+
+pub use limit::MemoryLimit;
+pub use quota::{OverQuota, Quota, Share};

@@ -1,0 +1,210 @@
+//! Divides a limited amount, of bytes or of series, so that whoever grew most is the one refused.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+/// A size becomes a share's usual size once the share has had it for between one and two of these.
+const SETTLING_TIME: Duration = Duration::from_secs(300);
+
+/// An amount that [`Share`]s take from. Clones are the same quota.
+#[derive(Clone, Debug)]
+pub struct Quota(Arc<Ledger>);
+
+#[derive(Debug)]
+struct Ledger {
+    limit: usize,
+    /// While those who grew most have yet to give back what they took, the others may grow up to here.
+    ceiling: usize,
+    /// The sum of all shares' sizes. It changes only while `growth` is locked.
+    total: AtomicUsize,
+    next_id: AtomicUsize,
+    /// By share: how far its size is above its usual size. Holds no 0.
+    growth: Mutex<HashMap<usize, usize>>,
+}
+
+/// The share has grown most, and the quota has no room for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OverQuota;
+
+impl Quota {
+    pub fn new(limit: usize, ceiling: usize) -> Quota {
+        debug_assert!(limit <= ceiling);
+        Quota(Arc::new(Ledger {
+            limit,
+            ceiling,
+            total: AtomicUsize::new(0),
+            next_id: AtomicUsize::new(0),
+            growth: Mutex::default(),
+        }))
+    }
+
+    pub fn limit(&self) -> usize {
+        self.0.limit
+    }
+
+    pub fn total(&self) -> usize {
+        self.0.total.load(Relaxed)
+    }
+
+    pub fn share(&self) -> Share {
+        Share { quota: self.clone(), id: self.0.next_id.fetch_add(1, Relaxed), size: 0, settled: None }
+    }
+
+    fn growth(&self) -> MutexGuard<'_, HashMap<usize, usize>> {
+        self.0.growth.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl PartialEq for Quota {
+    fn eq(&self, other: &Quota) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Quota {}
+
+/// One holder's part of a [`Quota`]. Dropping it gives the part back.
+#[derive(Debug)]
+pub struct Share {
+    quota: Quota,
+    id: usize,
+    size: usize,
+    settled: Option<SettledSizes>,
+}
+
+/// The least sizes at which a share has settled lately.
+#[derive(Clone, Copy, Debug)]
+struct SettledSizes {
+    period_start: Instant,
+    in_this_period: usize,
+    in_last_period: usize,
+}
+
+impl Share {
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn quota(&self) -> &Quota {
+        &self.quota
+    }
+
+    /// Up to this size, the share is never refused.
+    pub fn usual_size(&self) -> usize {
+        self.settled.map_or(0, |sizes| sizes.in_this_period.min(sizes.in_last_period))
+    }
+
+    /// Changes the size, unless the quota would be over its limit even without the growth of all shares
+    /// that have grown more than this one. It takes a lock, so grow in steps.
+    pub fn try_resize(&mut self, size: usize) -> Result<(), OverQuota> {
+        let quota = self.quota.clone();
+        let mut growth = quota.growth();
+        let total = (quota.total() - self.size).saturating_add(size);
+        let own_growth = size.saturating_sub(self.usual_size());
+        if own_growth > 0 && total > quota.limit() {
+            let larger = growth.iter().filter(|&(&id, &grown)| id != self.id && grown > own_growth);
+            let to_be_given_back: usize = larger.map(|(_, grown)| grown).sum();
+            if total - to_be_given_back > quota.limit() || (total > quota.0.ceiling && size > self.size) {
+                return Err(OverQuota);
+            }
+        }
+        self.record(size, &mut growth);
+        Ok(())
+    }
+
+    /// Changes the size without asking: for what is freed, or is held already.
+    pub fn resize(&mut self, size: usize) {
+        let quota = self.quota.clone();
+        self.record(size, &mut quota.growth());
+    }
+
+    /// Says that the holder has done its job at the present size, which in time makes that its usual size.
+    /// The first size is usual at once. Nothing settles while the quota is over its limit.
+    pub fn settle(&mut self, now: Instant) {
+        if self.quota.total() > self.quota.limit() {
+            return;
+        }
+        let size = self.size;
+        self.settled = Some(match self.settled {
+            Some(sizes) if now.saturating_duration_since(sizes.period_start) < SETTLING_TIME => {
+                SettledSizes { in_this_period: sizes.in_this_period.min(size), ..sizes }
+            }
+            earlier => SettledSizes {
+                period_start: now,
+                in_this_period: size,
+                in_last_period: earlier.map_or(size, |sizes| sizes.in_this_period),
+            },
+        });
+        self.resize(size);
+    }
+
+    fn record(&mut self, size: usize, growth: &mut HashMap<usize, usize>) {
+        self.quota.0.total.store(self.quota.total() - self.size + size, Relaxed);
+        self.size = size;
+        match size.saturating_sub(self.usual_size()) {
+            0 => growth.remove(&self.id),
+            grown => growth.insert(self.id, grown),
+        };
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settled(quota: &Quota, size: usize, now: Instant) -> Share {
+        let mut share = quota.share();
+        share.try_resize(size).unwrap();
+        share.settle(now);
+        share
+    }
+
+    #[test]
+    fn the_limit_is_exact_and_a_dropped_share_gives_its_part_back() {
+        let quota = Quota::new(10, 20);
+        let mut share = quota.share();
+        assert_eq!([share.try_resize(10), share.try_resize(11)], [Ok(()), Err(OverQuota)]);
+        assert_eq!(quota.total(), 10);
+        drop(share);
+        assert_eq!(quota.total(), 0);
+    }
+
+    #[test]
+    fn the_share_that_grew_most_is_refused_even_if_it_grew_first() {
+        let (quota, now) = (Quota::new(90, 180), Instant::now());
+        let [mut large, mut small, mut steady] = [10, 10, 10].map(|size| settled(&quota, size, now));
+        large.try_resize(70).unwrap();
+        large.settle(now);
+        assert_eq!(small.try_resize(11), Ok(()));
+        assert_eq!(steady.try_resize(10), Ok(()));
+        assert_eq!(large.try_resize(70), Err(OverQuota));
+    }
+
+    #[test]
+    fn a_size_that_has_lasted_is_never_refused() {
+        let (quota, now) = (Quota::new(90, 180), Instant::now());
+        let [mut large, mut small] = [10, 10].map(|size| settled(&quota, size, now));
+        large.try_resize(80).unwrap();
+        large.settle(now + SETTLING_TIME);
+        large.settle(now + 2 * SETTLING_TIME);
+        assert_eq!(small.try_resize(11), Err(OverQuota));
+        assert_eq!(large.try_resize(80), Ok(()));
+    }
+
+    #[test]
+    fn nothing_grows_past_the_ceiling() {
+        let quota = Quota::new(90, 100);
+        let [mut large, mut small] = [quota.share(), quota.share()];
+        large.try_resize(90).unwrap();
+        assert_eq!([small.try_resize(10), small.try_resize(11)], [Ok(()), Err(OverQuota)]);
+    }
+}
