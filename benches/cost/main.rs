@@ -91,7 +91,7 @@ fn main() -> Result<()> {
     if let Some(baseline) = bench.baseline {
         return baseline.run_as_child();
     }
-    let _ = promprune::scrape::tls::PROVIDER.as_ref().clone().install_default();
+    let _ = promprune::config::tls::PROVIDER.as_ref().clone().install_default();
     let input = Input::simulate(&bench.config(), STEPS, 0.0)?;
     println!("# {} topics, {} MB a scrape", count(bench.topics as f64), count(input.bytes as f64 / 1e6));
     if bench.peer("vmagent").is_none() {

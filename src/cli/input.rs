@@ -8,9 +8,10 @@ use indicatif::ProgressBar;
 
 use super::output;
 use crate::author::queries::Sample;
+use crate::config::address::Address;
 use crate::engine::{Framing, Limits, StagedScrape, TargetReader};
 use crate::exposition::gunzip;
-use crate::scrape::{Address, open_url};
+use crate::scrape::open_url;
 use crate::text::{self, printable};
 
 const BUFFER: usize = 256 * 1024;

@@ -11,7 +11,9 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::scrape::{Address, Allowed, JobConfig, Period};
+use crate::config::Period;
+use crate::config::address::Address;
+use crate::scrape::{Allowed, JobConfig};
 use crate::serve::{Config, LogFormat, Origin, Server, Settings, SettingsLayer, Setup};
 
 /// Run the exporter: scrape the targets, apply the rules, and serve the result to Prometheus
@@ -39,6 +41,12 @@ pub struct Args {
     /// The address to listen on [env: PROMPRUNE_LISTEN] [default: 127.0.0.1:9779]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// The most memory to use, such as 512MiB [env: PROMPRUNE_MEMORY_LIMIT] [default: the container's limit, or else the machine's memory]
+    #[arg(long, value_name = "SIZE")]
+    memory_limit: Option<String>,
+    /// The directory for what must outlive the process [env: PROMPRUNE_STATE_DIR] [default: store nothing]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
     /// How much to log [env: PROMPRUNE_LOG_LEVEL] [default: info]
     #[arg(long, value_name = "LEVEL", value_parser = ["error", "warn", "info", "debug", "trace"])]
     log_level: Option<String>,
@@ -79,10 +87,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let by_flags = || Origin::Given { config: Box::new(Config::of_job(job)), base: PathBuf::new() };
     let origin = args.config.map_or_else(by_flags, Origin::File);
     let setup = Setup::load(&origin)?;
-    let flags = SettingsLayer { listen: args.listen, log_level: args.log_level, log_format: args.log_format };
+    let flags = SettingsLayer {
+        listen: args.listen,
+        log_level: args.log_level,
+        log_format: args.log_format,
+        memory_limit: args.memory_limit,
+        state_dir: args.state_dir,
+    };
     let settings = Settings::layer(&setup.settings, &flags)?;
     start_logging(&settings);
-    Server::start_with(setup, origin, &settings.listen)?.run_until_signal()?;
+    Server::start_with(setup, origin, &settings)?.run_until_signal()?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,7 +1,17 @@
-//! What every YAML file needs: loading, and errors that name their place. Knows no schema.
+//! What config files have in common: loading, errors that name their place, durations, addresses, TLS,
+//! credentials and watched files. Knows nothing of jobs or rules.
 
+pub mod address;
+pub mod credentials;
 mod error;
+mod files;
+pub mod http;
+pub mod tls;
+mod values;
 pub mod yaml;
 
 pub(crate) use error::advice;
 pub use error::{Error, Location, Mistake, closest};
+pub use files::Files;
+pub(crate) use values::Size;
+pub use values::{Period, or_default, positive};

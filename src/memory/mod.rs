@@ -4,6 +4,8 @@
 
 mod limit;
 mod quota;
+mod system;
 
 pub use limit::MemoryLimit;
 pub use quota::{OverQuota, Quota, Share};
+pub use system::available;

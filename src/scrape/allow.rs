@@ -12,11 +12,11 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 use url::Host;
 
-use super::target::{HostPort, split_port};
+use crate::config::address::{HostPort, split_port};
 use crate::rules::Glob;
 
 /// A host pattern (`broker-*.pulsar.svc`) or a CIDR (`10.0.0.0/8`), with an optional `:port`.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
 pub struct Allowed {
@@ -24,7 +24,7 @@ pub struct Allowed {
     port: Option<u16>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Hosts {
     Network(IpNet),
     /// Such as `10.0.*.*`. It matches addresses only, or `10.0.example.org` would pass.
@@ -72,7 +72,7 @@ impl TryFrom<String> for Allowed {
 }
 
 /// A pattern in which `*` stands for any text without a dot.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct Dotted(Vec<Glob>);
 
 impl Dotted {

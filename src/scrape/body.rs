@@ -8,8 +8,8 @@ use bytes::{Buf, Bytes};
 use reqwest::Response;
 use tokio::sync::watch;
 
-use super::client::cause;
 use super::lane::Lane;
+use crate::config::http::cause;
 
 /// Brokers send HTTP chunks as small as 4 kB. Gathering them spares a system call for each.
 const BATCH_BYTES: usize = 128 * 1024;

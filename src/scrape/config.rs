@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::str::FromStr;
-use std::time::Duration;
 
 use bytesize::ByteSize;
 use schemars::JsonSchema;
-use secrecy::SecretString;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use super::allow::Allowed;
-use super::target::Address;
+use crate::config::address::{Address, Scheme};
+use crate::config::credentials::{Authorization, BasicAuth};
+use crate::config::tls::TlsConfig;
+use crate::config::{Period, Size, or_default};
 
 /// A set of targets and the rules for them.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobConfig {
     /// The job is served at `/metrics/NAME`.
@@ -73,57 +73,6 @@ pub struct JobConfig {
     pub limits: LimitsConfig,
 }
 
-/// Reads a key that has nothing under it, as when its entries are commented out, like one that is absent.
-pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    input: D,
-) -> Result<T, D::Error> {
-    Option::deserialize(input).map(Option::unwrap_or_default)
-}
-
-/// A duration such as `30s` or `1m30s`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub struct Period(pub Duration);
-
-impl FromStr for Period {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        // Anything longer is a slip, and would overflow the clock arithmetic.
-        const YEAR: Duration = Duration::from_secs(366 * 24 * 60 * 60);
-        match humantime::parse_duration(text.trim()) {
-            Ok(duration) if duration <= YEAR => Ok(Period(duration)),
-            Ok(_) => Err("a duration may be a year at most".to_owned()),
-            Err(_) => Err("expected a duration with its unit, such as 30s or 1m30s".to_owned()),
-        }
-    }
-}
-
-impl TryFrom<String> for Period {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Scheme {
-    #[default]
-    Http,
-    Https,
-}
-
-impl Scheme {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Scheme::Http => "http",
-            Scheme::Https => "https",
-        }
-    }
-}
-
 /// What a line that cannot be read does to its target's scrape.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -142,7 +91,7 @@ pub enum Timestamps {
     Keep,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LimitsConfig {
     /// The decoded size of one target's body. The default is 8GiB.
@@ -159,15 +108,6 @@ pub struct LimitsConfig {
     pub metric_names: Option<usize>,
     /// The job's targets. The default is 10,000.
     pub targets: Option<usize>,
-}
-
-/// A number of bytes, or a size such as `64MiB`.
-#[derive(JsonSchema)]
-#[schemars(untagged)]
-#[expect(dead_code, reason = "it only describes ByteSize to the schema")]
-enum Size {
-    Bytes(u64),
-    WithUnit(String),
 }
 
 /// Targets that share labels.
@@ -202,7 +142,7 @@ pub enum Record {
     Aaaa,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileSd {
     /// JSON or YAML files. The last part of a path may hold `*`.
@@ -211,7 +151,7 @@ pub struct FileSd {
     pub refresh_interval: Option<Period>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HttpSd {
     pub url: Address,
@@ -221,52 +161,4 @@ pub struct HttpSd {
     pub authorization: Option<Authorization>,
     #[serde(default, deserialize_with = "or_default")]
     pub tls_config: TlsConfig,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct BasicAuth {
-    pub username: Option<String>,
-    pub username_file: Option<PathBuf>,
-    #[schemars(with = "Option<String>")]
-    pub password: Option<SecretString>,
-    /// Read again for each fetch.
-    pub password_file: Option<PathBuf>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Authorization {
-    /// The default is `Bearer`.
-    #[serde(rename = "type")]
-    pub kind: Option<String>,
-    #[schemars(with = "Option<String>")]
-    pub credentials: Option<SecretString>,
-    /// Read again for each fetch.
-    pub credentials_file: Option<PathBuf>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct TlsConfig {
-    /// Trust these authorities instead of the system's.
-    pub ca_file: Option<PathBuf>,
-    /// A client certificate, with `key_file`.
-    pub cert_file: Option<PathBuf>,
-    pub key_file: Option<PathBuf>,
-    /// The name that the target's certificate must have, where it is not the target's host.
-    pub server_name: Option<String>,
-    /// Accept any certificate.
-    #[serde(default)]
-    pub insecure_skip_verify: bool,
-    #[serde(default)]
-    pub min_version: TlsVersion,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum TlsVersion {
-    #[default]
-    Tls12,
-    Tls13,
 }

@@ -10,10 +10,12 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::allow::Guard;
-use super::client::{Opened, explain};
+use super::client::{Opened, for_metrics};
 use super::lane::Lane;
 use super::spec::JobSpec;
-use super::target::{HostPort, Target};
+use super::target::Target;
+use crate::config::address::HostPort;
+use crate::config::http::{Proxy, explain};
 
 /// An idle connection keeps its read buffer, which a large body grows to 400 kB and which reqwest cannot
 /// cap. So only this many such connections stay open. Beside a large body, connecting again costs little.
@@ -46,11 +48,16 @@ impl Connection {
             Some((client, _)) => (client, true),
             None => {
                 let guard = || Guard { allow: spec.allow.clone(), port: HostPort::of(&target.url).port };
-                (spec.access.client(target.guarded.then(guard))?, false)
+                let mut builder = spec.http.client_builder()?;
+                // Behind a proxy, only the proxy's own name is resolved here.
+                if target.guarded && matches!(spec.http.proxy, Proxy::None) {
+                    builder = builder.dns_resolver(guard());
+                }
+                (builder.build().map_err(explain)?, false)
             }
         };
         let seconds = deadline.saturating_duration_since(Instant::now()).as_secs_f64();
-        let request = spec.access.scrape(&client, &target.url, spec.compress)?;
+        let request = for_metrics(spec.http.get(&client, &target.url).await?, &target.url, spec.compress);
         let request = request.header("X-Prometheus-Scrape-Timeout-Seconds", format!("{seconds:.3}"));
         self.client = Some((client, spec.clone()));
         // Sent from the lane, so that the socket belongs to it.

@@ -11,11 +11,12 @@ use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::config::Group;
-use super::fault::Fault;
-use super::lock;
 use super::provider::Found;
 use super::spec::{JobSpec, too_many_targets};
-use super::target::{self, HostPort, Target};
+use super::target::{self, Target};
+use crate::config::address::HostPort;
+use crate::fault::Fault;
+use crate::sync::lock;
 use crate::text::printable;
 
 /// How long after a start or a reload requests wait for a new provider.

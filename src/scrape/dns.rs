@@ -8,7 +8,7 @@ use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::rr::{Name, RData, Record, RecordType};
 
 use super::config::Group;
-use super::target::Address;
+use crate::config::address::Address;
 
 pub(super) struct Question {
     pub name: Name,

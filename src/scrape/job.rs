@@ -10,15 +10,17 @@ use tracing::debug;
 
 use super::answer::{Answer, Failure};
 use super::discovery::Discovery;
-use super::lock;
+use super::process::Process;
 use super::spec::{JobSpec, too_many_targets};
 use super::status::{JobStatus, RuleStatus, TargetStates, TargetStatus, Totals};
-use super::target::{HostPort, shown};
 use super::view::{Asking, Selection, View, Waiter};
+use crate::config::address::{HostPort, shown};
 use crate::rules::Rule;
+use crate::sync::lock;
 
 /// What a job's views need of it.
 pub(super) struct Shared {
+    pub process: Process,
     pub discovery: Arc<Discovery>,
     pub targets: TargetStates,
     pub totals: Mutex<Totals>,
@@ -31,10 +33,14 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn start(spec: Arc<JobSpec>) -> Job {
+    pub fn start(spec: Arc<JobSpec>, process: Process) -> Job {
         let discovery = Discovery::start(spec);
-        let shared =
-            Arc::new(Shared { discovery, targets: TargetStates::default(), totals: Mutex::default() });
+        let shared = Arc::new(Shared {
+            process,
+            discovery,
+            targets: TargetStates::default(),
+            totals: Mutex::default(),
+        });
         let job = Job { shared, views: Mutex::default() };
         job.tidy();
         job

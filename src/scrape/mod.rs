@@ -11,36 +11,25 @@ mod body;
 mod client;
 mod config;
 mod connection;
-mod credentials;
 mod discovery;
 mod dns;
-mod fault;
 mod fetch;
 mod job;
 mod lane;
+mod process;
 mod provider;
 mod round;
 mod spec;
 mod status;
 mod target;
-pub mod tls;
 mod view;
 
 pub use allow::Allowed;
 pub use answer::{Answer, Encoding, Failure};
 pub use client::open_url;
-pub(crate) use config::or_default;
-pub use config::{JobConfig, Period};
-pub use fault::Fault;
+pub use config::JobConfig;
 pub use job::Job;
+pub use process::Process;
 pub use spec::JobSpec;
 pub use status::{JobStatus, RuleStatus, TargetStatus};
-pub use target::{Address, HostPort};
 pub use view::Selection;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Locks a mutex that guards only bookkeeping, which a panic elsewhere cannot leave half changed.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -13,14 +13,13 @@ use reqwest::header;
 use serde::Deserialize;
 use url::Url;
 
-use super::client::{Access, Proxy, expect_ok, explain};
 use super::config::{DnsSd, FileSd, Group, HttpSd, JobConfig, Record};
-use super::credentials::Credentials;
 use super::dns::Question;
-use super::spec::positive;
-use super::target::{Address, shown};
-use super::tls::{self, Files};
+use crate::config::address::{Address, shown};
+use crate::config::credentials::Credentials;
+use crate::config::http::{HttpSettings, Proxy, expect_ok, explain};
 use crate::config::yaml::Document;
+use crate::config::{Files, positive, tls};
 use crate::rules::Glob;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -39,7 +38,7 @@ pub(super) struct Provider {
 enum Kind {
     Dns(Question),
     Files(PathBuf),
-    Http { url: Url, access: Box<Access>, client: reqwest::Client },
+    Http { url: Url, access: Box<HttpSettings>, client: reqwest::Client },
 }
 
 impl Provider {
@@ -101,7 +100,7 @@ impl Provider {
     fn http(config: &HttpSd, files: &mut Files) -> anyhow::Result<Provider> {
         let url = config.url.url("http", "/").map_err(|cause| anyhow!(cause))?;
         let (basic, authorization) = (config.basic_auth.as_ref(), config.authorization.as_ref());
-        let access = Box::new(Access {
+        let access = Box::new(HttpSettings {
             tls: tls::client_config(&config.tls_config, files).context("tls_config")?,
             credentials: Credentials::new(basic, authorization, files.base())?,
             proxy: Proxy::None,
@@ -110,7 +109,7 @@ impl Provider {
             name: shown(&url),
             refresh: positive("refresh_interval", config.refresh_interval)?
                 .unwrap_or(Duration::from_secs(60)),
-            kind: Kind::Http { url, client: access.client(None)?, access },
+            kind: Kind::Http { url, client: access.client()?, access },
         })
     }
 
@@ -123,7 +122,7 @@ impl Provider {
                 }
                 Kind::Dns(question) => question.ask().await?,
                 Kind::Http { url, access, client } => {
-                    ask_http(access.get(client, url)?, self.refresh).await?
+                    ask_http(access.get(client, url).await?, self.refresh).await?
                 }
             };
             Ok(Found::from([(PathBuf::new(), Ok(groups))]))

@@ -13,8 +13,11 @@ use super::body::Patience;
 use super::fetch::{Fetched, Fetcher, Identity, Order};
 use super::spec::JobSpec;
 use super::status::{RoundRecord, TargetStates};
-use super::target::shown;
-use crate::engine::{Engine, OwnFamily, ReadReport, Round, Snapshot, StagedScrape, TargetLabels, Time};
+use crate::config::address::shown;
+use crate::engine::{
+    Engine, Options, OwnFamily, ReadReport, Round, Snapshot, StagedScrape, TargetLabels, Time,
+};
+use crate::memory::MemoryLimit;
 use crate::model::{Labels, MetricType};
 
 pub(super) type Outcome = Result<Arc<Answer>, Failure>;
@@ -22,6 +25,7 @@ pub(super) type Outcome = Result<Arc<Answer>, Failure>;
 /// What a view carries from round to round.
 pub(super) struct Rounds {
     spec: Arc<JobSpec>,
+    memory: MemoryLimit,
     engine: Engine,
     fetchers: Vec<Fetcher>,
 }
@@ -42,14 +46,16 @@ pub(super) struct Merged {
 }
 
 impl Rounds {
-    pub fn new(spec: Arc<JobSpec>) -> Rounds {
-        Rounds { engine: Engine::new(spec.plan.clone(), spec.options.clone()), spec, fetchers: Vec::new() }
+    pub fn new(spec: Arc<JobSpec>, memory: MemoryLimit) -> Rounds {
+        let options = Options { memory: memory.clone(), ..spec.options.clone() };
+        Rounds { engine: Engine::new(spec.plan.clone(), options), memory, spec, fetchers: Vec::new() }
     }
 
     /// Takes on the job's present rules and targets. Targets that stay keep their state.
     pub fn prepare(&mut self, spec: &Arc<JobSpec>, targets: Vec<Identity>, states: &TargetStates) {
         if !Arc::ptr_eq(&self.spec, spec) {
-            self.engine.reload(spec.plan.clone(), spec.options.clone());
+            self.engine
+                .reload(spec.plan.clone(), Options { memory: self.memory.clone(), ..spec.options.clone() });
             self.spec = spec.clone();
         }
         if self.fetchers.iter().map(|fetcher| &fetcher.identity).eq(&targets) {

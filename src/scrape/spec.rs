@@ -6,12 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 
 use super::allow::AllowList;
-use super::client::{Access, Proxy};
-use super::config::{Group, JobConfig, LimitsConfig, OnInvalidLine, Period, Scheme, Timestamps};
-use super::credentials::Credentials;
+use super::config::{Group, JobConfig, LimitsConfig, OnInvalidLine, Timestamps};
 use super::provider::Provider;
-use super::target::{self, HostPort};
-use super::tls::{self, Files};
+use super::target::{self};
+use crate::config::address::{HostPort, Scheme};
+use crate::config::credentials::Credentials;
+use crate::config::http::{HttpSettings, Proxy};
+use crate::config::{Files, positive, tls};
 use crate::engine::{Limits, Options};
 use crate::rules::{self, Plan};
 
@@ -28,7 +29,7 @@ pub struct JobSpec {
     pub(super) allow: AllowList,
     pub(super) scheme: Scheme,
     pub(super) path: String,
-    pub(super) access: Access,
+    pub(super) http: HttpSettings,
     pub(super) compress: Option<bool>,
     pub(super) honor_labels: bool,
     pub(super) timeout: Duration,
@@ -66,7 +67,7 @@ impl JobSpec {
             "reuse_for has no effect with interval: remove one of them"
         );
         let plan = rules::load(&config.rules, files.base())?;
-        files.read.extend(plan.files.iter().cloned());
+        plan.files.iter().for_each(|path| files.watch(path.clone()));
         Ok(JobSpec {
             name: config.name.clone(),
             plan: Arc::new(plan),
@@ -83,7 +84,7 @@ impl JobSpec {
             allow: AllowList::new(&config.allow),
             scheme: config.scheme,
             path,
-            access: access(config, files)?,
+            http: http_settings(config, files)?,
             compress: config.enable_compression,
             honor_labels: config.honor_labels,
             timeout: positive("timeout", config.timeout)?.or(interval).unwrap_or(Duration::from_secs(30)),
@@ -103,7 +104,7 @@ impl JobSpec {
     /// Whether `allow` admits the host, or leaves that to the check made when its name is resolved.
     pub(super) fn may_allow(&self, host: &HostPort) -> bool {
         // Behind a proxy we never see the address that is dialled.
-        let checked_later = host.ip().is_none() && matches!(self.access.proxy, Proxy::None);
+        let checked_later = host.ip().is_none() && matches!(self.http.proxy, Proxy::None);
         self.allow.names(host) || (checked_later && !self.allow.is_empty())
     }
 
@@ -115,11 +116,6 @@ impl JobSpec {
 
 pub(super) fn too_many_targets(count: usize, most: usize) -> String {
     format!("{count} targets are more than the limit of {most} (limits.targets)")
-}
-
-pub(super) fn positive(key: &str, period: Option<Period>) -> anyhow::Result<Option<Duration>> {
-    ensure!(period != Some(Period(Duration::ZERO)), "{key} must be longer than 0s");
-    Ok(period.map(|period| period.0))
 }
 
 /// In Prometheus 0 means no limit. Here it would refuse everything, so it is an error.
@@ -140,8 +136,8 @@ fn limits(given: &LimitsConfig) -> anyhow::Result<Limits> {
     })
 }
 
-fn access(config: &JobConfig, files: &mut Files) -> anyhow::Result<Access> {
-    Ok(Access {
+fn http_settings(config: &JobConfig, files: &mut Files) -> anyhow::Result<HttpSettings> {
+    Ok(HttpSettings {
         tls: tls::client_config(&config.tls_config, files).context("tls_config")?,
         credentials: Credentials::new(
             config.basic_auth.as_ref(),

@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use tracing::{debug, info, warn};
 
-use super::fault::Fault;
-use super::lock;
 use crate::engine::{MergeReport, ReadReport};
+use crate::fault::Fault;
 use crate::rules::Plan;
+use crate::sync::lock;
 
 /// A job at one moment. Figures are from the last round of each of its views, added up.
 #[derive(Clone, Default)]

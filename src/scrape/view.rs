@@ -12,15 +12,16 @@ use tracing::{debug, warn};
 
 use super::answer::Failure;
 use super::discovery::Roster;
-use super::fault::Fault;
 use super::fetch::Identity;
 use super::job::Shared;
-use super::lock;
 use super::round::{Merged, Outcome, Rounds};
 use super::spec::too_many_targets;
 use super::status::RoundRecord;
-use super::target::{HostPort, Target};
+use super::target::Target;
+use crate::config::address::HostPort;
+use crate::fault::Fault;
 use crate::model::Labels;
+use crate::sync::lock;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Selection {
@@ -150,7 +151,8 @@ impl Inbox {
 impl Task {
     async fn run(mut self) {
         let mut changes = self.job.discovery.roster.subscribe();
-        let mut rounds = Rounds::new(self.job.discovery.current().spec.clone());
+        let mut rounds =
+            Rounds::new(self.job.discovery.current().spec.clone(), self.job.process.memory.clone());
         loop {
             let roster = self.job.discovery.settled().await;
             let spec = roster.spec.clone();

@@ -8,11 +8,12 @@ use arc_swap::ArcSwap;
 
 use super::config::Setup;
 use super::web::Web;
-use crate::scrape::{Job, JobSpec, JobStatus};
+use crate::scrape::{Job, JobSpec, JobStatus, Process};
 
 pub(super) struct App {
     pub address: SocketAddr,
     pub started: SystemTime,
+    pub process: Process,
     /// In the config's order.
     pub jobs: ArcSwap<Vec<Arc<Job>>>,
     pub web: ArcSwap<Web>,
@@ -30,10 +31,17 @@ pub(super) struct Reloads {
 }
 
 impl App {
-    pub fn start(setup: &Setup, address: SocketAddr) -> App {
+    pub fn start(setup: &Setup, address: SocketAddr, process: Process) -> App {
         let started = SystemTime::now();
         let reloads = Mutex::new(Reloads { succeeded: 0, failed: 0, loaded: started, error: None });
-        let app = App { address, started, jobs: ArcSwap::default(), web: setup.web.clone().into(), reloads };
+        let app = App {
+            address,
+            started,
+            process,
+            jobs: ArcSwap::default(),
+            web: setup.web.clone().into(),
+            reloads,
+        };
         app.apply(setup);
         app
     }
@@ -45,7 +53,7 @@ impl App {
                 running.reload(spec.clone());
                 running
             }
-            None => Arc::new(Job::start(spec.clone())),
+            None => Arc::new(Job::start(spec.clone(), self.process.clone())),
         };
         self.jobs.store(Arc::new(setup.jobs.iter().map(job).collect()));
         self.web.store(setup.web.clone());

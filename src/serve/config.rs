@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::settings::{LogFormat, SettingsLayer};
 use super::web::{Web, WebConfig};
 use crate::config::yaml::{At, Document};
-use crate::rules::{self, MAX_FILE_BYTES};
-use crate::scrape::tls::Files;
-use crate::scrape::{JobConfig, JobSpec, or_default};
+use crate::config::{Error, Files, Size, or_default};
+use crate::rules::MAX_FILE_BYTES;
+use crate::scrape::{JobConfig, JobSpec};
 use crate::text::{self, printable};
 
 /// The config file of `promprune serve`.
@@ -24,6 +25,11 @@ pub struct Config {
     /// error, warn, info (the default), debug or trace.
     pub log_level: Option<String>,
     pub log_format: Option<LogFormat>,
+    /// The most memory that the process may use. The default is the container's limit, or else the machine's memory.
+    #[schemars(with = "Option<Size>")]
+    pub memory_limit: Option<ByteSize>,
+    /// The directory for what must outlive the process. With none, nothing is stored.
+    pub state_dir: Option<PathBuf>,
     /// TLS, passwords and limits for the listener.
     #[serde(default, deserialize_with = "or_default")]
     pub web: WebConfig,
@@ -32,9 +38,9 @@ pub struct Config {
 
 impl Config {
     /// Reads a config's text. `label` names it in errors, which quote no value.
-    pub fn parse(label: &str, yaml: &str) -> Result<Config, rules::Error> {
+    pub fn parse(label: &str, yaml: &str) -> Result<Config, Error> {
         let config: Option<Config> = Document::with_secrets(label, yaml).parse()?;
-        config.ok_or_else(|| rules::Error::new(format!("{label} is empty: it needs a list of jobs")))
+        config.ok_or_else(|| Error::new(format!("{label} is empty: it needs a list of jobs")))
     }
 
     /// A config of one job, and defaults for all else.
@@ -75,7 +81,7 @@ impl Setup {
         let yaml =
             text::read_at_most(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {label}"))?;
         let mut files = Files::new(path.parent().unwrap_or(Path::new("")));
-        files.read.push(path.clone());
+        files.watch(path.clone());
         Setup::new(&Config::parse(&label, &yaml)?, Some(&label), files)
     }
 
@@ -94,8 +100,10 @@ impl Setup {
             listen: config.listen.clone(),
             log_level: config.log_level.clone(),
             log_format: config.log_format,
+            memory_limit: config.memory_limit.map(|size| size.0.to_string()),
+            state_dir: config.state_dir.as_ref().map(|path| files.base().join(path)),
         };
         settings.check().map_err(|error| anyhow::anyhow!("{in_file}{error}"))?;
-        Ok(Setup { jobs, settings, web, files: files.read })
+        Ok(Setup { jobs, settings, web, files: files.paths().to_vec() })
     }
 }

@@ -17,7 +17,7 @@ use tracing::{debug, warn};
 
 use super::app::App;
 use super::routes;
-use crate::scrape::Fault;
+use crate::fault::Fault;
 
 /// How long answers in progress may take once the server is told to stop.
 const DRAIN: Duration = Duration::from_secs(10);

@@ -13,7 +13,8 @@ use super::app::App;
 use crate::exposition::{CONTENT_TYPE, write_header, write_sample};
 use crate::model::Labels;
 use crate::model::MetricType::{self, Counter, Gauge};
-use crate::scrape::{JobStatus, RuleStatus, TargetStatus, lock};
+use crate::scrape::{JobStatus, RuleStatus, TargetStatus};
+use crate::sync::lock;
 
 /// A name, a type, the help, and how to get the value.
 type Family<T> = (&'static str, MetricType, &'static str, fn(&T) -> f64);

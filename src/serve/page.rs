@@ -11,7 +11,8 @@ use bytesize::ByteSize;
 
 use super::app::{App, Reloads};
 use super::routes::plain;
-use crate::scrape::{JobStatus, lock};
+use crate::scrape::JobStatus;
+use crate::sync::lock;
 
 /// Longer tables are cut. `/-/metrics` has every row.
 const MAX_ROWS: usize = 500;

@@ -16,7 +16,7 @@ use tracing::{error, info, warn};
 use super::app::App;
 use super::config::{Origin, Setup};
 use super::settings::SettingsLayer;
-use crate::scrape::lock;
+use crate::sync::lock;
 
 const POLL: Duration = Duration::from_secs(1);
 
@@ -100,7 +100,7 @@ impl Reloader {
         self.tried = setup.files.iter().map(|path| (path.clone(), before(path))).collect();
         self.app.apply(&setup);
         if setup.settings != self.settings {
-            warn!("listen, log_level and log_format change only at a restart");
+            warn!("listen, log_level, log_format, memory_limit and state_dir change only at a restart");
         }
         info!(jobs = setup.jobs.len(), "reloaded");
         let mut reloads = lock(&self.app.reloads);

@@ -13,8 +13,9 @@ use tracing::debug;
 
 use super::app::App;
 use super::routes::plain;
+use crate::config::address::HostPort;
 use crate::exposition::CONTENT_TYPE;
-use crate::scrape::{Answer, Encoding, Failure, HostPort, Job, Selection};
+use crate::scrape::{Answer, Encoding, Failure, Job, Selection};
 
 #[derive(Deserialize)]
 pub(super) struct Parameters {

@@ -13,7 +13,10 @@ use tracing::info;
 use super::app::App;
 use super::config::{Origin, Setup};
 use super::reload::{Reloader, Request};
+use super::settings::{Settings, SettingsLayer};
 use super::{expiry, listener};
+use crate::memory::{self, MemoryLimit};
+use crate::scrape::Process;
 
 /// A running exporter with a runtime of its own, so its methods are for threads outside any runtime.
 /// Dropping it stops it at once.
@@ -28,11 +31,18 @@ pub struct Server {
 impl Server {
     /// Loads the config and listens on `listen`, whatever address the config has. Port 0 picks a free one.
     pub fn start(origin: Origin, listen: &str) -> anyhow::Result<Server> {
-        Server::start_with(Setup::load(&origin)?, origin, listen)
+        let setup = Setup::load(&origin)?;
+        let flags = SettingsLayer { listen: Some(listen.to_owned()), ..SettingsLayer::default() };
+        let settings = Settings::layer(&setup.settings, &flags)?;
+        Server::start_with(setup, origin, &settings)
     }
 
     /// As [`Server::start`], for a caller that has already loaded `origin`.
-    pub fn start_with(setup: Setup, origin: Origin, listen: &str) -> anyhow::Result<Server> {
+    pub fn start_with(setup: Setup, origin: Origin, settings: &Settings) -> anyhow::Result<Server> {
+        let listen = &settings.listen;
+        let memory =
+            settings.memory_limit.or_else(memory::available).map(MemoryLimit::new).unwrap_or_default();
+        let process = Process { memory, state_dir: settings.state_dir.clone() };
         // One worker is enough: it only moves finished answers. Reading, merging and rendering run elsewhere.
         let runtime =
             Builder::new_multi_thread().worker_threads(1).thread_name("serve").enable_all().build()?;
@@ -40,7 +50,7 @@ impl Server {
         let socket =
             socket.with_context(|| format!("cannot listen on {listen} (--listen sets another address)"))?;
         let entered = runtime.enter();
-        let app = Arc::new(App::start(&setup, socket.local_addr()?));
+        let app = Arc::new(App::start(&setup, socket.local_addr()?, process));
         let (reloads, requests) = mpsc::unbounded_channel();
         runtime.spawn(Reloader::new(app.clone(), origin, &setup).run(requests));
         runtime.spawn(expiry::log(app.clone()));
@@ -104,11 +114,11 @@ struct Signals([tokio::signal::unix::Signal; 3]);
 #[cfg(unix)]
 impl Signals {
     fn new() -> std::io::Result<Signals> {
-        use tokio::signal::unix::{SignalKind as MetricType, signal};
+        use tokio::signal::unix::{SignalKind, signal};
         Ok(Signals([
-            signal(MetricType::hangup())?,
-            signal(MetricType::terminate())?,
-            signal(MetricType::interrupt())?,
+            signal(SignalKind::hangup())?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
         ]))
     }
 

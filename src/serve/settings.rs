@@ -1,13 +1,22 @@
 //! The settings of the process, in layers: defaults, the config file, `PROMPRUNE_*`, flags.
 
+use std::path::PathBuf;
+
 use anyhow::{anyhow, ensure};
+use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tracing::Level;
 
 /// The only variables that are read. For a Service named promprune, Kubernetes injects others with the
 /// same prefix, such as `PROMPRUNE_PORT=tcp://…`.
-const VARIABLES: [&str; 3] = ["PROMPRUNE_LISTEN", "PROMPRUNE_LOG_LEVEL", "PROMPRUNE_LOG_FORMAT"];
+const VARIABLES: [&str; 5] = [
+    "PROMPRUNE_LISTEN",
+    "PROMPRUNE_LOG_LEVEL",
+    "PROMPRUNE_LOG_FORMAT",
+    "PROMPRUNE_MEMORY_LIMIT",
+    "PROMPRUNE_STATE_DIR",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -25,12 +34,17 @@ pub struct SettingsLayer {
     pub log_level: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_format: Option<LogFormat>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_limit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_dir: Option<PathBuf>,
 }
 
 impl SettingsLayer {
     pub(super) fn check(&self) -> anyhow::Result<()> {
         self.listen.as_deref().map(listen_address).transpose()?;
         self.log_level.as_deref().map(log_level).transpose()?;
+        self.memory_limit.as_deref().map(memory_limit).transpose()?;
         Ok(())
     }
 }
@@ -40,6 +54,9 @@ pub struct Settings {
     pub listen: String,
     pub log_level: Level,
     pub log_format: LogFormat,
+    /// In bytes. With none, the limit is what the container or the machine has.
+    pub memory_limit: Option<usize>,
+    pub state_dir: Option<PathBuf>,
 }
 
 impl Settings {
@@ -60,6 +77,8 @@ impl Settings {
             log_format: layers
                 .get("log_format")
                 .map_err(|_| anyhow!("the log format must be text or json"))?,
+            memory_limit: layers.get_string("memory_limit").ok().as_deref().map(memory_limit).transpose()?,
+            state_dir: layers.get_string("state_dir").ok().map(PathBuf::from),
         })
     }
 }
@@ -72,6 +91,17 @@ fn listen_address(text: &str) -> anyhow::Result<String> {
         "cannot listen on {text:?}: expected HOST:PORT, such as 127.0.0.1:9779 or 0.0.0.0:9779"
     );
     Ok(format!("{}:{port}", if host.is_empty() { "0.0.0.0" } else { host }))
+}
+
+fn memory_limit(text: &str) -> anyhow::Result<usize> {
+    /// Below this, the limit is more likely a number whose unit was forgotten.
+    const LEAST: ByteSize = ByteSize::mib(32);
+    let size: ByteSize = text
+        .trim()
+        .parse()
+        .map_err(|_| anyhow!("memory_limit is {text:?}: expected a size such as 512MiB"))?;
+    ensure!(size >= LEAST, "memory_limit is {size}, and the process needs at least {LEAST}");
+    Ok(usize::try_from(size.0).unwrap_or(usize::MAX))
 }
 
 fn log_level(text: &str) -> anyhow::Result<Level> {

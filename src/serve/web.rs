@@ -16,8 +16,9 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
 
-use crate::scrape::tls::{Files, PROVIDER, TlsVersion};
-use crate::scrape::{Period, lock, or_default};
+use crate::config::tls::{self, PROVIDER, TlsVersion};
+use crate::config::{Files, Period, or_default};
+use crate::sync::lock;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -132,18 +133,15 @@ fn acceptor(config: &TlsServerConfig, files: &mut Files) -> anyhow::Result<TlsAc
         (None, Some(_)) => bail!("client_auth_type needs client_ca_file"),
         (Some(_), Some(ClientAuth::NoClientCert)) => bail!("client_ca_file has no effect with NoClientCert"),
         (Some(path), kind) => {
-            let roots = files.authorities(path).context("client_ca_file")?;
+            let roots = tls::authorities(path, files).context("client_ca_file")?;
             let verifier = WebPkiClientVerifier::builder_with_provider(roots, PROVIDER.clone());
             let optional = kind == Some(ClientAuth::VerifyClientCertIfGiven);
             if optional { verifier.allow_unauthenticated() } else { verifier }.build()?
         }
     };
-    let chain = files.certificates(&config.cert_file).context("cert_file")?;
-    let key = files.key(&config.key_file).context("key_file")?;
     let server = ServerConfig::builder_with_provider(PROVIDER.clone())
         .with_protocol_versions(config.min_version.and_later())?
         .with_client_cert_verifier(clients)
-        .with_single_cert(chain, key)
-        .context("key_file does not fit cert_file")?;
+        .with_cert_resolver(tls::identity(&config.cert_file, &config.key_file, files)?);
     Ok(TlsAcceptor::from(Arc::new(server)))
 }

@@ -30,7 +30,7 @@ pub fn free_port() -> u16 {
 
 /// A client that ignores any proxy in the environment.
 pub fn http() -> reqwest::blocking::Client {
-    let _ = promprune::scrape::tls::PROVIDER.as_ref().clone().install_default();
+    let _ = promprune::config::tls::PROVIDER.as_ref().clone().install_default();
     reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap()
 }
 

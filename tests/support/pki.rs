@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use promprune::scrape::tls::PROVIDER;
+use promprune::config::tls::PROVIDER;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;

@@ -43,7 +43,7 @@ enum Action {
     Drop,
 }
 
-pub fn suggest(sample: &Sample, queries: &[Query]) -> Result<Suggestion, rules::Error> {
+pub fn suggest(sample: &Sample, queries: &[Query]) -> Result<Suggestion, crate::config::Error> {
     let proposer = propose::Proposer::new(sample, queries);
     let mut spared = propose::Spared::default();
     loop {

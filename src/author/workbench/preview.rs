@@ -108,7 +108,7 @@ impl Bench {
 }
 
 fn error_mark(error: &anyhow::Error) -> Option<Mark> {
-    let Location { file, line, .. } = error.downcast_ref::<rules::Error>()?.location()?;
+    let Location { file, line, .. } = error.downcast_ref::<crate::config::Error>()?.location()?;
     (file == EDITOR).then(|| Mark { line: *line, kind: "bad", text: "error".to_owned() })
 }
 

@@ -28,6 +28,13 @@ pub struct At<T> {
     pub position: Position,
 }
 
+/// A value that has only moved in its file is the same value.
+impl<T: PartialEq> PartialEq for At<T> {
+    fn eq(&self, other: &At<T>) -> bool {
+        self.value == other.value
+    }
+}
+
 impl<T> Deref for At<T> {
     type Target = T;
 
@@ -62,6 +69,12 @@ impl<T: JsonSchema> JsonSchema for At<T> {
 pub struct Strings {
     pub items: Vec<At<String>>,
     pub position: Position,
+}
+
+impl PartialEq for Strings {
+    fn eq(&self, other: &Strings) -> bool {
+        self.items == other.items
+    }
 }
 
 impl<'de> Deserialize<'de> for Strings {

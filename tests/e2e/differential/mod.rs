@@ -48,7 +48,7 @@ impl Case {
 }
 
 /// Reads the configs as a pasted list.
-fn compile(relabel_configs: &[Value]) -> Result<Vec<Relabel>, rules::Error> {
+fn compile(relabel_configs: &[Value]) -> Result<Vec<Relabel>, promprune::config::Error> {
     let text = json!({"metric_relabel_configs": relabel_configs}).to_string();
     let Action::Relabel(steps) = rules::parse("pasted", &text)?.rules.remove(0).action else {
         unreachable!()

@@ -79,7 +79,7 @@ impl Prometheus {
         let mut daemon = Daemon::start(&mut command, folder);
 
         let url = format!("http://{}", daemon.wait_for_log(r#"msg="Listening on".* address=(\S+)\s"#));
-        promprune::scrape::tls::PROVIDER.as_ref().clone().install_default().ok();
+        promprune::config::tls::PROVIDER.as_ref().clone().install_default().ok();
         let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
         daemon.wait_for("Prometheus to be ready", |_| {
             client.get(format!("{url}/-/ready")).send().ok()?.error_for_status().ok()

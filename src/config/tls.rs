@@ -1,18 +1,45 @@
-//! PEM files and the TLS settings for reaching targets. The listener shares the file readers.
+//! PEM files, and `tls_config`: whom an HTTP client trusts, and which certificate it shows.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme, SupportedProtocolVersion};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use super::config::TlsConfig;
-pub use super::config::TlsVersion;
+use super::files::Files;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TlsConfig {
+    /// Trust these authorities instead of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// A client certificate, with `key_file`.
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+    /// The name that the target's certificate must have, where it is not the target's host.
+    pub server_name: Option<String>,
+    /// Accept any certificate.
+    #[serde(default)]
+    pub insecure_skip_verify: bool,
+    #[serde(default)]
+    pub min_version: TlsVersion,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum TlsVersion {
+    #[default]
+    Tls12,
+    Tls13,
+}
 
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
@@ -27,59 +54,52 @@ impl TlsVersion {
     }
 }
 
-/// Reads the files that a config names, and remembers them so that a change can trigger a reload.
-pub struct Files {
-    base: PathBuf,
-    pub read: Vec<PathBuf>,
+fn read_pem(path: &Path, files: &mut Files) -> anyhow::Result<String> {
+    // A key pasted where its path belongs must not come back in the error.
+    if path.to_string_lossy().contains("-----BEGIN") {
+        bail!("expected the path of a PEM file, not its content");
+    }
+    files.read(path)
 }
 
-impl Files {
-    pub fn new(base: &Path) -> Files {
-        Files { base: base.to_owned(), read: Vec::new() }
-    }
-
-    /// The folder from which relative paths start.
-    pub fn base(&self) -> &Path {
-        &self.base
-    }
-
-    fn text(&mut self, path: &Path) -> anyhow::Result<String> {
-        // A key pasted where its path belongs must not come back in the error.
-        if path.to_string_lossy().contains("-----BEGIN") {
-            bail!("expected the path of a PEM file, not its content");
-        }
-        let path = self.base.join(path);
-        self.read.push(path.clone());
-        crate::text::read(&path).with_context(|| format!("cannot read {}", path.display()))
-    }
-
-    pub fn certificates(&mut self, path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-        let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(self.text(path)?.as_bytes()).collect();
-        let found = found.ok().filter(|found| !found.is_empty());
-        found.ok_or_else(|| anyhow!("{} holds no PEM certificate", path.display()))
-    }
-
-    pub fn key(&mut self, path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
-        PrivateKeyDer::from_pem_slice(self.text(path)?.as_bytes())
-            .map_err(|_| anyhow!("{} holds no unencrypted PEM private key", path.display()))
-    }
-
-    pub fn authorities(&mut self, path: &Path) -> anyhow::Result<Arc<RootCertStore>> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(self.certificates(path)?);
-        if roots.is_empty() {
-            bail!("{} holds no usable certificate", path.display());
-        }
-        Ok(Arc::new(roots))
-    }
+fn certificates(path: &Path, files: &mut Files) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let found: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(read_pem(path, files)?.as_bytes()).collect();
+    let found = found.ok().filter(|found| !found.is_empty());
+    found.ok_or_else(|| anyhow!("{} holds no PEM certificate", path.display()))
 }
 
-pub(super) fn client_config(config: &TlsConfig, files: &mut Files) -> anyhow::Result<ClientConfig> {
+/// The certificate authorities in a PEM file.
+pub fn authorities(path: &Path, files: &mut Files) -> anyhow::Result<Arc<RootCertStore>> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates(path, files)?);
+    ensure!(!roots.is_empty(), "{} holds no usable certificate", path.display());
+    Ok(Arc::new(roots))
+}
+
+/// Our own certificate and its key, for either end of a connection.
+pub fn identity(
+    cert_file: &Path,
+    key_file: &Path,
+    files: &mut Files,
+) -> anyhow::Result<Arc<SingleCertAndKey>> {
+    let chain = certificates(cert_file, files).context("cert_file")?;
+    let key = PrivateKeyDer::from_pem_slice(read_pem(key_file, files).context("key_file")?.as_bytes())
+        .map_err(|_| anyhow!("key_file: {} holds no unencrypted PEM private key", key_file.display()))?;
+    let key = PROVIDER.key_provider.load_private_key(key).context("key_file")?;
+    // rustls's own comparison refuses X.509 v1 certificates, which Pulsar's guide makes for clients.
+    // Whether to accept one is for the other end to say.
+    let fits = key.public_key().is_none_or(|public| memchr::memmem::find(&chain[0], &public).is_some());
+    ensure!(fits, "key_file does not fit cert_file");
+    Ok(Arc::new(CertifiedKey::new(chain, key).into()))
+}
+
+pub fn client_config(config: &TlsConfig, files: &mut Files) -> anyhow::Result<ClientConfig> {
     let trust = match &config.ca_file {
         _ if config.insecure_skip_verify => Trust::Anyone,
         None => Trust::System,
         Some(path) => {
-            let roots = files.authorities(path).context("ca_file")?;
+            let roots = authorities(path, files).context("ca_file")?;
             Trust::Own(WebPkiServerVerifier::builder_with_provider(roots, PROVIDER.clone()).build()?)
         }
     };
@@ -91,9 +111,7 @@ pub(super) fn client_config(config: &TlsConfig, files: &mut Files) -> anyhow::Re
     match (&config.cert_file, &config.key_file) {
         (None, None) => Ok(builder.with_no_client_auth()),
         (Some(certificate), Some(key)) => {
-            let chain = files.certificates(certificate).context("cert_file")?;
-            let key = files.key(key).context("key_file")?;
-            builder.with_client_auth_cert(chain, key).context("key_file does not fit cert_file")
+            Ok(builder.with_client_cert_resolver(identity(certificate, key, files)?))
         }
         _ => bail!("cert_file and key_file go together: give both"),
     }
