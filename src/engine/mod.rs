@@ -34,7 +34,6 @@ use self::merge::Merger;
 pub use self::merge::{Conflict, Flow, MergeReport};
 pub use self::options::{Counters, Limits, Options, Time};
 use self::out_sets::OutSets;
-pub use self::out_sets::ROLLUP;
 use self::round::Slot;
 pub use self::round::{LabelSetId, Round, StagedMetric, StagedScrape, TargetLabels, TargetReader};
 use self::rounds::Rounds;
@@ -42,6 +41,7 @@ pub use self::routing::{Explained, Explanation, MergeOrigin, Met, Router, Verdic
 pub use self::snapshot::{OwnFamily, SeriesView, Snapshot};
 use self::source::Source;
 pub use self::source::{Framing, InvalidLine, ReadError, ReadReport};
+pub use crate::rules::ROLLUP;
 use crate::rules::{Plan, Top};
 
 /// The state of one job, or of one view of a single target.

@@ -17,7 +17,12 @@ pub struct Labels<'a> {
 impl<'a> Labels<'a> {
     /// The label's value, or `""` if the series does not have it.
     pub fn get(&self, name: &str) -> &str {
-        let found = self.pairs.iter().find(|(own, _)| own == name);
+        // Most series have few labels, and most names differ in their length.
+        let found = if self.pairs.len() <= 16 {
+            self.pairs.iter().find(|(own, _)| own == name)
+        } else {
+            self.pairs.binary_search_by(|(own, _)| (**own).cmp(name)).ok().map(|at| &self.pairs[at])
+        };
         found.map_or("", |(_, value)| value)
     }
 

@@ -8,9 +8,9 @@ use std::time::SystemTime;
 use bytesize::ByteSize;
 
 use super::compile::{Compiler, Entry};
+use super::pasted::parse_rule_file;
 use super::pattern::Patterns;
 use super::plan::Validated;
-use super::schema::RuleFile;
 use super::{Action, MergePolicy, Plan, Rule, built_in, overlap, pack, packs};
 use crate::config::Error;
 use crate::config::advice;
@@ -18,7 +18,7 @@ use crate::config::yaml::{Document, Position};
 
 /// The size of the largest rule file.
 pub const MAX_FILE_BYTES: u64 = 8 << 20;
-/// Each `relabel` rule with `where` doubles the ways that a series can take.
+/// Each `relabel` rule with `where` doubles the routes that a series can take.
 pub const MAX_CONDITIONAL_RELABELS: usize = 8;
 /// Files that each `use` the next one twice would multiply without these three.
 const MAX_FILES: usize = 10_000;
@@ -139,7 +139,7 @@ impl Loader {
     /// Adds a file's entries. None of its rules outlasts `deadline`.
     fn add(&mut self, file: File, deadline: Option<SystemTime>) -> Result<(), Error> {
         let document = Document::new(&file.label, &file.text);
-        let written = document.parse::<Option<RuleFile>>()?.unwrap_or_default();
+        let written = parse_rule_file(&document)?;
         let mut compiler = Compiler { document, patterns: &mut self.patterns };
         for entry in written.metrics.iter().flatten() {
             self.merge_policies.push(compiler.policy(entry)?);

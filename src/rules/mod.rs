@@ -1,7 +1,8 @@
 //! Rule files in, a validated and immutable [`Plan`] out. Knows nothing of scrapes, state or time.
 //!
 //! [`load`] finds the files, [`yaml`](crate::config::yaml) reads each into the written form in `schema`, and `compile` checks
-//! that form and turns it into [`Rule`]s.
+//! that form and turns it into [`Rule`]s. What a plan means is stated once, for the engine and the query
+//! check: the order of rules in `order`, merges and output names in `output`, and collisions in `collision`.
 //!
 //! ```
 //! let plan = promprune::rules::parse("mine.yaml", "rules: [drop: jvm_*]")?;
@@ -10,11 +11,15 @@
 //! ```
 
 mod built_in;
+mod collision;
 mod comparison;
 mod compile;
 mod glob;
 mod load;
+mod order;
+mod output;
 mod overlap;
+mod pasted;
 mod pattern;
 mod plan;
 pub mod re2;
@@ -24,12 +29,17 @@ mod selector;
 mod template;
 
 pub use built_in::{Pack, pack, packs};
+pub use collision::{Claim, Writer};
 pub use comparison::Comparison;
 pub use compile::parse_time;
 pub use glob::Glob;
 pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, parse, parse_then};
+pub use order::Progress;
+pub use output::{OutputName, ROLLUP, merge_by_type, rollup_label, stated_merge};
 pub use pattern::Pattern;
-pub use plan::{Action, Aggregate, Grouping, Merge, MergePolicy, Plan, Rename, Rule, TARGET_LABELS, Top};
+pub use plan::{
+    Action, Aggregate, Grouping, Merge, MergePolicy, Plan, Rename, Rule, RuleId, TARGET_LABELS, Top,
+};
 pub use relabel::Relabel;
 pub use schema::json_schema;
 pub use selector::{Matcher, Operator, Selector};

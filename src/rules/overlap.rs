@@ -1,11 +1,11 @@
 //! Finds two rules that evidently write the same series.
 //!
-//! Most overlaps depend on the data, and only the engine sees those. This check reports none that a doubt
-//! could excuse, since a plan that it refuses cannot be served at all.
+//! Most overlaps depend on the data, and only the engine sees those. This check reports only those that are
+//! certain, since a plan that it refuses cannot be served at all.
 
 use std::collections::HashMap;
 
-use super::{Action, Aggregate, Grouping, Rule, Selector};
+use super::{Action, Aggregate, Grouping, Progress, Rule, Selector};
 
 /// The indexes of the first such pair, the earlier rule first.
 pub(super) fn find(rules: &[Rule]) -> Option<(usize, usize)> {
@@ -41,7 +41,8 @@ fn hides_input(aggregate: &Aggregate, selector: &Selector) -> bool {
 /// Whether every series of the selector arrives unchanged at the rule with this index.
 fn reaches(rules: &[Rule], index: usize, selector: &Selector) -> bool {
     rules[..index].iter().rev().all(|rule| {
-        let passes_on = rule.continues && !matches!(rule.action, Action::Relabel(_));
+        let goes_on = Progress::default().after(rule).is_some_and(|progress| progress.applies(&rules[index]));
+        let passes_on = goes_on && !matches!(rule.action, Action::Relabel(_));
         passes_on || rule.selectors.iter().all(|own| own.shares_no_name_with(selector))
     })
 }

@@ -6,6 +6,11 @@ use std::time::SystemTime;
 
 use super::{Comparison, Relabel, Selector};
 use crate::config::Location;
+use crate::model::id_type;
+
+id_type!(
+/// A position in [`Plan::rules`].
+pub RuleId);
 
 /// Every rule and merge policy of a set of rule files. Only [`load`](super::load) and
 /// [`parse`](super::parse) make one.
@@ -18,6 +23,13 @@ pub struct Plan {
     /// Every file that was read.
     pub files: Vec<PathBuf>,
     pub(super) _validated: Validated,
+}
+
+impl Plan {
+    #[inline]
+    pub fn rule(&self, id: RuleId) -> &Rule {
+        &self.rules[id.index()]
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -37,11 +49,22 @@ pub struct Rule {
     /// The series also goes on to the next rules.
     pub continues: bool,
     pub action: Action,
+    /// `warn`: what to tell the operator when the rule takes a series.
+    pub warning: Option<String>,
+    /// The rule is a pasted `metric_relabel_configs` list, which sees a series as Prometheus 3 would show it.
+    pub is_pasted: bool,
 }
 
 impl Rule {
     pub fn has_expired(&self, now: SystemTime) -> bool {
         self.until.is_some_and(|until| until <= now)
+    }
+
+    /// Whether a selector or a relabel step may read this label.
+    pub fn may_read(&self, label: &str) -> bool {
+        let mut matchers = self.selectors.iter().flat_map(Selector::matchers);
+        matchers.any(|matcher| matcher.label() == label)
+            || self.action.relabel_steps().iter().any(|step| step.may_read(label))
     }
 }
 

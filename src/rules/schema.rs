@@ -92,9 +92,11 @@ pub(super) struct RuleEntry {
     /// Whether the series also goes on to the next rules.
     #[serde(rename = "continue")]
     pub continues: Option<At<bool>>,
+    /// Shown in the log and on the status page, with the metrics' names, when the rule takes a series.
+    pub warn: Option<At<String>>,
     /// The labels that an aggregate keeps.
     pub by: Option<Strings>,
-    /// The labels that an aggregate removes.
+    /// The labels that an aggregate removes. `__target_labels__` stands for all that come from the target.
     pub without: Option<Strings>,
     /// The name of an aggregate's output, in which `*` is the input's name.
     #[serde(rename = "as", default, deserialize_with = "null_as_empty")]

@@ -3,15 +3,23 @@
 use super::{Compiler, is_one_name};
 use crate::config::Error;
 use crate::config::yaml::{At, Strings};
-use crate::model::NAME_LABEL;
+use crate::model::{BOUND_LABELS, NAME_LABEL};
 use crate::rules::schema::{RuleEntry, TopEntry};
 use crate::rules::selector::is_metric_name;
-use crate::rules::{Aggregate, Grouping, Rename, Top};
+use crate::rules::{Aggregate, Grouping, Rename, TARGET_LABELS, Top};
 
 impl Compiler<'_> {
     pub(super) fn aggregate(&mut self, entry: &At<RuleEntry>) -> Result<Aggregate, Error> {
         let grouping = match (&entry.by, &entry.without) {
-            (Some(by), None) => Grouping::By(self.labels(by)?),
+            (Some(by), None) => match by.items.iter().find(|label| label.as_str() == TARGET_LABELS) {
+                Some(label) => {
+                    return Err(self.document.error(
+                        label.position,
+                        format!("{TARGET_LABELS} is for \"without\": name each label to keep"),
+                    ));
+                }
+                None => Grouping::By(self.labels(by)?),
+            },
             (None, Some(without)) => Grouping::Without(self.labels(without)?),
             (Some(_), Some(without)) => {
                 return Err(self.document.error(without.position, "give \"by\" or \"without\", not both"));
@@ -44,7 +52,7 @@ impl Compiler<'_> {
             return Err(self.document.error(top.count.position, "\"count\" must be 1 or more"));
         }
         let mut folded = top.fold.iter().flat_map(|fold| &fold.items).chain([&top.of]);
-        if let Some(label) = folded.find(|label| ["le", "quantile"].contains(&label.as_str())) {
+        if let Some(label) = folded.find(|label| BOUND_LABELS.contains(&label.as_str())) {
             let message = format!("\"{}\" holds a number, so it cannot become __other__", label.value);
             return Err(self.document.error(label.position, message));
         }

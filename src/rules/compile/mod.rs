@@ -75,6 +75,7 @@ impl Compiler<'_> {
             selectors: self.selectors(selectors)?,
             condition: entry.condition.as_ref().map(|text| self.comparison(text)).transpose()?,
             until,
+            warning: entry.warn.as_ref().map(|text| text.value.trim().to_owned()),
             continues: entry.continues.as_ref().is_some_and(|continues| continues.value),
             ..self.bare_rule(entry.position, action)
         };
@@ -90,14 +91,24 @@ impl Compiler<'_> {
     /// The rule that a pasted `metric_relabel_configs` list stands for.
     pub fn pasted(&mut self, configs: &At<Vec<At<RelabelConfig>>>) -> Result<Rule, Error> {
         let action = Action::Relabel(self.relabels(configs)?);
-        Ok(self.bare_rule(configs.position, action))
+        Ok(Rule { is_pasted: true, ..self.bare_rule(configs.position, action) })
     }
 
     fn bare_rule(&self, position: Position, action: Action) -> Rule {
         let location = self.document.location(position);
         let name = format!("{}:{}", location.file, location.line);
         let selectors = vec![Selector::everything()];
-        Rule { name, location, selectors, condition: None, until: None, continues: false, action }
+        Rule {
+            name,
+            location,
+            selectors,
+            condition: None,
+            until: None,
+            continues: false,
+            action,
+            warning: None,
+            is_pasted: false,
+        }
     }
 
     /// Refuses a second action, and options that the rule's action does not have.
@@ -127,6 +138,7 @@ impl Compiler<'_> {
         let (selecting, aggregate) = (&["drop", "keep", "aggregate", "relabel"][..], &["aggregate"][..]);
         let options = [
             ("where", at(&entry.condition), selecting),
+            ("warn", at(&entry.warn), selecting),
             ("continue", at(&entry.continues), selecting),
             ("relabel_configs", at(&entry.relabel_configs), &["aggregate", "relabel"]),
             ("by", list(&entry.by), aggregate),

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use md5::{Digest, Md5};
 
 use super::pattern::Pattern;
@@ -133,8 +134,8 @@ impl Relabel {
     /// Applies a `relabel_configs` list to `labels`, which hold the name as `__name__`. False means that
     /// the series is dropped.
     pub fn apply_all(steps: &[Relabel], labels: &mut Labels<'_>) -> bool {
-        let order_matters = steps.iter().any(|step| matches!(step.0, Step::MapLabels { .. }));
-        let mut written = Written(order_matters.then(Vec::new));
+        let order_matters = steps.iter().skip(1).any(|step| matches!(step.0, Step::MapLabels { .. }));
+        let mut written = Written { positions: order_matters.then(HashMap::default), count: 0 };
         steps.iter().all(|step| step.apply(labels, &mut written))
     }
 
@@ -158,7 +159,7 @@ impl Relabel {
                     Some((replacement.expand(&pattern.captures(name)?), value.to_owned()))
                 };
                 let mut visited: Vec<_> = labels.iter().collect();
-                visited.sort_by_key(|(name, _)| written.position(name));
+                visited.sort_by_cached_key(|(name, _)| written.position(name));
                 let copies: Vec<_> = visited.into_iter().filter_map(copy).collect();
                 written.set(labels, copies);
             }
@@ -181,6 +182,21 @@ impl Relabel {
             Step::FilterEqual { input, other, .. } => input.has(label) || other == label,
             Step::MapLabels { pattern, .. } => pattern.matches(label),
             Step::FilterLabels { .. } => false,
+        }
+    }
+
+    /// Whether `source_labels` names this label.
+    pub fn has_source_label(&self, label: &str) -> bool {
+        !matches!(self.0, Step::MapLabels { .. }) && self.may_read(label)
+    }
+
+    /// Whether the step's regex matches its source labels. False for a step that has no such regex.
+    pub fn regex_matches(&self, labels: &Labels<'_>) -> bool {
+        match &self.0 {
+            Step::Replace { input, pattern, .. } | Step::Filter { input, pattern, .. } => {
+                pattern.matches(&input.read(labels))
+            }
+            _ => false,
         }
     }
 
@@ -229,21 +245,26 @@ impl Relabel {
     }
 }
 
-/// The labels that earlier steps wrote, oldest first, if anyone will ask. Prometheus's `labelmap` visits
-/// them in this order, after all the others.
-struct Written(Option<Vec<String>>);
+/// The labels that earlier steps wrote, if anyone will ask. Prometheus's `labelmap` visits them in the order
+/// in which they were first written, after all the others.
+struct Written {
+    positions: Option<HashMap<String, usize>>,
+    count: usize,
+}
 
 impl Written {
     fn position(&self, name: &str) -> Option<usize> {
-        self.0.iter().flatten().position(|own| own == name)
+        self.positions.as_ref()?.get(name).copied()
     }
 
     fn set(&mut self, labels: &mut Labels<'_>, pairs: impl IntoIterator<Item = (String, String)>) {
         // A template can expand to an empty name, which no label may have.
         for (name, value) in pairs.into_iter().filter(|(name, _)| !name.is_empty()) {
-            if let Some(names) = &mut self.0 {
-                names.retain(|own| !labels.get(own).is_empty());
-                names.extend((!names.contains(&name)).then(|| name.clone()));
+            if let Some(positions) = &mut self.positions
+                && (labels.get(&name).is_empty() || !positions.contains_key(&name))
+            {
+                positions.insert(name.clone(), self.count);
+                self.count += 1;
             }
             labels.set(name, value);
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::Glob;
 use super::pattern::{Pattern, Patterns};
 use crate::config::Mistake;
-use crate::model::Labels;
+use crate::model::{BOUND_LABELS, Labels, normalized_bound, parse_bound, plain_bound};
 
 /// Such as `pulsar_rate_*{topic!=""}`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -34,9 +34,14 @@ impl Selector {
         self.name.matches(name) && self.name_matchers.iter().all(|matcher| matcher.matches(name))
     }
 
+    /// What [`matches_name`](Self::matches_name) goes by. Selectors for which it is equal match the same names.
+    pub fn name_tests(&self) -> (&Glob, &[Matcher]) {
+        (&self.name, &self.name_matchers)
+    }
+
     /// Tests every label but the name.
     pub fn matches_labels(&self, labels: &Labels<'_>) -> bool {
-        self.matchers.iter().all(|matcher| matcher.matches(labels.get(&matcher.label)))
+        self.matchers.iter().all(|matcher| matcher.matches_label(labels.get(&matcher.label)))
     }
 
     /// The matchers on every label but the name.
@@ -175,13 +180,38 @@ impl Matcher {
     }
 
     pub fn matches(&self, value: &str) -> bool {
-        let found = self.pattern.as_ref().map_or_else(|| self.value == value, |it| it.matches(value));
+        self.finds(value) == self.is_positive()
+    }
+
+    /// As [`matches`](Self::matches), but `le` and `quantile` match in each spelling of their number.
+    pub fn matches_label(&self, value: &str) -> bool {
+        let Some(number) = self.is_on_bound().then(|| parse_bound(value)).flatten() else {
+            return self.matches(value);
+        };
+        let found = match &self.pattern {
+            Some(_) => {
+                [value, &normalized_bound(number), &plain_bound(number)].iter().any(|text| self.finds(text))
+            }
+            None => parse_bound(&self.value) == Some(number),
+        };
         found == self.is_positive()
+    }
+
+    fn finds(&self, value: &str) -> bool {
+        self.pattern.as_ref().map_or_else(|| self.value == value, |pattern| pattern.matches(value))
+    }
+
+    fn is_on_bound(&self) -> bool {
+        BOUND_LABELS.contains(&self.label.as_str())
     }
 
     /// What every matching value starts with.
     pub fn prefix(&self) -> &str {
-        if self.is_positive() { self.pattern.as_ref().map_or(&self.value, |it| it.prefix()) } else { "" }
+        if self.is_positive() && !self.is_on_bound() {
+            self.pattern.as_ref().map_or(&self.value, |it| it.prefix())
+        } else {
+            ""
+        }
     }
 
     fn is_positive(&self) -> bool {
@@ -233,6 +263,28 @@ mod tests {
             let selector: Selector = text.parse().unwrap();
             assert_eq!(selector.to_string(), shown);
             assert_eq!(shown.parse(), Ok(selector));
+        }
+    }
+
+    #[test]
+    fn bounds_match_in_either_spelling() {
+        for (selector, matches) in [
+            (r#"{le="1"}"#, true),
+            (r#"{le="1.0"}"#, true),
+            (r#"{le=~"1|5"}"#, true),
+            (r#"{le=~`1\.0`}"#, true),
+            (r#"{le!="1.0"}"#, false),
+            (r#"{le!~"1"}"#, false),
+            (r#"{le="10"}"#, false),
+        ] {
+            for written in ["1", "1.0", "1.00"] {
+                let labels = [("le", written)].into_iter().collect();
+                assert_eq!(
+                    selector.parse::<Selector>().unwrap().matches_labels(&labels),
+                    matches,
+                    "{selector} {written}"
+                );
+            }
         }
     }
 
