@@ -112,7 +112,7 @@ pub fn run(dice: &mut Dice<'_>) -> Result<usize, String> {
             let fails = dice.one_in(10);
             log += &format!("== round {round} at {} s, target {at}", round as u64 * interval);
             log += &if fails { " fails\n".to_owned() } else { format!(", chunks of {chunk}\n{text}") };
-            let mut read = |body: &mut dyn Read| {
+            let read = |body: &mut dyn Read| {
                 started
                     .reader(&at.to_string(), &target.labels)
                     .read(BufReader::with_capacity(chunk, body), Framing::Text)
