@@ -10,48 +10,41 @@ rules:
       - bookkeeper_server_READ_ENTRY_REQUEST
       - '*auditor_*UNDER_REPLICATED_LEDGERS*'
 
-  # Four quantiles of seven are enough, and of a failure it is the count that matters.
+  # Where a request waits: for a thread, for the journal, or for a disk. Four quantiles of seven
+  # are enough, and of a failure it is the count that matters.
   - name: bookkeeper-minor-quantiles
     drop:
-      - bookie_*{quantile=~"0\\.(75|95|9999)"}
-      - bookie_*{quantile!="", success="false"}
-      - bookkeeper_*{quantile=~"0\\.(75|95|9999)"}
-      - bookkeeper_*{quantile!="", success="false"}
-
-  # Quantiles cannot be added up, but the slowest thread's is an upper bound for the bookie's.
-  - name: bookkeeper-slowest-thread
-    aggregate:
-      - bookkeeper_server_ADD_ENTRY{quantile!="", thread!=""}
-      - bookkeeper_server_READ_ENTRY{quantile!="", thread!=""}
-      - bookkeeper_server_*_task_queued{quantile!="", thread!=""}
-      - bookie_read_entry{quantile!="", thread!=""}
-    without: [thread, threadPool]
-    merge: max
-
-  # Where a request waits: for a thread, for the journal, or for a disk. Each disk stays apart.
-  - name: bookkeeper-latencies
-    keep:
-      - bookkeeper_server_ADD_ENTRY{quantile!=""}
-      - bookkeeper_server_READ_ENTRY{quantile!=""}
-      - bookkeeper_server_READ_ENTRY_SCHEDULING_DELAY{quantile!=""}
-      - bookkeeper_server_*_task_queued{quantile!=""}
-      - bookie_journal_JOURNAL_ADD_ENTRY{quantile!=""}
-      - bookie_journal_JOURNAL_QUEUE_LATENCY{quantile!=""}
-      - bookie_journal_JOURNAL_SYNC{quantile!=""}
-      - bookie_read_entry{quantile!=""}
-      - bookie_flush{quantile!=""}
-      - bookie_throttled_write{quantile!=""}
+      - '{__name__=~"bookkeeper_server_(ADD_ENTRY|READ_ENTRY(_SCHEDULING_DELAY)?|.+_task_queued)|bookie_(journal_JOURNAL_(ADD_ENTRY|QUEUE_LATENCY|SYNC)|read_entry|flush|throttled_write)", quantile=~"0\\.(75|95|9999)"}'
+      - '{__name__=~"bookkeeper_server_(ADD_ENTRY|READ_ENTRY(_SCHEDULING_DELAY)?|.+_task_queued)|bookie_(journal_JOURNAL_(ADD_ENTRY|QUEUE_LATENCY|SYNC)|read_entry|flush|throttled_write)", quantile!="", success="false"}'
 
   # Some ninety other operations, most of them idle, print 14 quantile lines each.
   - name: bookkeeper-other-quantiles
     drop:
-      - bookie_*{quantile!=""}
-      - bookkeeper_*{quantile!=""}
-      - replication_auditor_*{quantile!=""}
-      - replication_bookkeeper_*{quantile!=""}
-      - replication_replication_worker_*{quantile!=""}
-      - auditor_*{quantile!=""}
-      - replication_worker_*{quantile!=""}
+      # Requests
+      - '{__name__=~"bookkeeper_server_((FORCE_LEDGER|GET_BOOKIE_INFO|GET_LIST_OF_ENTRIES_OF_LEDGER|(READ|WRITE)_LAC)(_REQUEST)?|CHANNEL_WRITE|WRITE_THREAD_QUEUED_LATENCY|.+_task_execution)", quantile!=""}'
+      - '{__name__=~"bookkeeper_server_((ADD|READ)_ENTRY_BLOCKED_WAIT|READ_ENTRY_(FENCE|LONG_POLL)_(READ|REQUEST|WAIT|PRE_WAIT))", quantile!=""}'
+      # The journal and the ledger storage
+      - '{__name__=~"bookie_(BOOKIE_((RECOVERY_)?ADD_ENTRY|READ_ENTRY|GET_LIST_OF_ENTRIES_OF_LEDGER)(_BYTES)?|THREAD_RUNTIME)", quantile!=""}'
+      - '{__name__=~"bookie_journal_JOURNAL_((CREATION|FLUSH|PROCESS_TIME)_LATENCY|FORCE_LEDGER|FORCE_WRITE_(BATCH_BYTES|BATCH_ENTRIES|ENQUEUE|GROUPING_(TOTAL|COUNT)))", quantile!=""}'
+      - '{__name__=~"bookie_(add_entry|flush_(entrylog|ledger_index|locations_index|size)|lookup_entry_location|readahead_batch_(count|size))", quantile!=""}'
+      # Calls to ZooKeeper
+      - '{__name__=~"(bookie|bookkeeper|replication)_(.+_)?zk_(create(_client)?|delete|exists|[gs]et_(acl|data)|get_children|multi|sync)", quantile!=""}'
+      # Auto-recovery, and its own client
+      - '{__name__=~"(replication_)?auditor_((AUDIT_BOOKIES|BOOKIE_TO_LEDGERS_MAP_CREATION|CHECK_ALL_LEDGERS|(PLACEMENT_POLICY|REPLICAS)_CHECK)_TIME|NUM_(BOOKIES|FRAGMENTS)_PER_LEDGER|URL_PUBLISH_TIME_FOR_LOST_BOOKIE)", quantile!=""}'
+      - '{__name__=~"(replication_)?(auditor|replication_worker)_(NUM_BYTES_(READ|WRITTEN)|(READ|WRITE)_DATA_LATENCY|rereplicate)", quantile!=""}'
+      - '{__name__=~"(replication_)?(bookkeeper_client_)+(ADD_ENTRY|READ_ENTRY|(READ|WRITE)_LAC|FORCE|BOOKIES_(JOINED|LEFT)|LEDGER_(CREATE|DELETE|OPEN|RECOVER(_ADD_ENTRIES|_READ_ENTRIES)?)|CLIENT_CHANNEL_WRITE_WAIT)", quantile!=""}'
+      - '{__name__=~"(replication_)?(bookkeeper_client_)+(READ_LAST_CONFIRMED_AND_ENTRY(_RESPONSE)?|READ_REQUESTS_REORDERED|WRITE_DELAYED_DUE_TO_NOT_ENOUGH_FAULT_DOMAINS_LATENCY|bookie_watcher_(NEW_ENSEMBLE|REPLACE_BOOKIE)_TIME|.+_task_(queued|execution))", quantile!=""}'
+
+  # Quantiles cannot be added up, but the slowest thread's is an upper bound for the bookie's. The
+  # merged _sum and _count gain `rollup`, and a summary's series must all have the same labels.
+  - name: bookkeeper-slowest-thread
+    aggregate:
+      - bookie_*{quantile!="", thread!=""}
+      - bookkeeper_server_*{quantile!="", thread!=""}
+    without: [thread, threadPool]
+    merge: max
+    relabel_configs:
+      - {target_label: rollup, replacement: 'true'}
 
   # A thread's name is its pool's and two numbers. Queues and failures add up by pool.
   - name: bookkeeper-thread-pools

@@ -37,6 +37,22 @@ rules:
     merge: sum
     continue: true
 
+  # Replicas are compared with those in sync, so they too become the fewest. This is the sum.
+  - name: kafka-exporter-replicas-total
+    aggregate: kafka_topic_partition_replicas
+    without: [partition]
+    as: kafka_topic_replicas
+    merge: sum
+    continue: true
+
+  # Under its own name a group's offset becomes a counter, for rate(). This is the position.
+  - name: kafka-exporter-group-offset
+    aggregate: kafka_consumergroup_current_offset
+    without: [partition]
+    as: kafka_consumergroup_topic_offset
+    merge: sum
+    continue: true
+
   # Under its own name the newest offset becomes a counter, for rate(). This is the position.
   - name: kafka-exporter-newest-offset
     aggregate: kafka_topic_partition_current_offset
@@ -50,6 +66,7 @@ rules:
     aggregate: kafka_topic_partition_oldest_offset
     without: [partition]
     as: kafka_topic_oldest_offset
+    merge: sum
 
   # Partitions to their topic.
   - name: kafka-exporter-topics

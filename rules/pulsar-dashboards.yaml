@@ -2,6 +2,7 @@
 #
 # Each family keeps its name, at the coarsest level at which the dashboards of the Apache Helm chart,
 # apache/pulsar, StreamNative and DataStax give the same numbers, however promprune is run.
+# `promprune migrate` keeps the same dashboards working at a far lower cost.
 rules:
   # The overview takes sum(avg(x) by (topic)). Were partitions merged, each broker with a part of a
   # topic would give a series of that name, and avg would divide the topic among them.
@@ -49,7 +50,7 @@ rules:
   # Only the namespace dashboards read this. The rule continues, to feed the global_* total.
   - name: pulsar-dashboards-namespaces
     aggregate: pulsar_storage_write_latency_count{topic!=""}
-    by: [cluster, namespace]
+    without: [topic, partition, subscription, instance, __target_labels__]
     continue: true
 
   # DataStax's dashboards list the brokers by this family.

@@ -3,10 +3,11 @@
 # The result is what one promprune gives with the `pulsar` pack over all the brokers. Broker and
 # JVM series pass through, each with the `instance` of its sidecar.
 rules:
-  # Only from global_*: the sidecars have already counted their topics into it.
+  # Only from global_*: the sidecars have already counted their topics into it. A merged counter
+  # gets its `rollup` label back.
   - name: pulsar-merge-global
     aggregate: global_pulsar_*
-    by: [cluster, remote_cluster]
+    without: &sidecar [instance, __target_labels__, rollup]
 
   # A topic's partitions live on several brokers, so each sidecar has a part of the topic.
   - name: pulsar-merge-topics
@@ -20,15 +21,21 @@ rules:
       - pulsar_out_bytes_total{topic!=""}
       - pulsar_out_messages_total{topic!=""}
       - pulsar_msg_backlog{topic!=""}
+      - pulsar_storage_backlog_size{topic!=""}
       - pulsar_storage_backlog_age_seconds{topic!=""}
       - pulsar_producers_count{topic!=""}
       - pulsar_consumers_count{topic!=""}
       - pulsar_subscription_back_log{topic!=""}
+      - pulsar_subscription_storage_backlog_age_seconds{topic!=""}
       - pulsar_subscription_unacked_messages{topic!=""}
       - pulsar_subscription_blocked_on_unacked_messages{topic!=""}
-      - pulsar_replication_rate_*{topic!=""}
-      - pulsar_replication_throughput_*{topic!=""}
+      - pulsar_replication_rate_in{topic!=""}
+      - pulsar_replication_rate_out{topic!=""}
+      - pulsar_replication_rate_expired{topic!=""}
+      - pulsar_replication_throughput_in{topic!=""}
+      - pulsar_replication_throughput_out{topic!=""}
       - pulsar_replication_backlog{topic!=""}
       - pulsar_replication_delay_in_seconds{topic!=""}
-      - pulsar_replication_*connected_count{topic!=""}
-    by: [cluster, namespace, topic, subscription, remote_cluster]
+      - pulsar_replication_connected_count{topic!=""}
+      - pulsar_replication_disconnected_count{topic!=""}
+    without: *sidecar

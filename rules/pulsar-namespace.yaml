@@ -8,10 +8,9 @@ rules:
     aggregate:
       - pulsar_storage_size{topic!="", subscription=""}
       - pulsar_storage_logical_size{topic!="", subscription=""}
-      - pulsar_storage_backlog_size{topic!="", subscription=""}
       - pulsar_storage_offloaded_size{topic!="", subscription=""}
       - pulsar_subscriptions_count{topic!=""}
-    by: [cluster, namespace]
+    without: &below-namespace [topic, partition, subscription, instance, __target_labels__]
     continue: true
 
   # Writes the global_* totals, and drops the series of ledgers, producers and consumers.
@@ -29,25 +28,37 @@ rules:
       - pulsar_out_bytes_total{topic!=""}
       - pulsar_out_messages_total{topic!=""}
       - pulsar_msg_backlog{topic!=""}
+      - pulsar_storage_backlog_size{topic!=""}
       - pulsar_storage_backlog_age_seconds{topic!=""}
       - pulsar_producers_count{topic!=""}
       - pulsar_consumers_count{topic!=""}
-    by: [cluster, namespace]
+    without: *below-namespace
 
   # Subscription names can be as many as topics, so they go too.
   - name: pulsar-namespace-subscriptions
     aggregate:
       - pulsar_subscription_back_log{topic!=""}
+      - pulsar_subscription_storage_backlog_age_seconds{topic!=""}
       - pulsar_subscription_unacked_messages{topic!=""}
       - pulsar_subscription_blocked_on_unacked_messages{topic!=""}
-    by: [cluster, namespace]
+    without: *below-namespace
 
   # Shows which namespace is behind on which link.
   - name: pulsar-namespace-replication
     aggregate:
-      - pulsar_replication_rate_*{topic!=""}
-      - pulsar_replication_throughput_*{topic!=""}
+      - pulsar_replication_rate_in{topic!=""}
+      - pulsar_replication_rate_out{topic!=""}
+      - pulsar_replication_rate_expired{topic!=""}
+      - pulsar_replication_throughput_in{topic!=""}
+      - pulsar_replication_throughput_out{topic!=""}
       - pulsar_replication_backlog{topic!=""}
       - pulsar_replication_delay_in_seconds{topic!=""}
-      - pulsar_replication_*connected_count{topic!=""}
-    by: [cluster, namespace, remote_cluster]
+      - pulsar_replication_connected_count{topic!=""}
+      - pulsar_replication_disconnected_count{topic!=""}
+    without: *below-namespace
+
+  # A family that a newer broker prints for each topic would break the budget. Nothing says how to
+  # merge it, so it is dropped, and named in the log and on the status page.
+  - name: pulsar-namespace-unknown
+    drop: '{topic!=""}'
+    warn: the pulsar-namespace pack does not know these per-topic metrics, so it drops them

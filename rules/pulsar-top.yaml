@@ -18,13 +18,14 @@ rules:
       - pulsar_out_bytes_total{topic!=""}
       - pulsar_out_messages_total{topic!=""}
       - pulsar_msg_backlog{topic!=""}
+      - pulsar_storage_backlog_size{topic!=""}
       - pulsar_storage_backlog_age_seconds{topic!=""}
       - pulsar_producers_count{topic!=""}
       - pulsar_consumers_count{topic!=""}
-    by: [cluster, namespace, topic]
-    relabel_configs:
+    without: [partition, subscription, instance, __target_labels__]
+    relabel_configs: &partition-suffix
       - {source_labels: [topic], regex: '(.+)-partition-\d+', target_label: topic}
-    top:
+    top: &top
       count: 500
       of: topic
       rank_by: [pulsar_msg_backlog, pulsar_rate_in]
@@ -34,30 +35,31 @@ rules:
   - name: pulsar-top-subscriptions
     aggregate:
       - pulsar_subscription_back_log{topic!=""}
+      - pulsar_subscription_storage_backlog_age_seconds{topic!=""}
       - pulsar_subscription_unacked_messages{topic!=""}
       - pulsar_subscription_blocked_on_unacked_messages{topic!=""}
-    by: [cluster, namespace, topic, subscription]
-    relabel_configs:
-      - {source_labels: [topic], regex: '(.+)-partition-\d+', target_label: topic}
-    top:
-      count: 500
-      of: topic
-      rank_by: [pulsar_msg_backlog, pulsar_rate_in]
-      fold: [subscription]
+    without: [partition, instance, __target_labels__]
+    relabel_configs: *partition-suffix
+    top: *top
 
   # Each link keeps its `remote_cluster`, also under __other__.
   - name: pulsar-top-replication
     aggregate:
-      - pulsar_replication_rate_*{topic!=""}
-      - pulsar_replication_throughput_*{topic!=""}
+      - pulsar_replication_rate_in{topic!=""}
+      - pulsar_replication_rate_out{topic!=""}
+      - pulsar_replication_rate_expired{topic!=""}
+      - pulsar_replication_throughput_in{topic!=""}
+      - pulsar_replication_throughput_out{topic!=""}
       - pulsar_replication_backlog{topic!=""}
       - pulsar_replication_delay_in_seconds{topic!=""}
-      - pulsar_replication_*connected_count{topic!=""}
-    by: [cluster, namespace, topic, remote_cluster]
-    relabel_configs:
-      - {source_labels: [topic], regex: '(.+)-partition-\d+', target_label: topic}
-    top:
-      count: 500
-      of: topic
-      rank_by: [pulsar_msg_backlog, pulsar_rate_in]
-      fold: [subscription]
+      - pulsar_replication_connected_count{topic!=""}
+      - pulsar_replication_disconnected_count{topic!=""}
+    without: [partition, instance, __target_labels__]
+    relabel_configs: *partition-suffix
+    top: *top
+
+  # A family that a newer broker prints for each topic would break the budget. Nothing says how to
+  # merge it, so it is dropped, and named in the log and on the status page.
+  - name: pulsar-top-unknown
+    drop: '{topic!=""}'
+    warn: the pulsar-top pack does not know these per-topic metrics, so it drops them

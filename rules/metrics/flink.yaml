@@ -24,6 +24,7 @@ metrics:
       - flink_*_Status_JVM_GarbageCollector_*_Count
       - flink_*_Status_JVM_GarbageCollector_*_Time
       - flink_*_Status_JVM_CPU_Time
+      - flink_*_Status_JVM_ClassLoader_Classes*oaded
       - flink_jobmanager_job_numRestarts
       - flink_jobmanager_job_numberOfCompletedCheckpoints
       - flink_jobmanager_job_numberOfFailedCheckpoints
@@ -59,8 +60,11 @@ metrics:
     ignore: ['< -9e18'] # Long.MIN_VALUE: no watermark yet
 
   - match: flink_taskmanager_job_task_operator_KafkaSourceReader_topic_partition_*Offset
-    merge: sum
+    merge: counter # a plain sum would dip while a subtask restarts
     ignore: ['< 0'] # nothing read or committed yet
+  - match: flink_taskmanager_job_task_operator_KafkaSourceReader_topic_partition_*Offset_position
+    merge: sum
+    ignore: ['< 0']
 
   # RocksDB. All states of a slot share one block cache, and each reports the whole of it
   - match:

@@ -58,12 +58,18 @@ metrics:
     merge: sum
 
   # A topic is as far behind as its worst partition. -1 is "not known".
-  - match: [pulsar_storage_backlog_age_seconds, pulsar_replication_delay_in_seconds]
+  - match:
+      - pulsar_storage_backlog_age_seconds
+      - pulsar_subscription_storage_backlog_age_seconds
+      - pulsar_replication_delay_in_seconds
     merge: max
     ignore: ['< 0']
 
-  # A quota applies to each partition. Any negative number is "unlimited".
-  - match: [pulsar_storage_backlog_quota_limit, pulsar_storage_backlog_quota_limit_time]
+  # A quota merges like the size or the age that is divided by it. Any negative number is "unlimited".
+  - match: pulsar_storage_backlog_quota_limit
+    merge: sum
+    ignore: ['< 0']
+  - match: pulsar_storage_backlog_quota_limit_time
     merge: max
     ignore: ['< 0']
 

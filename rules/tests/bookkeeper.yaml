@@ -13,8 +13,8 @@ tests:
       bookkeeper_server_ADD_ENTRY_count{success="false", threadPool="BookieJournal",thread="0"} 1
       bookkeeper_server_ADD_ENTRY_count{success="false", threadPool="BookieJournal",thread="1"} 2
     expect: |
-      bookkeeper_server_ADD_ENTRY{success="true",quantile="0.99"} 17
-      bookkeeper_server_ADD_ENTRY{success="true",quantile="1.0"} 20
+      bookkeeper_server_ADD_ENTRY{success="true",quantile="0.99",rollup="true"} 17
+      bookkeeper_server_ADD_ENTRY{success="true",quantile="1.0",rollup="true"} 20
       bookkeeper_server_ADD_ENTRY_count{success="false",rollup="true"} 3
     exactly: true
 
@@ -41,3 +41,8 @@ tests:
       bookie_journal_JOURNAL_SYNC{success="true",quantile="0.99",journalIndex="1"} 80
       bookie_SERVER_STATUS 0
     exactly: true
+
+  - name: a summary that the pack does not know keeps its quantiles
+    input: &unknown |
+      bookie_replication_lag{success="true",quantile="0.75"} 30
+    expect: *unknown

@@ -91,3 +91,25 @@ tests:
       flink_taskmanager_Status_JVM_GarbageCollector_All_Time{host="h",tm_id="x"} 5000
       flink_taskmanager_Status_JVM_Memory_Heap_Used{host="h",tm_id="x"} 95
     expect: *alerts
+
+  - name: a Kafka source's offset does not fall while a subtask restarts
+    scrapes:
+      - input: |
+          flink_taskmanager_job_task_operator_KafkaSourceReader_topic_partition_currentOffset{topic="a",partition="0",task_attempt_id="a0"} 1000
+          flink_taskmanager_job_task_operator_KafkaSourceReader_topic_partition_currentOffset{topic="a",partition="1",task_attempt_id="a1"} 5000
+      - input: |
+          flink_taskmanager_job_task_operator_KafkaSourceReader_topic_partition_currentOffset{topic="a",partition="0",task_attempt_id="a0"} 1010
+          flink_taskmanager_job_task_operator_KafkaSourceReader_topic_partition_currentOffset{topic="a",partition="1",task_attempt_id="b1"} -1
+        expect: |
+          flink_taskmanager_job_task_operator_KafkaSourceReader_topic_partition_currentOffset{topic="a",rollup="true"} 10
+          flink_taskmanager_job_task_operator_KafkaSourceReader_topic_partition_currentOffset_position{topic="a"} 1010
+        exactly: true
+
+  - name: a figure that a newer client adds keeps its subtask
+    input: |
+      flink_taskmanager_job_task_operator_KafkaProducer_delivery_errors{subtask_index="0",task_attempt_id="a0"} 3
+      flink_taskmanager_job_task_operator_latency_of_lookup_latency{subtask_index="0",task_attempt_id="a0"} 4
+    expect: |
+      flink_taskmanager_job_task_operator_KafkaProducer_delivery_errors{subtask_index="0"} 3
+      flink_taskmanager_job_task_operator_latency_of_lookup_latency{subtask_index="0"} 4
+    exactly: true

@@ -79,3 +79,44 @@ tests:
       kafka_consumer_retries_total{handler="orders"} 3
       http_requests_total 8
     exactly: true
+
+  - name: the short names of OpenTelemetry and Micronaut are read, also with a unit
+    input: |
+      kafka_consumer_records_lag{client_id="consumer-g-1",topic="a",partition="0"} 40
+      kafka_consumer_records_lag{client_id="consumer-g-2",topic="a",partition="1"} 2
+      kafka_consumer_records_lag_max_records{client_id="consumer-g-1",topic="a",partition="0"} 45
+      kafka_consumer_records_lag_max_records{client_id="consumer-g-2",topic="a",partition="1"} 3
+      kafka_consumer_fetch_latency_avg{client_id="consumer-g-1"} 10
+      kafka_consumer_fetch_latency_avg{client_id="consumer-g-2"} 500
+      kafka_consumer_fetch_rate{client_id="consumer-g-1"} 9
+      kafka_consumer_fetch_rate{client_id="consumer-g-2"} 1
+      kafka_consumer_failed_rebalance_total{client_id="consumer-g-1"} 7
+      kafka_producer_request_latency_max{client_id="producer-1",node_id="node-1"} 80
+    expect: |
+      kafka_consumer_records_lag{client_id="consumer-g",topic="a"} 42
+      kafka_consumer_records_lag_max_records{client_id="consumer-g",topic="a"} 45
+      kafka_consumer_fetch_latency_avg{client_id="consumer-g"} 59
+      kafka_consumer_fetch_rate{client_id="consumer-g"} 10
+      kafka_consumer_failed_rebalance_total{client_id="consumer-g",rollup="true"} 7
+      kafka_producer_request_latency_max{client_id="producer",node_id="node-1"} 80
+    exactly: true
+
+  - name: free buffer keeps its ratio to the whole, and the fullest producer still shows
+    input: |
+      kafka_producer_buffer_available_bytes{client_id="producer-1"} 100
+      kafka_producer_buffer_available_bytes{client_id="producer-2"} 20
+      kafka_producer_buffer_total_bytes{client_id="producer-1"} 100
+      kafka_producer_buffer_total_bytes{client_id="producer-2"} 100
+    expect: |
+      kafka_producer_buffer_available_bytes{client_id="producer"} 120
+      kafka_producer_buffer_total_bytes{client_id="producer"} 200
+      kafka_producer_buffer_available_bytes_min{client_id="producer"} 20
+    exactly: true
+
+  - name: what the pack does not know passes through, though it has a client id
+    input: &unknown |
+      kafka_consumer_lag_seconds{client_id="consumer-g-1"} 80
+      kafka_consumer_node_errors_total{client_id="consumer-g-1",node_id="node-1"} 2
+      kafka_producer_response_total{handler="orders"} 3
+    expect: *unknown
+    exactly: true

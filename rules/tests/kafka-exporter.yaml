@@ -29,7 +29,8 @@ tests:
     expect: |
       kafka_topic_partition_in_sync_replica{topic="a"} 2
       kafka_topic_in_sync_replicas{topic="a"} 5
-      kafka_topic_partition_replicas{topic="a"} 6
+      kafka_topic_partition_replicas{topic="a"} 3
+      kafka_topic_replicas{topic="a"} 6
       kafka_topic_partition_under_replicated_partition{topic="a"} 0
       kafka_topic_partition_under_replicated_partition{topic="a",partition="1"} 1
       kafka_topic_partition_leader_is_preferred{topic="a"} 1
@@ -62,3 +63,20 @@ tests:
     expect: |
       kafka_consumergroup_lag{instance="one",consumergroup="g",topic="a"} 5
       kafka_consumergroup_lag{instance="two",consumergroup="g",topic="a"} 5
+
+  - name: a group's offset never falls, and a partition's first commit is no increase
+    scrapes:
+      - input: |
+          kafka_consumergroup_current_offset{consumergroup="g",topic="a",partition="0"} 7000
+          kafka_consumergroup_current_offset{consumergroup="g",topic="a",partition="1"} 9000
+          kafka_consumergroup_current_offset{consumergroup="g",topic="a",partition="2"} -1
+      - input: |
+          kafka_consumergroup_current_offset{consumergroup="g",topic="a",partition="0"} 7010
+      - input: |
+          kafka_consumergroup_current_offset{consumergroup="g",topic="a",partition="0"} 7020
+          kafka_consumergroup_current_offset{consumergroup="g",topic="a",partition="1"} 9005
+          kafka_consumergroup_current_offset{consumergroup="g",topic="a",partition="2"} 4000
+        expect: |
+          kafka_consumergroup_current_offset{consumergroup="g",topic="a",rollup="true"} 25
+          kafka_consumergroup_topic_offset{consumergroup="g",topic="a"} 20025
+        exactly: true

@@ -32,8 +32,10 @@ tests:
       kafka_cluster_partition_insyncreplicascount{topic="a"} 5
       kafka_cluster_partition_insyncreplicascount_min{topic="a"} 2
       global_kafka_cluster_partition_insyncreplicascount 5
-      kafka_log_log_logendoffset{instance="one",topic="a"} 110
-      kafka_log_log_logendoffset{instance="two",topic="a"} 109
+      kafka_log_log_logendoffset{instance="one",topic="a",rollup="true"} 110
+      kafka_log_log_logendoffset{instance="two",topic="a",rollup="true"} 109
+      kafka_log_log_logendoffset_position{instance="one",topic="a"} 110
+      kafka_log_log_logendoffset_position{instance="two",topic="a"} 109
     exactly: true
 
   - name: a log that is being moved to another disk is not added to the one in use
@@ -138,3 +140,70 @@ tests:
       kafka_server_kafkarequesthandlerpool_controlplanerequesthandleravgidlepercent 0.2
       kafka_server_KafkaRequestHandlerPool_MeanRate{name="RequestHandlerAvgIdlePercent"} 0.2
     expect: *alerts
+
+  - name: a replica that moves away makes no offset fall under its old name
+    scrapes:
+      - input: |
+          kafka_log_log_logendoffset{topic="a",partition="0"} 1000
+          kafka_log_log_logendoffset{topic="a",partition="1"} 5000
+      - input: |
+          kafka_log_log_logendoffset{topic="a",partition="0"} 1010
+          kafka_log_log_logstartoffset{topic="a",partition="0"} 20
+        expect: |
+          kafka_log_log_logendoffset{topic="a",rollup="true"} 10
+          kafka_log_log_logendoffset_position{topic="a"} 1010
+          kafka_log_log_logstartoffset_position{topic="a"} 20
+        exactly: true
+
+  - name: an exporter with no rules that writes lower case is read like one that does not
+    scrapes:
+      - targets:
+          one: |
+            kafka_server_brokertopicmetrics_count{name="BytesInPerSec",topic="a"} 9000
+          two: |
+            kafka_server_brokertopicmetrics_count{name="BytesInPerSec",topic="a"} 500
+      - targets:
+          one: |
+            kafka_cluster_partition_value{name="UnderMinIsr",topic="a",partition="0"} 1
+            kafka_cluster_partition_value{name="UnderMinIsr",topic="a",partition="1"} 0
+          two: |
+            kafka_server_brokertopicmetrics_count{name="BytesInPerSec",topic="a"} 530
+            kafka_network_requestmetrics_99thpercentile{name="TotalTimeMs",request="JoinGroup"} 3000
+            kafka_network_requestmetrics_99thpercentile{name="TotalTimeMs",request="AlterConfigs"} 0
+            kafka_network_processor_value{name="IdlePercent",networkprocessor="0"} 0.9
+            kafka_network_processor_value{name="IdlePercent",networkprocessor="1"} 0.1
+        expect: |
+          kafka_server_brokertopicmetrics_count{name="BytesInPerSec",topic="a",rollup="true"} 30
+          kafka_cluster_partition_value{instance="one",name="UnderMinIsr",topic="a",partition="0"} 1
+          kafka_cluster_partition_value{name="UnderMinIsr",topic="a"} 0
+          global_kafka_cluster_partition_value{name="UnderMinIsr"} 1
+          kafka_network_requestmetrics_99thpercentile{instance="two",name="TotalTimeMs",request="JoinGroup"} 3000
+          kafka_network_processor_value{instance="two",name="IdlePercent"} 0.1
+        exactly: true
+
+  - name: Bitnami's rules leave the error in the request label, and end a name in the attribute
+    input: |
+      kafka_network_requestmetrics_errorspersec_count{request="JoinGroup, error=NOT_COORDINATOR"} 0
+      kafka_network_requestmetrics_requestspersec_count{request="Fetch, version=17"} 0
+      kafka_network_requestmetrics_localtimems_count{request="AlterConfigs"} 0
+      kafka_server_brokertopicmetrics_total_bytesinpersec_count 70
+      kafka_server_brokertopicmetrics_bytesinpersec_count{topic="a"} 70
+      kafka_network_processor_idlepercent_value{network_processor="0"} 0.9
+      kafka_network_processor_idlepercent_value{network_processor="1"} 0.1
+    expect: |
+      kafka_network_requestmetrics_errorspersec_count{request="JoinGroup, error=NOT_COORDINATOR"} 0
+      kafka_network_requestmetrics_requestspersec_count{request="Fetch, version=17"} 0
+      kafka_server_brokertopicmetrics_total_bytesinpersec_count 70
+      global_kafka_server_brokertopicmetrics_total_bytesinpersec_count 70
+      kafka_server_brokertopicmetrics_bytesinpersec_count{topic="a",rollup="true"} 70
+      kafka_network_processor_idlepercent_value 0.1
+    exactly: true
+
+  - name: failures, lags and series with other labels are never taken with the rest of their MBean
+    input: &unknown |
+      kafka_network_requestmetrics_deprecatedrequests_total{request="Fetch",version="1"} 4
+      kafka_network_requestmetrics_totaltimems{api="JoinGroup",quantile="0.5"} 3
+      kafka_server_replica_fetcher_metrics_failed_authentication_total{broker_id="2"} 5
+      kafka_server_brokertopicmetrics_remotecopylagbytes{topic="a"} 900
+    expect: *unknown
+    exactly: true

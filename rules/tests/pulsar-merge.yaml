@@ -28,3 +28,13 @@ tests:
           sidecar-1: pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="a",rollup="true"} 0
         expect: |
           pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="a",rollup="true"} 10
+
+  - name: a custom label and the reason for throttling survive
+    targets:
+      sidecar-0: &part |
+        pulsar_storage_backlog_size{cluster="c",namespace="t/n",topic="a",tier="gold"} 1
+        global_pulsar_subscription_dispatch_throttled_msg_events{cluster="c",reason="topic"} 7
+      sidecar-1: *part
+    expect: |
+      pulsar_storage_backlog_size{cluster="c",namespace="t/n",topic="a",tier="gold"} 2
+      global_pulsar_subscription_dispatch_throttled_msg_events{cluster="c",reason="topic",rollup="true"} 14

@@ -30,3 +30,14 @@ tests:
           pulsar_in_bytes_total{cluster="c",namespace="t/n",topic="a"} 1015
         expect: |
           pulsar_in_bytes_total{cluster="c",namespace="t/n",rollup="true"} 35
+
+  - name: ages merge by the oldest, a custom label survives, and an unknown family of a topic goes
+    input: |
+      pulsar_subscription_storage_backlog_age_seconds{cluster="c",namespace="t/n",topic="a",subscription="s",tier="gold"} 600
+      pulsar_subscription_storage_backlog_age_seconds{cluster="c",namespace="t/n",topic="b",subscription="u",tier="gold"} 500
+      pulsar_novelty{cluster="c",namespace="t/n",topic="a"} 1
+      pulsar_broker_novelty{cluster="c"} 2
+    expect: |
+      pulsar_subscription_storage_backlog_age_seconds{cluster="c",namespace="t/n",tier="gold"} 600
+      pulsar_broker_novelty{cluster="c"} 2
+    exactly: true

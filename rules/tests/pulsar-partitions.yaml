@@ -59,3 +59,17 @@ tests:
     expect: |
       brk_ledgeroffloader_offload_error_total{cluster="c",namespace="t/n",rollup="true"} 3
     exactly: true
+
+  - name: throttling and expiry are counted for the cluster
+    scrapes:
+      - input: |
+          pulsar_subscription_dispatch_throttled_msg_events{cluster="c",namespace="t/n",topic="a",subscription="s",reason="topic"} 50
+          pulsar_subscription_total_msg_expired{cluster="c",namespace="t/n",topic="a",subscription="s"} 70
+          pulsar_subscription_total_msg_expired{cluster="c",namespace="t/n",topic="b",subscription="s"} 900
+      - input: |
+          pulsar_subscription_dispatch_throttled_msg_events{cluster="c",namespace="t/n",topic="a",subscription="s",reason="topic"} 53
+          pulsar_subscription_total_msg_expired{cluster="c",namespace="t/n",topic="a",subscription="s"} 74
+        expect: |
+          global_pulsar_subscription_dispatch_throttled_msg_events{cluster="c",reason="topic"} 3
+          global_pulsar_subscription_total_msg_expired{cluster="c"} 4
+        exactly: true

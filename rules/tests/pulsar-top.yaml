@@ -23,3 +23,12 @@ tests:
     expect: |
       pulsar_subscription_blocked_on_unacked_messages{cluster="c",namespace="t/n",topic="__other__",subscription="__other__"} 1
       pulsar_replication_backlog{cluster="c",namespace="t/n",topic="__other__",remote_cluster="east"} 3
+
+  - name: a custom label survives, and an unknown family of a topic does not break the budget
+    input: |
+      pulsar_rate_in{cluster="c",namespace="t/n",topic="a-partition-0",tier="gold"} 5
+      pulsar_novelty{cluster="c",namespace="t/n",topic="a-partition-0"} 1
+    expect: |
+      pulsar_rate_in{cluster="c",namespace="t/n",topic="a",tier="gold"} 5
+      global_pulsar_rate_in{cluster="c"} 5
+    exactly: true

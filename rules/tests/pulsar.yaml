@@ -95,3 +95,41 @@ tests:
       pulsar_subscription_novelty{cluster="c",namespace="t/n",topic="a-partition-0",subscription="s"} 1
       jvm_threads_current{cluster="c"} 80
     exactly: true
+
+  - name: a topic's custom label survives, and the labels of its brokers do not
+    targets:
+      broker-0: pulsar_msg_backlog{cluster="c",namespace="t/n",topic="a-partition-0",tier="gold"} 5000
+      broker-1: pulsar_msg_backlog{cluster="c",namespace="t/n",topic="a-partition-1",tier="gold"} 7000
+    expect: |
+      pulsar_msg_backlog{cluster="c",namespace="t/n",topic="a",tier="gold"} 12000
+      global_pulsar_msg_backlog{cluster="c"} 12000
+    exactly: true
+
+  - name: a backlog's size is kept by topic, without that of a transaction log
+    input: |
+      pulsar_storage_backlog_size{cluster="c",namespace="t/n",topic="a-partition-0"} 100
+      pulsar_storage_backlog_size{cluster="c",namespace="t/n",topic="a-partition-1"} 200
+      pulsar_storage_backlog_size{cluster="c",namespace="t/n",topic="a-partition-1",subscription="s"} 5
+    expect: |
+      pulsar_storage_backlog_size{cluster="c",namespace="t/n",topic="a"} 300
+      global_pulsar_storage_backlog_size{cluster="c"} 300
+    exactly: true
+
+  - name: a subscription of Pulsar 5 is as far behind as its oldest partition
+    input: |
+      pulsar_subscription_storage_backlog_age_seconds{cluster="c",namespace="t/n",topic="a-partition-0",subscription="s"} 600
+      pulsar_subscription_storage_backlog_age_seconds{cluster="c",namespace="t/n",topic="a-partition-1",subscription="s"} 500
+    expect: |
+      pulsar_subscription_storage_backlog_age_seconds{cluster="c",namespace="t/n",topic="a",subscription="s"} 600
+    exactly: true
+
+  - name: a new family is not dropped for starting like an old one
+    input: &new |
+      pulsar_subscription_msg_lag_seconds{cluster="c",namespace="t/n",topic="a",subscription="s"} 1
+      pulsar_producer_send_errors{cluster="c",namespace="t/n",topic="a",producer_name="p"} 2
+      pulsar_compaction_lag{cluster="c",namespace="t/n",topic="a"} 3
+      pulsar_ml_OffloadErrors{cluster="c",namespace="t/n/persistent"} 4
+      pulsar_ml_cursor_recoveryErrors{cluster="c",namespace="t/n",ledger_name="l"} 5
+      pulsar_replication_rate_limit_ratio{cluster="c",namespace="t/n",topic="a",remote_cluster="east"} 0.5
+    expect: *new
+    exactly: true

@@ -47,3 +47,9 @@ tests:
       zk_ruok 0
       zk_server_leader 0
     expect: *health
+
+  - name: a name is not dropped for starting like one of a connection or a stage
+    input: &unknown |
+      zookeeper_connections_rejected 4
+      prep_processor_errors 2
+    expect: *unknown

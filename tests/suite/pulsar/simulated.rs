@@ -23,7 +23,7 @@ fn a_topic_of_four_partitions_costs_a_twentieth() {
         cluster.advance(INTERVAL);
         let body = cluster.body(0);
         let served = with_topic(&pruned("pulsar", &body));
-        assert_eq!(served, 10 * 14);
+        assert_eq!(served, 10 * 15);
         assert!(served * 20 <= with_topic(&Scrape::parse(&body)));
     }
 }
