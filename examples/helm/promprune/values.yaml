@@ -1,5 +1,5 @@
-# There is no `replicas`: each replica would count from its own start, so two behind one Service would
-# make rate() spike. For high availability, install the chart twice.
+# The replicas elect one scraper through a Lease, and a scrape of any gives that one's answer.
+replicas: 2
 
 image:
   # Build the repository's Dockerfile, push it, and name your registry here.
@@ -9,18 +9,37 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The `jobs` of promprune's config file. A change is picked up without a restart.
-# This one is the central way; values-proxy.yaml has the proxy way.
-jobs:
-  - name: pulsar
-    dns_sd_configs:
-      # The brokers' headless Service.
-      - names: [pulsar-broker.pulsar.svc.cluster.local]
-        type: A
-        port: 8080
-        refresh_interval: 15s
-    rules: [pulsar]
-    timeout: 55s
+# The job for the brokers of the Apache Pulsar chart. It takes any key of a job in promprune's config
+# file, as in: --set 'brokers.rules={pulsar-top}' --set brokers.history.retention=6h
+brokers:
+  # Pulsar's dashboards select job="broker".
+  name: broker
+  kubernetes_sd_configs:
+    - role: pod
+      # For brokers in another namespace, write `names: [NAMESPACE]`. The chart's RBAC follows.
+      namespaces: {own_namespace: true}
+      selectors: [{role: pod, label: "app=pulsar,component=broker"}]
+  relabel_configs:
+    - {source_labels: [__meta_kubernetes_pod_container_port_name], regex: http, action: keep}
+    - {source_labels: [__meta_kubernetes_pod_phase], regex: Failed|Succeeded, action: drop}
+    - {source_labels: [__meta_kubernetes_namespace], target_label: kubernetes_namespace}
+    - {source_labels: [__meta_kubernetes_pod_name], target_label: kubernetes_pod_name}
+    - {source_labels: [__meta_kubernetes_pod_label_cluster], target_label: cluster}
+  # A series' own `cluster` wins over the pod's.
+  honor_labels: true
+  rules: [pulsar]
+  timeout: 55s
+
+# The `jobs` of promprune's config file. If there are any, they take the place of `brokers`.
+# A change is picked up without a restart. values-proxy.yaml has an example.
+jobs: []
+
+# If a job has `history`, the pods become a StatefulSet, each with a volume of its own.
+historyVolume:
+  # A little more than the `max_size` of all jobs' histories, which is 10GiB each by default.
+  size: 12Gi
+  # The default is the cluster's default class.
+  storageClassName: ""
 
 # The `web` of the config file: TLS and passwords for promprune's own port.
 web: {}
@@ -42,15 +61,23 @@ service:
   port: 9779
   annotations: {}
 
-# For the Prometheus Operator: scrapes each job that has targets of its own, and /-/metrics.
+rbac:
+  # Roles for the Lease, and for what the jobs' kubernetes_sd_configs watch.
+  create: true
+
+# Scrapes each job that has targets of its own through the Service, and /-/metrics of each replica.
 serviceMonitor:
   enabled: false
+  # ServiceMonitor for the Prometheus Operator, or VMServiceScrape for the VictoriaMetrics operator,
+  # which the Apache Pulsar chart installs by default.
+  kind: ServiceMonitor
   labels: {}
   interval: 60s
   scrapeTimeout: 60s
   # Added to each endpoint: tlsConfig or basicAuth, if `web` asks for them.
   endpoint: {}
 
+# promprune stays within the memory limit. docs/performance.md says how much it needs.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
@@ -61,6 +88,7 @@ podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
+  fsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 nodeSelector: {}
 tolerations: []

@@ -2,6 +2,10 @@
 {{- ternary .Release.Name (printf "%s-promprune" .Release.Name) (contains "promprune" .Release.Name) | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
 
+{{- define "promprune.historyService" -}}
+{{ include "promprune.name" . | trunc 55 | trimSuffix "-" }}-history
+{{- end -}}
+
 {{- define "promprune.host" -}}
 {{ include "promprune.name" . }}.{{ .Release.Namespace }}.svc:{{ .Values.service.port }}
 {{- end -}}
@@ -13,6 +17,12 @@
 {{- define "promprune.selector" -}}
 app.kubernetes.io/name: promprune
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{/* The pods of chart 0.1 lack this label. They share no totals, so the Service must never mix them in. */}}
+{{- define "promprune.exporter" -}}
+{{ include "promprune.selector" . }}
+app.kubernetes.io/component: exporter
 {{- end -}}
 
 {{- define "promprune.labels" -}}
@@ -28,9 +38,19 @@ labels:
   {{- include "promprune.labels" . | nindent 2 }}
 {{- end -}}
 
+{{/* The jobs, as a JSON list. */}}
+{{- define "promprune.jobs" -}}
+{{ .Values.jobs | default (list .Values.brokers) | toJson }}
+{{- end -}}
+
+{{/* Not empty if any job records a history. */}}
+{{- define "promprune.hasHistory" -}}
+{{- range include "promprune.jobs" . | fromJsonArray }}{{ if kindIs "map" .history }}true{{ end }}{{ end -}}
+{{- end -}}
+
 {{/* Not empty for a job that can be scraped without naming a target. */}}
 {{- define "promprune.hasTargets" -}}
-{{- if or .targets .static_configs .dns_sd_configs .file_sd_configs .http_sd_configs }}true{{ end -}}
+{{- if or .targets .static_configs .dns_sd_configs .file_sd_configs .http_sd_configs .kubernetes_sd_configs }}true{{ end -}}
 {{- end -}}
 
 {{/* Takes the values and a path. The kubelet has no client certificate, so where one may be asked for it only connects. */}}

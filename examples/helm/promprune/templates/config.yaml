@@ -1,7 +1,7 @@
-{{- if or (hasKey .Values "replicas") (hasKey .Values "replicaCount") }}
-{{- fail "promprune runs as one replica, because two would serve different counter totals at one address. Install the chart twice instead." }}
-{{- end }}
-{{- $config := dict "jobs" .Values.jobs }}
+{{- if hasKey .Values "replicaCount" }}{{ fail "This chart calls that value `replicas`." }}{{ end }}
+{{- $config := dict "jobs" (include "promprune.jobs" . | fromJsonArray) }}
+{{- $_ := set $config "replicas" (dict "lease" (include "promprune.name" .) "port" 9780) }}
+{{- if include "promprune.hasHistory" . }}{{ $_ := set $config "state_dir" "/var/lib/promprune" }}{{ end }}
 {{- with .Values.web }}{{ $_ := set $config "web" . }}{{ end }}
 # A Secret, because a job may hold a password.
 apiVersion: v1

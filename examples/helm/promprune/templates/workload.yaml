@@ -1,12 +1,30 @@
+{{- $name := include "promprune.name" . }}
+{{- $history := include "promprune.hasHistory" . }}
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ if $history }}StatefulSet{{ else }}Deployment{{ end }}
 metadata:
   {{- include "promprune.metadata" . | nindent 2 }}
 spec:
-  # Two pods have different counter totals, so they must never answer at one address, even briefly.
-  replicas: 1
+  replicas: {{ .Values.replicas }}
+  minReadySeconds: 10
+  {{- if $history }}
+  serviceName: {{ include "promprune.historyService" . }}
+  podManagementPolicy: Parallel
+  updateStrategy: {type: RollingUpdate}
+  volumeClaimTemplates:
+    - metadata: {name: state}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources: {requests: {storage: {{ .Values.historyVolume.size | quote }}}}
+        {{- with .Values.historyVolume.storageClassName }}
+        storageClassName: {{ . | quote }}
+        {{- end }}
+  {{- else }}
+  # A new pod starts before an old one stops, so there is always one to take over the totals.
   strategy:
-    type: Recreate
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "promprune.selector" . | nindent 6 }}
@@ -14,10 +32,19 @@ spec:
     metadata:
       labels:
         {{- include "promprune.labels" . | nindent 8 }}
+        app.kubernetes.io/component: exporter
         {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
       annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
     spec:
-      automountServiceAccountToken: false
+      serviceAccountName: {{ $name }}
+      terminationGracePeriodSeconds: 60
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "promprune.selector" . | nindent 14 }}
       enableServiceLinks: false
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
@@ -32,11 +59,17 @@ spec:
           args:
             - serve
             - --config=/etc/promprune/promprune.yaml
-            - --listen=0.0.0.0:9779
+            - --listen=:9779
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
           ports:
             - {name: http, containerPort: 9779}
+            - {name: tcp-replicas, containerPort: 9780}
+          {{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+          lifecycle:
+            # Time for the Service to stop sending scrapes to this pod.
+            preStop: {sleep: {seconds: 5}}
+          {{- end }}
           livenessProbe:
             {{- include "promprune.probe" (dict "values" .Values "path" "/-/healthy") | nindent 12 }}
           readinessProbe:
@@ -50,13 +83,16 @@ spec:
           volumeMounts:
             # The whole folder, not a subPath, so that changes arrive and are reloaded.
             - {name: config, mountPath: /etc/promprune, readOnly: true}
-            {{- range $index, $name := .Values.secrets }}
-            - {name: secret-{{ $index }}, mountPath: /etc/promprune-secrets/{{ $name }}, readOnly: true}
+            {{- if $history }}
+            - {name: state, mountPath: /var/lib/promprune}
+            {{- end }}
+            {{- range $index, $secret := .Values.secrets }}
+            - {name: secret-{{ $index }}, mountPath: /etc/promprune-secrets/{{ $secret }}, readOnly: true}
             {{- end }}
       volumes:
         - name: config
-          secret: {secretName: {{ include "promprune.name" . }}}
-        {{- range $index, $name := .Values.secrets }}
+          secret: {secretName: {{ $name }}}
+        {{- range $index, $secret := .Values.secrets }}
         - name: secret-{{ $index }}
-          secret: {secretName: {{ $name | quote }}}
+          secret: {secretName: {{ $secret | quote }}}
         {{- end }}
