@@ -25,6 +25,9 @@ pub struct Args {
     /// How many topics to simulate. As in a broker's own count, each partition is one
     #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     topics: u32,
+    /// How many partitions each topic has. With 1, topics are not partitioned
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    partitions: u32,
     /// The address to listen on [env: PROMPRUNE_LISTEN] [default: 127.0.0.1:9779]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
@@ -35,7 +38,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let settings = Settings::layer(&SettingsLayer::default(), &flags)?;
     super::serve::start_logging(&settings);
 
-    let shape = simulate::Config { topics: args.topics as usize, brokers: BROKERS, ..Default::default() };
+    let shape = simulate::Config {
+        topics: args.topics as usize,
+        partitions_per_topic: args.partitions as usize,
+        brokers: BROKERS,
+        ..Default::default()
+    };
     let cluster = SharedCluster::new(Cluster::new(shape));
     cluster.follow_clock(true);
     let brokers = simulate::Server::start_all(&cluster).context("cannot start the simulated brokers")?;

@@ -24,14 +24,14 @@ fn prints_what_it_serves_and_counts_the_traffic() {
     let stdout = File::create(folder.path("stdout")).unwrap();
     let exporter = folder.serve_with(|command| {
         let folder = command.get_current_dir().unwrap().to_owned();
-        *command = demo(&["--topics", "240"]);
+        *command = demo(&["--topics", "240", "--partitions", "6"]);
         command.current_dir(folder).env("PROMPRUNE_LISTEN", "127.0.0.1:0").stdout(stdout)
     });
     let printed = fs::read_to_string(exporter.folder.path("stdout")).unwrap();
     let after = |label: &str| {
         Regex::new(&format!(r"{label} +(\S+)")).unwrap().captures(&printed).unwrap()[1].to_owned()
     };
-    assert!(printed.contains("240 partitions in 60 topics"), "{printed}");
+    assert!(printed.contains("240 partitions in 40 topics"), "{printed}");
     assert!(printed.contains(&format!("- targets: ['{}']", exporter.address())), "{printed}");
 
     let slim = Page::of(request(&after("Slim scrape")))

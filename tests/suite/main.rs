@@ -4,8 +4,8 @@ mod closed_pipe;
 mod demo;
 mod docs;
 mod engine;
+mod packs;
 mod properties;
-mod pulsar;
 mod queries;
 mod reference;
 mod rule_check;
@@ -13,6 +13,5 @@ mod rule_errors;
 mod rule_files;
 mod serve;
 mod soak;
-mod streaming_packs;
 #[path = "../support/mod.rs"]
 mod support;

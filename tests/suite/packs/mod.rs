@@ -1,7 +1,8 @@
-//! The Pulsar and BookKeeper packs, on captures of real servers and on the simulated cluster.
+//! The packs, on captures of real servers and on the simulated cluster.
 
 mod captures;
 mod simulated;
+mod streaming;
 mod top;
 
 use std::collections::BTreeMap;
