@@ -4,7 +4,7 @@
 //!
 //! - [`cli`] wires the rest together, a file per command.
 //! - [`serve`] answers HTTP requests, and [`author`] helps to write rules.
-//! - [`scrape`] finds targets and fetches them.
+//! - [`scrape`] fetches targets, which [`discovery`] finds.
 //! - [`engine`] applies a plan to scrapes and keeps merged counters.
 //! - [`rules`] turns YAML into a plan.
 //! - [`exposition`] reads and writes the text format.
@@ -14,6 +14,7 @@
 pub mod author;
 pub mod cli;
 pub mod config;
+pub mod discovery;
 pub mod engine;
 pub mod exposition;
 mod fault;

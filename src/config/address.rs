@@ -38,6 +38,11 @@ impl Address {
         Address(text.trim().to_owned())
     }
 
+    /// The address as it was written, with any password.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
     /// The URL, with `scheme` and `path` where the address has none of its own.
     pub fn url(&self, scheme: &str, path: &str) -> Result<Url, String> {
         let (scheme, rest) = self.0.split_once("://").unwrap_or((scheme, &self.0));

@@ -7,12 +7,22 @@ use anyhow::Context;
 /// Resolves a config's paths, and remembers which files were read.
 pub struct Files {
     base: PathBuf,
+    config_name: String,
     watched: Vec<PathBuf>,
 }
 
 impl Files {
     pub fn new(base: &Path) -> Files {
-        Files { base: base.to_owned(), watched: Vec::new() }
+        Files { base: base.to_owned(), config_name: "config".to_owned(), watched: Vec::new() }
+    }
+
+    /// Sets the name by which errors call the config file.
+    pub fn with_config_name(self, name: &str) -> Files {
+        Files { config_name: name.to_owned(), ..self }
+    }
+
+    pub fn config_name(&self) -> &str {
+        &self.config_name
     }
 
     /// The folder from which relative paths start.

@@ -6,6 +6,7 @@ pub mod credentials;
 mod error;
 mod files;
 pub mod http;
+pub mod kubernetes;
 pub mod tls;
 mod values;
 pub mod yaml;

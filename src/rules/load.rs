@@ -11,10 +11,11 @@ use super::compile::{Compiler, Entry};
 use super::pasted::parse_rule_file;
 use super::pattern::Patterns;
 use super::plan::Validated;
+use super::relabel_list::RelabelConfigs;
 use super::{Action, MergePolicy, Plan, Rule, built_in, overlap, pack, packs};
 use crate::config::Error;
 use crate::config::advice;
-use crate::config::yaml::{Document, Position};
+use crate::config::yaml::{At, Document, Position};
 
 /// The size of the largest rule file.
 pub const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -28,6 +29,24 @@ const MAX_DEPTH: usize = 32;
 /// Loads packs and files as one plan. Relative paths start at `base`. A pack's name wins over a file's.
 pub fn load(sources: &[impl AsRef<str>], base: &Path) -> Result<Plan, Error> {
     Loader::default().load(sources, base)
+}
+
+/// A job's `metric_relabel_configs`, from the config file that errors call `label`, followed by `sources`
+/// as [`load`] reads them.
+pub fn load_for_job(
+    configs: &RelabelConfigs,
+    label: &str,
+    sources: &[impl AsRef<str>],
+    base: &Path,
+) -> Result<Plan, Error> {
+    let mut loader = Loader::default();
+    if let Some(first) = configs.0.first() {
+        let document = Document::with_secrets(label, "");
+        let list = At { value: configs.0.clone(), position: first.position };
+        let rule = Compiler { document, patterns: &mut loader.patterns }.pasted(&list)?;
+        loader.rules.push(Rule { name: "metric_relabel_configs".to_owned(), ..rule });
+    }
+    loader.load(sources, base)
 }
 
 /// Loads the text of a rule file, which errors call `label`. It may `use` packs, but no file is ever read.

@@ -24,6 +24,7 @@ mod pattern;
 mod plan;
 pub mod re2;
 mod relabel;
+mod relabel_list;
 mod schema;
 mod selector;
 mod template;
@@ -33,7 +34,7 @@ pub use collision::{Claim, Writer};
 pub use comparison::Comparison;
 pub use compile::parse_time;
 pub use glob::Glob;
-pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, parse, parse_then};
+pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, load_for_job, parse, parse_then};
 pub use order::Progress;
 pub use output::{OutputName, ROLLUP, merge_by_type, rollup_label, stated_merge};
 pub use pattern::Pattern;
@@ -41,5 +42,6 @@ pub use plan::{
     Action, Aggregate, Grouping, Merge, MergePolicy, Plan, Rename, Rule, RuleId, TARGET_LABELS, Top,
 };
 pub use relabel::Relabel;
+pub use relabel_list::RelabelConfigs;
 pub use schema::json_schema;
 pub use selector::{Matcher, Operator, Selector};

@@ -130,7 +130,7 @@ pub(super) struct TopEntry {
 }
 
 /// One step of relabelling, as in Prometheus.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RelabelConfig {
     /// What to do. The default is `replace`.

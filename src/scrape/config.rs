@@ -1,7 +1,6 @@
 //! A job as it is written in the config file. Keys that Prometheus has are spelled as it spells them.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use schemars::JsonSchema;
@@ -12,12 +11,15 @@ use crate::config::address::{Address, Scheme};
 use crate::config::credentials::{Authorization, BasicAuth};
 use crate::config::tls::TlsConfig;
 use crate::config::{Period, Size, or_default};
+use crate::discovery::{DnsSd, FileSd, HttpSd, KubernetesSd, StaticConfig};
+use crate::rules::RelabelConfigs;
 
 /// A set of targets and the rules for them.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobConfig {
     /// The job is served at `/metrics/NAME`.
+    #[serde(alias = "job_name")]
     pub name: String,
     /// URLs, or `host:port`.
     #[serde(default, deserialize_with = "or_default")]
@@ -27,13 +29,24 @@ pub struct JobConfig {
     pub rules: Vec<String>,
     /// Targets with labels of their own.
     #[serde(default, deserialize_with = "or_default")]
-    pub static_configs: Vec<Group>,
+    pub static_configs: Vec<StaticConfig>,
     #[serde(default, deserialize_with = "or_default")]
     pub dns_sd_configs: Vec<DnsSd>,
     #[serde(default, deserialize_with = "or_default")]
     pub file_sd_configs: Vec<FileSd>,
     #[serde(default, deserialize_with = "or_default")]
     pub http_sd_configs: Vec<HttpSd>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub kubernetes_sd_configs: Vec<KubernetesSd>,
+    /// Chooses among the targets, and sets their URLs and labels.
+    #[serde(default, deserialize_with = "or_default")]
+    pub relabel_configs: RelabelConfigs,
+    /// Applied to each series before `rules`.
+    #[serde(default, deserialize_with = "or_default")]
+    pub metric_relabel_configs: RelabelConfigs,
+    /// Query parameters for each fetch.
+    #[serde(default, deserialize_with = "or_default")]
+    pub params: BTreeMap<String, Vec<String>>,
     /// Host patterns or CIDRs that `?target=` and proxy requests may name, besides the job's targets.
     #[serde(default, deserialize_with = "or_default")]
     pub allow: Vec<Allowed>,
@@ -108,57 +121,4 @@ pub struct LimitsConfig {
     pub metric_names: Option<usize>,
     /// The job's targets. The default is 10,000.
     pub targets: Option<usize>,
-}
-
-/// Targets that share labels.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Group {
-    pub targets: Option<Vec<Address>>,
-    pub labels: Option<BTreeMap<String, String>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct DnsSd {
-    pub names: Vec<String>,
-    #[serde(default, rename = "type")]
-    pub record: Record,
-    /// Needed for A and AAAA records.
-    pub port: Option<u16>,
-    /// The default is 30s.
-    pub refresh_interval: Option<Period>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Record {
-    #[default]
-    #[serde(alias = "srv")]
-    Srv,
-    #[serde(alias = "a")]
-    A,
-    #[serde(alias = "aaaa")]
-    Aaaa,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct FileSd {
-    /// JSON or YAML files. The last part of a path may hold `*`.
-    pub files: Vec<PathBuf>,
-    /// The files are read every 2s, or at this interval if it is shorter.
-    pub refresh_interval: Option<Period>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct HttpSd {
-    pub url: Address,
-    /// The default is 1m.
-    pub refresh_interval: Option<Period>,
-    pub basic_auth: Option<BasicAuth>,
-    pub authorization: Option<Authorization>,
-    #[serde(default, deserialize_with = "or_default")]
-    pub tls_config: TlsConfig,
 }

@@ -10,11 +10,11 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::config::Group;
 use super::provider::Found;
 use super::spec::{JobSpec, too_many_targets};
 use super::target::{self, Target};
 use crate::config::address::HostPort;
+use crate::discovery::StaticConfig as Group;
 use crate::fault::Fault;
 use crate::sync::lock;
 use crate::text::printable;

@@ -7,8 +7,8 @@ use hickory_resolver::config::{ResolverConfig, ResolverOpts};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::rr::{Name, RData, Record, RecordType};
 
-use super::config::Group;
 use crate::config::address::Address;
+use crate::discovery::StaticConfig as Group;
 
 pub(super) struct Question {
     pub name: Name,

@@ -13,13 +13,14 @@ use reqwest::header;
 use serde::Deserialize;
 use url::Url;
 
-use super::config::{DnsSd, FileSd, Group, HttpSd, JobConfig, Record};
+use super::config::JobConfig;
 use super::dns::Question;
 use crate::config::address::{Address, shown};
 use crate::config::credentials::Credentials;
 use crate::config::http::{HttpSettings, Proxy, expect_ok, explain};
 use crate::config::yaml::Document;
 use crate::config::{Files, positive, tls};
+use crate::discovery::{DnsSd, FileSd, HttpSd, Record, StaticConfig as Group};
 use crate::rules::Glob;
 
 const TIMEOUT: Duration = Duration::from_secs(30);

@@ -6,13 +6,14 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 
 use super::allow::AllowList;
-use super::config::{Group, JobConfig, LimitsConfig, OnInvalidLine, Timestamps};
+use super::config::{JobConfig, LimitsConfig, OnInvalidLine, Timestamps};
 use super::provider::Provider;
 use super::target::{self};
 use crate::config::address::{HostPort, Scheme};
 use crate::config::credentials::Credentials;
 use crate::config::http::{HttpSettings, Proxy};
 use crate::config::{Files, positive, tls};
+use crate::discovery::{self, StaticConfig as Group};
 use crate::engine::{Limits, Options};
 use crate::rules::{self, Plan};
 
@@ -20,6 +21,7 @@ pub struct JobSpec {
     pub name: String,
     pub plan: Arc<Plan>,
     pub options: Options,
+    pub discovery: Arc<discovery::Spec>,
     pub(super) max_targets: usize,
     /// `targets` and `static_configs`.
     pub(super) groups: Vec<Group>,
@@ -54,8 +56,9 @@ impl JobSpec {
             bail!("{fault}");
         }
         let providers = Provider::all(config, files)?;
+        let discovery = Arc::new(discovery_spec(config, files)?);
         ensure!(
-            !listed.is_empty() || !providers.is_empty() || !config.allow.is_empty(),
+            discovery.has_targets() || !config.allow.is_empty(),
             "there is nothing to scrape: give targets, a *_sd_configs list or allow"
         );
         let max_targets = at_least_one("targets", config.limits.targets, 10_000)?;
@@ -66,7 +69,12 @@ impl JobSpec {
             interval.is_none() || config.reuse_for.0.is_zero(),
             "reuse_for has no effect with interval: remove one of them"
         );
-        let plan = rules::load(&config.rules, files.base())?;
+        let plan = rules::load_for_job(
+            &config.metric_relabel_configs,
+            files.config_name(),
+            &config.rules,
+            files.base(),
+        )?;
         plan.files.iter().for_each(|path| files.watch(path.clone()));
         Ok(JobSpec {
             name: config.name.clone(),
@@ -77,6 +85,7 @@ impl JobSpec {
                 keep_timestamps: config.timestamps == Timestamps::Keep,
                 ..Options::default()
             },
+            discovery,
             max_targets,
             groups,
             adds_instance: listed.len() > 1 || !providers.is_empty(),
@@ -122,6 +131,24 @@ pub(super) fn too_many_targets(count: usize, most: usize) -> String {
 fn at_least_one<N: PartialEq + Default>(key: &str, given: Option<N>, default: N) -> anyhow::Result<N> {
     ensure!(given != Some(N::default()), "limits.{key} must be above 0; leave it out for the default");
     Ok(given.unwrap_or(default))
+}
+
+fn discovery_spec(config: &JobConfig, files: &mut Files) -> anyhow::Result<discovery::Spec> {
+    let keys = discovery::Config {
+        job: &config.name,
+        targets: &config.targets,
+        static_configs: &config.static_configs,
+        dns_sd_configs: &config.dns_sd_configs,
+        file_sd_configs: &config.file_sd_configs,
+        http_sd_configs: &config.http_sd_configs,
+        kubernetes_sd_configs: &config.kubernetes_sd_configs,
+        relabel_configs: &config.relabel_configs,
+        params: &config.params,
+        scheme: config.scheme,
+        metrics_path: config.metrics_path.as_deref().unwrap_or("/metrics"),
+        max_targets: at_least_one("targets", config.limits.targets, 10_000)?,
+    };
+    discovery::Spec::new(keys, files)
 }
 
 fn limits(given: &LimitsConfig) -> anyhow::Result<Limits> {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use url::Url;
 
-use super::config::Group;
 use crate::config::address::{Address, HostPort, Scheme};
+use crate::discovery::StaticConfig as Group;
 use crate::exposition::legacy_name;
 use crate::model::Labels;
 

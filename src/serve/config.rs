@@ -13,7 +13,7 @@ use super::web::{Web, WebConfig};
 use crate::config::yaml::{At, Document};
 use crate::config::{Error, Files, Size, or_default};
 use crate::rules::MAX_FILE_BYTES;
-use crate::scrape::{JobConfig, JobSpec};
+use crate::scrape::{JobConfig, JobSpec, advice_on_key};
 use crate::text::{self, printable};
 
 /// The config file of `promprune serve`.
@@ -39,7 +39,8 @@ pub struct Config {
 impl Config {
     /// Reads a config's text. `label` names it in errors, which quote no value.
     pub fn parse(label: &str, yaml: &str) -> Result<Config, Error> {
-        let config: Option<Config> = Document::with_secrets(label, yaml).parse()?;
+        let config: Option<Config> =
+            Document::with_secrets(label, yaml).with_key_advice(advice_on_key).parse()?;
         config.ok_or_else(|| Error::new(format!("{label} is empty: it needs a list of jobs")))
     }
 
@@ -80,7 +81,7 @@ impl Setup {
         let label = printable(&path.to_string_lossy()).into_owned();
         let yaml =
             text::read_at_most(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {label}"))?;
-        let mut files = Files::new(path.parent().unwrap_or(Path::new("")));
+        let mut files = Files::new(path.parent().unwrap_or(Path::new(""))).with_config_name(&label);
         files.watch(path.clone());
         Setup::new(&Config::parse(&label, &yaml)?, Some(&label), files)
     }

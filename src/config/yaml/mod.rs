@@ -18,16 +18,24 @@ pub struct Document<'a> {
     label: &'a str,
     text: &'a str,
     secret: bool,
+    key_advice: KeyAdvice,
 }
+
+/// Given an unknown key and the keys that may stand in its place, a better message than the usual one.
+pub type KeyAdvice = fn(&str, &[&str]) -> Option<String>;
 
 impl<'a> Document<'a> {
     pub fn new(label: &'a str, text: &'a str) -> Self {
-        Document { label, text: text.trim_start_matches('\u{feff}'), secret: false }
+        Document { label, text: text.trim_start_matches('\u{feff}'), secret: false, key_advice: |_, _| None }
     }
 
     /// A file that may hold secrets: its errors give the place, but show no line and quote no value.
     pub fn with_secrets(label: &'a str, text: &'a str) -> Self {
         Document { secret: true, ..Document::new(label, text) }
+    }
+
+    pub fn with_key_advice(self, key_advice: KeyAdvice) -> Self {
+        Document { key_advice, ..self }
     }
 
     /// Reads the file's one document. Empty ones, as a trailing `---` makes, do not count. To allow a

@@ -63,7 +63,9 @@ impl Document<'_> {
         };
         match error {
             E::SerdeUnknownField { field, expected, .. } => {
-                format!("unknown key{}: {}", quoted(field, expected), advice(field, expected))
+                let unknown =
+                    || format!("unknown key{}: {}", quoted(field, expected), advice(field, expected));
+                (self.key_advice)(field, expected).unwrap_or_else(unknown)
             }
             E::SerdeUnknownVariant { variant, expected, .. } => {
                 format!("unknown value{}: {}", quoted(variant, expected), advice(variant, expected))
