@@ -173,7 +173,7 @@ fn subjects(args: &Args) -> Result<Vec<Subject>> {
             job: Some(job.name.clone()),
             plan: job.plan.clone(),
             options: job.options.clone(),
-            merges_targets: job.adds_instance,
+            merges_targets: job.discovery.adds_instance,
         }));
     }
     if !args.rules.is_empty() {

@@ -1,5 +1,6 @@
 //! `promprune serve`: the exporter, from flags or from a config file.
 
+use std::backtrace::Backtrace;
 use std::ffi::OsStr;
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -21,11 +22,14 @@ use crate::serve::{Config, LogFormat, Origin, Server, Settings, SettingsLayer, S
 #[command(group(ArgGroup::new("what").args(["config", "target", "allow"]).required(true).multiple(true)))]
 pub struct Args {
     /// The config file, in place of the flags for one job
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "rules", "allow", "timeout", "interval"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "job", "rules", "allow", "timeout", "interval"])]
     config: Option<PathBuf>,
     /// What to scrape: a URL, or HOST:PORT. Several are merged
     #[arg(long, value_name = "URL", num_args = 1.., value_parser = Unquoted)]
     target: Vec<Address>,
+    /// The job's name, which rules can read as the label job. It is served at /metrics/NAME [default: default, and no label]
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
     /// Built-in packs or rule files, which act as one in this order. With none, every series passes
     #[arg(long, short, value_name = "PACK|FILE", num_args = 1..)]
     rules: Vec<String>,
@@ -76,7 +80,8 @@ impl TypedValueParser for Unquoted {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let job = JobConfig {
-        name: "default".to_owned(),
+        unnamed: args.job.is_none(),
+        name: args.job.unwrap_or_else(|| "default".to_owned()),
         targets: args.target,
         rules: args.rules,
         allow: args.allow,
@@ -111,4 +116,9 @@ pub(super) fn start_logging(settings: &Settings) {
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(ours).init();
+    std::panic::set_hook(Box::new(|panic| {
+        let place = panic.location().map(ToString::to_string);
+        let cause = panic.payload_as_str().map(crate::text::printable);
+        tracing::error!(place, cause = cause.as_deref(), backtrace = %Backtrace::capture(), "a thread panicked");
+    }));
 }

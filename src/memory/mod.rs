@@ -2,10 +2,12 @@
 //!
 //! Whatever can grow holds a [`Share`] of the [`MemoryLimit`], and asks before it grows.
 
+mod account;
 mod limit;
 mod quota;
 mod system;
 
+pub use account::{Account, Charge};
 pub use limit::MemoryLimit;
 pub use quota::{OverQuota, Quota, Share};
 pub use system::available;

@@ -6,116 +6,157 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use reqwest::Response;
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
-use super::lane::Lane;
+use super::reader_thread::{Pace, ReaderThread};
 use crate::config::http::cause;
+use crate::memory::Charge;
 
 /// Brokers send HTTP chunks as small as 4 kB. Gathering them spares a system call for each.
 const BATCH_BYTES: usize = 128 * 1024;
 const BATCH_CHUNKS: usize = 1024;
 const FIRST_BYTES: usize = 4096;
 
+/// The stack of the thread that reads, and the most that a batch and the HTTP client's buffer hold.
+const STACK_BYTES: usize = 64 << 10;
+const MAX_BUFFERED_BYTES: usize = 640 << 10;
+
 /// When to stop waiting for a body.
-#[derive(Clone)]
-pub(super) enum Patience {
-    /// Until the channel's sender is dropped.
-    Until(watch::Receiver<()>),
-    /// This long for each batch.
-    Each(Duration),
+pub(super) enum Deadline {
+    Cancelled(CancellationToken),
+    /// A batch has taken this long.
+    Silence(Duration),
 }
 
-impl Patience {
-    pub async fn runs_out(&mut self) {
+impl Deadline {
+    async fn passes(&self) {
         match self {
-            Patience::Until(cancel) => while cancel.changed().await.is_ok() {},
-            Patience::Each(duration) => tokio::time::sleep(*duration).await,
+            Deadline::Cancelled(token) => token.cancelled().await,
+            Deadline::Silence(duration) => tokio::time::sleep(*duration).await,
         }
     }
 }
 
 pub(super) struct Body {
-    lane: &'static Lane,
+    thread: &'static ReaderThread,
     /// None of them is empty.
     chunks: VecDeque<Bytes>,
     rest: Rest,
 }
 
 enum Rest {
-    Coming(Box<(Response, Patience)>),
+    Coming(Box<Incoming>),
     Ended,
     /// Kept, so that a second read cannot take a failure for the end of the body.
     Failed(io::ErrorKind, String),
 }
 
+struct Incoming {
+    response: Response,
+    deadline: Deadline,
+    /// Set once the body has a thread.
+    pace: Option<Pace>,
+    /// The bytes that the reader holds whatever the size of the body.
+    overhead: usize,
+    received: usize,
+    charge: Charge,
+}
+
 impl Body {
-    /// Waits for the body to begin. A target that sends its head at once and then thinks takes no thread.
-    pub async fn begin(lane: &'static Lane, response: Response, patience: Patience) -> Body {
-        let mut body =
-            Body { lane, chunks: VecDeque::new(), rest: Rest::Coming(Box::new((response, patience))) };
-        body.refill(FIRST_BYTES).await;
-        body
+    /// Waits for the body to begin. Call it on the runtime of `thread`.
+    pub async fn begin(
+        thread: &'static ReaderThread,
+        response: Response,
+        deadline: Deadline,
+        charge: Charge,
+    ) -> Body {
+        let incoming =
+            Box::new(Incoming { response, deadline, pace: None, overhead: 0, received: 0, charge });
+        let (rest, chunks) = incoming.receive(VecDeque::new(), FIRST_BYTES).await;
+        Body { thread, chunks, rest }
     }
 
-    /// Nothing more will come, and not because the body is whole.
-    fn failure(&self) -> Option<io::Error> {
-        let Rest::Failed(kind, cause) = &self.rest else { return None };
-        Some(io::Error::new(*kind, cause.clone()))
+    /// Says that the body now takes up a thread, and a decoder with buffers of this size.
+    pub fn read_at(mut self, pace: Pace, decoder_bytes: usize) -> Body {
+        if let Rest::Coming(incoming) = &mut self.rest {
+            (incoming.pace, incoming.overhead) = (Some(pace), STACK_BYTES + decoder_bytes);
+            incoming.update_charge();
+        }
+        self
     }
 
-    async fn refill(&mut self, wanted: usize) {
-        (self.rest, self.chunks) =
-            match (std::mem::replace(&mut self.rest, Rest::Ended), std::mem::take(&mut self.chunks)) {
-                (Rest::Coming(coming), chunks) => {
-                    let batch = self.lane.runtime.spawn(receive(coming, chunks, wanted)).await;
-                    batch.unwrap_or_else(|panic| {
-                        (Rest::Failed(io::ErrorKind::Other, panic.to_string()), VecDeque::new())
-                    })
+    fn refill(&mut self) {
+        self.rest = match std::mem::replace(&mut self.rest, Rest::Ended) {
+            Rest::Coming(incoming) => {
+                // As a task, it takes turns with the connection's own task without waking this thread.
+                let batch =
+                    self.thread.spawn(incoming.receive(std::mem::take(&mut self.chunks), BATCH_BYTES));
+                match self.thread.block_on(batch) {
+                    Ok((rest, chunks)) => {
+                        self.chunks = chunks;
+                        rest
+                    }
+                    Err(panic) => Rest::Failed(io::ErrorKind::Other, panic.to_string()),
                 }
-                over => over,
-            };
+            }
+            over => over,
+        };
     }
 }
 
-async fn receive(
-    mut coming: Box<(Response, Patience)>,
-    mut chunks: VecDeque<Bytes>,
-    wanted: usize,
-) -> (Rest, VecDeque<Bytes>) {
-    let (response, patience) = &mut *coming;
-    let gather = async {
-        let mut bytes = 0;
-        while bytes < wanted && chunks.len() < BATCH_CHUNKS {
-            let Some(chunk) = response.chunk().await? else { return Ok(false) };
-            bytes += chunk.len();
-            chunks.extend(Some(chunk).filter(|chunk| !chunk.is_empty()));
-        }
-        Ok(true)
-    };
-    let more = tokio::select! {
-        biased;
-        () = patience.runs_out() => None,
-        more = gather => Some(more),
-    };
-    let rest = match more {
-        Some(Ok(true)) => Rest::Coming(coming),
-        Some(Ok(false)) => Rest::Ended,
-        Some(Err(error)) => {
-            Rest::Failed(io::ErrorKind::Other, format!("the body was cut short: {}", cause(error)))
-        }
-        None => Rest::Failed(io::ErrorKind::TimedOut, "timed out in the middle of the body".to_owned()),
-    };
-    (rest, chunks)
+impl Incoming {
+    async fn receive(
+        mut self: Box<Self>,
+        mut chunks: VecDeque<Bytes>,
+        wanted: usize,
+    ) -> (Rest, VecDeque<Bytes>) {
+        let Incoming { response, deadline, pace, received, .. } = &mut *self;
+        let gather = async {
+            let enough = *received + wanted;
+            while *received < enough && chunks.len() < BATCH_CHUNKS {
+                let Some(chunk) = response.chunk().await? else { return Ok(false) };
+                *received += chunk.len();
+                chunks.extend(Some(chunk).filter(|chunk| !chunk.is_empty()));
+            }
+            Ok(true)
+        };
+        let crowded_out = async {
+            match pace {
+                Some(pace) => pace.falls_behind().await,
+                None => std::future::pending().await,
+            }
+        };
+        let failed = |cause| Err(Rest::Failed(io::ErrorKind::Other, cause));
+        let goes_on = tokio::select! {
+            biased;
+            () = deadline.passes() => {
+                Err(Rest::Failed(io::ErrorKind::TimedOut, "timed out in the middle of the body".to_owned()))
+            }
+            more = gather => match more {
+                Ok(true) => Ok(()),
+                Ok(false) => Err(Rest::Ended),
+                Err(error) => failed(format!("the body was cut short: {}", cause(error))),
+            },
+            limit = crowded_out => failed(format!("the body stalled while the process was near {limit}")),
+        };
+        self.update_charge();
+        (goes_on.map_or_else(|over| over, |()| Rest::Coming(self)), chunks)
+    }
+
+    fn update_charge(&mut self) {
+        self.charge.resize(self.overhead + self.received.saturating_mul(2).min(MAX_BUFFERED_BYTES));
+    }
 }
 
 impl BufRead for Body {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.chunks.is_empty() {
-            self.lane.runtime.block_on(self.refill(BATCH_BYTES));
+            self.refill();
         }
-        match self.chunks.front() {
-            Some(chunk) => Ok(chunk),
-            None => self.failure().map_or(Ok(&[]), Err),
+        match (self.chunks.front(), &self.rest) {
+            (Some(chunk), _) => Ok(chunk),
+            (None, Rest::Failed(kind, cause)) => Err(io::Error::new(*kind, cause.clone())),
+            (None, _) => Ok(&[]),
         }
     }
 

@@ -21,6 +21,9 @@ pub struct JobConfig {
     /// The job is served at `/metrics/NAME`.
     #[serde(alias = "job_name")]
     pub name: String,
+    /// The job was given by flags with no `--job`, so rules cannot read a `job` label.
+    #[serde(skip)]
+    pub unnamed: bool,
     /// URLs, or `host:port`.
     #[serde(default, deserialize_with = "or_default")]
     pub targets: Vec<Address>,
@@ -76,7 +79,7 @@ pub struct JobConfig {
     pub reuse_for: Period,
     /// Scrape in the background at this interval, and answer at once with the latest result.
     pub interval: Option<Period>,
-    /// Free the state of a `?target=` or proxy target that nobody has asked for. The default is 15m.
+    /// Forget the counters of a `?target=` or proxy target that nobody has asked for. The default is 48h.
     pub forget_after: Option<Period>,
     #[serde(default)]
     pub on_invalid_line: OnInvalidLine,

@@ -1,125 +1,149 @@
-//! One target of one view: its connection, its engine state, and one fetch into that state.
+//! One fetch of one target, from the request to a staged scrape.
 
+use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
+use reqwest::header::HeaderMap;
+use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use super::body::Patience;
+use super::body::{Body, Deadline};
 use super::connection::Connection;
+use super::context::JobContext;
+use super::protocol::BodyFormat;
+use super::reader_thread::RunError;
+use super::scope::LabelledTarget;
 use super::spec::JobSpec;
-use super::status::TargetState;
-use super::target::Target;
-use crate::engine::{ReadError, ReadReport, StagedScrape, TargetReader};
-use crate::model::Labels;
+use super::target_status::TargetRecord;
+use crate::engine::{ReadError, StagedScrape, TargetReader};
 use crate::text::printable;
 
 /// What all fetches of a round share.
-#[derive(Clone)]
-pub(super) struct Order {
+pub(super) struct FetchContext {
+    pub job: Arc<JobContext>,
     pub spec: Arc<JobSpec>,
+    /// Ends every fetch soon.
+    pub cancel: CancellationToken,
     /// Passed on to the target, which may be another promprune.
-    pub deadline: Instant,
-    pub patience: Patience,
+    timeout: Duration,
+    /// Read once a round.
+    credentials: OnceCell<HeaderMap>,
 }
 
-pub(super) enum FetchError {
-    TimedOut(&'static str),
-    Failed(anyhow::Error),
-}
-
-impl<E: Into<anyhow::Error>> From<E> for FetchError {
-    fn from(error: E) -> FetchError {
-        FetchError::Failed(error.into())
+impl FetchContext {
+    pub fn new(job: &Arc<JobContext>, spec: &Arc<JobSpec>, timeout: Duration) -> FetchContext {
+        let (cancel, credentials) = (CancellationToken::new(), OnceCell::new());
+        FetchContext { job: job.clone(), spec: spec.clone(), cancel, timeout, credentials }
     }
 }
 
-/// How a fetch ended.
-pub(super) enum Fetched {
-    Read(ReadReport),
-    Failed { cause: String, timed_out: bool },
+#[derive(Clone)]
+pub(super) enum FetchError {
+    TimedOut { after: Duration, doing: &'static str },
+    Failed(String),
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Identity {
-    pub target: Target,
-    pub labels: Labels<'static>,
-    pub honor_labels: bool,
+impl FetchError {
+    pub fn timed_out(started: Instant, doing: &'static str) -> FetchError {
+        FetchError::TimedOut { after: started.elapsed(), doing }
+    }
+
+    fn failed(cause: impl fmt::Display) -> FetchError {
+        FetchError::Failed(printable(format!("{cause:#}").trim()).into_owned())
+    }
 }
 
+impl fmt::Display for FetchError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            FetchError::TimedOut { after, doing } => {
+                write!(out, "timed out after {:.1}s {doing}", after.as_secs_f64())
+            }
+            FetchError::Failed(cause) => out.write_str(cause),
+        }
+    }
+}
+
+/// What a scrape loop keeps of one target from round to round, apart from the engine's state.
 pub(super) struct Fetcher {
-    pub identity: Identity,
-    state: Arc<TargetState>,
-    connection: Connection,
+    pub labelled: LabelledTarget,
+    record: Arc<TargetRecord>,
+    connection: Mutex<Connection>,
 }
 
 impl Fetcher {
-    pub fn new(identity: Identity, state: Arc<TargetState>) -> Fetcher {
-        Fetcher { identity, state, connection: Connection::default() }
+    pub fn new(labelled: LabelledTarget, job: &JobContext) -> Fetcher {
+        Fetcher { record: job.targets.get(&labelled.target), labelled, connection: Mutex::default() }
     }
 
-    /// Stages the target's scrape. Returns soon after the order's patience runs out.
-    pub async fn fetch(&mut self, mut order: Order, reader: TargetReader) -> (Fetched, Option<StagedScrape>) {
-        let started = Instant::now();
-        let outcome = self.try_fetch(&mut order, reader).await;
-        let duration = started.elapsed();
-        let fetched = match &outcome {
-            Ok(staged) => Fetched::Read(staged.report()),
-            Err(FetchError::TimedOut(doing)) => {
-                let cause = format!("timed out after {:.1}s {doing}", duration.as_secs_f64());
-                Fetched::Failed { cause, timed_out: true }
-            }
-            Err(FetchError::Failed(error)) => Fetched::Failed {
-                cause: printable(format!("{error:#}").trim()).to_string(),
-                timed_out: false,
-            },
-        };
-        let staged = outcome.ok();
-        let outcome = match &fetched {
-            Fetched::Read(report) => Ok(report),
-            Fetched::Failed { cause, .. } => Err(cause.as_str()),
-        };
-        self.state.record(&order.spec.name, duration, outcome);
-        self.connection.release(outcome.ok().map(|report| report.bytes));
-        (fetched, staged)
-    }
-
-    async fn try_fetch(
-        &mut self,
-        order: &mut Order,
+    pub async fn fetch(
+        &self,
+        context: &FetchContext,
         reader: TargetReader,
     ) -> Result<StagedScrape, FetchError> {
-        let state = self.state.clone();
-        let patience = &mut order.patience;
-        let _only_one = unless(patience, "waiting for another fetch of it", state.in_flight.lock()).await?;
-
-        let lane = self.connection.lane()?;
-        let answering = self.connection.open(&order.spec, &self.identity.target, order.deadline);
-        let opened = unless(patience, "waiting for an answer", answering).await??;
-
-        let framing = opened.framing;
-        let beginning = opened.begin(lane, patience.clone());
-        let open = unless(patience, "reading the body", beginning).await?;
-        let turn = unless(patience, "waiting for a free reader", lane.turn()).await?;
-        let Some(staged) = turn.run(move || reader.read(open(), framing)).await else {
-            return Err(anyhow::anyhow!("the reader crashed, which is a bug in promprune").into());
-        };
-        staged.map_err(|error| match error {
-            ReadError::Io(error) if error.kind() == std::io::ErrorKind::TimedOut => {
-                FetchError::TimedOut("reading the body")
-            }
-            error => anyhow::anyhow!("{error}").into(),
-        })
+        let (started, mut connection) = (Instant::now(), self.connection.lock().await);
+        let result = self.read(context, &mut connection, reader, started).await;
+        let report = result.as_ref().map(StagedScrape::report);
+        connection.end_fetch(report.as_ref().ok().map(|report| report.bytes));
+        self.record.note_fetch(&context.spec.name, started.elapsed(), report.map_err(ToString::to_string));
+        result
     }
-}
 
-async fn unless<T>(
-    patience: &mut Patience,
-    doing: &'static str,
-    work: impl Future<Output = T>,
-) -> Result<T, FetchError> {
-    tokio::select! {
-        biased;
-        () = patience.runs_out() => Err(FetchError::TimedOut(doing)),
-        done = work => Ok(done),
+    async fn read(
+        &self,
+        context: &FetchContext,
+        connection: &mut Connection,
+        reader: TargetReader,
+        started: Instant,
+    ) -> Result<StagedScrape, FetchError> {
+        let FetchContext { job, spec, cancel, .. } = context;
+        let timed_out = |doing| FetchError::timed_out(started, doing);
+
+        let credentials = context.credentials.get_or_try_init(|| spec.http.headers());
+        let credentials = cancel.run_until_cancelled(credentials).await;
+        let credentials = credentials.ok_or_else(|| timed_out("reading the credentials file"))?;
+        let credentials = credentials.map_err(FetchError::failed)?.clone();
+        let request =
+            connection.request(spec, &self.labelled.target, &job.fetch_memory).map_err(FetchError::failed)?;
+        let thread = request.thread;
+
+        // The socket belongs to the runtime that opens it. Waiting there for the body to begin takes no thread.
+        let (timeout, deadline) = (context.timeout, Deadline::Cancelled(cancel.clone()));
+        let (cancelled, charge) = (cancel.clone(), job.fetch_memory.charge(0));
+        let begun = thread.spawn(async move {
+            let response = cancelled.run_until_cancelled(request.send(credentials, timeout)).await?;
+            let begin = async {
+                let (format, response) = BodyFormat::of(response?)?;
+                anyhow::Ok((format, Body::begin(thread, response, deadline, charge).await))
+            };
+            Some(begin.await)
+        });
+        let begun =
+            begun.await.map_err(FetchError::failed)?.ok_or_else(|| timed_out("waiting for an answer"))?;
+        let (format, body) = begun.map_err(FetchError::failed)?;
+        if cancel.is_cancelled() {
+            return Err(timed_out("reading the body"));
+        }
+
+        let turn = cancel.run_until_cancelled(thread.wait_for_turn(job.fetch_memory.limit())).await;
+        let turn = turn.ok_or_else(|| timed_out("waiting for a free reader"))?;
+        let read =
+            move |pace| reader.read(format.decode(body.read_at(pace, format.buffer_bytes())), format.framing);
+        match turn.run(read).await {
+            Ok(Ok(staged)) => Ok(staged),
+            Ok(Err(ReadError::Io(error))) if error.kind() == std::io::ErrorKind::TimedOut => {
+                Err(timed_out("reading the body"))
+            }
+            Ok(Err(error)) => Err(FetchError::Failed(printable(&error.to_string()).into_owned())),
+            Err(RunError::NoThread(error)) => {
+                Err(FetchError::failed(format!("cannot start a thread: {error}")))
+            }
+            Err(RunError::Panicked) => {
+                job.note_panic("the fetch of one target failed");
+                Err(FetchError::failed("the reader crashed, which is a bug in promprune"))
+            }
+        }
     }
 }

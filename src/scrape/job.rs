@@ -1,175 +1,215 @@
-//! A running job: its discovery and its views. It outlives reloads, and so do its counters.
+//! A running job: its discovery and its scrape loops. It outlives reloads, and so do its counters.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::oneshot;
-use tokio::time::Instant;
 use tracing::debug;
+use url::Url;
 
-use super::answer::{Answer, Failure};
-use super::discovery::Discovery;
+use super::clients::Client;
+use super::context::JobContext;
+use super::handle::{LoopHandle, Request};
 use super::process::Process;
-use super::spec::{JobSpec, too_many_targets};
-use super::status::{JobStatus, RuleStatus, TargetStates, TargetStatus, Totals};
-use super::view::{Asking, Selection, View, Waiter};
-use crate::config::address::{HostPort, shown};
-use crate::rules::Rule;
+use super::response::{Failure, Outcome};
+use super::scope::{Scope, named_target};
+use super::spec::JobSpec;
+use super::status::JobStatus;
+use crate::config::address::HostPort;
+use crate::discovery::{Discovery, Target, too_many_targets};
 use crate::sync::lock;
 
-/// What a job's views need of it.
-pub(super) struct Shared {
-    pub process: Process,
-    pub discovery: Arc<Discovery>,
-    pub targets: TargetStates,
-    pub totals: Mutex<Totals>,
+type Loops = HashMap<Scope, LoopHandle>;
+
+/// Dropping a job stops all of its work. Its methods are for use inside a multi-threaded tokio runtime.
+pub struct Job {
+    context: Arc<JobContext>,
+    loops: Mutex<Loops>,
 }
 
-/// Dropping a job stops all of its work. Its methods are for use inside a tokio runtime.
-pub struct Job {
-    shared: Arc<Shared>,
-    views: Mutex<HashMap<Selection, View>>,
+/// Why a job does not take a proxy request.
+pub enum ProxyRefusal {
+    OtherHost,
+    /// With what the job fetches from that host. It names no parameter's value, which may be a secret.
+    OtherPath(String),
 }
 
 impl Job {
     pub fn start(spec: Arc<JobSpec>, process: Process) -> Job {
-        let discovery = Discovery::start(spec);
-        let shared = Arc::new(Shared {
-            process,
-            discovery,
-            targets: TargetStates::default(),
-            totals: Mutex::default(),
-        });
-        let job = Job { shared, views: Mutex::default() };
-        job.tidy();
+        let job = Job { context: Arc::new(JobContext::start(spec, process)), loops: Mutex::default() };
+        job.maintain();
         job
     }
 
+    /// Changes nothing if `spec` is the one that is running.
     pub fn reload(&self, spec: Arc<JobSpec>) {
-        self.shared.discovery.reload(spec);
-        self.tidy();
+        if !Arc::ptr_eq(&spec, &self.spec()) {
+            // In one step, so that no loop sends the old credentials to the new targets.
+            self.context.spec.send_modify(|running| {
+                self.context.discovery.reload(spec.discovery.clone());
+                *running = spec;
+            });
+            self.maintain();
+        }
     }
 
     pub fn spec(&self) -> Arc<JobSpec> {
-        self.shared.discovery.current().spec.clone()
+        self.context.spec()
+    }
+
+    pub fn discovery(&self) -> &Discovery {
+        &self.context.discovery
     }
 
     /// Whether discovery has been asked once. It never depends on a target.
     pub fn is_ready(&self) -> bool {
-        self.shared.discovery.current().settled
+        self.context.discovery.current().settled
     }
 
-    /// Frees the views that nobody asks for, and starts the one that `interval` scrapes unasked.
-    pub fn tidy(&self) {
+    /// Frees what nobody asks for, and starts the loop that `interval` runs unasked. Call it every second.
+    pub fn maintain(&self) {
         let spec = self.spec();
-        let mut views = lock(&self.views);
-
-        views.retain(|selection, view| {
-            let wanted = match selection {
-                Selection::All => spec.has_targets(),
-                Selection::One(_) => view.unasked_for() < spec.forget_after,
+        let memory_is_tight = self.context.process.memory.is_tight_for_clients();
+        let mut loops = lock(&self.loops);
+        loops.retain(|scope, handle| {
+            handle.pause_if_unused(scope, &spec);
+            let wanted = match scope {
+                Scope::Job => spec.has_targets(),
+                Scope::Target(_) => !handle.can_be_forgotten(&spec, memory_is_tight),
             };
             if !wanted {
-                debug!(job = spec.name, ?selection, "no longer asked for; forgotten");
+                debug!(job = spec.name, ?scope, "no longer asked for; forgotten");
             }
-            wanted && view.is_running()
+            wanted
         });
         if spec.has_targets() {
-            views.entry(Selection::All).or_insert_with(|| View::start(self.shared.clone(), Selection::All));
+            loops.entry(Scope::Job).or_insert_with(|| {
+                LoopHandle::start(
+                    &self.context,
+                    Scope::Job,
+                    self.context.fetch_memory.charge(LoopHandle::BYTES),
+                )
+            });
         }
     }
 
-    /// The job's own target with this `instance`.
-    pub async fn listed(&self, name: &str) -> Option<Selection> {
-        let roster = self.shared.discovery.settled().await;
-        roster.find(name).map(|target| Selection::One(target.instance.clone()))
+    /// The job's own target with this `instance` or `host:port`.
+    pub async fn listed(&self, name: &str) -> Option<Scope> {
+        let set = self.context.discovery.settled().await;
+        set.find(name).map(|target| Scope::Target(target.instance.clone()))
     }
 
-    /// The view of a host that the job lists or allows.
-    pub async fn admit(&self, host: &HostPort) -> Option<Selection> {
+    /// The scope of a host that the job lists or allows.
+    pub async fn admit(&self, host: &HostPort) -> Option<Scope> {
         if let Some(listed) = self.listed(&host.to_string()).await {
             return Some(listed);
         }
         let spec = self.spec();
         let allowed =
             spec.allow.names(host) || (spec.may_allow(host) && spec.allow.resolves_inside(host).await);
-        allowed.then(|| Selection::One(host.to_string()))
+        allowed.then(|| Scope::Target(host.to_string()))
+    }
+
+    /// The scope of the target that the job fetches at this URL's host, path and query.
+    pub async fn admit_url(&self, url: &Url) -> Result<Scope, ProxyRefusal> {
+        let host = HostPort::of(url);
+        let Some(Scope::Target(name)) = self.admit(&host).await else { return Err(ProxyRefusal::OtherHost) };
+        let (spec, set) = (self.spec(), self.context.discovery.current());
+        let first = named_target(&name, &spec, &set).ok_or(ProxyRefusal::OtherHost)?;
+        if same_resource(&first.url, url) {
+            return Ok(Scope::Target(name));
+        }
+        // A job may list several paths of one host.
+        let fits = |target: &&Target| HostPort::of(&target.url) == host && same_resource(&target.url, url);
+        match set.targets.iter().find(fits) {
+            Some(target) => Ok(Scope::Target(target.instance.clone())),
+            None => {
+                Err(ProxyRefusal::OtherPath(format!("job {} fetches {}", spec.name, resource(&first.url))))
+            }
+        }
     }
 
     pub fn count_refusal(&self) {
-        lock(&self.shared.totals).refused += 1;
+        lock(&self.context.record).totals.refused += 1;
     }
 
-    /// Joins the round in flight or starts one. `time_left` is how long the client will wait.
-    pub async fn scrape(
-        &self,
-        selection: Selection,
-        time_left: Option<Duration>,
-    ) -> Result<Arc<Answer>, Failure> {
+    /// Joins the round in flight or starts one. `timeout` is how long the client will wait.
+    pub async fn scrape(&self, scope: Scope, timeout: Option<Duration>) -> Outcome {
         let spec = self.spec();
-        // The round enforces the job's own time-out. The slack keeps a waiter from ending it just before.
+        // The round enforces the job's own time-out. The slack keeps a client from ending it just before.
         let longest = spec.timeout + Duration::from_secs(3);
-        let deadline = Instant::now() + time_left.map_or(longest, |left| left.min(longest));
-        let (reply, outcome) = oneshot::channel();
-        let _asking = self
-            .enqueue(&spec, selection, Waiter { deadline, reply })
-            .inspect_err(|_| self.count_refusal())?;
-
+        let (client, outcome) = Client::new(timeout.map_or(longest, |own| own.min(longest)));
+        let _in_progress = self.enqueue(&spec, scope, client).inspect_err(|_| self.count_refusal())?;
         outcome.await.unwrap_or_else(|_| Err(Failure::Down(format!("job {} was stopped", spec.name))))
     }
 
-    fn enqueue(&self, spec: &JobSpec, selection: Selection, waiter: Waiter) -> Result<Asking, Failure> {
-        let mut views = lock(&self.views);
-        if selection != Selection::All && !views.contains_key(&selection) {
-            let named = views.len() - usize::from(views.contains_key(&Selection::All));
-            if named >= spec.max_targets {
-                return Err(Failure::OverLimit(too_many_targets(named + 1, spec.max_targets)));
-            }
-            let tracked =
-                |view: &View| lock(&view.last_round).as_ref().map(|round| round.report.tracked_series);
-            let most = spec.options.limits.series;
-            if views.values().filter_map(tracked).sum::<u64>() >= most as u64 {
-                let cause = format!("the job already tracks its limit of {most} series (limits.series)");
-                return Err(Failure::OverLimit(cause));
-            }
+    fn enqueue(&self, spec: &JobSpec, scope: Scope, client: Client) -> Result<Request, Failure> {
+        let mut loops = lock(&self.loops);
+        if let Some(handle) = loops.get_mut(&scope) {
+            return Ok(handle.ask(client));
         }
-        let view =
-            views.entry(selection).or_insert_with_key(|new| View::start(self.shared.clone(), new.clone()));
-        Ok(view.ask(waiter))
+        make_room_for_a_target(&mut loops, spec).map_err(Failure::OverLimit)?;
+        let memory = &self.context.fetch_memory;
+        let charge = memory.try_charge(LoopHandle::BYTES).map_err(|_| {
+            Failure::OverLimit(format!("one more target would take the process over {}", memory.limit()))
+        })?;
+        let handle = LoopHandle::start(&self.context, scope.clone(), charge);
+        Ok(loops.entry(scope).or_insert(handle).ask(client))
     }
 
     pub fn status(&self) -> JobStatus {
-        let roster = self.shared.discovery.current();
-        let spec = &roster.spec;
-        let unfetched = roster.targets.iter().take(spec.max_targets).map(|target| TargetStatus {
-            instance: target.instance.clone(),
-            url: shown(&target.url),
-            ..TargetStatus::default()
-        });
-        let targets = unfetched.chain(self.shared.targets.statuses());
-        let targets: BTreeMap<_, _> = targets.map(|target| (target.instance.clone(), target)).collect();
-        let rule =
-            |rule: &Rule| RuleStatus { name: rule.name.clone(), until: rule.until, ..RuleStatus::default() };
-        let (discovery_failures, problems) = self.shared.discovery.failures();
+        let context = &self.context;
+        let (spec, set) = (self.spec(), context.discovery.current());
+        let (discovery_failures, problems) = context.discovery.failures();
+        let loops = lock(&self.loops);
         let mut status = JobStatus {
-            name: spec.name.clone(),
-            has_targets: spec.has_targets(),
-            targets: targets.into_values().collect(),
-            rules: spec.plan.rules.iter().map(rule).collect(),
-            series_limit: spec.options.limits.series as u64,
+            targets: context.targets.statuses(set.targets.iter().take(spec.discovery.max_targets)),
             problems,
             discovery_failures,
-            totals: lock(&self.shared.totals).clone(),
-            ..JobStatus::default()
+            waiting: loops.values().map(LoopHandle::waiting).sum(),
+            fetch_bytes: context.fetch_memory.bytes(),
+            response_bytes: context.response_memory.bytes(),
+            ..JobStatus::of(&spec)
         };
-
-        for view in lock(&self.views).values() {
-            status.waiting += view.waiting();
-            if let Some(round) = &*lock(&view.last_round) {
-                status.add(round, &spec.plan);
-            }
-        }
+        let rounds: Vec<_> = loops.values().filter_map(LoopHandle::last_round).collect();
+        lock(&context.record).fill(&mut status, &rounds, &spec.plan);
         status
+    }
+}
+
+/// Checks `limits.targets` and `limits.series` for one more named target.
+fn make_room_for_a_target(loops: &mut Loops, spec: &JobSpec) -> Result<(), String> {
+    let named = || loops.iter().filter(|(scope, _)| **scope != Scope::Job);
+    let limit = spec.options.limits.series;
+    if named().map(|(_, handle)| handle.tracked_series()).sum::<u64>() >= limit as u64 {
+        return Err(format!("the job already tracks its limit of {limit} series (limits.series)"));
+    }
+    let count = named().count();
+    if count >= spec.discovery.max_targets {
+        let paused = named().filter(|(_, handle)| handle.is_paused());
+        let oldest = paused.max_by_key(|(_, handle)| handle.unasked_for()).map(|(scope, _)| scope.clone());
+        loops.remove(&oldest.ok_or_else(|| too_many_targets(count + 1, spec.discovery.max_targets))?);
+    }
+    Ok(())
+}
+
+/// Neither the order of parameters nor a final slash counts: Pulsar redirects `/metrics` to `/metrics/`.
+fn same_resource(one: &Url, other: &Url) -> bool {
+    let parameters = |url: &Url| {
+        let mut pairs: Vec<_> = url.query_pairs().into_owned().collect();
+        pairs.sort();
+        pairs
+    };
+    one.path().trim_end_matches('/') == other.path().trim_end_matches('/')
+        && parameters(one) == parameters(other)
+}
+
+fn resource(url: &Url) -> String {
+    let names = BTreeSet::from_iter(url.query_pairs().map(|(name, _)| name));
+    match Vec::from_iter(names).join(", ") {
+        none if none.is_empty() => format!("{} with no params", url.path()),
+        names => {
+            format!("{} with its own values for the params {}", url.path(), crate::text::printable(&names))
+        }
     }
 }

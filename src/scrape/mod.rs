@@ -1,37 +1,50 @@
-//! Finds targets, fetches them and feeds the engine. Knows nothing of the HTTP server in front of it.
+//! Fetches targets and hands their bodies to the engine. Knows nothing of the HTTP server in front of it.
 //!
-//! A [`JobConfig`] compiles to a [`JobSpec`], which a [`Job`] runs. A job has a *view* for each way in
-//! which it is asked: one of all its targets, and one for each target named on its own. A view owns an
-//! engine and works in *rounds*: it fetches its targets in parallel, merges them, and gives one
-//! [`Answer`] to all who wait.
+//! A [`JobConfig`] compiles to a [`JobSpec`], which a [`Job`] runs. A job has one *scrape loop* for all of
+//! its targets, and one for each target that a request names on its own. A loop owns an engine and works
+//! in *rounds*: it fetches its targets in parallel, commits what they sent, and gives one [`Response`] to
+//! all clients that wait.
+//!
+//! A request goes down this list, and its response comes back up:
+//!
+//! - `job` finds the request's loop, and `handle` passes the request to it.
+//! - `scrape_loop` decides when a round starts and ends, by the deadlines in `clients`.
+//! - `round` runs a `fetch` for each target, and commits.
+//! - `connection` sends the request, and a `reader_thread` parses the `body` as it arrives.
 
 mod allow;
-mod answer;
 mod body;
-mod client;
+mod clients;
 mod config;
 mod connection;
-mod discovery;
-mod dns;
+mod context;
 mod fetch;
+mod handle;
 mod job;
-mod lane;
+mod once;
+mod outcome;
 mod process;
 mod prometheus_keys;
-mod provider;
+mod protocol;
+mod reader_thread;
+mod render;
+mod response;
 mod round;
+mod scope;
+mod scrape_loop;
 mod spec;
 mod status;
-mod target;
-mod view;
+mod target_status;
 
 pub use allow::Allowed;
-pub use answer::{Answer, Encoding, Failure};
-pub use client::open_url;
 pub use config::JobConfig;
-pub use job::Job;
+pub use job::{Job, ProxyRefusal};
+pub use once::open_url;
 pub use process::Process;
 pub use prometheus_keys::advice_on_key;
+pub use render::Rendered;
+pub use response::{Encoding, Failure, Format, Response};
+pub use scope::Scope;
 pub use spec::JobSpec;
-pub use status::{JobStatus, RuleStatus, TargetStatus};
-pub use view::Selection;
+pub use status::{JobStatus, RuleStatus};
+pub use target_status::TargetStatus;

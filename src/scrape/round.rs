@@ -1,202 +1,196 @@
-//! One round of a view: all of its targets fetched in parallel, then merged into an answer.
+//! One round of a scrape loop: its targets fetched in parallel, then committed to the engine.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
-use futures_util::stream::{FuturesUnordered, StreamExt};
-use tokio::sync::watch;
+use tokio::task::{JoinSet, block_in_place};
 use tokio::time::Instant;
+use tokio_util::sync::DropGuard;
 
-use super::answer::{Answer, Failure};
-use super::body::Patience;
-use super::fetch::{Fetched, Fetcher, Identity, Order};
+use super::context::JobContext;
+use super::fetch::{FetchContext, FetchError, Fetcher};
+use super::outcome::{Summary, TargetOutcome};
+use super::response::Outcome;
 use super::spec::JobSpec;
-use super::status::{RoundRecord, TargetStates};
-use crate::config::address::shown;
-use crate::engine::{
-    Engine, Options, OwnFamily, ReadReport, Round, Snapshot, StagedScrape, TargetLabels, Time,
-};
-use crate::memory::MemoryLimit;
-use crate::model::{Labels, MetricType};
+use super::status::{Coverage, RoundRecord};
+use crate::engine::{self, Engine, StagedScrape, Time};
 
-pub(super) type Outcome = Result<Arc<Answer>, Failure>;
-
-/// What a view carries from round to round.
-pub(super) struct Rounds {
-    spec: Arc<JobSpec>,
-    memory: MemoryLimit,
-    engine: Engine,
-    fetchers: Vec<Fetcher>,
-}
-
-/// A round whose fetches have ended.
-pub(super) struct Gathered {
+/// Dropping a round abandons its fetches, and applies none of them.
+pub(super) struct Round {
+    context: Arc<FetchContext>,
+    engine_round: engine::Round,
     started: Instant,
     started_at: SystemTime,
-    /// In the order of the fetchers.
-    fetched: Vec<Fetched>,
-    staged: Option<(Round, Vec<StagedScrape>)>,
+    /// In the order of the targets.
+    fetches: Vec<Fetch>,
+    /// Each task gives the position of its fetch.
+    running: JoinSet<(usize, Result<StagedScrape, FetchError>)>,
+    /// The positions of the running fetches that are not their target's first, oldest first.
+    repeated: Vec<usize>,
+    /// What `commit_early` gave, until a fetch starts or ends.
+    early_outcome: Option<Outcome>,
+    _cancel_on_drop: DropGuard,
 }
 
-pub(super) struct Merged {
-    pub outcome: Outcome,
-    pub record: RoundRecord,
-    pub targets_down: usize,
+struct Fetch {
+    fetcher: Arc<Fetcher>,
+    started: Instant,
+    state: FetchState,
 }
 
-impl Rounds {
-    pub fn new(spec: Arc<JobSpec>, memory: MemoryLimit) -> Rounds {
-        let options = Options { memory: memory.clone(), ..spec.options.clone() };
-        Rounds { engine: Engine::new(spec.plan.clone(), options), memory, spec, fetchers: Vec::new() }
-    }
+enum FetchState {
+    Running,
+    Read { staged: StagedScrape, took: Duration },
+    Failed(FetchError),
+}
 
-    /// Takes on the job's present rules and targets. Targets that stay keep their state.
-    pub fn prepare(&mut self, spec: &Arc<JobSpec>, targets: Vec<Identity>, states: &TargetStates) {
-        if !Arc::ptr_eq(&self.spec, spec) {
-            self.engine
-                .reload(spec.plan.clone(), Options { memory: self.memory.clone(), ..spec.options.clone() });
-            self.spec = spec.clone();
-        }
-        if self.fetchers.iter().map(|fetcher| &fetcher.identity).eq(&targets) {
-            return;
-        }
-        let mut known: HashMap<_, _> =
-            self.fetchers.drain(..).map(|old| (old.identity.clone(), old)).collect();
-        self.fetchers.extend(targets.into_iter().map(|identity| {
-            known.remove(&identity).unwrap_or_else(|| {
-                let state = states.get(&identity.target.instance, shown(&identity.target.url));
-                Fetcher::new(identity, state)
-            })
-        }));
-    }
-
-    /// Fetches every target. `give_up` ends the fetches still running; it is told once one has worked.
-    pub async fn gather(
-        &mut self,
-        deadline: Instant,
-        give_up: impl AsyncFnOnce(&watch::Receiver<bool>),
-    ) -> Gathered {
+impl Round {
+    /// Starts a fetch of each target. `wanted_by` is the last deadline of the clients that wait now.
+    pub fn start(
+        job: &Arc<JobContext>,
+        spec: &Arc<JobSpec>,
+        engine: &mut Engine,
+        fetchers: &[Arc<Fetcher>],
+        wanted_by: Option<Instant>,
+    ) -> Round {
         let (started, now) = (Instant::now(), Time::now());
-        let (patient, patience) = watch::channel(());
-        let (one_read, any_read) = watch::channel(false);
-        let round = self.engine.start_round(now);
-        let order = Order { spec: self.spec.clone(), deadline, patience: Patience::Until(patience) };
-        let mut fetches = FuturesUnordered::new();
-        for (at, fetcher) in self.fetchers.iter_mut().enumerate() {
-            let order = order.clone();
-            let Identity { target, labels, honor_labels } = fetcher.identity.clone();
-            let reader = round.reader(
-                target.url.as_str(),
-                &TargetLabels { labels, honor_labels, ..TargetLabels::default() },
-            );
-            fetches.push(async move { (at, fetcher.fetch(order, reader).await) });
-        }
-        let collect = async {
-            let mut all = Vec::new();
-            while let Some((at, fetched)) = fetches.next().await {
-                if fetched.1.is_some() {
-                    one_read.send_replace(true);
-                }
-                all.push((at, fetched));
-            }
-            all
-        };
-        let cancel = async {
-            give_up(&any_read).await;
-            drop(patient);
-            std::future::pending().await
-        };
-        let mut all = tokio::select! {
-            all = collect => all,
-            never = cancel => never,
-        };
-        all.sort_by_key(|(at, _)| *at);
-        let (fetched, staged): (Vec<_>, Vec<_>) = all.into_iter().map(|(_, fetched)| fetched).unzip();
-        Gathered {
+        let timeout = wanted_by.map_or(spec.timeout, |wanted| spec.timeout.min(wanted - started));
+        let context = FetchContext::new(job, spec, timeout);
+        let fetch =
+            |fetcher: &Arc<Fetcher>| Fetch { fetcher: fetcher.clone(), started, state: FetchState::Running };
+        let mut round = Round {
+            _cancel_on_drop: context.cancel.clone().drop_guard(),
+            context: Arc::new(context),
+            engine_round: engine.start_round(now),
             started,
             started_at: now.wall,
-            fetched,
-            staged: Some((round, staged.into_iter().flatten().collect())),
-        }
-    }
-
-    /// Applies what was read. This is CPU work, for a blocking thread.
-    pub fn merge(&mut self, mut gathered: Gathered) -> Merged {
-        let (round, staged) = gathered.staged.take().expect("a round is merged once");
-        let snapshot = self.engine.commit(round, staged, Time::now());
-        let series_in = gathered.sum(|report| report.series);
-        let record =
-            RoundRecord { plan: self.spec.plan.clone(), series_in, report: snapshot.report().clone() };
-        let targets_down = gathered.fetched.len() - gathered.sum(|_| 1) as usize;
-        let outcome = if targets_down == gathered.fetched.len() {
-            Err(self.failure(&gathered))
-        } else {
-            let own = self.own_series(&gathered, &snapshot);
-            Ok(Arc::new(Answer::new(snapshot, own, gathered.started)))
+            fetches: fetchers.iter().map(fetch).collect(),
+            running: JoinSet::new(),
+            repeated: Vec::new(),
+            early_outcome: None,
         };
-        Merged { outcome, record, targets_down }
+        (0..fetchers.len()).for_each(|at| round.spawn(at));
+        round
     }
 
-    fn outcomes<'a>(&'a self, gathered: &'a Gathered) -> impl Iterator<Item = (&'a String, &'a Fetched)> {
-        self.fetchers.iter().map(|fetcher| &fetcher.identity.target.instance).zip(&gathered.fetched)
+    fn spawn(&mut self, at: usize) {
+        let (fetcher, context) = (self.fetches[at].fetcher.clone(), self.context.clone());
+        let reader = self.engine_round.reader(fetcher.labelled.target.url.as_str(), &fetcher.labelled.labels);
+        self.running.spawn(async move { (at, fetcher.fetch(&context, reader).await) });
     }
 
-    fn failure(&self, gathered: &Gathered) -> Failure {
-        const SHOWN: usize = 20;
-        let (mut causes, mut any_timed_out) = (Vec::new(), false);
-        for (instance, fetched) in self.outcomes(gathered) {
-            if let Fetched::Failed { cause, timed_out } = fetched {
-                causes.push(format!("{}: {cause}", crate::text::printable(instance)));
-                any_timed_out |= timed_out;
+    pub fn started(&self) -> Instant {
+        self.started
+    }
+
+    /// When the job's `timeout` ends.
+    pub fn deadline(&self) -> Instant {
+        self.started + self.context.spec.timeout
+    }
+
+    pub fn is_fetching(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    /// When the youngest running fetch began.
+    pub fn fetching_since(&self) -> Instant {
+        self.repeated.last().map_or(self.started, |&at| self.fetches[at].started)
+    }
+
+    /// Waits for one fetch to end. It is safe to give up waiting.
+    pub async fn collect_one(&mut self) {
+        let Some(ended) = self.running.join_next().await else { return };
+        let (at, result) = match ended.map_err(|error| error.try_into_panic()) {
+            Ok(ended) => ended,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is stopping, and this task is next.
+            Err(Err(_)) => std::future::pending().await,
+        };
+        let fetch = &mut self.fetches[at];
+        fetch.state = match result {
+            Ok(staged) => FetchState::Read { staged, took: fetch.started.elapsed() },
+            Err(error) => FetchState::Failed(error),
+        };
+        self.repeated.retain(|&other| other != at);
+        self.early_outcome = None;
+    }
+
+    /// For a client that joins a round which a more patient one holds open, and would else get old values.
+    /// A target is left as it is if it might not answer again by `needed_by`.
+    pub fn fetch_again_if_older_than(&mut self, age: Duration, needed_by: Option<Instant>) {
+        let (now, needed_by) = (Instant::now(), needed_by.unwrap_or(self.deadline()).min(self.deadline()));
+        for at in 0..self.fetches.len() {
+            let fetch = &mut self.fetches[at];
+            let FetchState::Read { took, .. } = fetch.state else { continue };
+            if fetch.started + age < now && now + 2 * took + Duration::from_secs(1) < needed_by {
+                (fetch.started, fetch.state) = (now, FetchState::Running);
+                self.spawn(at);
+                self.repeated.push(at);
+                self.early_outcome = None;
             }
         }
-        if causes.len() > SHOWN {
-            let more = causes.drain(SHOWN..).count();
-            causes.push(format!("and {more} more targets"));
-        }
-        if causes.is_empty() {
-            causes.push(format!("job {} has no targets at present", self.spec.name));
-        }
-        if any_timed_out { Failure::TimedOut(causes.join("\n")) } else { Failure::Down(causes.join("\n")) }
     }
 
-    fn own_series(&self, gathered: &Gathered, snapshot: &Snapshot) -> Vec<OwnFamily> {
-        let up = self.outcomes(gathered).map(|(instance, fetched)| {
-            let labels = Labels::from_iter([("instance", instance.clone())]);
-            (labels, f64::from(matches!(fetched, Fetched::Read(_))))
-        });
-        let gauge = |name, help, series| OwnFamily { name, kind: MetricType::Gauge, help, series };
-        let count = |name, help, value: u64| gauge(name, help, vec![(Labels::default(), value as f64)]);
-        let mut own = vec![
-            gauge("promprune_target_up", "1 if the target was read in this scrape, else 0.", up.collect()),
-            count(
-                "promprune_series_read",
-                "Series read in this scrape.",
-                gathered.sum(|report| report.series),
-            ),
-            count("promprune_series_written", "Series that the rules left.", snapshot.report().series_out),
-            count(
-                "promprune_invalid_lines",
-                "Lines of this scrape that could not be read.",
-                gathered.sum(|report| report.invalid_lines),
-            ),
-        ];
-        if self.spec.interval.is_some() || !self.spec.reuse_for.is_zero() {
-            let millis = gathered.started_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-            let help = "When the fetch of this data began. Subtract it from time() for the data's age.";
-            let series = vec![(Labels::default(), millis as f64 / 1000.0)];
-            own.push(gauge("promprune_fetch_timestamp_seconds", help, series));
+    /// The outcome of the targets that have answered so far. The other fetches go on.
+    pub fn commit_early(&mut self, engine: &mut Engine) -> Outcome {
+        if let Some(outcome) = &self.early_outcome {
+            return outcome.clone();
         }
-        own
+        let summary = self.summary();
+        let (places, mut staged): (Vec<_>, Vec<_>) = self.take_staged().unzip();
+        let _ = (summary, engine, &mut staged);
+        let outcome =
+            Err(super::response::Failure::TimedOut("timed out waiting for the fetch in flight".to_owned()));
+        for ((at, took), staged) in places.into_iter().zip(staged) {
+            self.fetches[at].state = FetchState::Read { staged, took };
+        }
+        self.early_outcome.insert(outcome).clone()
     }
-}
 
-impl Gathered {
-    fn sum(&self, of: impl Fn(&ReadReport) -> u64) -> u64 {
-        self.fetched
-            .iter()
-            .map(|fetched| if let Fetched::Read(report) = fetched { of(report) } else { 0 })
-            .sum()
+    /// Ends the fetches that still run, and applies those that were read whole.
+    pub async fn commit(mut self, engine: &mut Engine, coverage: Coverage) -> (Outcome, RoundRecord) {
+        self.context.cancel.cancel();
+        while self.is_fetching() {
+            self.collect_one().await;
+        }
+        self.early_outcome = None;
+        let summary = self.summary();
+        let staged: Vec<_> = self.take_staged().map(|(_, staged)| staged).collect();
+        let snapshot = block_in_place(|| engine.commit(self.engine_round, staged, Time::now()));
+        let record = summary.record(snapshot.report().clone(), coverage);
+        (summary.outcome(|| snapshot), record)
+    }
+
+    /// Each staged scrape, with the position of its fetch and how long that took.
+    fn take_staged(&mut self) -> impl Iterator<Item = ((usize, Duration), StagedScrape)> {
+        let read = self
+            .fetches
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, fetch)| matches!(fetch.state, FetchState::Read { .. }));
+        read.filter_map(|(at, fetch)| match std::mem::replace(&mut fetch.state, FetchState::Running) {
+            FetchState::Read { staged, took } => Some(((at, took), staged)),
+            _ => None,
+        })
+    }
+
+    fn summary(&self) -> Summary {
+        let outcome = |fetch: &Fetch| TargetOutcome {
+            fetcher: fetch.fetcher.clone(),
+            result: match &fetch.state {
+                FetchState::Read { staged, .. } => Ok(staged.report()),
+                FetchState::Failed(error) => Err(error.clone()),
+                FetchState::Running => {
+                    Err(FetchError::timed_out(fetch.started, "waiting for the fetch in flight"))
+                }
+            },
+        };
+        Summary {
+            spec: self.context.spec.clone(),
+            memory: self.context.job.response_memory.clone(),
+            started: self.started,
+            started_at: self.started_at,
+            targets: self.fetches.iter().map(outcome).collect(),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! A job's config, checked and compiled. It is immutable: a reload makes a new one.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,62 +8,44 @@ use anyhow::{Context, anyhow, bail, ensure};
 
 use super::allow::AllowList;
 use super::config::{JobConfig, LimitsConfig, OnInvalidLine, Timestamps};
-use super::provider::Provider;
-use super::target::{self};
 use crate::config::address::{HostPort, Scheme};
 use crate::config::credentials::Credentials;
 use crate::config::http::{HttpSettings, Proxy};
 use crate::config::{Files, positive, tls};
-use crate::discovery::{self, StaticConfig as Group};
+use crate::discovery;
 use crate::engine::{Limits, Options};
 use crate::rules::{self, Plan};
 
 pub struct JobSpec {
     pub name: String,
+    /// As it was written, and the files that it named. A reload leaves the job alone while both are the same.
+    pub config: JobConfig,
+    pub files: Vec<PathBuf>,
     pub plan: Arc<Plan>,
     pub options: Options,
     pub discovery: Arc<discovery::Spec>,
-    pub(super) max_targets: usize,
-    /// `targets` and `static_configs`.
-    pub(super) groups: Vec<Group>,
-    pub(super) providers: Vec<Provider>,
-    /// The job has several targets, or may come to have.
-    pub adds_instance: bool,
     pub(super) allow: AllowList,
-    pub(super) scheme: Scheme,
-    pub(super) path: String,
     pub(super) http: HttpSettings,
-    pub(super) compress: Option<bool>,
-    pub(super) honor_labels: bool,
     pub(super) timeout: Duration,
     pub(super) reuse_for: Duration,
     pub(super) interval: Option<Duration>,
-    pub(super) forget_after: Duration,
+    pub(super) forget_after: Option<Duration>,
 }
 
 impl JobSpec {
     /// Checks a job and reads its rules and certificates. Contacts nothing.
     pub fn new(config: &JobConfig, files: &mut Files) -> anyhow::Result<JobSpec> {
+        let files_of_others = files.paths().len();
         let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
         ensure!(
             config.name.chars().all(plain) && !config.name.chars().all(|c| c == '.'),
             "the name becomes part of a URL: use letters, digits, '_', '-' and '.'"
         );
-        let path = config.metrics_path.clone().unwrap_or_else(|| "/metrics".to_owned());
-        let mut groups = vec![Group { targets: Some(config.targets.clone()), labels: None }];
-        groups.extend(config.static_configs.iter().cloned());
-        let (listed, faults) = target::expand(&groups, config.scheme, &path);
-        if let Some(fault) = faults.first() {
-            bail!("{fault}");
-        }
-        let providers = Provider::all(config, files)?;
         let discovery = Arc::new(discovery_spec(config, files)?);
         ensure!(
             discovery.has_targets() || !config.allow.is_empty(),
             "there is nothing to scrape: give targets, a *_sd_configs list or allow"
         );
-        let max_targets = at_least_one("targets", config.limits.targets, 10_000)?;
-        ensure!(listed.len() <= max_targets, too_many_targets(listed.len(), max_targets));
 
         let interval = positive("interval", config.interval)?;
         ensure!(
@@ -78,6 +61,7 @@ impl JobSpec {
         plan.files.iter().for_each(|path| files.watch(path.clone()));
         Ok(JobSpec {
             name: config.name.clone(),
+            config: config.clone(),
             plan: Arc::new(plan),
             options: Options {
                 limits: limits(&config.limits)?,
@@ -86,28 +70,19 @@ impl JobSpec {
                 ..Options::default()
             },
             discovery,
-            max_targets,
-            groups,
-            adds_instance: listed.len() > 1 || !providers.is_empty(),
-            providers,
             allow: AllowList::new(&config.allow),
-            scheme: config.scheme,
-            path,
             http: http_settings(config, files)?,
-            compress: config.enable_compression,
-            honor_labels: config.honor_labels,
             timeout: positive("timeout", config.timeout)?.or(interval).unwrap_or(Duration::from_secs(30)),
             reuse_for: config.reuse_for.0,
             interval,
-            forget_after: positive("forget_after", config.forget_after)?
-                .unwrap_or(Duration::from_secs(15 * 60)),
+            forget_after: positive("forget_after", config.forget_after)?,
+            files: files.paths()[files_of_others..].to_vec(),
         })
     }
 
     /// False for a job that has only `allow`.
     pub fn has_targets(&self) -> bool {
-        !self.providers.is_empty()
-            || self.groups.iter().flat_map(|group| &group.targets).any(|t| !t.is_empty())
+        self.discovery.has_targets()
     }
 
     /// Whether `allow` admits the host, or leaves that to the check made when its name is resolved.
@@ -119,12 +94,8 @@ impl JobSpec {
 
     /// The port of a host that is named without one.
     pub fn default_port(&self) -> u16 {
-        if self.scheme == Scheme::Https { 443 } else { 80 }
+        if self.config.scheme == Scheme::Https { 443 } else { 80 }
     }
-}
-
-pub(super) fn too_many_targets(count: usize, most: usize) -> String {
-    format!("{count} targets are more than the limit of {most} (limits.targets)")
 }
 
 /// In Prometheus 0 means no limit. Here it would refuse everything, so it is an error.

@@ -1,37 +1,47 @@
-//! What jobs, targets and rules did last, for the status page, the self-metrics and the log.
+//! What a job and its rules did last, for the status page, our own metrics and the log.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use tracing::{debug, info, warn};
+use tokio::time::Instant;
+use tracing::{debug, warn};
 
-use crate::engine::{MergeReport, ReadReport};
+use super::spec::JobSpec;
+use super::target_status::TargetStatus;
+use crate::engine::MergeReport;
 use crate::fault::Fault;
-use crate::rules::Plan;
-use crate::sync::lock;
+use crate::rules::{Plan, Rule};
 
-/// A job at one moment. Figures are from the last round of each of its views, added up.
+/// A job at one moment. Its figures add up the last round of its scrape loops, and count each target once.
 #[derive(Clone, Default)]
 pub struct JobStatus {
     pub name: String,
     /// It can be scraped as a whole, without `?target=`.
     pub has_targets: bool,
     pub targets: Vec<TargetStatus>,
-    /// In the plan's order.
-    pub rules: Vec<RuleStatus>,
-    /// The series that no rule ended.
-    pub unmatched: RuleStatus,
+    /// When the newest round in the figures began. With none, there are no figures.
+    pub scraped: Option<SystemTime>,
+    pub last_duration: Duration,
     pub series_in: u64,
     pub series_out: u64,
     pub tracked_series: u64,
     pub series_limit: u64,
+    /// In the plan's order.
+    pub rules: Vec<RuleStatus>,
+    /// The series that no rule took.
+    pub unmatched: RuleStatus,
+    /// The scrape loops whose last round ran under the present rules. Only these are in the rules' figures.
+    pub loops_with_present_rules: usize,
+    pub loops_with_old_rules: usize,
     pub conflicting_series: u64,
     /// Lasting faults that belong to no one target.
     pub problems: Vec<String>,
     pub discovery_failures: u64,
     /// Requests that wait for a round now.
     pub waiting: usize,
+    /// What connections to targets, and responses to clients, are charged now.
+    pub fetch_bytes: usize,
+    pub response_bytes: usize,
     pub totals: Totals,
 }
 
@@ -43,7 +53,7 @@ pub struct Totals {
     pub failed: u64,
     pub resets: u64,
     pub refused: u64,
-    pub last_duration: Duration,
+    pub panics: u64,
 }
 
 #[derive(Clone, Default)]
@@ -54,42 +64,107 @@ pub struct RuleStatus {
     pub series_out: u64,
 }
 
-#[derive(Clone, Default)]
-pub struct TargetStatus {
-    pub instance: String,
-    /// Without its secrets.
-    pub url: String,
-    /// When the last fetch ended. `None` before the first.
-    pub fetched: Option<SystemTime>,
-    /// Why the last fetch failed.
-    pub error: Option<String>,
-    pub first_invalid: Option<String>,
-    pub duration: Duration,
-    pub bytes: u64,
-    pub series: u64,
-    pub invalid_lines: u64,
-    pub duplicates: u64,
-    pub fetches: u64,
-    pub failures: u64,
-}
-
-/// What a view's last round did.
+/// What one round did.
 pub(super) struct RoundRecord {
     pub plan: Arc<Plan>,
+    pub coverage: Coverage,
+    pub started: Instant,
+    pub started_at: SystemTime,
+    pub took: Duration,
+    pub targets: usize,
+    pub targets_up: usize,
     pub series_in: u64,
     pub report: MergeReport,
 }
 
-impl JobStatus {
-    pub(super) fn add(&mut self, round: &RoundRecord, plan: &Arc<Plan>) {
+/// Where a scrape loop leaves its last round for its job to read.
+pub(super) type LastRound = Arc<Mutex<Option<Arc<RoundRecord>>>>;
+
+/// Which targets a round read. The first two overlap, so only one of them is in a job's figures.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Coverage {
+    WholeJob,
+    ListedTarget,
+    UnlistedTarget,
+}
+
+/// What a job remembers of all its rounds.
+#[derive(Default)]
+pub(super) struct JobRecord {
+    pub totals: Totals,
+    /// The way in which the job's own targets are usually asked for, and when they last were.
+    usual: Option<(Coverage, Instant)>,
+    conflict: Fault,
+}
+
+impl JobRecord {
+    /// `previous` is the round before it in the same scrape loop.
+    pub fn note_round(&mut self, job: &str, round: &RoundRecord, previous: Option<&RoundRecord>) {
+        match round.targets_up {
+            0 => self.totals.failed += 1,
+            up if up == round.targets => self.totals.complete += 1,
+            _ => self.totals.partial += 1,
+        }
         let report = &round.report;
+        self.totals.resets += report.resets;
+
+        // One look in the other way changes nothing. It becomes the usual way once it is used twice in a row.
+        let is_usual = self.usual.is_none_or(|(usual, last_used)| {
+            usual == round.coverage || previous.is_some_and(|previous| previous.started > last_used)
+        });
+        if is_usual && round.coverage != Coverage::UnlistedTarget {
+            self.usual = Some((round.coverage, round.started));
+        }
+
+        if report.conflicts.is_empty() && round.targets_up > 0 && round.coverage == Coverage::WholeJob {
+            self.conflict.clear();
+        }
+        for conflict in report.conflicts.iter().filter(|conflict| self.conflict.is_new(&conflict.to_string()))
+        {
+            warn!(job, %conflict, "two rules write the same series; the first wins");
+        }
+        debug!(job, took = ?round.took, series_in = round.series_in, series_out = report.series_out, "merged");
+    }
+
+    /// Writes the totals, and the figures of the loops' last `rounds`, into `status`.
+    pub fn fill(&self, status: &mut JobStatus, rounds: &[Arc<RoundRecord>], plan: &Arc<Plan>) {
+        status.totals = self.totals.clone();
+        let usual = self.usual.map(|(usual, _)| usual);
+        let usual = usual.filter(|&usual| rounds.iter().any(|round| round.coverage == usual));
+        let counts = |round: &&Arc<RoundRecord>| {
+            round.coverage == Coverage::UnlistedTarget || usual.is_none_or(|usual| round.coverage == usual)
+        };
+        rounds.iter().filter(counts).for_each(|round| status.add(round, plan));
+    }
+}
+
+impl JobStatus {
+    /// A job that has scraped nothing.
+    pub(super) fn of(spec: &JobSpec) -> JobStatus {
+        let rule =
+            |rule: &Rule| RuleStatus { name: rule.name.clone(), until: rule.until, ..RuleStatus::default() };
+        JobStatus {
+            name: spec.name.clone(),
+            has_targets: spec.has_targets(),
+            rules: spec.plan.rules.iter().map(rule).collect(),
+            series_limit: spec.options.limits.series as u64,
+            ..JobStatus::default()
+        }
+    }
+
+    fn add(&mut self, round: &RoundRecord, plan: &Arc<Plan>) {
+        let report = &round.report;
+        if self.scraped < Some(round.started_at) {
+            (self.scraped, self.last_duration) = (Some(round.started_at), round.took);
+        }
         self.series_in += round.series_in;
         self.series_out += report.series_out;
         self.tracked_series += report.tracked_series;
-        // After a reload, a view's figures are those of rules that no longer exist.
         if !Arc::ptr_eq(plan, &round.plan) {
+            self.loops_with_old_rules += 1;
             return;
         }
+        self.loops_with_present_rules += 1;
         let flows = report.rules.iter().chain([&report.unmatched]);
         for (rule, flow) in self.rules.iter_mut().chain([&mut self.unmatched]).zip(flows) {
             rule.series_in += flow.series_in;
@@ -102,83 +177,5 @@ impl JobStatus {
                 self.problems.push(problem);
             }
         }
-    }
-}
-
-/// What all views of a job share about one target.
-#[derive(Default)]
-pub(super) struct TargetState {
-    /// Held during a fetch: a broker never prints its metrics for two views at once.
-    pub in_flight: tokio::sync::Mutex<()>,
-    record: Mutex<TargetRecord>,
-}
-
-#[derive(Default)]
-struct TargetRecord {
-    status: TargetStatus,
-    down: Fault,
-    invalid: Fault,
-}
-
-impl TargetState {
-    pub fn record(&self, job: &str, duration: Duration, outcome: Result<&ReadReport, &str>) {
-        let TargetRecord { status, down, invalid } = &mut *lock(&self.record);
-        let report = outcome.ok();
-        *status = TargetStatus {
-            fetched: Some(SystemTime::now()),
-            error: outcome.err().map(str::to_owned),
-            first_invalid: report.and_then(|report| report.first_invalid.as_ref()).map(ToString::to_string),
-            duration,
-            bytes: report.map_or(0, |report| report.bytes),
-            series: report.map_or(0, |report| report.series),
-            invalid_lines: report.map_or(0, |report| report.invalid_lines),
-            duplicates: report.map_or(0, |report| report.duplicates),
-            fetches: status.fetches + 1,
-            failures: status.failures + u64::from(outcome.is_err()),
-            ..std::mem::take(status)
-        };
-        let instance = status.instance.as_str();
-        if let Err(error) = outcome {
-            if down.is_new(error) {
-                warn!(job, instance, %error, "the target is down");
-            }
-            return;
-        }
-        if down.clear() {
-            info!(job, instance, "the target is up again");
-        }
-        match &status.first_invalid {
-            Some(first) if invalid.is_new(first) => {
-                warn!(job, instance, lines = status.invalid_lines, %first, "skipped lines that cannot be read");
-            }
-            Some(_) => {}
-            None => drop(invalid.clear()),
-        }
-        debug!(job, instance, ?duration, bytes = status.bytes, series = status.series, "fetched");
-    }
-}
-
-/// A job's target states by `instance`. Each lasts while some view holds it.
-#[derive(Default)]
-pub(super) struct TargetStates(Mutex<HashMap<String, Weak<TargetState>>>);
-
-impl TargetStates {
-    pub fn get(&self, instance: &str, url: String) -> Arc<TargetState> {
-        let mut states = lock(&self.0);
-        // Sweeping only when the table would grow keeps the cost of a look-up constant.
-        if states.len() == states.capacity() {
-            states.retain(|_, state| state.strong_count() > 0);
-        }
-        let state = states.get(instance).and_then(Weak::upgrade).unwrap_or_default();
-        states.insert(instance.to_owned(), Arc::downgrade(&state));
-        let mut record = lock(&state.record);
-        (record.status.instance, record.status.url) = (instance.to_owned(), url);
-        drop(record);
-        state
-    }
-
-    pub fn statuses(&self) -> Vec<TargetStatus> {
-        let states = lock(&self.0);
-        states.values().filter_map(Weak::upgrade).map(|state| lock(&state.record).status.clone()).collect()
     }
 }

@@ -7,7 +7,9 @@ use std::time::SystemTime;
 use arc_swap::ArcSwap;
 
 use super::config::Setup;
+use super::stalls::Stalls;
 use super::web::Web;
+use crate::memory::Account;
 use crate::scrape::{Job, JobSpec, JobStatus, Process};
 
 pub(super) struct App {
@@ -18,6 +20,9 @@ pub(super) struct App {
     pub jobs: ArcSwap<Vec<Arc<Job>>>,
     pub web: ArcSwap<Web>,
     pub reloads: Mutex<Reloads>,
+    /// What clients' connections hold.
+    pub connection_memory: Account,
+    pub stalls: Arc<Stalls>,
 }
 
 #[derive(Clone)]
@@ -37,6 +42,8 @@ impl App {
         let app = App {
             address,
             started,
+            connection_memory: Account::new(&process.memory),
+            stalls: Arc::default(),
             process,
             jobs: ArcSwap::default(),
             web: setup.web.clone().into(),

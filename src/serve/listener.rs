@@ -17,16 +17,25 @@ use tracing::{debug, warn};
 
 use super::app::App;
 use super::routes;
+use super::stalls::{HeldScrape, Peer, WatchedSocket};
 use crate::fault::Fault;
+use crate::memory::Charge;
+use crate::sync::lock;
 
-/// How long answers in progress may take once the server is told to stop.
+/// How long responses in progress may take once the server is told to stop.
 const DRAIN: Duration = Duration::from_secs(10);
 
-/// When places are short: how long a client has to send a request, and then to finish reading an answer.
+/// When places are short: how long a client has to send a request, and then to finish reading a response.
 const CROWDED_IDLE: Duration = Duration::from_secs(1);
 const CROWDED_READ: Duration = Duration::from_secs(5);
 
 const MAX_HEAD_BYTES: usize = 64 * 1024;
+
+/// The most that a connection's buffers hold, apart from the response itself.
+const PLAIN_BYTES: usize = 96 << 10;
+const TLS_BYTES: usize = 192 << 10;
+/// So many clients are let in however short memory is.
+const GUARANTEED_CONNECTIONS: usize = 16;
 
 pub(super) async fn serve(socket: TcpListener, app: Arc<App>, mut stop: watch::Receiver<bool>) {
     let template = Connection {
@@ -38,19 +47,17 @@ pub(super) async fn serve(socket: TcpListener, app: Arc<App>, mut stop: watch::R
     let mut open = JoinSet::new();
     let mut full = Fault::default();
     loop {
-        let most = app.web.load().max_connections;
         let accept = async {
-            if open.len() >= most {
-                return Err(format!("{most} connections are open (web.max_connections)"));
-            }
-            socket.accept().await.map_err(|error| error.to_string())
+            let charge = room_for_one_more(&app, open.len())?;
+            let (stream, _) = socket.accept().await.map_err(|error| error.to_string())?;
+            Ok::<_, String>((stream, charge))
         };
         let accepted = tokio::select! {
             accepted = accept => accepted,
             _ = stop.changed() => break,
         };
         match accepted {
-            Ok((stream, _)) => drop(open.spawn(template.clone().run(stream))),
+            Ok((stream, charge)) => drop(open.spawn(template.clone().run(stream, charge))),
             Err(cause) => {
                 if full.is_new(&cause) {
                     warn!(%cause, "cannot take a new connection; closing idle ones");
@@ -60,12 +67,24 @@ pub(super) async fn serve(socket: TcpListener, app: Arc<App>, mut stop: watch::R
             }
         }
         while open.try_join_next().is_some() {}
-        if open.len() == 1 && most > 1 {
+        if open.len() == 1 && app.web.load().max_connections > 1 {
             full.clear();
         }
     }
     drop(socket);
     let _ = timeout(DRAIN, open.join_all()).await;
+}
+
+fn room_for_one_more(app: &App, open: usize) -> Result<Charge, String> {
+    let (web, memory) = (app.web.load(), &app.connection_memory);
+    if open >= web.max_connections {
+        return Err(format!("{} connections are open (web.max_connections)", web.max_connections));
+    }
+    let bytes = if web.tls.is_some() { TLS_BYTES } else { PLAIN_BYTES };
+    if open < GUARANTEED_CONNECTIONS {
+        return Ok(memory.charge(bytes));
+    }
+    memory.try_charge(bytes).map_err(|_| format!("one more would take the process over {}", memory.limit()))
 }
 
 #[derive(Clone)]
@@ -77,24 +96,35 @@ struct Connection {
 }
 
 impl Connection {
-    async fn run(mut self, stream: TcpStream) {
+    async fn run(self, stream: TcpStream, _charge: Charge) {
         let _ = stream.set_nodelay(true);
+        let peer = Arc::new(Peer::default());
+        let stream = WatchedSocket::new(stream, peer.clone(), self.app.stalls.clone());
+        peer.disconnect.run_until_cancelled(self.greet(stream, &peer)).await;
+    }
+
+    async fn greet(mut self, stream: WatchedSocket, peer: &Peer) {
         let web = self.app.web.load_full();
-        let Some(tls) = &web.tls else { return self.speak(stream, web.idle_timeout).await };
+        let Some(tls) = &web.tls else { return self.speak(stream, peer, web.idle_timeout).await };
         let handshake = tokio::select! {
             handshake = timeout(web.idle_timeout, tls.accept(stream)) => handshake,
             () = crowded_out(&self.crowded) => return,
             _ = self.stop.changed() => return,
         };
         match handshake {
-            Ok(Ok(stream)) => self.speak(stream, web.idle_timeout).await,
+            Ok(Ok(stream)) => self.speak(stream, peer, web.idle_timeout).await,
             // Not a warning: port scanners and TCP probes end here too.
             Ok(Err(error)) => debug!(%error, "a TLS handshake failed"),
             Err(_) => debug!("a TLS handshake timed out"),
         }
     }
 
-    async fn speak(mut self, stream: impl AsyncRead + AsyncWrite + Unpin, idle_timeout: Duration) {
+    async fn speak(
+        mut self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        peer: &Peer,
+        idle_timeout: Duration,
+    ) {
         // True while the client waits for us. At all other times we wait for the client.
         let (working, work) = watch::channel(false);
         let router = TowerToHyperService::new(self.router);
@@ -103,12 +133,16 @@ impl Connection {
             async move {
                 working.send_replace(true);
                 let response = response.await;
+                *lock(&peer.held) = response
+                    .as_ref()
+                    .ok()
+                    .and_then(|response| response.extensions().get::<HeldScrape>().cloned());
                 working.send_replace(false);
                 response
             }
         });
         let connection = http1::Builder::new()
-            .max_header_size(MAX_HEAD_BYTES)
+            .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(stream), service);
         let mut connection = std::pin::pin!(connection);
         let last_chance = tokio::select! {
@@ -117,7 +151,7 @@ impl Connection {
             () = stalled(work.clone(), || crowded_out(&self.crowded)) => CROWDED_READ,
             _ = self.stop.changed() => DRAIN,
         };
-        // This closes an idle connection at once, and any other after its answer.
+        // This closes an idle connection at once, and any other after its response.
         connection.as_mut().graceful_shutdown();
         tokio::select! {
             _ = connection => {}

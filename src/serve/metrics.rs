@@ -3,6 +3,7 @@
 //! The labels are `job_name` and `target`, because Prometheus attaches a `job` and an `instance` of its own.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use axum::extract::State;
@@ -22,7 +23,7 @@ type Family<T> = (&'static str, MetricType, &'static str, fn(&T) -> f64);
 #[rustfmt::skip]
 const OF_JOB: &[Family<JobStatus>] = &[
     ("promprune_job_targets", Gauge, "Targets that are listed, discovered or lately asked for.", |job| job.targets.len() as f64),
-    ("promprune_job_scrape_duration_seconds", Gauge, "How long the last scrape took to fetch and merge.", |job| job.totals.last_duration.as_secs_f64()),
+    ("promprune_job_scrape_duration_seconds", Gauge, "How long the last scrape took to fetch and merge.", |job| job.last_duration.as_secs_f64()),
     ("promprune_job_series_in", Gauge, "Series read in the last scrape.", |job| job.series_in as f64),
     ("promprune_job_series_out", Gauge, "Series written in the last scrape.", |job| job.series_out as f64),
     ("promprune_job_tracked_series", Gauge, "Series for which state is kept.", |job| job.tracked_series as f64),
@@ -31,6 +32,7 @@ const OF_JOB: &[Family<JobStatus>] = &[
     ("promprune_job_conflicting_series", Gauge, "Series that two rules wrote in the last scrape.", |job| job.conflicting_series as f64),
     ("promprune_job_waiting_requests", Gauge, "Requests that wait for a scrape now.", |job| job.waiting as f64),
     ("promprune_job_refused_requests_total", Counter, "Requests refused by allow or by a limit.", |job| job.totals.refused as f64),
+    ("promprune_job_panics_total", Counter, "Crashes inside the job. Each is a bug in promprune.", |job| job.totals.panics as f64),
     ("promprune_job_discovery_failures_total", Counter, "Discovery look-ups that failed.", |job| job.discovery_failures as f64),
 ];
 
@@ -57,8 +59,12 @@ pub(super) async fn own(State(app): State<Arc<App>>) -> Response {
     let version = Labels::from_iter([("version", env!("CARGO_PKG_VERSION"))]);
     out.family("promprune_build_info", Gauge, "Always 1. The label has the version.", [(version, 1.0)]);
     write_reloads(&mut out, &app);
-    write_jobs(&mut out, &app.statuses());
-    write_process(&mut out, &app);
+    let jobs = app.statuses();
+    write_jobs(&mut out, &jobs);
+    write_memory(&mut out, &app, &jobs);
+    #[cfg(target_os = "linux")]
+    write_process(&mut out);
+    out.single("process_start_time_seconds", Gauge, "When the exporter started.", unix(app.started));
     ([(header::CONTENT_TYPE, CONTENT_TYPE)], out.0).into_response()
 }
 
@@ -89,33 +95,45 @@ fn write_jobs(out: &mut Writer, jobs: &[JobStatus]) {
         fetched.map(|target| (within(job, "target", &target.instance), target))
     });
     out.table(OF_TARGET, targets);
-    let rules =
-        jobs.iter().flat_map(|job| job.rules.iter().map(|rule| (within(job, "rule", &rule.name), rule)));
+    // After a reload the new rules have no figures yet, and 0 would be a wrong one.
+    let measured = jobs.iter().filter(|job| job.loops_with_present_rules > 0);
+    let rules = measured.flat_map(|job| job.rules.iter().map(|rule| (within(job, "rule", &rule.name), rule)));
     out.table(OF_RULE, rules);
 }
 
-/// Only Linux has the files read here. Elsewhere these series are absent.
-fn write_process(out: &mut Writer, app: &App) {
-    let read = |file: &str| std::fs::read_to_string(format!("/proc/self/{file}")).unwrap_or_default();
-    let number = |text: &str, at: usize| text.split_whitespace().nth(at)?.parse::<f64>().ok();
-    let line = |file: &str, start: &str| number(read(file).split_once(start)?.1, 0);
+fn write_memory(out: &mut Writer, app: &App, jobs: &[JobStatus]) {
+    let memory = &app.process.memory;
+    let limit = Some(memory.bytes() as f64);
+    out.single("promprune_memory_limit_bytes", Gauge, "The memory_limit in force.", limit);
+    let help = "The charged bytes above which whatever grew most is refused.";
+    out.single("promprune_memory_chargeable_bytes", Gauge, help, Some(memory.share().quota().limit() as f64));
+    let transport = [
+        ("fetches", jobs.iter().map(|job| job.fetch_bytes).sum()),
+        ("responses", jobs.iter().map(|job| job.response_bytes).sum()),
+        ("clients", app.connection_memory.bytes()),
+    ];
+    let series = memory.charged().saturating_sub(transport.iter().map(|(_, bytes)| bytes).sum());
+    let uses = transport.into_iter().chain([("series", series)]);
+    let uses = uses.map(|(name, bytes)| (Labels::from_iter([("use", name)]), bytes as f64));
+    out.family("promprune_memory_charged_bytes", Gauge, "Memory that counts against the limit.", uses);
+    let help = "Clients that were disconnected because they had stopped reading.";
+    let disconnected = app.stalls.disconnected.load(Relaxed) as f64;
+    out.single("promprune_stalled_clients_total", Counter, help, Some(disconnected));
+}
 
-    // The fields after the command's name, which may hold spaces. Linux always reports 100 ticks a second.
-    let stat = read("stat");
-    let stat = stat.rsplit(')').next().unwrap_or_default();
-    let cpu = number(stat, 11).zip(number(stat, 12)).map(|(user, system)| (user + system) / 100.0);
+#[cfg(target_os = "linux")]
+fn write_process(out: &mut Writer) {
+    let Ok(process) = procfs::process::Process::myself() else { return };
+    let stat = process.stat().ok();
+    let cpu = stat.as_ref().map(|stat| (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64);
     out.single("process_cpu_seconds_total", Counter, "User and system CPU time.", cpu);
-    let resident = line("status", "VmRSS:").map(|kibibytes| kibibytes * 1024.0);
+    let resident = stat.as_ref().map(|stat| (stat.rss * procfs::page_size()) as f64);
     out.single("process_resident_memory_bytes", Gauge, "Resident memory.", resident);
-    let open = std::fs::read_dir("/proc/self/fd").ok().map(|entries| entries.count() as f64);
+    out.single("process_threads", Gauge, "Threads.", stat.map(|stat| stat.num_threads as f64));
+    let open = process.fd_count().ok().map(|count| count as f64);
     out.single("process_open_fds", Gauge, "Open file descriptors.", open);
-    out.single(
-        "process_max_fds",
-        Gauge,
-        "The limit on open file descriptors.",
-        line("limits", "Max open files"),
-    );
-    out.single("process_start_time_seconds", Gauge, "When the exporter started.", unix(app.started));
+    let most = rlimit::Resource::NOFILE.get_soft().ok().map(|limit| limit as f64);
+    out.single("process_max_fds", Gauge, "The limit on open file descriptors.", most);
 }
 
 fn unix(time: SystemTime) -> Option<f64> {

@@ -11,16 +11,20 @@
 //! ```
 
 mod app;
+mod bind;
 mod config;
-mod expiry;
+mod housekeeping;
 mod listener;
 mod metrics;
+mod negotiate;
 mod page;
+mod plain;
 mod reload;
 mod routes;
 mod scrape;
 mod server;
 mod settings;
+mod stalls;
 mod web;
 
 pub use config::{Config, Origin, Setup};

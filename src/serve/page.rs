@@ -10,7 +10,7 @@ use axum::response::{Html, IntoResponse, Response};
 use bytesize::ByteSize;
 
 use super::app::{App, Reloads};
-use super::routes::plain;
+use super::plain::plain;
 use crate::scrape::JobStatus;
 use crate::sync::lock;
 

@@ -38,7 +38,8 @@ pub(super) struct Reloader {
     origin: Origin,
     /// As the process started with them.
     settings: SettingsLayer,
-    /// The files as they were at the last attempt, and at the last poll.
+    /// The files as they were at the last load that worked, at the last attempt, and at the last poll.
+    loaded: Fingerprints,
     tried: Fingerprints,
     seen: Fingerprints,
 }
@@ -46,7 +47,14 @@ pub(super) struct Reloader {
 impl Reloader {
     pub fn new(app: Arc<App>, origin: Origin, setup: &Setup) -> Reloader {
         let tried: Fingerprints = setup.files.iter().map(|path| (path.clone(), fingerprint(path))).collect();
-        Reloader { app, origin, settings: setup.settings.clone(), seen: tried.clone(), tried }
+        Reloader {
+            app,
+            origin,
+            settings: setup.settings.clone(),
+            loaded: tried.clone(),
+            seen: tried.clone(),
+            tried,
+        }
     }
 
     pub async fn run(mut self, mut requests: mpsc::UnboundedReceiver<Request>) {
@@ -56,7 +64,6 @@ impl Reloader {
                 Ok(request) => request,
                 Err(_) => None,
             };
-            self.app.jobs.load().iter().for_each(|job| job.tidy());
             let step = spawn_blocking(move || {
                 self.step(request);
                 self
@@ -79,10 +86,22 @@ impl Reloader {
         }
     }
 
+    /// Puts the running spec in place of each that would do the same, so that its job keeps its caches and
+    /// connections.
+    fn keep_unchanged_jobs(&self, setup: &mut Setup) {
+        for spec in &mut setup.jobs {
+            let Some(running) = self.app.job(&spec.name).map(|job| job.spec()) else { continue };
+            let same_content = spec.files.iter().all(|path| self.loaded.get(path) == self.tried.get(path));
+            if running.config == spec.config && running.files == spec.files && same_content {
+                *spec = running;
+            }
+        }
+    }
+
     /// `deliberate` is false for a retry, whose failure is news only if the cause is new.
     fn attempt(&mut self, deliberate: bool) -> Result<(), String> {
         self.tried = self.seen.clone();
-        let setup = match Setup::load(&self.origin) {
+        let mut setup = match Setup::load(&self.origin) {
             Ok(setup) => setup,
             Err(error) => {
                 let error = format!("{error:#}");
@@ -98,6 +117,8 @@ impl Reloader {
         // Fingerprints from before the load, so that a change made during it is still noticed.
         let before = |path: &PathBuf| self.seen.get(path).copied().unwrap_or_else(|| fingerprint(path));
         self.tried = setup.files.iter().map(|path| (path.clone(), before(path))).collect();
+        self.keep_unchanged_jobs(&mut setup);
+        self.loaded = self.tried.clone();
         self.app.apply(&setup);
         if setup.settings != self.settings {
             warn!("listen, log_level, log_format, memory_limit and state_dir change only at a restart");

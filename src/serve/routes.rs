@@ -1,4 +1,4 @@
-//! Which path gets which answer, and who may ask.
+//! Which path gets which response, and who may ask.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use super::app::App;
+use super::plain::plain;
 use super::{metrics, page, scrape};
 
 pub(super) fn router(app: Arc<App>) -> Router {
@@ -27,11 +28,6 @@ pub(super) fn router(app: Arc<App>) -> Router {
         .fallback(async || plain(StatusCode::NOT_FOUND, "not found: try /, /metrics or /metrics/JOB"))
         .layer(middleware::from_fn_with_state(app.clone(), gate))
         .with_state(app)
-}
-
-/// A short message that no browser will take for a page.
-pub(super) fn plain(status: StatusCode, message: impl AsRef<str>) -> Response {
-    (status, [(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], format!("{}\n", message.as_ref())).into_response()
 }
 
 /// Checks the password, and takes proxy requests aside: their path is the target's, not ours.

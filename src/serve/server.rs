@@ -8,13 +8,14 @@ use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::app::App;
+use super::bind::bind;
 use super::config::{Origin, Setup};
 use super::reload::{Reloader, Request};
 use super::settings::{Settings, SettingsLayer};
-use super::{expiry, listener};
+use super::{housekeeping, listener};
 use crate::memory::{self, MemoryLimit};
 use crate::scrape::Process;
 
@@ -43,17 +44,27 @@ impl Server {
         let memory =
             settings.memory_limit.or_else(memory::available).map(MemoryLimit::new).unwrap_or_default();
         let process = Process { memory, state_dir: settings.state_dir.clone() };
-        // One worker is enough: it only moves finished answers. Reading, merging and rendering run elsewhere.
-        let runtime =
-            Builder::new_multi_thread().worker_threads(1).thread_name("serve").enable_all().build()?;
-        let socket = runtime.block_on(TcpListener::bind(listen));
-        let socket =
-            socket.with_context(|| format!("cannot listen on {listen} (--listen sets another address)"))?;
+        // Each target and each client takes a file, and the usual soft limit is only 1,024.
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            warn!(%error, "cannot raise the limit on open files");
+        }
+        // One worker is enough: it only moves finished responses. Reading, merging and writing run elsewhere.
+        // `memory_limit` bounds the threads that do, so that stalled clients cannot use up a fixed number.
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .max_blocking_threads(1 << 16)
+            .thread_name("serve")
+            .enable_all()
+            .build()?;
         let entered = runtime.enter();
+        let socket = bind(listen)
+            .and_then(TcpListener::from_std)
+            .with_context(|| format!("cannot listen on {listen} (--listen sets another address)"))?;
         let app = Arc::new(App::start(&setup, socket.local_addr()?, process));
         let (reloads, requests) = mpsc::unbounded_channel();
         runtime.spawn(Reloader::new(app.clone(), origin, &setup).run(requests));
-        runtime.spawn(expiry::log(app.clone()));
+        runtime.spawn(housekeeping::run(app.clone()));
+        runtime.spawn(app.stalls.clone().enforce(app.process.memory.clone()));
         let (stop, stopping) = watch::channel(false);
         let listening = runtime.spawn(listener::serve(socket, app.clone(), stopping));
         drop(entered);
@@ -76,7 +87,7 @@ impl Server {
         outcome.blocking_recv().context("the server has stopped")?.map_err(|error| anyhow!(error))
     }
 
-    /// Logs the address, then serves until SIGTERM or Ctrl-C, and reloads on SIGHUP. Answers in progress
+    /// Logs the address, then serves until SIGTERM or Ctrl-C, and reloads on SIGHUP. Responses in progress
     /// get some seconds to finish, unless the signal comes again.
     pub fn run_until_signal(mut self) -> anyhow::Result<()> {
         let url = self.url();

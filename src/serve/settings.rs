@@ -83,14 +83,13 @@ impl Settings {
     }
 }
 
-/// As in Prometheus, `:9779` means every interface.
 fn listen_address(text: &str) -> anyhow::Result<String> {
     let (host, port) = text.trim().rsplit_once(':').unwrap_or_default();
     ensure!(
-        port.parse::<u16>().is_ok() && !host.contains('/'),
-        "cannot listen on {text:?}: expected HOST:PORT, such as 127.0.0.1:9779 or 0.0.0.0:9779"
+        port.parse::<u16>().is_ok() && !host.contains('/') && (!host.contains(':') || host.starts_with('[')),
+        "cannot listen on {text:?}: expected HOST:PORT, such as 127.0.0.1:9779 or [::1]:9779, or :9779 for every address"
     );
-    Ok(format!("{}:{port}", if host.is_empty() { "0.0.0.0" } else { host }))
+    Ok(text.trim().to_owned())
 }
 
 fn memory_limit(text: &str) -> anyhow::Result<usize> {

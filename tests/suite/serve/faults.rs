@@ -141,7 +141,7 @@ fn an_empty_body_is_a_success_with_no_series() {
     let target = Target::serving("");
     let page = Exporter::job(&format!("targets: [{}]", target.yaml())).get("/metrics");
     assert_eq!(
-        (page.value(&target.up_series()), page.value("promprune_series_read")),
+        (page.value("promprune_target_up"), page.value("promprune_series_read")),
         (Some(1.0), Some(0.0))
     );
 }

@@ -127,7 +127,7 @@ fn jobs_targets_and_allow_change_in_place() {
     write(&format!("{{name: new, targets: [{}]}}, {listing}}}", two.yaml()));
     server.reload().unwrap();
     assert_eq!(get("/metrics/a").value(SENT), Some(3.0));
-    get("/metrics").has(200, &two.up_series());
+    get("/metrics").has(200, "sent_total{p=");
     get("/metrics/gone").has(404, "the jobs are new, a");
     get(&named).has(403, "neither lists nor allows");
 

@@ -129,6 +129,7 @@ fn our_listener_asks_for_a_password_except_from_probes() {
     ] {
         Page::of(exporter.request("/metrics").basic_auth(user, Some(password))).has(status, "");
     }
+    let proxied = format!("http://{}/metrics", target.address);
     Page::of(exporter.through(&proxied).header("proxy-authorization", "Basic cHJvbTpyaWdodA=="))
         .has(200, "m 1\n");
     assert!(!target.requests().concat().contains("authorization"));

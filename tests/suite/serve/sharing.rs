@@ -68,19 +68,6 @@ fn a_hasty_client_gets_the_fast_targets_and_a_patient_one_still_gets_all() {
 }
 
 #[test]
-fn two_views_of_a_target_never_fetch_it_at_once() {
-    let target = Target::serving("m 1\n");
-    target.hold(true);
-    let exporter = Exporter::job(&format!("targets: [{}], timeout: 10m", target.yaml()));
-    let _whole_job = start_scrapes(&exporter, 1);
-    eventually("it is being fetched", || target.requests().len() == 1);
-    let named = exporter.request(&format!("/metrics?target={}", target.address));
-    crate::support::http::Page::of(named.header("X-Prometheus-Scrape-Timeout-Seconds", "1"))
-        .has(504, "waiting for another fetch");
-    assert_eq!(target.requests().len(), 1);
-}
-
-#[test]
 fn reuse_for_serves_a_success_again_but_no_failure() {
     let target = Target::serving("");
     target.send(response("500 Oops", "", ""));
@@ -112,7 +99,7 @@ fn a_client_that_stops_reading_holds_up_no_other_and_can_finish_later() {
     slow.read_exact(&mut [0; 12]).unwrap();
     target.serve("fresh 1\n");
     exporter.get("/metrics").has(200, "fresh 1\n");
-    assert_eq!(read_until_closed(slow).matches("\"} 1\n").count(), 400 + 1);
+    assert_eq!(read_until_closed(slow).matches("\"} 1\n").count(), 400);
 }
 
 #[test]

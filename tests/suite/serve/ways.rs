@@ -39,8 +39,12 @@ fn an_answer_has_its_own_series_and_is_the_same_gzipped() {
     let exporter = Exporter::job(&format!("targets: [{}]", target.yaml()));
     let page = exporter.get("/metrics").has(200, "b{x=\"1\"} 2.50\n");
     assert_eq!(page.headers["content-type"], "text/plain; version=0.0.4; charset=utf-8");
-    let own =
-        ["promprune_series_read", "promprune_series_written", "promprune_invalid_lines", &target.up_series()];
+    let own = [
+        "promprune_series_read",
+        "promprune_series_written",
+        "promprune_invalid_lines",
+        "promprune_target_up",
+    ];
     assert_eq!(own.map(|series| page.value(series)), [2.0, 2.0, 1.0, 1.0].map(Some));
     assert!(!page.text.contains("\nup"));
 
@@ -71,7 +75,7 @@ fn a_second_exporter_repeats_no_family_or_series_of_the_first() {
     let target = Target::serving("m 1\n");
     let first = Exporter::job(&format!("targets: [{}]", target.yaml()));
     let page =
-        Exporter::job(&format!("targets: ['{}']", first.url)).get("/metrics").has(200, &target.up_series());
+        Exporter::job(&format!("targets: ['{}']", first.url)).get("/metrics").has(200, "promprune_target_up");
     let mut seen = HashSet::new();
     for line in page.text.lines() {
         let key = if line.starts_with('#') {
@@ -102,7 +106,7 @@ fn without_allow_only_listed_targets_can_be_named() {
 }
 
 #[test]
-fn a_proxy_request_goes_to_the_first_job_that_takes_its_host_with_that_jobs_path_and_credentials() {
+fn a_proxy_request_goes_to_the_first_job_that_fetches_its_url_with_that_jobs_credentials() {
     let (one, two) = (Target::serving("m 1\n"), Target::serving("m 2\n"));
     let exporter = Folder::new().serve(&format!(
         "jobs:\n- {{name: one, allow: [{}], authorization: {{credentials: first}}}}\n\
@@ -111,8 +115,8 @@ fn a_proxy_request_goes_to_the_first_job_that_takes_its_host_with_that_jobs_path
         one.yaml(),
         two.yaml()
     ));
-    for (target, value) in [(&one, "m 1\n"), (&two, "m 2\n")] {
-        let request = exporter.through(&format!("http://{}/-/healthy?x=1", target.address));
+    for (target, path, value) in [(&one, "/metrics", "m 1\n"), (&two, "/stats", "m 2\n")] {
+        let request = exporter.through(&format!("http://{}{path}", target.address));
         Page::of(request.bearer_auth("clients").header("accept", "application/clients")).has(200, value);
     }
     let (first, second) = (&one.requests()[0], &two.requests()[0]);

@@ -1,0 +1,77 @@
+//! The clients that wait for a round, and when each must have its response.
+//!
+//! Clients share fetches, but each gets what it would have got alone: every target that answers within
+//! its own time-out.
+
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::response::Outcome;
+
+/// Time-outs that differ by less than this are the same. Two servers of a pair then share one response.
+const TOLERANCE: Duration = Duration::from_millis(50);
+
+pub(super) struct Client {
+    pub timeout: Duration,
+    deadline: Instant,
+    reply: oneshot::Sender<Outcome>,
+}
+
+impl Client {
+    pub fn new(timeout: Duration) -> (Client, oneshot::Receiver<Outcome>) {
+        let (reply, outcome) = oneshot::channel();
+        (Client { timeout, deadline: Instant::now() + timeout, reply }, outcome)
+    }
+
+    /// Whether a round whose fetches were given up after so long left out nothing that this client could have.
+    pub fn accepts(&self, cut_after: Option<Duration>) -> bool {
+        cut_after.is_none_or(|allowed| self.timeout <= allowed + TOLERANCE)
+    }
+
+    /// A fetch that has run for the client's whole time-out would have failed for it alone, too.
+    fn due(&self, fetching_since: Option<Instant>) -> Instant {
+        fetching_since.map_or(self.deadline, |since| self.deadline.min(since + self.timeout))
+    }
+
+    pub fn reply(self, outcome: &Outcome) {
+        let _ = self.reply.send(outcome.clone());
+    }
+}
+
+/// In the methods, `fetching_since` is when the youngest running fetch began, if clients give up by that.
+#[derive(Default)]
+pub(super) struct Clients(Vec<Client>);
+
+impl Clients {
+    pub fn push(&mut self, client: Client) {
+        self.0.push(client);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn deadlines(&self) -> impl Iterator<Item = Instant> {
+        self.0.iter().map(|client| client.deadline)
+    }
+
+    pub fn next_due(&self, fetching_since: Option<Instant>) -> Option<Instant> {
+        self.0.iter().map(|client| client.due(fetching_since)).min()
+    }
+
+    /// Removes the clients that can wait no longer.
+    pub fn take_due(&mut self, fetching_since: Option<Instant>) -> Clients {
+        let soon = Instant::now() + TOLERANCE;
+        self.take_if(|client| client.due(fetching_since) <= soon)
+    }
+
+    pub fn take_if(&mut self, test: impl Fn(&Client) -> bool) -> Clients {
+        Clients(self.0.extract_if(.., |client| test(client)).collect())
+    }
+
+    pub fn reply(self, outcome: &Outcome) {
+        self.0.into_iter().for_each(|client| client.reply(outcome));
+    }
+}

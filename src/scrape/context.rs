@@ -1,0 +1,51 @@
+//! What all scrape loops of one job share.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::watch;
+use tracing::error;
+
+use super::process::Process;
+use super::spec::JobSpec;
+use super::status::JobRecord;
+use super::target_status::TargetRecords;
+use crate::discovery::Discovery;
+use crate::memory::Account;
+use crate::sync::lock;
+
+pub(super) struct JobContext {
+    pub process: Process,
+    /// A reload that changes the job replaces it.
+    pub spec: watch::Sender<Arc<JobSpec>>,
+    pub discovery: Discovery,
+    /// Scrape loops, connections to targets, and bodies on their way to the engine.
+    pub fetch_memory: Account,
+    /// Responses on their way to clients.
+    pub response_memory: Account,
+    pub targets: TargetRecords,
+    pub record: Mutex<JobRecord>,
+}
+
+impl JobContext {
+    pub fn start(spec: Arc<JobSpec>, process: Process) -> JobContext {
+        JobContext {
+            discovery: Discovery::start(spec.discovery.clone(), &process.memory),
+            spec: watch::Sender::new(spec),
+            fetch_memory: Account::new(&process.memory),
+            response_memory: Account::new(&process.memory),
+            process,
+            targets: TargetRecords::default(),
+            record: Mutex::default(),
+        }
+    }
+
+    pub fn spec(&self) -> Arc<JobSpec> {
+        self.spec.borrow().clone()
+    }
+
+    /// Logs and counts a panic. The panic hook has logged its message and its place.
+    pub fn note_panic(&self, consequence: &str) {
+        error!(job = self.spec().name, "the job panicked, which is a bug in promprune; {consequence}");
+        lock(&self.record).totals.panics += 1;
+    }
+}

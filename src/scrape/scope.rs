@@ -1,0 +1,63 @@
+//! Which targets a scrape covers, and the labels that each gives to its series.
+
+use super::spec::JobSpec;
+use crate::config::address::HostPort;
+use crate::discovery::{Target, TargetSet};
+use crate::engine::TargetLabels;
+use crate::model::Labels;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    /// All of the job's targets, merged.
+    Job,
+    /// One of the job's targets by its `instance`, or a `host:port` that `allow` admits.
+    Target(String),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct LabelledTarget {
+    pub target: Target,
+    pub labels: TargetLabels,
+}
+
+impl Scope {
+    pub(super) fn targets(&self, spec: &JobSpec, set: &TargetSet) -> Vec<LabelledTarget> {
+        match self {
+            Scope::Job if set.targets.len() > spec.discovery.max_targets => Vec::new(),
+            Scope::Job => Vec::from_iter(set.targets.iter().map(|target| {
+                let mut served = target.labels.clone();
+                if spec.discovery.adds_instance {
+                    served.set("instance", target.instance.clone());
+                }
+                LabelledTarget::new(spec, target.clone(), served)
+            })),
+            // Whoever names a target attaches that target's labels, as Prometheus does.
+            Scope::Target(name) => Vec::from_iter(
+                named_target(name, spec, set)
+                    .map(|target| LabelledTarget::new(spec, target, Labels::default())),
+            ),
+        }
+    }
+}
+
+pub(super) fn named_target(name: &str, spec: &JobSpec, set: &TargetSet) -> Option<Target> {
+    let allowed = || {
+        let host = HostPort::parse(name, spec.default_port()).filter(|host| spec.may_allow(host))?;
+        spec.discovery.unlisted_target(&host)
+    };
+    set.find(name).cloned().or_else(allowed)
+}
+
+impl LabelledTarget {
+    /// `job` and `instance` are implied unless they are among the labels that are `served`.
+    fn new(spec: &JobSpec, target: Target, served: Labels<'static>) -> LabelledTarget {
+        let job = (!spec.config.unnamed).then_some(("job", &target.job));
+        let attached = job.into_iter().chain([("instance", &target.instance)]);
+        let implied = attached.filter(|(name, _)| served.iter().all(|(own, _)| own != *name));
+        let implied = implied.map(|(name, value)| (name, value.clone())).collect();
+        LabelledTarget {
+            labels: TargetLabels { labels: served, honor_labels: spec.config.honor_labels, implied },
+            target,
+        }
+    }
+}
