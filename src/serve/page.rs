@@ -17,11 +17,20 @@ use crate::sync::lock;
 /// Longer tables are cut. `/-/metrics` has every row.
 const MAX_ROWS: usize = 500;
 
+/// Prometheus, too, stops showing a sample after this long.
+const OLD_AFTER: Duration = Duration::from_secs(5 * 60);
+
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'self'; connect-src 'self'";
+
 #[derive(Template)]
 #[template(path = "status.html")]
 struct Page {
     started: SystemTime,
     reloads: Reloads,
+    memory_limit: ByteSize,
+    /// Of what may be charged before something is refused.
+    memory_percent: usize,
     jobs: Vec<JobStatus>,
 }
 
@@ -31,15 +40,32 @@ pub(super) async fn status(State(app): State<Arc<App>>) -> Response {
         job.targets.sort_by_key(|target| target.error.is_none());
     }
     let reloads = lock(&app.reloads).clone();
-    let policy =
-        [(header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'; img-src data:")];
-    match (Page { started: app.started, reloads, jobs }).render() {
-        Ok(page) => (policy, Html(page)).into_response(),
+    let memory = &app.process.memory;
+    let page = Page {
+        started: app.started,
+        reloads,
+        memory_limit: ByteSize(memory.bytes() as u64),
+        memory_percent: memory.charged() / (memory.share().quota().limit() / 100),
+        jobs,
+    };
+    match page.render() {
+        Ok(page) => {
+            ([(header::CONTENT_SECURITY_POLICY, POLICY), (header::CACHE_CONTROL, "no-store")], Html(page))
+                .into_response()
+        }
         Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
     }
 }
 
+pub(super) async fn script() -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "text/javascript; charset=utf-8")], include_str!("../../templates/status.js"))
+}
+
 impl Page {
+    fn is_old(&self, time: &SystemTime) -> bool {
+        time.elapsed().is_ok_and(|age| age > OLD_AFTER)
+    }
+
     fn count(&self, count: &u64) -> String {
         indicatif::HumanCount(*count).to_string()
     }
@@ -80,5 +106,32 @@ impl Page {
     /// The width of a bar, in percent of all the series that the job read.
     fn share(&self, series: &u64, job: &JobStatus) -> String {
         format!("{:.1}", (*series as f64 * 100.0 / job.series_in.max(1) as f64).min(100.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scrape::TargetStatus;
+
+    #[test]
+    fn an_old_up_does_not_look_current() {
+        let render = |age| {
+            let then = SystemTime::now() - age;
+            let target = TargetStatus { fetched: Some(then), ..TargetStatus::default() };
+            let job = JobStatus { scraped: Some(then), targets: vec![target], ..JobStatus::default() };
+            let reloads = Reloads { succeeded: 0, failed: 0, loaded: then, error: None };
+            let page = Page {
+                started: then,
+                reloads,
+                memory_limit: ByteSize(0),
+                memory_percent: 0,
+                jobs: vec![job],
+            };
+            let html = page.render().unwrap();
+            [">up<", ">was up<", "These figures are from 2h ago"].map(|words| html.contains(words))
+        };
+        assert_eq!(render(Duration::from_secs(60)), [true, false, false]);
+        assert_eq!(render(Duration::from_secs(7200)), [false, true, true]);
     }
 }

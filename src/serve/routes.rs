@@ -23,6 +23,7 @@ pub(super) fn router(app: Arc<App>) -> Router {
         .route("/metrics/{job}/", get(scrape::named_job))
         .route("/sd", get(discovery))
         .route("/-/metrics", get(metrics::own))
+        .route("/-/status.js", get(page::script))
         .route("/-/healthy", get(async || plain(StatusCode::OK, "healthy")))
         .route("/-/ready", get(ready))
         .fallback(async || plain(StatusCode::NOT_FOUND, "not found: try /, /metrics or /metrics/JOB"))

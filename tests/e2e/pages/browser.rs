@@ -92,6 +92,10 @@ impl Browser {
         self.devtools("Emulation.setEmulatedMedia", json!({"features": features}));
     }
 
+    pub fn use_a_phone(&self) {
+        self.emulate(NARROW, "light");
+    }
+
     /// Demands that the page fits both screens, follows both colour schemes and has logged no complaint.
     /// Leaves pictures in `target/tmp/screenshots`.
     #[track_caller]

@@ -1,16 +1,16 @@
 //! The workbench, the HTML report and the status page, in a real browser.
 
 mod browser;
+mod status;
 
 use std::fs;
 use std::process::Command;
 
-use promprune::simulate::{Cluster, Config, Fault, Server, SharedCluster};
+use promprune::simulate::{Cluster, Config};
 use serde_json::json;
 use tempfile::TempDir;
 
 use crate::harness::{Daemon, succeed};
-use crate::support::exporter::Folder;
 use browser::Browser;
 
 const MARKUP: &str = "<img src=x onerror=document.body.remove()>";
@@ -135,30 +135,4 @@ fn the_report_stands_alone() {
     let (before, after) = (widths[0].as_u64().unwrap(), widths[1].as_u64().unwrap());
     assert!(0 < after && after < before / 5, "{widths}");
     browser.assert_presentable("report");
-}
-
-#[test]
-fn the_status_page_shows_targets_errors_and_rules() {
-    let cluster = SharedCluster::new(cluster());
-    let [up, down] = [0, 0].map(|broker| Server::start(&cluster, broker).unwrap());
-    down.set_fault(Some(Fault::Html));
-    let jobs = json!([{"name": "pulsar", "targets": [up.url(), down.url()], "rules": ["rules.yaml"]}]);
-    let folder = Folder::new().with("rules.yaml", RULES.replace("no-cursors", MARKUP));
-    let exporter = folder.serve(&json!({"jobs": jobs}).to_string());
-    exporter.get("/metrics").has(200, "global_pulsar_rate_in");
-
-    let browser = Browser::open(&exporter.url);
-    browser.wait_for(".tiles", "1 of 2");
-    browser.wait_for("tr:has(.badge.bad)", &down.address().to_string());
-    assert_ne!(browser.wait_for("tr:has(.badge.bad) .note", ""), "");
-    let rules = browser.wait_for(".scroll:last-of-type", MARKUP);
-    assert!(
-        rules
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .windows(3)
-            .any(|row| row == ["cluster-totals", "400", "2"])
-    );
-    assert_eq!(browser.evaluate("document.querySelectorAll('img, script, form, input, button').length"), 0);
-    browser.assert_presentable("status");
 }
