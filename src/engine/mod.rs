@@ -1,8 +1,12 @@
-//! Plan, scrapes and state in, a snapshot out. Synchronous: it opens no socket and reads no clock.
+//! Applies a plan to scrapes, and keeps merged counters. Synchronous: it opens no socket, and time is passed in.
 //!
-//! A round has two halves. Each [`Source`] reads its target's body, on any thread, and only stages it.
-//! [`Engine::merge`] then folds the sources that were read whole into the output, so a scrape applies
-//! whole or not at all.
+//! A *round* is one scrape of all of a job's targets. Its data goes one way:
+//!
+//! 1. `ingest` reads each body, on any thread, and stages its values. It asks `routing` what the rules do with a
+//!    series, once, and caches the answer.
+//! 2. [`Engine::commit`] takes the scrapes that were read whole, so each applies whole or not at all. `counters`
+//!    turns values into increases, and `aggregate` merges them.
+//! 3. The result is a [`Snapshot`].
 //!
 //! ```
 //! use promprune::engine::{Engine, Options, Time};
@@ -17,120 +21,247 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
-mod merge;
+mod aggregate;
+mod checkpoint;
+mod counters;
+mod ingest;
 mod options;
-mod out_sets;
-mod round;
-mod rounds;
+mod output_labels;
+mod report;
+mod retention;
 mod routing;
 mod snapshot;
-mod source;
 
 use std::io::BufRead;
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
-use self::merge::Merger;
-pub use self::merge::{Conflict, Flow, MergeReport};
+use foldhash::HashSet;
+
+use self::aggregate::{Aggregation, Coverage, Selections};
+pub use self::checkpoint::{Checkpoint, RestoreError};
+use self::counters::CounterState;
+use self::ingest::{Caches, ReadContext};
+pub use self::ingest::{LabelSetId, StagedMetric, StagedScrape, TargetReader};
 pub use self::options::{Counters, Limits, Options, Time};
-use self::out_sets::OutSets;
-use self::round::Slot;
-pub use self::round::{LabelSetId, Round, StagedMetric, StagedScrape, TargetLabels, TargetReader};
-use self::rounds::Rounds;
-pub use self::routing::{Explained, Explanation, MergeOrigin, Met, Router, Verdict};
-pub use self::snapshot::{OwnFamily, SeriesView, Snapshot};
-use self::source::Source;
-pub use self::source::{Framing, InvalidLine, ReadError, ReadReport};
-pub use crate::rules::ROLLUP;
+use self::output_labels::{LabelTable, OutputLabels};
+pub use self::report::{Conflict, Flow, MergeReport, Warning};
+use self::retention::{Moment, Timeline};
+pub use self::routing::{
+    Explained, Explanation, MergeOrigin, Met, Router, TargetLabels, UnknownJob, Verdict,
+};
+use self::snapshot::Family;
+pub use self::snapshot::{Format, OwnFamily, SeriesView, Snapshot};
+pub use crate::exposition::reader::{Framing, InvalidLine, ReadError, ReadReport};
+use crate::memory::{Quota, Share};
 use crate::rules::{Plan, Top};
+use crate::sync::lock;
 
-/// The state of one job, or of one view of a single target.
+/// Labels that nothing uses are swept away once in this many rounds, and whenever a target fails.
+const SWEEP_EVERY: u32 = 4;
+
+/// The state of one job, or of one target that is scraped on its own.
 pub struct Engine {
     plan: Arc<Plan>,
     options: Options,
-    /// Made when it is first asked for.
-    router: Option<Arc<Router>>,
-    out_sets: Arc<OutSets>,
-    tracked: Arc<AtomicUsize>,
-    rounds: Rounds,
-    merger: Merger,
-    targets: round::Slots,
+    /// Made when it is first needed.
+    context: Option<Arc<ReadContext>>,
+    series_quota: Quota,
+    caches: Caches,
+    labels: Arc<Mutex<LabelTable>>,
+    rounds_since_sweep: u32,
+
+    timeline: Timeline,
+    counters: CounterState,
+    selections: Selections,
+    /// The memory of the labels and the counters. Each target has a share of its own for the rest.
+    memory: Share,
+}
+
+/// A round that has started. [`Engine::commit`] ends it.
+pub struct Round {
+    context: Arc<ReadContext>,
+    caches: Caches,
+    /// The addresses that have been given a reader.
+    asked: Mutex<HashSet<String>>,
+    /// Set by the first commit.
+    moment: OnceLock<Moment>,
+}
+
+impl Round {
+    /// The reader of one target. Counters' baselines follow `address`, whatever the labels.
+    pub fn reader(&self, address: &str, target: &TargetLabels) -> TargetReader {
+        lock(&self.asked).insert(address.to_owned());
+        TargetReader::new(self.caches.lend(address, target, &self.context), self.context.clone())
+    }
+}
+
+fn series_quota(options: &Options) -> Quota {
+    // For one round, targets that have not grown may be read beside the one that has.
+    Quota::new(options.limits.series, options.limits.series.saturating_mul(2))
 }
 
 impl Engine {
     pub fn new(plan: Arc<Plan>, options: Options) -> Engine {
-        let (router, out_sets, tracked, rounds, merger) = Default::default();
-        Engine { plan, options, router, out_sets, tracked, rounds, merger, targets: Default::default() }
+        Engine {
+            plan,
+            context: None,
+            series_quota: series_quota(&options),
+            caches: Caches::default(),
+            labels: Arc::default(),
+            rounds_since_sweep: 0,
+            timeline: Timeline::default(),
+            counters: CounterState::default(),
+            selections: Selections::default(),
+            memory: options.memory.share(),
+            options,
+        }
     }
 
-    /// Changes the rules between rounds. Baselines stay, and so does the total of every merged counter that
-    /// the new rules still write.
+    /// Changes the rules for the rounds that start from now on. Baselines stay, and so does the total of every
+    /// merged counter that the new rules still write.
     pub fn reload(&mut self, plan: Arc<Plan>, options: Options) {
-        (self.plan, self.options, self.router) = (plan, options, None);
+        if (options.limits.series, &options.memory) != (self.options.limits.series, &self.options.memory) {
+            (self.series_quota, self.memory) = (series_quota(&options), options.memory.share());
+            self.caches.clear();
+        }
+        (self.plan, self.options, self.context) = (plan, options, None);
+    }
+
+    fn context(&mut self, now: Time) -> &Arc<ReadContext> {
+        self.context.take_if(|context| !context.router.holds_at(now.wall));
+        self.context.get_or_insert_with(|| {
+            Arc::new(ReadContext {
+                router: Arc::new(Router::new(self.plan.clone(), now.wall)),
+                options: self.options.clone(),
+                series: self.series_quota.clone(),
+                labels: self.labels.clone(),
+            })
+        })
+    }
+
+    /// The rules as they stand now, for asking what they do with a series.
+    pub fn router(&mut self, now: Time) -> Arc<Router> {
+        self.context(now).router.clone()
     }
 
     /// Starts a round. Its readers all apply the rules as they stand now.
     pub fn start_round(&mut self, now: Time) -> Round {
-        Round { router: self.router(now), targets: self.targets.clone() }
+        let context = self.context(now).clone();
+        Round { context, caches: self.caches.clone(), asked: Mutex::default(), moment: OnceLock::new() }
     }
 
     /// Ends a round. A target that is not among `scrapes` counts as down, and its members age.
     pub fn commit(
         &mut self,
-        _round: Round,
+        round: Round,
         scrapes: impl IntoIterator<Item = StagedScrape>,
         now: Time,
     ) -> Snapshot {
         let mut scrapes: Vec<StagedScrape> = scrapes.into_iter().collect();
-        let slots: Vec<Slot> = self.targets.lock().unwrap().values().cloned().collect();
-        let mut idle: Vec<_> = slots.iter().map(|slot| slot.lock().unwrap()).collect();
-        let staged = scrapes.iter_mut().filter_map(|scrape| scrape.reader.source.as_mut());
-        let snapshot = self.merge(staged.chain(idle.iter_mut().filter_map(|slot| slot.as_mut())), now);
-        drop(idle);
-        snapshot
-    }
-
-    /// The rules as they stand now, for asking what they do with a series.
-    pub fn router(&mut self, now: Time) -> Arc<Router> {
-        self.router.take_if(|router| !router.holds_at(now.wall));
-        self.current_router(now)
-    }
-
-    fn current_router(&mut self, now: Time) -> Arc<Router> {
-        let Engine { plan, options, out_sets, tracked, .. } = self;
-        let new = || {
-            Arc::new(Router::new(plan.clone(), options.clone(), now.wall, out_sets.clone(), tracked.clone()))
-        };
-        self.router.get_or_insert_with(new).clone()
-    }
-
-    /// Ends a round. Sources whose read failed belong here too, so that their members age. What was read
-    /// under other rules than the current ones is discarded.
-    fn merge<'a>(&mut self, sources: impl IntoIterator<Item = &'a mut Source>, now: Time) -> Snapshot {
-        let (router, round) = (self.current_router(now), self.rounds.next(now.monotonic));
-        let mut sources: Vec<&mut Source> = sources.into_iter().collect();
-        let mut resets = 0;
-        for source in &mut sources {
-            if source.staged && !source.router.as_ref().is_some_and(|own| Arc::ptr_eq(own, &router)) {
-                source.discard();
-            }
-            source.age(round);
-            if source.staged {
-                resets += source.take_increases(round);
-            }
+        let has_all = scrapes.len() >= lock(&round.asked).len();
+        let coverage = if has_all { Coverage::AllTargets } else { Coverage::SomeTargetsDown };
+        let (families, report) = self.aggregate(&round, &mut scrapes, coverage, now);
+        drop(scrapes);
+        self.caches.expire(self.moment(&round, now));
+        self.rounds_since_sweep += 1;
+        if !has_all || self.rounds_since_sweep >= SWEEP_EVERY {
+            self.sweep(families.iter().flat_map(|family| family.series().map(|(_, series)| series.labels)));
         }
-        let staged: Vec<&Source> =
-            sources.iter().map(|source| &**source).filter(|source| source.staged).collect();
-        let mut snapshot = self.merger.merge(&router, &staged, round);
-        snapshot.report.resets = resets;
-        snapshot.report.tracked_series =
-            sources.iter_mut().map(|source| source.end_round(round) as u64).sum();
-        snapshot
+        self.finish(families, report, now)
     }
 
-    /// The values that this `top` of the plan selected in the last round, in no order.
+    /// Serves the scrapes that have come so far, for a client that cannot wait for the others. The round stays
+    /// open, and the same scrapes belong in its later commits too. Their increases count once.
+    pub fn commit_early(&mut self, round: &Round, scrapes: &mut [StagedScrape], now: Time) -> Snapshot {
+        let (families, report) = self.aggregate(round, scrapes, Coverage::Early, now);
+        self.finish(families, report, now)
+    }
+
+    fn moment(&mut self, round: &Round, now: Time) -> Moment {
+        *round.moment.get_or_init(|| {
+            let moment = self.timeline.next(now.monotonic);
+            self.counters.expire(moment);
+            moment
+        })
+    }
+
+    fn aggregate(
+        &mut self,
+        round: &Round,
+        scrapes: &mut [StagedScrape],
+        coverage: Coverage,
+        now: Time,
+    ) -> (Vec<Family>, MergeReport) {
+        assert!(
+            scrapes.iter().all(|it| Arc::ptr_eq(it.context(), &round.context)),
+            "a scrape is of another round"
+        );
+        scrapes.iter_mut().for_each(|scrape| scrape.committed_at = Some(now.monotonic));
+        let aggregation = Aggregation {
+            now: self.moment(round, now),
+            context: &round.context,
+            table: &mut lock(&self.labels),
+            counters: &mut self.counters,
+            selections: &mut self.selections,
+        };
+        aggregation.run(scrapes, coverage)
+    }
+
+    fn finish(&mut self, families: Vec<Family>, report: MergeReport, now: Time) -> Snapshot {
+        self.hold_memory(now);
+        Snapshot::new(families, lock(&self.labels).texts().clone(), report)
+    }
+
+    fn hold_memory(&mut self, now: Time) {
+        self.memory.hold(lock(&self.labels).bytes() + self.counters.bytes(), now.monotonic);
+    }
+
+    /// Frees the labels that no route, total or selection has, and that are not `in_use`.
+    fn sweep(&mut self, in_use: impl Iterator<Item = OutputLabels>) {
+        let mut table = lock(&self.labels);
+        let mut marks = table.no_marks();
+        if self.caches.mark(&mut marks) {
+            marks.extend(in_use.chain(self.counters.output_labels()).chain(self.selections.output_labels()));
+            table.sweep(marks);
+            self.rounds_since_sweep = 0;
+        }
+    }
+
+    /// Frees all that only makes scrapes fast, for an engine that may not be asked again soon. No result changes.
+    pub fn drop_caches(&mut self) {
+        self.caches.clear();
+        self.context = None;
+        self.sweep(std::iter::empty());
+        self.hold_memory(Time::now());
+    }
+
+    /// For how long a member that is absent is remembered, at the least.
+    pub fn retention(&self) -> Duration {
+        self.timeline.retention()
+    }
+
+    /// The baselines, totals and selections after the last commit.
+    pub fn checkpoint(&self, now: Time) -> Checkpoint {
+        let time = self.timeline.time(now.monotonic);
+        Checkpoint::new(&self.timeline, time, &self.counters, &self.selections, lock(&self.labels).texts())
+    }
+
+    /// Carries on from a checkpoint that was taken `age` ago. After an error, nothing has changed.
+    pub fn restore(&mut self, checkpoint: Checkpoint, age: Duration, now: Time) -> Result<(), RestoreError> {
+        let restored = checkpoint.restore(age, now.monotonic, &mut lock(&self.labels))?;
+        (self.timeline, self.counters, self.selections) =
+            (restored.timeline, restored.counters, restored.selections);
+        // The caches' ages are of the former timeline.
+        self.caches.clear();
+        self.hold_memory(now);
+        Ok(())
+    }
+
+    /// The values that this `top` of the plan named in the last round, in no order.
     pub fn named(&self, top: &Top) -> impl Iterator<Item = String> {
-        self.merger.named(top)
+        let texts = lock(&self.labels).texts().clone();
+        self.selections.named(top).map(move |candidate| texts.labels(candidate).get(&top.of).to_owned())
     }
 
     /// A whole round with one target. A read that fails still counts as a round.

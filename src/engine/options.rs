@@ -37,7 +37,7 @@ pub struct Limits {
     pub line_bytes: usize,
     /// Of one series.
     pub labels: usize,
-    /// Tracked by all sources of an engine together. Dropped series do not count.
+    /// Of the last scrapes of all of an engine's targets together. Dropped series do not count.
     pub series: usize,
     /// Metric names in one body. Dropped names do not count.
     pub names: usize,

@@ -2,13 +2,14 @@
 
 use memchr::memchr;
 
-use super::parse::{SyntaxError, is_blank, skip_blanks};
+use super::syntax::{SyntaxError, word};
 
 /// A sample's number, as it was written and as it reads.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Value<'a> {
     pub number: f64,
-    pub spelling: &'a [u8],
+    /// The number as it was written.
+    pub raw: &'a [u8],
     /// Milliseconds in Prometheus text, seconds in OpenMetrics.
     pub timestamp: Option<f64>,
 }
@@ -18,15 +19,15 @@ pub struct Value<'a> {
 pub fn split_value(lines: &[u8]) -> Option<(Value<'_>, &[u8])> {
     // Fast paths: one space, a finite number, and the end of the line. Brokers print many zeros.
     if let [b' ', b'0', b'\n', rest @ ..] | [b' ', b'0', b'.', b'0', b'\n', rest @ ..] = lines {
-        let spelling = &lines[1..lines.len() - rest.len() - 1];
-        return Some((Value { number: 0.0, spelling, timestamp: None }, rest));
+        let raw = &lines[1..lines.len() - rest.len() - 1];
+        return Some((Value { number: 0.0, raw, timestamp: None }, rest));
     }
     if let [b' ', text @ ..] = lines
         && let Ok((number, length)) = fast_float2::parse_partial::<f64, _>(text)
-        && let (spelling, [b'\n', rest @ ..]) = text.split_at(length)
+        && let (raw, [b'\n', rest @ ..]) = text.split_at(length)
         && number.is_finite()
     {
-        return Some((Value { number, spelling, timestamp: None }, rest));
+        return Some((Value { number, raw, timestamp: None }, rest));
     }
     let end = memchr(b'\n', lines)?;
     Some((parse_value(&lines[..end]).ok()?, &lines[end + 1..]))
@@ -34,12 +35,12 @@ pub fn split_value(lines: &[u8]) -> Option<(Value<'_>, &[u8])> {
 
 /// Reads the rest of a line after its labels, without the newline. An exemplar is passed over.
 pub fn parse_value(text: &[u8]) -> Result<Value<'_>, SyntaxError> {
-    let (spelling, rest) = word(text);
-    if spelling.is_empty() {
+    let (raw, rest) = word(text);
+    if raw.is_empty() {
         return Err(SyntaxError::NoValue);
     }
-    let number = parse_number(spelling).ok_or(SyntaxError::BadValue)?;
-    let mut value = Value { number, spelling, timestamp: None };
+    let number = parse_number(raw).ok_or(SyntaxError::BadValue)?;
+    let mut value = Value { number, raw, timestamp: None };
     let (mut next, rest) = word(rest);
     if !ends_sample(next) {
         value.timestamp =
@@ -57,12 +58,7 @@ fn ends_sample(word: &[u8]) -> bool {
     matches!(word, [] | [b'#', ..])
 }
 
-pub(super) fn word(text: &[u8]) -> (&[u8], &[u8]) {
-    let text = skip_blanks(text);
-    text.split_at(text.iter().position(|&byte| is_blank(byte)).unwrap_or(text.len()))
-}
-
-/// Reads the numbers that Prometheus reads, so that a spelling is safe to pass on.
+/// Reads the numbers that Prometheus reads, so that a raw value is safe to pass on.
 pub fn parse_number(text: &[u8]) -> Option<f64> {
     let number: f64 = fast_float2::parse(text).ok()?;
     // Go refuses a signed NaN, and digits that overflow.
@@ -78,14 +74,14 @@ mod tests {
 
     #[test]
     fn values() {
-        for (text, number, spelling, timestamp) in [
+        for (text, number, raw, timestamp) in [
             (" 1.7013678E7", 17_013_678.0, "1.7013678E7", None),
             ("\t 0.0  \r", 0.0, "0.0", None),
             (" +Inf 1583774714170", f64::INFINITY, "+Inf", Some(1_583_774_714_170.0)),
             (" -3 1.5 # {trace=\"a b\"} 1 2", -3.0, "-3", Some(1.5)),
             (" 4 # {trace=\"a\"} 1", 4.0, "4", None),
         ] {
-            let expected = Value { number, spelling: spelling.as_bytes(), timestamp };
+            let expected = Value { number, raw: raw.as_bytes(), timestamp };
             assert_eq!(parse_value(text.as_bytes()), Ok(expected), "{text:?}");
         }
         assert!(parse_value(b" NaN").unwrap().number.is_nan());

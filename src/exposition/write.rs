@@ -5,7 +5,7 @@ use std::fmt;
 
 use memchr::memchr3_iter;
 
-use super::parse::identifier_length;
+use super::syntax::identifier_length;
 use crate::model::{Labels, MetricType};
 
 /// The media type of what this module writes.
@@ -21,18 +21,41 @@ pub enum NameEscaping {
 /// Writes a family's HELP and TYPE lines.
 pub fn write_header(out: &mut Vec<u8>, name: &str, kind: MetricType, help: &str) {
     let help = help.replace('\\', r"\\").replace('\n', r"\n");
-    for piece in ["# HELP ", name, " ", &help, "\n# TYPE ", name, " ", kind.as_str(), "\n"] {
+    let name = quoted_if_needed(name);
+    for piece in ["# HELP ", &name, " ", &help, "\n# TYPE ", &name, " ", kind.as_str(), "\n"] {
         out.extend_from_slice(piece.as_bytes());
     }
 }
 
 /// Writes one sample line.
 pub fn write_sample(out: &mut Vec<u8>, name: &str, labels: &Labels, value: f64) {
-    out.extend_from_slice(name.as_bytes());
-    out.extend_from_slice(labels.to_string().as_bytes());
+    write_series(out, &quoted_if_needed(name), &labels.to_string());
     out.push(b' ');
     write_number(out, value);
     out.push(b'\n');
+}
+
+/// Writes a series from the results of [`quoted_if_needed`] and [`write_labels`].
+#[inline]
+pub fn write_series(out: &mut Vec<u8>, name: &str, labels: &str) {
+    if !name.starts_with('"') {
+        out.extend_from_slice(name.as_bytes());
+        return out.extend_from_slice(labels.as_bytes());
+    }
+    let (separator, rest) = labels.strip_prefix('{').map_or(("", "}"), |rest| (",", rest));
+    for piece in ["{", name, separator, rest] {
+        out.extend_from_slice(piece.as_bytes());
+    }
+}
+
+/// A metric name, in quotes if it is outside the alphabet of Prometheus 2.
+pub fn quoted_if_needed(name: &str) -> Cow<'_, str> {
+    if identifier_length(name.as_bytes(), true) == name.len() {
+        return name.into();
+    }
+    let mut quoted = String::new();
+    write_quoted(&mut quoted, name);
+    quoted.into()
 }
 
 /// Writes the shortest text that reads back as `number`.
@@ -127,6 +150,16 @@ mod tests {
         write_header(&mut out, "m", MetricType::Gauge, "a\\b\nup 0");
         write_sample(&mut out, "m", &[("a", "\"} 1\nup")].into_iter().collect(), 2.0);
         let expected = "# HELP m a\\\\b\\nup 0\n# TYPE m gauge\nm{a=\"\\\"} 1\\nup\"} 2\n";
+        assert_eq!(String::from_utf8(out).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_utf8_name_stands_inside_the_braces() {
+        let mut out = Vec::new();
+        write_header(&mut out, "a.b", MetricType::Gauge, "h");
+        write_sample(&mut out, "a.b", &Labels::default(), 1.0);
+        write_sample(&mut out, "a.b", &[("c.d", "e")].into_iter().collect(), 2.0);
+        let expected = "# HELP \"a.b\" h\n# TYPE \"a.b\" gauge\n{\"a.b\"} 1\n{\"a.b\",\"c.d\"=\"e\"} 2\n";
         assert_eq!(String::from_utf8(out).unwrap(), expected);
     }
 

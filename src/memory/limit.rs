@@ -47,7 +47,12 @@ impl MemoryLimit {
 
     /// From here on, nothing is cached that a scrape can do without.
     pub fn is_tight_for_caches(&self) -> bool {
-        self.charged() > self.quota.limit() / 2
+        self.charged() > self.quota.limit() / 2 || self.quota.has_refused_lately()
+    }
+
+    /// From here on, what is cached already is dropped if a scrape can do without it.
+    pub fn needs_caches_back(&self) -> bool {
+        self.charged() > self.quota.limit() / 8 * 5 || self.quota.has_refused_lately()
     }
 
     /// From here on, clients that have stopped reading are disconnected. Scrapes are refused only later.

@@ -1,10 +1,12 @@
 //! Divides a limited amount, of bytes or of series, so that whoever grew most is the one refused.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+
+use crate::sync::lock;
 
 /// A size becomes a share's usual size once the share has had it for between one and two of these.
 const SETTLING_TIME: Duration = Duration::from_secs(300);
@@ -21,6 +23,7 @@ struct Ledger {
     /// The sum of all shares' sizes. It changes only while `growth` is locked.
     total: AtomicUsize,
     next_id: AtomicUsize,
+    last_refusal: Mutex<Option<Instant>>,
     /// By share: how far its size is above its usual size. Holds no 0.
     growth: Mutex<HashMap<usize, usize>>,
 }
@@ -37,6 +40,7 @@ impl Quota {
             ceiling,
             total: AtomicUsize::new(0),
             next_id: AtomicUsize::new(0),
+            last_refusal: Mutex::default(),
             growth: Mutex::default(),
         }))
     }
@@ -49,12 +53,16 @@ impl Quota {
         self.0.total.load(Relaxed)
     }
 
+    pub fn has_refused_lately(&self) -> bool {
+        lock(&self.0.last_refusal).is_some_and(|then| then.elapsed() < SETTLING_TIME)
+    }
+
     pub fn share(&self) -> Share {
         Share { quota: self.clone(), id: self.0.next_id.fetch_add(1, Relaxed), size: 0, settled: None }
     }
 
     fn growth(&self) -> MutexGuard<'_, HashMap<usize, usize>> {
-        self.0.growth.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.growth)
     }
 }
 
@@ -108,6 +116,7 @@ impl Share {
             let larger = growth.iter().filter(|&(&id, &grown)| id != self.id && grown > own_growth);
             let to_be_given_back: usize = larger.map(|(_, grown)| grown).sum();
             if total - to_be_given_back > quota.limit() || (total > quota.0.ceiling && size > self.size) {
+                *lock(&quota.0.last_refusal) = Some(Instant::now());
                 return Err(OverQuota);
             }
         }
@@ -119,6 +128,12 @@ impl Share {
     pub fn resize(&mut self, size: usize) {
         let quota = self.quota.clone();
         self.record(size, &mut quota.growth());
+    }
+
+    /// Changes the size, and makes it the usual one at once: for what no refusal could give back.
+    pub fn hold(&mut self, size: usize, now: Instant) {
+        self.settled = Some(SettledSizes { period_start: now, in_this_period: size, in_last_period: size });
+        self.resize(size);
     }
 
     /// Says that the holder has done its job at the present size, which in time makes that its usual size.

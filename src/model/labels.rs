@@ -61,6 +61,13 @@ impl<'a> Labels<'a> {
         self.pairs.is_empty()
     }
 
+    /// A copy to which `more` labels can be added without moving it.
+    pub fn with_room_for(&self, more: usize) -> Labels<'a> {
+        let mut pairs = Vec::with_capacity(self.pairs.len() + more);
+        pairs.extend_from_slice(&self.pairs);
+        Labels { pairs }
+    }
+
     /// A copy that outlives the scrape.
     pub fn to_static(&self) -> Labels<'static> {
         let owned = |(name, value): (&str, &str)| (name.to_owned().into(), value.to_owned().into());

@@ -1,145 +1,107 @@
-//! What a metric's name settles before any label is read.
-
-use std::sync::Arc;
+//! What the rules have left to ask about the series of a name, and an index that finds the first to match.
 
 use foldhash::{HashMap, HashSet};
 
-use super::index::PrefixIndex;
-use crate::model::Labels;
-use crate::rules::{Matcher, Operator, Selector};
+use super::catalog::{Catalog, LabelTest};
+use super::prefix_index::PrefixIndex;
+use super::steps::{PolicyId, TopId};
+use crate::model::{Labels, id_type};
+use crate::rules::{Matcher, Operator, Plan, RuleId};
 
 /// Below this many tests, trying each is quicker than an index.
 const INDEX_FROM: usize = 16;
 
-/// The part of a selector that is left once its name has matched.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Test {
-    /// The rule or the meaning that the selector belongs to.
-    pub owner: u32,
-    /// The first selector of the catalog with the same label matchers.
-    filter: u32,
-}
+id_type!(
+    /// No two classes of one router have the same id.
+    pub ClassId
+);
 
-/// All selectors of the rules, or of the meanings.
-#[derive(Default)]
-pub struct Catalog {
-    selectors: Vec<(Selector, Test)>,
-    by_name: PrefixIndex,
-}
-
-impl Catalog {
-    pub fn new<'a>(owners: impl Iterator<Item = (usize, &'a [Selector])>) -> Catalog {
-        let mut catalog = Catalog::default();
-        let mut filters: HashMap<&[Matcher], u32> = HashMap::default();
-        for (owner, selectors) in owners {
-            for selector in selectors {
-                let number = catalog.selectors.len() as u32;
-                let filter = *filters.entry(selector.matchers()).or_insert(number);
-                catalog.by_name.insert(selector.name_prefix(), number);
-                catalog.selectors.push((selector.clone(), Test { owner: owner as u32, filter }));
-            }
-        }
-        catalog
-    }
-
-    /// The tests of the selectors that match a name or its family's, in the order of their owners.
-    pub fn tests(&self, name: &str, family: &str) -> Vec<Test> {
-        // A family's name is a prefix of its series' names, so one look-up serves both.
-        let found = self.by_name.find(name).map(|number| &self.selectors[number as usize]);
-        let matching =
-            found.filter(|(it, _)| it.matches_name(name) || (family != name && it.matches_name(family)));
-        let mut tests: Vec<Test> = matching.map(|&(_, test)| test).collect();
-        tests.sort_unstable();
-        tests.dedup();
-        tests
-    }
-
-    fn matchers(&self, test: Test) -> &[Matcher] {
-        self.selectors[test.filter as usize].0.matchers()
-    }
-
-    pub fn always_passes(&self, test: Test) -> bool {
-        self.matchers(test).is_empty()
-    }
-
-    pub fn passes(&self, test: Test, labels: &Labels) -> bool {
-        self.selectors[test.filter as usize].0.matches_labels(labels)
-    }
-}
-
-/// Names with equal traits give equal routes for every label set.
+/// Names for which this is equal share a class.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Traits {
-    pub rules: Vec<Test>,
-    /// The meanings that depend on labels.
-    pub meanings: Vec<Test>,
+pub struct ClassKey {
+    /// In the order of the rules.
+    pub rules: Vec<LabelTest<RuleId>>,
+    /// The policies that depend on labels and come before the first that does not.
+    pub policies: Vec<LabelTest<PolicyId>>,
     /// The selections that these names rank.
-    pub tops: Vec<u32>,
+    pub tops: Vec<TopId>,
     /// The values weigh some mean, so they are needed even where the series is dropped.
-    pub weighs: bool,
-    /// Set if relabelling reads or writes the name, which then has the class to itself.
-    pub only_name: Option<(Box<str>, Box<str>)>,
+    pub is_weight: bool,
 }
 
 pub struct Class {
-    pub traits: Traits,
-    /// Positions in `traits.rules`, by the label and the prefix that the test demands.
-    indexed: Vec<(String, PrefixIndex)>,
-    unindexed: Vec<u32>,
+    pub id: ClassId,
+    pub key: ClassKey,
+    /// Those of its rules that have relabel steps.
+    pub relabelling_rules: Vec<RuleId>,
+    /// The rules' tests, by the label and the prefix that each demands.
+    indexed: Vec<(String, PrefixIndex<LabelTest<RuleId>>)>,
+    /// The other tests, in order.
+    unindexed: Vec<LabelTest<RuleId>>,
     /// The labels of which some test asks more than whether they are there.
-    valued: HashSet<String>,
+    tested_values: HashSet<String>,
 }
 
 impl Class {
-    pub fn new(traits: Traits, rules: &Catalog, meanings: &Catalog) -> Class {
-        let matchers = (traits.rules.iter().flat_map(|&test| rules.matchers(test)))
-            .chain(traits.meanings.iter().flat_map(|&test| meanings.matchers(test)));
-        let asks_presence = |it: &&Matcher| {
-            it.value().is_empty() && matches!(it.operator(), Operator::Equal | Operator::NotEqual)
+    pub fn new(
+        id: ClassId,
+        key: ClassKey,
+        plan: &Plan,
+        rules: &Catalog<RuleId>,
+        policies: &Catalog<PolicyId>,
+    ) -> Class {
+        let matchers = (key.rules.iter().flat_map(|&test| rules.matchers(test)))
+            .chain(key.policies.iter().flat_map(|&test| policies.matchers(test)));
+        let asks_presence = |matcher: &&Matcher| {
+            matcher.value().is_empty() && matches!(matcher.operator(), Operator::Equal | Operator::NotEqual)
         };
-        let valued: HashSet<&str> = matchers.filter(|it| !asks_presence(it)).map(Matcher::label).collect();
-        let valued = valued.into_iter().map(String::from).collect();
-        let mut indexed: HashMap<String, PrefixIndex> = HashMap::default();
+        let tested: HashSet<&str> = matchers.filter(|it| !asks_presence(it)).map(Matcher::label).collect();
+        let mut indexed: HashMap<&str, PrefixIndex<_>> = HashMap::default();
         let mut unindexed = Vec::new();
-        for (position, &test) in (0..).zip(&traits.rules) {
+        for &test in &key.rules {
             match rules.matchers(test).iter().max_by_key(|matcher| matcher.prefix().len()) {
-                Some(matcher) if traits.rules.len() >= INDEX_FROM && !matcher.prefix().is_empty() => {
-                    indexed.entry(matcher.label().into()).or_default().insert(matcher.prefix(), position);
+                Some(matcher) if key.rules.len() >= INDEX_FROM && !matcher.prefix().is_empty() => {
+                    indexed.entry(matcher.label()).or_default().insert(matcher.prefix(), test);
                 }
-                _ => unindexed.push(position),
+                _ => unindexed.push(test),
             }
         }
-        Class { traits, indexed: indexed.into_iter().collect(), unindexed, valued }
+        let owners = key.rules.iter().map(|test| test.owner);
+        Class {
+            id,
+            relabelling_rules: owners
+                .filter(|&rule| !plan.rule(rule).action.relabel_steps().is_empty())
+                .collect(),
+            indexed: indexed.into_iter().map(|(label, index)| (label.to_owned(), index)).collect(),
+            unindexed,
+            tested_values: tested.into_iter().map(String::from).collect(),
+            key,
+        }
     }
 
     pub fn tests_value_of(&self, label: &str) -> bool {
-        self.valued.contains(label)
+        self.tested_values.contains(label)
     }
 
-    /// The first rule from `from` on whose selectors match.
-    pub fn next_rule(&self, rules: &Catalog, labels: &Labels, from: u32) -> Option<u32> {
-        let test = |position: u32| self.traits.rules[position as usize];
-        let hits = self.indexed.iter().flat_map(|(label, index)| index.find(labels.get(label)));
-        let passing = hits.map(test).filter(|&test| test.owner >= from && rules.passes(test, labels));
-        let indexed = passing.map(|test| test.owner).min();
+    /// The first rule that matches, of those after `after`.
+    pub fn next_rule(
+        &self,
+        rules: &Catalog<RuleId>,
+        labels: &Labels,
+        after: Option<RuleId>,
+    ) -> Option<RuleId> {
+        let is_later = |test: &LabelTest<RuleId>| Some(test.owner) > after;
+        let found = self.indexed.iter().flat_map(|(label, index)| index.find(labels.get(label)));
+        let indexed =
+            found.filter(|test| is_later(test) && rules.passes(*test, labels)).map(|it| it.owner).min();
 
-        let later =
-            &self.unindexed[self.unindexed.partition_point(|&position| test(position).owner < from)..];
-        let earlier = |test: &Test| indexed.is_none_or(|owner| test.owner < owner);
-        let found =
-            later.iter().copied().map(test).take_while(earlier).find(|&test| rules.passes(test, labels));
-        found.map(|test| test.owner).or(indexed)
+        let later = &self.unindexed[self.unindexed.partition_point(|test| !is_later(test))..];
+        let mut before_indexed = later.iter().take_while(|test| indexed.is_none_or(|rule| test.owner < rule));
+        before_indexed.find(|&&test| rules.passes(test, labels)).map(|test| test.owner).or(indexed)
     }
-}
 
-/// What one name comes to.
-#[derive(Clone)]
-pub struct Named {
-    /// One copy for all sources, which then stays in the processor's cache.
-    pub name: Arc<str>,
-    pub class: Arc<Class>,
-    /// The first meaning that matches whatever the labels.
-    pub meaning: Option<u32>,
-    /// The rule that drops every series of this name, if their values are of no use either.
-    pub dropped_by: Option<u32>,
+    /// The first policy that matches by the labels.
+    pub fn policy(&self, policies: &Catalog<PolicyId>, labels: &Labels) -> Option<PolicyId> {
+        self.key.policies.iter().find(|&&test| policies.passes(test, labels)).map(|test| test.owner)
+    }
 }

@@ -1,17 +1,20 @@
 //! One series' route, told in full for people and for tools that reason about rules.
 
-use std::sync::Arc;
+use std::sync::Mutex;
 
-use super::route::{Effect, PASS, Target};
+use super::evaluate::{Evaluation, Route, Trace, unfolded};
+use super::output_metric::MergeOrigin;
+use super::relabelling::UnknownJob;
 use super::router::Router;
-use super::sink::{MergeOrigin, Sink};
-use super::walk::{Lanes, Walk};
+use super::steps::{Effect, Outcome, OutputKeys};
+use super::target_labels::TargetLabels;
 use crate::model::{Labels, MetricType, Role};
-use crate::rules::{Comparison, Merge};
+use crate::rules::{Comparison, Merge, RuleId};
+use crate::sync::lock;
 
 #[derive(Clone, Debug, Default)]
 pub struct Explanation {
-    /// The rules whose selectors matched, in order, up to the one that ended the way.
+    /// The rules whose selectors matched, in order, up to the one that decided.
     pub met: Vec<Met>,
     /// The series that it ends up in. None if it is dropped.
     pub outputs: Vec<Explained>,
@@ -32,7 +35,7 @@ pub enum Verdict {
     Applied,
     /// The value fails the rule's `where`.
     ValueFails,
-    /// The rule has a `where`, and no value was given. The way goes on as if it failed.
+    /// The rule has a `where`, and no value was given. The explanation goes on as if the value failed it.
     DependsOnValue,
     /// An earlier rule kept the series, so this one writes nothing.
     AlreadyKept,
@@ -47,7 +50,7 @@ pub struct Explained {
     pub labels: Labels<'static>,
     /// The labels while `top` does not name the series.
     pub folded: Option<Labels<'static>>,
-    /// False if the series is served as itself. `merge` is then what a collision would use.
+    /// False if the series is served as it is. `merge` is then what a collision would use.
     pub aggregated: bool,
     /// `None` if the series cannot be merged.
     pub merge: Option<Merge>,
@@ -58,62 +61,68 @@ pub struct Explained {
 }
 
 impl Router {
-    /// `kind` is the TYPE of the series' family.
+    /// As [`explain_for`](Self::explain_for), for a series whose labels include its target's. It explains
+    /// nothing if a pasted relabel list reads a `job` that the series lacks.
     pub fn explain(&self, name: &str, kind: MetricType, labels: &Labels, value: Option<f64>) -> Explanation {
-        let role = Role::of(name, kind);
-        let named = self.classify(name, role);
-        let mut lanes = Lanes::default();
-        let ((route, destinations), trace) =
-            Walk::new(self, &named.class, &mut lanes, (name, role), labels).traced();
+        self.explain_for(&TargetLabels::default(), name, kind, labels, value).unwrap_or_default()
+    }
 
-        let mut taken = vec![None; route.steps.len()];
-        let holds = |rule| value.zip(self.rule(rule).condition).is_some_and(|(value, it)| it.holds(value));
-        route.follow_if(holds, |at, _, effect| taken[at] = Some(effect));
+    /// `kind` is the TYPE of the series' family, and `labels` are as scraped.
+    pub fn explain_for(
+        &self,
+        target: &TargetLabels,
+        name: &str,
+        kind: MetricType,
+        labels: &Labels,
+        value: Option<f64>,
+    ) -> Result<Explanation, UnknownJob> {
+        let info = self.name_info(name, Role::of(name, kind));
+        let (mut keys, table, mut trace) = (OutputKeys::default(), Mutex::default(), Trace::new());
+        let evaluation =
+            Evaluation { router: self, target, info: &info, keys: &mut keys, table: &table, grouped: None };
+        let Route { steps, labels: slots, .. } = evaluation.run(labels, Some(&mut trace))?;
+        let (metrics, mut table) = (self.output_metrics(&info, &keys), lock(&table));
 
-        let scraped: Arc<str> = name.into();
         let mut explanation = Explanation::default();
-        for (at, failed) in route.path(holds) {
-            let step = &route.steps[at];
-            let verdict = match (failed, value) {
-                (true, Some(_)) => Verdict::ValueFails,
-                (true, None) => Verdict::DependsOnValue,
-                _ if taken[at].is_some() => Verdict::Applied,
-                _ => Verdict::AlreadyKept,
+        let holds = |condition: Comparison| value.is_some_and(|value| condition.holds(value));
+        steps.follow(&self.plan, holds, |id, outcome| {
+            let rule = steps.list[id].writer.rule().map(RuleId::index);
+            let (verdict, effect) = match outcome {
+                Outcome::Applied(effect) => (Verdict::Applied, effect),
+                Outcome::ValueFails if value.is_none() => (Verdict::DependsOnValue, steps.list[id].effect),
+                Outcome::ValueFails => (Verdict::ValueFails, Effect::Nothing),
+                Outcome::AlreadyKept => (Verdict::AlreadyKept, Effect::Nothing),
             };
-            let depends_on_value = verdict == Verdict::DependsOnValue;
-            let rule = (step.rule != PASS).then_some(step.rule as usize);
-            if let Some(rule) = rule.filter(|_| !matches!(step.effect, Effect::Rank(..))) {
-                let (name, labels) = trace[at].clone();
-                explanation.met.push(Met { rule, verdict, name, labels });
-            }
-            let (Target { lane, slot }, folded, aggregated) =
-                match taken[at].or(depends_on_value.then_some(&step.effect)) {
-                    Some(Effect::Serve(target)) => (target, None, false),
-                    Some(Effect::Feed(target, folded)) => (target, folded.as_ref(), true),
-                    _ => continue,
-                };
-            let sink = Sink::new(self, &lanes.list[*lane as usize], &scraped, role, named.meaning);
-            if aggregated && sink.merge.is_none() {
-                continue;
-            }
-            let shown = |slot: usize| {
-                let set = &destinations[slot].set;
-                if aggregated && sink.rolls_up { self.out_sets.rolled_up(set) } else { set }
-                    .labels()
-                    .to_static()
+            let (name, labels) = trace[id].clone();
+            explanation.met.extend(rule.map(|rule| Met { rule, verdict, name, labels }));
+
+            let (key, own, other) = match effect {
+                Effect::Nothing => return,
+                Effect::Serve(output) | Effect::Accumulate(output) => {
+                    (output.key, slots[output.labels], None)
+                }
+                Effect::AccumulateTop { other, candidate, folded, .. } => {
+                    let own = unfolded(&mut table, slots[other.labels], slots[candidate], slots[folded]);
+                    (other.key, own, Some(slots[other.labels]))
+                }
             };
+            let (metric, aggregated) = (&metrics[key], !matches!(effect, Effect::Serve(_)));
+            if aggregated && metric.merge.is_none() {
+                return;
+            }
+            let rolls_up = aggregated && metric.rolls_up;
             explanation.outputs.push(Explained {
                 rule,
-                name: sink.name.to_string(),
-                labels: shown(*slot),
-                folded: folded.map(|folded| shown(folded.other)),
+                name: metric.name.to_string(),
+                labels: table.texts().labels(own.rolled_up_if(rolls_up)).to_static(),
+                folded: other.map(|other| table.texts().labels(other.rolled_up_if(rolls_up)).to_static()),
                 aggregated,
-                merge_origin: sink.origin,
-                ignore: sink.ignore.to_vec(),
-                merge: sink.merge.clone(),
-                depends_on_value,
+                merge: metric.merge.clone(),
+                merge_origin: metric.origin,
+                ignore: metric.ignore.to_vec(),
+                depends_on_value: verdict == Verdict::DependsOnValue,
             });
-        }
-        explanation
+        });
+        Ok(explanation)
     }
 }

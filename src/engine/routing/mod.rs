@@ -1,22 +1,27 @@
-//! Decides, once for each label set, what the rules do with a series. Knows no values and keeps no totals.
+//! Works out what the rules do with a series. Knows no values, and remembers no series.
 //!
-//! Names that the rules cannot tell apart share a [`Class`]. A class and a label set give a [`Route`]:
-//! the rules that the series meets, with all relabelling and grouping done. A route feeds [`Lane`]s,
-//! which a name and its TYPE turn into [`Sink`]s: an output name and a merge.
+//! Names that the rules cannot tell apart share a *class*. A class and a label set give a *route*: the
+//! [`Steps`] through the rules that match, and the finished labels of each output. A step writes to an
+//! *output key*, which a scraped name and its TYPE turn into an [`OutputMetric`]: a name and a merge.
 
+mod catalog;
 mod class;
+mod dependence;
+mod evaluate;
 mod explain;
-mod index;
-mod memo;
-mod route;
+mod output_metric;
+mod prefix_index;
+mod relabelling;
 mod router;
-mod sink;
-mod walk;
+mod steps;
+mod target_labels;
 
-pub use class::Class;
+pub use class::ClassId;
+pub use dependence::{Dependence, outputs_like};
+pub use evaluate::{Evaluation, Grouped, Route, unfolded};
 pub use explain::{Explained, Explanation, Met, Verdict};
-pub use memo::{Memo, destinations_like};
-pub use route::{Effect, PASS, Route};
-pub use router::{Reads, Router};
-pub use sink::{MergeOrigin, Sink};
-pub use walk::{Lanes, Walk};
+pub use output_metric::{MergeOrigin, OutputMetric, OutputMetrics};
+pub use relabelling::UnknownJob;
+pub use router::{NameInfo, Router};
+pub use steps::{Effect, Output, OutputKeyId, OutputKeys, Slot, Steps, TopId};
+pub use target_labels::TargetLabels;

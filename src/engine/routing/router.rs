@@ -1,95 +1,116 @@
-//! A plan as it stands at one time, prepared for routing.
+//! A plan as it stands at one time, and what it makes of each metric name.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::SystemTime;
 
 use foldhash::{HashMap, HashSet};
+use typed_index_collections::TiVec;
 
-use super::class::{Catalog, Class, Named, Traits};
-use super::route::{Effect, Lane, PASS, Route, Step};
-use super::sink::Sink;
-use crate::engine::Options;
-use crate::engine::out_sets::OutSets;
+use super::catalog::{Catalog, NameTestId};
+use super::class::{Class, ClassKey};
+use super::output_metric::{OutputMetric, OutputMetrics};
+use super::relabelling::normalized_label;
+use super::steps::{OutputKeys, PolicyId, TopId};
+use crate::exposition::reader::MetricName;
 use crate::model::Role;
-use crate::rules::{Action, Aggregate, Merge, Plan, Rule, Top};
+use crate::rules::{Action, Merge, Plan, Progress, RuleId, Top, merge_by_type};
+use crate::sync::lock;
 
-/// Past this many names, the router forgets them all and starts again.
-const REMEMBERED_NAMES: usize = 100_000;
+/// Once the names that it knows take this much, the router forgets them all and starts again.
+const MAX_NAME_BYTES: usize = 8 << 20;
+/// About what a known name takes apart from its text.
+const NAME_BYTES: usize = 400;
 
-/// Shared by the reads of a round. A new one, made when the plan changes or a rule expires, makes each
-/// source route its label sets afresh.
+/// Shared by the reads of a round. When the plan changes or a rule expires, the engine makes a new one.
 pub struct Router {
     pub(in crate::engine) plan: Arc<Plan>,
-    pub(in crate::engine) options: Options,
-    pub(in crate::engine) out_sets: Arc<OutSets>,
-    /// The series that the engine's sources track together.
-    pub(in crate::engine) tracked: Arc<AtomicUsize>,
     /// Each distinct `top`, and the first rule that has it.
-    pub(in crate::engine) tops: Vec<(Top, u32)>,
+    pub(in crate::engine) tops: TiVec<TopId, (Top, RuleId)>,
     /// Some rule relabels, so series that pass through can collide.
-    pub(super) relabels: bool,
-    pub(super) rules: Catalog,
-    pub(super) meanings: Catalog,
+    pub(in crate::engine) relabels: bool,
+    pub(in crate::engine) aggregates: bool,
+    pub(super) rules: Catalog<RuleId>,
+    pub(super) policies: Catalog<PolicyId>,
+    pub(super) reads_job: bool,
     expired_rules: usize,
+    /// The names that weigh some mean.
     weights: HashSet<String>,
     known: Mutex<Known>,
 }
 
-/// What another value of a label could change.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reads {
-    Not,
-    /// Only the sets of aggregates that relabel, which a [`Memo`](super::Memo) holds once they are known.
-    ByMemo,
-    Anyhow,
+/// What the rules make of one name and role.
+pub struct NameInfo {
+    /// One copy for all targets, which then stays in the processor's cache.
+    pub name: Arc<str>,
+    pub role: Role,
+    pub class: Arc<Class>,
+    /// The first policy that matches whatever the labels.
+    pub policy: Option<PolicyId>,
+    /// Relabelling reads or writes the name, so it shares its routes with no other name of its class.
+    pub has_own_routes: bool,
+    /// The label that a pasted relabel list sees respelled.
+    pub normalized_label: Option<&'static str>,
+    /// `Some` if every series of the name is dropped and of no use: the rules that take each of them.
+    pub dropped_by: Option<Vec<RuleId>>,
+    /// A guess, for the estimate of a scrape's memory.
+    pub may_be_counter: bool,
+    /// The last that were made for this name. A job's targets are much alike, so they mostly share them.
+    outputs: Mutex<Weak<OutputMetrics>>,
+}
+
+/// All that a name's class and policy follow from.
+#[derive(PartialEq, Eq, Hash)]
+struct NameTests {
+    rules: Vec<NameTestId>,
+    policies: Vec<NameTestId>,
+    tops: Vec<TopId>,
+    is_weight: bool,
 }
 
 #[derive(Default)]
 struct Known {
-    names: HashMap<(Box<str>, Role), Named>,
-    classes: HashMap<Traits, Arc<Class>>,
-    /// The last that were made for each name.
-    sinks: HashMap<(Arc<str>, Role), Weak<[Sink]>>,
+    names: HashMap<(Arc<str>, Role), Arc<NameInfo>>,
+    name_bytes: usize,
+    by_name_tests: HashMap<NameTests, (Arc<Class>, Option<PolicyId>)>,
+    classes: HashMap<ClassKey, Arc<Class>>,
+    classes_made: usize,
 }
 
 impl Router {
-    pub(in crate::engine) fn new(
-        plan: Arc<Plan>,
-        options: Options,
-        now: SystemTime,
-        out_sets: Arc<OutSets>,
-        tracked: Arc<AtomicUsize>,
-    ) -> Router {
-        let active = || plan.rules.iter().enumerate().filter(|(_, rule)| !rule.has_expired(now));
-        let aggregates = || active().filter_map(|(number, rule)| Some((number, rule.action.aggregate()?)));
+    pub(in crate::engine) fn new(plan: Arc<Plan>, now: SystemTime) -> Router {
+        let rules = || plan.rules.iter().enumerate().map(|(index, rule)| (RuleId::from(index), rule));
+        let active = || rules().filter(|(_, rule)| !rule.has_expired(now));
+        let aggregates = || active().filter_map(|(id, rule)| Some((id, rule.action.aggregate()?)));
         let relabels = active().any(|(_, rule)| matches!(rule.action, Action::Relabel(_)));
+        let has_aggregates = aggregates().next().is_some();
 
-        let mut tops: Vec<(Top, u32)> = Vec::new();
-        for (number, top) in aggregates().filter_map(|(number, it)| Some((number, it.top.as_ref()?))) {
+        let mut tops: TiVec<TopId, (Top, RuleId)> = TiVec::new();
+        for (id, top) in aggregates().filter_map(|(id, aggregate)| Some((id, aggregate.top.as_ref()?))) {
             if tops.iter().all(|(known, _)| known != top) {
-                tops.push((top.clone(), number as u32));
+                tops.push((top.clone(), id));
             }
         }
-        let merges =
-            aggregates().map(|(_, it)| &it.merge).chain(plan.merge_policies.iter().map(|it| &it.merge));
-        let weights =
-            merges.filter(|_| relabels || aggregates().next().is_some()).filter_map(|merge| match merge {
-                Some(Merge::Mean { weight }) => weight.clone(),
-                _ => None,
-            });
+        let policies = || plan.merge_policies.iter();
+        let merges = aggregates().map(|(_, it)| &it.merge).chain(policies().map(|policy| &policy.merge));
+        let weights = merges.filter(|_| relabels || has_aggregates).filter_map(|merge| match merge {
+            Some(Merge::Mean { weight }) => weight.clone(),
+            _ => None,
+        });
+        let mut policy_matchers = policies().flat_map(|it| &it.selectors).flat_map(|it| it.matchers());
         Router {
-            weights: weights.collect(),
-            rules: Catalog::new(active().map(|(number, rule)| (number, &rule.selectors[..]))),
-            meanings: Catalog::new(plan.merge_policies.iter().map(|it| &it.selectors[..]).enumerate()),
-            expired_rules: plan.rules.len() - active().count(),
-            known: Mutex::default(),
             tops,
             relabels,
-            plan,
-            options,
-            out_sets,
-            tracked,
+            aggregates: has_aggregates,
+            rules: Catalog::new(active().map(|(id, rule)| (id, &rule.selectors[..]))),
+            policies: Catalog::new(
+                policies().enumerate().map(|(index, it)| (index.into(), &it.selectors[..])),
+            ),
+            reads_job: active().any(|(_, rule)| rule.may_read("job"))
+                || policy_matchers.any(|matcher| matcher.label() == "job"),
+            expired_rules: plan.rules.len() - active().count(),
+            weights: weights.collect(),
+            known: Mutex::default(),
+            plan: plan.clone(),
         }
     }
 
@@ -98,113 +119,126 @@ impl Router {
         self.plan.rules.iter().filter(|rule| rule.has_expired(now)).count() == self.expired_rules
     }
 
-    pub(in crate::engine) fn rule(&self, number: u32) -> &Rule {
-        &self.plan.rules[number as usize]
-    }
-
-    /// How a route and its output sets depend on the value of `label`.
-    pub(in crate::engine) fn reads(&self, class: &Class, route: &Route, label: &str) -> Reads {
-        let step_reads = |step: &Step| {
-            let action = (step.rule != PASS).then(|| &self.rule(step.rule).action);
-            let relabels = action.is_some_and(|action| !action.relabel_steps().is_empty());
-            let groups_by = |it: &Aggregate| it.top.is_some() || it.keeps(label);
-            match &step.effect {
-                Effect::Serve(_) => Reads::Anyhow,
-                Effect::Feed(..) | Effect::Rank(..) if relabels && class.traits.only_name.is_none() => {
-                    Reads::ByMemo
-                }
-                _ if relabels || action.and_then(Action::aggregate).is_some_and(groups_by) => Reads::Anyhow,
-                _ => Reads::Not,
-            }
-        };
-        // A ranking can depend on rules that left no step: one that relabels, or its own if that dropped the series.
-        let ranks = route.steps.iter().filter(|step| matches!(step.effect, Effect::Rank(..))).count();
-        let hides_steps = ranks < class.traits.tops.len() || (ranks > 0 && self.relabels);
-        if class.tests_value_of(label) || hides_steps {
-            return Reads::Anyhow;
+    pub(in crate::engine) fn name_info(&self, name: &str, role: Role) -> Arc<NameInfo> {
+        let key = (Arc::from(name), role);
+        if let Some(info) = lock(&self.known).names.get(&key) {
+            return info.clone();
         }
-        route.steps.iter().map(step_reads).max().unwrap_or(Reads::Not)
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// A sink for each lane. A job's targets are much alike, so their sources mostly share these.
-    pub(in crate::engine) fn sinks(&self, name: &Arc<str>, role: Role, lanes: &[Lane]) -> Arc<[Sink]> {
-        let meaning = self.classify(name, role).meaning;
-        let mut known = self.known();
-        let key = (name.clone(), role);
-        let last = known.sinks.get(&key).and_then(Weak::upgrade);
-        last.filter(|sinks| sinks.iter().map(|sink| &sink.lane).eq(lanes)).unwrap_or_else(|| {
-            let sinks = lanes.iter().map(|lane| Sink::new(self, lane, name, role, meaning)).collect();
-            known.sinks.insert(key, Arc::downgrade(&sinks));
-            sinks
-        })
-    }
-
-    pub(in crate::engine) fn classify(&self, name: &str, role: Role) -> Named {
-        let mut known = self.known();
-        let key = (name.into(), role);
-        if let Some(named) = known.names.get(&key) {
-            return named.clone();
-        }
-        if known.names.len() >= REMEMBERED_NAMES {
-            known.names.clear();
-            known.sinks.clear();
+        let info = Arc::new(self.new_name_info(key.0.clone(), role));
+        let mut known = lock(&self.known);
+        if known.name_bytes > MAX_NAME_BYTES {
+            (known.names, known.by_name_tests, known.name_bytes) =
+                (HashMap::default(), HashMap::default(), 0);
             known.classes.retain(|_, class| Arc::strong_count(class) > 1);
         }
-        let (traits, meaning) = self.traits(name, role.family(name));
-        let dropped_by = self.dropped_by(name, &traits);
-        let class = known
-            .classes
-            .entry(traits)
-            .or_insert_with_key(|it| Arc::new(Class::new(it.clone(), &self.rules, &self.meanings)));
-        let named = Named { name: name.into(), class: class.clone(), meaning, dropped_by };
-        known.names.insert(key, named.clone());
-        named
+        known.name_bytes += name.len() + NAME_BYTES;
+        known.names.entry(key).or_insert(info).clone()
     }
 
-    fn traits(&self, name: &str, family: &str) -> (Traits, Option<u32>) {
-        let mut meanings = self.meanings.tests(name, family);
-        let certain = meanings.iter().position(|&test| self.meanings.always_passes(test));
-        let meaning = certain.map(|at| meanings[at].owner);
-        meanings.truncate(certain.unwrap_or(meanings.len()));
-
-        let rules = self.rules.tests(name, family);
-        let ranks = |(_, (top, _)): &(u32, &(Top, u32))| top.rank_by.iter().any(|ranked| ranked == name);
-        let (tops, top_rules): (Vec<u32>, Vec<u32>) =
-            (0..).zip(&self.tops).filter(ranks).map(|(number, &(_, rule))| (number, rule)).unzip();
-        let name_matters = (rules.iter().map(|test| test.owner).chain(top_rules))
-            .flat_map(|rule| self.rule(rule).action.relabel_steps())
-            .any(|step| (step.reads_name() || step.writes_name()) && step.on_name_alone(name) != Some(true));
-        let only_name = name_matters.then(|| (name.into(), family.into()));
-        (Traits { rules, meanings, tops, weighs: self.weights.contains(name), only_name }, meaning)
+    fn new_name_info(&self, name: Arc<str>, role: Role) -> NameInfo {
+        let ranked =
+            self.tops.iter_enumerated().filter(|(_, (top, _))| top.rank_by.iter().any(|it| **it == *name));
+        let (class, policy) = self.class(NameTests {
+            rules: self.rules.name_tests(&name, role.family(&name)),
+            policies: self.policies.name_tests(&name, role.family(&name)),
+            tops: ranked.map(|(id, _)| id).collect(),
+            is_weight: self.weights.contains(&*name),
+        });
+        let ranking_rules = class.key.tops.iter().map(|&top| self.tops[top].1);
+        let relabelling = || class.relabelling_rules.iter().copied().chain(ranking_rules.clone());
+        let has_own_routes = relabelling()
+            .flat_map(|rule| self.plan.rule(rule).action.relabel_steps())
+            .any(|step| (step.reads_name() || step.writes_name()) && step.on_name_alone(&name) != Some(true));
+        let stated = policy.and_then(|policy| self.plan.merge_policies[policy.index()].merge.clone());
+        NameInfo {
+            role,
+            policy,
+            has_own_routes,
+            normalized_label: normalized_label(role)
+                .filter(|_| relabelling().any(|it| self.plan.rule(it).is_pasted)),
+            dropped_by: self.rules_that_drop(&name, &class.key),
+            may_be_counter: stated.or_else(|| merge_by_type(&name, role, false)) == Some(Merge::Counter),
+            outputs: Mutex::default(),
+            class,
+            name,
+        }
     }
 
-    /// Looks past the rules that can neither serve a series nor rename it.
-    fn dropped_by(&self, name: &str, traits: &Traits) -> Option<u32> {
-        if traits.weighs || !traits.tops.is_empty() || self.options.stage_dropped {
+    fn class(&self, tests: NameTests) -> (Arc<Class>, Option<PolicyId>) {
+        let Known { by_name_tests, classes, classes_made, .. } = &mut *lock(&self.known);
+        let new = |tests: &NameTests| {
+            let mut policies = self.policies.label_tests(&tests.policies);
+            let certain = policies.iter().position(|&test| self.policies.always_passes(test));
+            let policy = certain.map(|at| policies[at].owner);
+            policies.truncate(certain.unwrap_or(policies.len()));
+            let rules = self.rules.label_tests(&tests.rules);
+            let key = ClassKey { rules, policies, tops: tests.tops.clone(), is_weight: tests.is_weight };
+            let class = classes.entry(key).or_insert_with_key(|key| {
+                *classes_made += 1;
+                Arc::new(Class::new(
+                    (*classes_made).into(),
+                    key.clone(),
+                    &self.plan,
+                    &self.rules,
+                    &self.policies,
+                ))
+            });
+            (class.clone(), policy)
+        };
+        by_name_tests.entry(tests).or_insert_with_key(new).clone()
+    }
+
+    /// It gives up at a rule that takes only some of the series, so that each rule's count stays exact.
+    fn rules_that_drop(&self, name: &str, class: &ClassKey) -> Option<Vec<RuleId>> {
+        if class.is_weight || !class.tops.is_empty() {
             return None;
         }
-        for &test in &traits.rules {
-            let rule = self.rule(test.owner);
-            let certain = self.rules.always_passes(test) && rule.condition.is_none();
-            match &rule.action {
-                Action::Drop if certain && !rule.continues => return Some(test.owner),
-                Action::Drop => {}
-                Action::Keep | Action::Aggregate(_) => return None,
-                Action::Relabel(steps) => {
-                    for step in steps {
-                        match step.on_name_alone(name) {
-                            Some(false) if certain => return Some(test.owner),
-                            None if step.writes_name() => return None,
-                            _ => {}
-                        }
-                    }
+        let (mut progress, mut taking) = (Progress::default(), Vec::new());
+        for tests in class.rules.chunk_by(|a, b| a.owner == b.owner) {
+            let rule = self.plan.rule(tests[0].owner);
+            let takes_all =
+                rule.condition.is_none() && tests.iter().any(|&test| self.rules.always_passes(test));
+            if !takes_all || matches!(rule.action, Action::Keep | Action::Aggregate(_)) {
+                return None;
+            }
+            taking.push(tests[0].owner);
+            let mut drops_some = false;
+            for step in rule.action.relabel_steps() {
+                match step.on_name_alone(name) {
+                    Some(false) => return Some(taking),
+                    Some(true) => {}
+                    None if step.writes_name() => return None,
+                    None => drops_some |= step.may_drop(),
                 }
             }
+            match progress.after(rule) {
+                _ if drops_some => return None,
+                Some(after) => progress = after,
+                None => return Some(taking),
+            }
         }
-        None
+        (!progress.passes_through()).then_some(taking)
+    }
+
+    /// As [`output_metrics`](Self::output_metrics), for a name that is merged in another role than its own.
+    pub(in crate::engine) fn output_metrics_as(
+        &self,
+        metric: &MetricName,
+        role: Role,
+        keys: &OutputKeys,
+    ) -> Arc<OutputMetrics> {
+        self.output_metrics(&self.name_info(metric.name(), role), keys)
+    }
+
+    /// An output metric for each key.
+    pub(in crate::engine) fn output_metrics(&self, info: &NameInfo, keys: &OutputKeys) -> Arc<OutputMetrics> {
+        let mut last = lock(&info.outputs);
+        let has_these_keys = |outputs: &Arc<OutputMetrics>| outputs.iter().map(|it| &it.key).eq(keys.list());
+        last.upgrade().filter(has_these_keys).unwrap_or_else(|| {
+            let new = |key| OutputMetric::new(&self.plan, key, &info.name, info.role, info.policy);
+            let outputs = Arc::new(keys.list().iter().map(new).collect());
+            *last = Arc::downgrade(&outputs);
+            outputs
+        })
     }
 }

@@ -1,0 +1,249 @@
+//! Follows each staged sample's route, and files the sample under the output names that it reaches.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use memchr::memchr;
+use typed_index_collections::{TiSlice, TiVec};
+
+use super::accumulator::Operation;
+use super::inputs::{InputId, Inputs, Scraped, ScrapedId};
+use super::top::Selections;
+use crate::engine::counters::MetricTotals;
+use crate::engine::output_labels::{LabelTable, OutputLabels};
+use crate::engine::report::Tally;
+use crate::engine::routing::{Effect, Slot};
+use crate::model::id_type;
+use crate::rules::{Claim, Plan, Writer};
+
+/// Targets are taken name by name, so that each output name is soon complete and its contributions can go. With
+/// fewer series than this for each name, it is faster to take one target after another.
+const FEW_SERIES: usize = 16;
+
+id_type!(OutputId);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Membership {
+    /// One sample that is served as it is, unless it collides. Its raw value starts at this offset.
+    AsIs {
+        raw_value: u32,
+    },
+    Member,
+    /// `top` has sent the samples to `__other__`, whose total takes their increases even if it is new.
+    Folded,
+    /// `top` has only just named the samples. Their own total takes no increase yet.
+    NewlyNamed,
+}
+
+/// Neighbouring samples of one input that go to one series.
+#[derive(Clone, Copy)]
+pub struct Contribution {
+    pub labels: OutputLabels,
+    pub input: InputId,
+    pub writer: Writer,
+    pub membership: Membership,
+    start: u32,
+    end: u32,
+}
+
+impl Contribution {
+    #[inline]
+    pub fn samples(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    #[inline]
+    pub fn claim(&self) -> Claim {
+        Claim { writer: self.writer, aggregated: !matches!(self.membership, Membership::AsIs { .. }) }
+    }
+}
+
+struct PendingOutput<'a> {
+    name: &'a Arc<str>,
+    contributions: Vec<Contribution>,
+    /// The last metric in the schedule that reaches it.
+    last_metric: ScrapedId,
+}
+
+/// The order in which metrics are taken, and the output names that wait for more of them.
+pub struct Schedule<'a> {
+    inputs: &'a Inputs<'a>,
+    order: Vec<ScrapedId>,
+    outputs: TiVec<OutputId, PendingOutput<'a>>,
+    output_of: TiVec<InputId, OutputId>,
+    /// Empty lists of finished outputs, to be used again.
+    spare: Vec<Vec<Contribution>>,
+}
+
+impl<'a> Schedule<'a> {
+    pub fn new(inputs: &'a Inputs<'a>) -> Schedule<'a> {
+        let mut order: Vec<ScrapedId> = inputs.scraped.keys().collect();
+        let series: usize = inputs.scraped.iter().map(|scraped| scraped.samples.values().len()).sum();
+        if inputs.target_count() > 1 && series >= FEW_SERIES * order.len() {
+            let mut first_with_name: HashMap<&str, ScrapedId> = HashMap::default();
+            order.sort_by_cached_key(|&id| {
+                *first_with_name.entry(inputs.scraped[id].described.name()).or_insert(id)
+            });
+        }
+        let (mut outputs, mut by_name) = (TiVec::new(), HashMap::default());
+        let mut output_of: TiVec<InputId, OutputId> = vec![0.into(); inputs.count()].into();
+        for &metric in &order {
+            for input in inputs.scraped[metric].inputs() {
+                let name = &inputs.output(input).name;
+                let new = || {
+                    outputs.push_and_get_key(PendingOutput {
+                        name,
+                        contributions: Vec::new(),
+                        last_metric: metric,
+                    })
+                };
+                output_of[input] = *by_name.entry(name).or_insert_with(new);
+                outputs[output_of[input]].last_metric = metric;
+            }
+        }
+        Schedule { inputs, order, outputs, output_of, spare: Vec::new() }
+    }
+
+    pub fn metrics(&mut self) -> Vec<ScrapedId> {
+        std::mem::take(&mut self.order)
+    }
+
+    #[inline(always)]
+    fn add(&mut self, new: Contribution) {
+        let list = &mut self.outputs[self.output_of[new.input]].contributions;
+        match list.last_mut() {
+            Some(last)
+                if (last.labels, last.end, last.input) == (new.labels, new.start, new.input)
+                    && (last.writer, last.membership) == (new.writer, new.membership) =>
+            {
+                last.end = new.end;
+            }
+            Some(_) => list.push(new),
+            None => {
+                *list = self.spare.pop().unwrap_or_default();
+                list.push(new);
+            }
+        }
+    }
+
+    /// Calls `finish` for each output name that has all of its contributions once `metric` is collected.
+    pub fn finish_after(&mut self, metric: ScrapedId, mut finish: impl FnMut(&Arc<str>, &[Contribution])) {
+        for input in self.inputs.scraped[metric].inputs() {
+            let output = &mut self.outputs[self.output_of[input]];
+            if output.last_metric == metric && !output.contributions.is_empty() {
+                finish(output.name, &output.contributions);
+                output.contributions.clear();
+                self.spare.push(std::mem::take(&mut output.contributions));
+            }
+        }
+    }
+}
+
+pub struct Collector<'a> {
+    pub plan: &'a Plan,
+    pub inputs: &'a Inputs<'a>,
+    pub table: &'a mut LabelTable,
+    pub totals: &'a HashMap<Arc<str>, MetricTotals>,
+    pub selections: &'a mut Selections,
+    pub tally: &'a mut Tally,
+}
+
+/// Samples of one metric to which the same rules apply.
+struct Stretch<'a> {
+    scraped: &'a Scraped<'a>,
+    samples: Range<usize>,
+    labels: &'a TiSlice<Slot, OutputLabels>,
+    /// Where the first one's raw value starts, if it has one.
+    raw_value: u32,
+}
+
+impl Collector<'_> {
+    pub fn collect(mut self, metric: ScrapedId, schedule: &mut Schedule) {
+        let (plan, scraped, mut raw_value) = (self.plan, &self.inputs.scraped[metric], 0);
+        scraped.samples.for_each_route(scraped.routes, |samples, route| {
+            let (steps, labels) = (scraped.routes.steps(route), scraped.routes.labels(route));
+            // The read has counted these, and staged them only to show them.
+            if !steps.is_used {
+                return;
+            }
+            let together = if steps.may_serve || steps.tests_values() { 1 } else { samples.len() };
+            let mut start = samples.start;
+            while start < samples.end {
+                let stretch = Stretch { scraped, samples: start..start + together, labels, raw_value };
+                steps.apply(plan, scraped.samples.values()[start], |writer, effect| {
+                    self.tally.count_in(writer, scraped.described.name(), together as u64);
+                    self.apply(&stretch, writer, effect, schedule);
+                });
+                if steps.may_serve {
+                    let rest = &scraped.samples.raw_values()[raw_value as usize..];
+                    raw_value += memchr(b'\n', rest).map_or(0, |end| end as u32 + 1);
+                }
+                start += together;
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, stretch: &Stretch, writer: Writer, effect: Effect, schedule: &mut Schedule) {
+        let (Effect::Serve(output)
+        | Effect::Accumulate(output)
+        | Effect::AccumulateTop { other: output, .. }) = effect
+        else {
+            return;
+        };
+        let input = stretch.scraped.input(output.key);
+        let (start, end) = (stretch.samples.start as u32, stretch.samples.end as u32);
+        let labels = stretch.labels[output.labels];
+        let as_is = Membership::AsIs { raw_value: stretch.raw_value };
+        let contribution = Contribution { labels, input, writer, membership: as_is, start, end };
+        if let Effect::Serve(_) = effect {
+            return schedule.add(contribution);
+        }
+        if self.inputs.operation(input).is_none() {
+            return;
+        }
+        let rolls_up = stretch.scraped.output(output.key).rolls_up;
+        let member = Contribution {
+            labels: labels.rolled_up_if(rolls_up),
+            membership: Membership::Member,
+            ..contribution
+        };
+        let Effect::AccumulateTop { top, candidate, folded, .. } = effect else {
+            return schedule.add(member);
+        };
+        let other = Contribution { membership: Membership::Folded, ..member };
+        match self.selections.named_mut(top, stretch.labels[candidate]) {
+            None => schedule.add(other),
+            Some(named) => {
+                let own =
+                    named.own_labels(self.table, labels, stretch.labels[candidate], stretch.labels[folded]);
+                let is_new = named.is_new;
+                self.add_named(
+                    Contribution { labels: own.rolled_up_if(rolls_up), ..member },
+                    other,
+                    is_new,
+                    schedule,
+                );
+            }
+        }
+    }
+
+    /// A counter that Prometheus has not seen in the last scrape would lose its first increase. That goes to
+    /// `__other__`, so that every increase is counted exactly once.
+    fn add_named(&self, own: Contribution, other: Contribution, is_new: bool, schedule: &mut Schedule) {
+        let has_total = || {
+            let totals = self.totals.get(&self.inputs.output(own.input).name);
+            totals.is_some_and(|totals| totals.series.contains_key(&self.table.series_key(own.labels)))
+        };
+        if self.inputs.operation(own.input) != Some(Operation::Increase) || (!is_new && has_total()) {
+            return schedule.add(own);
+        }
+        schedule.add(Contribution { membership: Membership::NewlyNamed, ..own });
+        for (at, operand) in (own.start..).zip(self.inputs.operands(own.input, own.samples())) {
+            if operand.is_skipped || operand.increase.amount().is_some() {
+                schedule.add(Contribution { start: at, end: at + 1, ..other });
+            }
+        }
+    }
+}

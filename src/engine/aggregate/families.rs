@@ -1,0 +1,140 @@
+//! Gathers output names into families, each with one HELP and one TYPE, in a stable order.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::contributions::Contribution;
+use super::inputs::Inputs;
+use crate::engine::output_labels::{LabelTable, OutputLabels};
+use crate::engine::snapshot::{Family, Series, SeriesName, SeriesValue};
+use crate::model::{MetricType, Part, Role};
+use crate::rules::{Merge, Writer};
+
+/// The series of one output name, in order.
+pub struct FinishedName {
+    name: SeriesName,
+    series: Vec<Series>,
+    help: Option<Arc<str>>,
+    /// Set if the name is a part of a histogram or a summary.
+    part_of: Option<Role>,
+    /// Untyped if the series disagree. `None` while there is none.
+    kind: Option<MetricType>,
+    /// How its series are merged, if they are.
+    merge: Option<Merge>,
+    has_merged: bool,
+    has_totals: bool,
+}
+
+impl FinishedName {
+    /// `contributions` are not empty.
+    pub fn new(
+        name: &Arc<str>,
+        contributions: &[Contribution],
+        inputs: &Inputs,
+        series: usize,
+    ) -> FinishedName {
+        let each_input = || contributions.chunk_by(|a, b| a.input == b.input).map(|alike| &alike[0]);
+        let aggregated = each_input().find(|it| it.claim().aggregated).unwrap_or(&contributions[0]);
+        FinishedName {
+            name: SeriesName {
+                name: name.clone(),
+                origin: inputs.scraped_of(contributions[0].input).described.name().clone(),
+                raw_values: Vec::new(),
+            },
+            series: Vec::with_capacity(series),
+            help: each_input().find_map(|it| inputs.scraped_of(it.input).described.help()).cloned(),
+            part_of: each_input()
+                .map(|it| inputs.output(it.input).role)
+                .find(|role| role.part != Part::Whole),
+            kind: None,
+            merge: inputs.output(aggregated.input).merge.clone(),
+            has_merged: false,
+            has_totals: false,
+        }
+    }
+
+    pub fn has_series(&self) -> bool {
+        !self.series.is_empty()
+    }
+
+    /// `raw_values` starts with the series' line.
+    #[inline]
+    pub fn push_as_is(&mut self, labels: OutputLabels, writer: Writer, kind: MetricType, raw_values: &[u8]) {
+        let value = self.name.add_raw_value(raw_values);
+        self.push(labels, writer, kind, value);
+    }
+
+    #[inline]
+    pub fn push_merged(
+        &mut self,
+        labels: OutputLabels,
+        writer: Writer,
+        kind: MetricType,
+        value: f64,
+        is_total: bool,
+    ) {
+        self.has_merged = true;
+        self.has_totals |= is_total;
+        self.push(
+            labels,
+            writer,
+            kind,
+            if is_total { SeriesValue::Total(value) } else { SeriesValue::Merged(value) },
+        );
+    }
+
+    #[inline(always)]
+    fn push(&mut self, labels: OutputLabels, writer: Writer, kind: MetricType, value: SeriesValue) {
+        self.kind =
+            Some(if self.kind.is_none_or(|known| known == kind) { kind } else { MetricType::Untyped });
+        self.series.push(Series { labels, writer, value });
+    }
+
+    fn role(&self) -> Role {
+        self.part_of.unwrap_or(Role { kind: self.kind.unwrap_or_default(), part: Part::Whole })
+    }
+}
+
+pub fn gather(finished: Vec<FinishedName>, table: &LabelTable) -> Vec<Family> {
+    // A parser takes `x_count` for a part of the histogram or summary `x` whatever its own TYPE says.
+    let mut compound: HashMap<String, MetricType> = HashMap::default();
+    for (name, role) in finished.iter().map(|it| (&it.name.name, it.role())) {
+        if matches!(role.kind, MetricType::Histogram | MetricType::Summary) {
+            let kind = compound.entry(role.family(name).to_owned()).or_insert(role.kind);
+            *kind = if role.kind == MetricType::Histogram { role.kind } else { *kind };
+        }
+    }
+    let mut families: BTreeMap<String, Vec<(Part, FinishedName)>> = BTreeMap::new();
+    for it in finished {
+        let name = &*it.name.name;
+        let (family, _) = Part::split(name, MetricType::Histogram);
+        let (family, part) = Part::split(name, compound.get(family).copied().unwrap_or_default());
+        families.entry(family.to_owned()).or_default().push((part, it));
+    }
+    let family = |(name, mut parts): (String, Vec<(Part, FinishedName)>)| {
+        parts.sort_by_key(|(part, _)| *part);
+        let (kind, help) = (compound.get(&name).copied().unwrap_or(parts[0].1.role().kind), help(&parts));
+        let parts = parts.into_iter().map(|(_, part)| (part.name, part.series)).collect();
+        // Each histogram's buckets, sum and count stand together.
+        Family::new(name, kind, help, parts, |labels| table.base_position(labels))
+    };
+    families.into_iter().map(family).collect()
+}
+
+fn help(parts: &[(Part, FinishedName)]) -> String {
+    let scraped = parts.iter().find_map(|(_, it)| it.help.as_deref());
+    let note = match parts.iter().find_map(|(_, it)| it.merge.as_ref().filter(|_| it.has_merged)) {
+        _ if parts.iter().any(|(_, it)| it.has_totals) => {
+            "Merged series count from the exporter's start.".to_owned()
+        }
+        Some(Merge::Counter) => "Merged by sum.".to_owned(),
+        Some(merge) => format!("Merged by {merge}."),
+        None => return scraped.unwrap_or("As scraped.").to_owned(),
+    };
+    match scraped {
+        Some(scraped) => format!("{}. {note}", scraped.trim_end_matches('.')),
+        None => note,
+    }
+}

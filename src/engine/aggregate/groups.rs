@@ -1,0 +1,270 @@
+//! Turns the contributions to one output name into its series: settles collisions, merges, and adds to totals.
+//!
+//! The unit of work is one series, or all buckets of one histogram.
+
+use std::sync::Arc;
+
+use super::accumulator::{Accumulator, Operand, Operation};
+use super::contributions::{Contribution, Membership};
+use super::families::FinishedName;
+use super::inputs::Inputs;
+use crate::engine::counters::{Increase, MetricTotals, Total};
+use crate::engine::output_labels::{LabelTable, OutputLabels};
+use crate::engine::report::Tally;
+use crate::engine::retention::Moment;
+use crate::model::MetricType;
+use crate::rules::{Claim, Writer};
+
+/// The members of one series.
+struct Group {
+    /// Of the earliest rule.
+    first: Contribution,
+    members: usize,
+    /// `None` if they cannot be merged.
+    accumulator: Option<Accumulator>,
+    has_folded: bool,
+}
+
+/// Buffers that all output names share.
+pub struct Grouper<'a> {
+    inputs: &'a Inputs<'a>,
+    now: Moment,
+    /// Each contribution's position in the output, above its index.
+    order: Vec<u64>,
+    unit: Vec<Contribution>,
+    groups: Vec<Group>,
+}
+
+impl<'a> Grouper<'a> {
+    pub fn new(inputs: &'a Inputs<'a>, now: Moment) -> Grouper<'a> {
+        Grouper { inputs, now, order: Vec::new(), unit: Vec::new(), groups: Vec::new() }
+    }
+
+    /// `None` if no series is left to serve.
+    pub fn merge(
+        &mut self,
+        name: &Arc<str>,
+        contributions: &[Contribution],
+        totals: &mut MetricTotals,
+        table: &LabelTable,
+        tally: &mut Tally,
+    ) -> Option<FinishedName> {
+        let Grouper { inputs, now, order, unit, groups } = self;
+        order.clear();
+        order.extend(
+            (0..).zip(contributions).map(|(index, it)| u64::from(table.position(it.labels)) << 32 | index),
+        );
+        order.sort_unstable();
+        let series_count = order.chunk_by(|a, b| a >> 32 == b >> 32).count();
+        let output = FinishedName::new(name, contributions, inputs, series_count);
+        let mut merger = Merger { name, inputs, now: *now, totals, table, tally, groups, output };
+
+        let contribution = |key: &u64| &contributions[*key as u32 as usize];
+        let histogram = |key: &u64| table.histogram(contribution(key).labels).map(|it| it.rolled_up_if(true));
+        let same_unit =
+            |a: &u64, b: &u64| a >> 32 == b >> 32 || histogram(a).is_some_and(|it| Some(it) == histogram(b));
+        for keys in order.chunk_by(same_unit) {
+            if let [key] = keys
+                && merger.serve_alone(contribution(key))
+            {
+                continue;
+            }
+            unit.clear();
+            unit.extend(keys.iter().map(contribution));
+            unit.sort_by_key(|it| it.labels.is_rolled_up());
+            let (plain, rolled_up) = unit.split_at(unit.partition_point(|it| !it.labels.is_rolled_up()));
+            // Colliding counters gain the rollup label, and must not take over a series that has it already.
+            let rival = Claim::winner(rolled_up.iter().map(Contribution::claim));
+            merger.merge_unit(plain, rival.map(|claim| claim.writer));
+            merger.merge_unit(rolled_up, None);
+        }
+        Some(merger.output).filter(FinishedName::has_series)
+    }
+}
+
+struct Merger<'a> {
+    name: &'a Arc<str>,
+    inputs: &'a Inputs<'a>,
+    now: Moment,
+    totals: &'a mut MetricTotals,
+    table: &'a LabelTable,
+    tally: &'a mut Tally,
+    groups: &'a mut Vec<Group>,
+    output: FinishedName,
+}
+
+impl Merger<'_> {
+    /// The fast path: a series that passes through, of a name that has no merged counter.
+    #[inline(always)]
+    fn serve_alone(&mut self, contribution: &Contribution) -> bool {
+        let is_it = !contribution.claim().aggregated && self.totals.is_empty();
+        if is_it {
+            self.serve_as_is(contribution);
+        }
+        is_it
+    }
+
+    #[inline(always)]
+    fn serve_as_is(&mut self, contribution: &Contribution) {
+        if let Membership::AsIs { raw_value } = contribution.membership {
+            let raw_values = self.inputs.scraped_of(contribution.input).samples.raw_values();
+            let kind = self.inputs.output(contribution.input).role.kind;
+            self.output.push_as_is(
+                contribution.labels,
+                contribution.writer,
+                kind,
+                &raw_values[raw_value as usize..],
+            );
+            self.tally.count_out(contribution.writer);
+        }
+    }
+
+    /// `rival` writes the same unit with the rollup label.
+    #[inline]
+    fn merge_unit(&mut self, unit: &[Contribution], rival: Option<Writer>) {
+        let Some(winner) = Claim::winner(unit.iter().map(Contribution::claim)) else { return };
+        let mut groups = std::mem::take(self.groups);
+        groups.clear();
+        let table = self.table;
+        for series in unit.chunk_by(|a, b| table.position(a.labels) == table.position(b.labels)) {
+            groups.extend(self.group(series, winner));
+        }
+        let members = groups.iter().map(|group| group.members).max().unwrap_or(0);
+        if winner.aggregated {
+            self.serve_merged(&groups, members, false);
+        } else if self.collides(&groups, members) {
+            let rolls_up = self.inputs.output(groups[0].first.input).rolls_up;
+            match rival.filter(|_| rolls_up) {
+                Some(rival) => groups
+                    .iter()
+                    .for_each(|it| self.tally.count_conflict(rival, it.first.writer, self.name, it.members)),
+                None => self.serve_merged(&groups, members, rolls_up),
+            }
+        } else {
+            for group in &groups {
+                self.forget_total(group.first.labels);
+                self.serve_as_is(&group.first);
+            }
+        }
+        *self.groups = groups;
+    }
+
+    /// Accumulates the contributions to one series that `winner` admits, and counts the others as conflicts.
+    #[inline]
+    fn group(&mut self, series: &[Contribution], winner: Claim) -> Option<Group> {
+        let inputs = self.inputs;
+        let admitted = || series.iter().filter(|it| winner.admits(it.claim()));
+        // Of members with different merges, counters win: a plain sum in their place would be a spike.
+        let rank = |it: &&Contribution| (inputs.operation(it.input) != Some(Operation::Increase), it.writer);
+        let first =
+            if let [only] = series { admitted().next().map(|_| only) } else { admitted().min_by_key(rank) };
+        let merges =
+            winner.aggregated || winner.merges(admitted().any(|it| inputs.output(it.input).key.relabelled));
+        let operation = first.and_then(|first| inputs.operation(first.input));
+        let (mut accumulator, mut members, mut has_folded) = (operation.map(Accumulator::new), 0, false);
+        for contribution in series {
+            let is_first = first.is_some_and(|first| std::ptr::eq(first, contribution));
+            let joins = merges
+                && winner.admits(contribution.claim())
+                && inputs.operation(contribution.input) == operation;
+            if !is_first && !joins {
+                let winner = first.map_or(winner.writer, |first| first.writer);
+                self.tally.count_conflict(
+                    winner,
+                    contribution.writer,
+                    self.name,
+                    contribution.samples().len(),
+                );
+                continue;
+            }
+            members += contribution.samples().len();
+            has_folded |= contribution.membership == Membership::Folded;
+            let Some(accumulator) = &mut accumulator else { continue };
+            let operands = inputs.operands(contribution.input, contribution.samples());
+            if contribution.membership == Membership::NewlyNamed {
+                operands.for_each(|operand| accumulator.add(Operand { increase: Increase::NONE, ..operand }));
+            } else {
+                operands.for_each(|operand| accumulator.add(operand));
+            }
+        }
+        Some(Group { first: *first?, members, accumulator, has_folded })
+    }
+
+    /// Whether series that are served as they are must be merged: several have met, or counters did so lately.
+    fn collides(&mut self, groups: &[Group], members: usize) -> bool {
+        let labels = groups[0].first.labels;
+        if !groups.iter().any(Group::is_counter) {
+            return members > 1;
+        }
+        let unit = self.table.histogram(labels).unwrap_or(labels).rolled_up_if(true);
+        let collides = members > 1 || self.totals.collisions.contains_key(&unit);
+        self.totals.collisions.extend(collides.then_some((unit, self.now.round)));
+        collides
+    }
+
+    /// A total must not come back after its series has shown other numbers.
+    fn forget_total(&mut self, labels: OutputLabels) {
+        if !self.totals.series.is_empty() {
+            self.totals.series.remove(&self.table.series_key(labels));
+        }
+    }
+
+    /// `members` is the most that any group has. A bucket with fewer is not served: it would not be cumulative.
+    #[inline]
+    fn serve_merged(&mut self, groups: &[Group], members: usize, rolls_up: bool) {
+        let (now, table) = (self.now, self.table);
+        let key = |group: &Group| table.series_key(group.first.labels.rolled_up_if(rolls_up));
+        let overflows = |group: &Group| {
+            let increase = group.accumulator.filter(|_| group.is_counter()).map(|it| it.result());
+            increase
+                .zip(self.totals.series.get(&key(group)))
+                .is_some_and(|(increase, total)| !total.can_add(increase))
+        };
+        // A histogram's buckets start again together.
+        let restarts = groups.len() > 1 && groups.iter().any(overflows);
+        let mut bucket_below = 0.0_f64;
+        for group in groups {
+            let Some(accumulator) = &group.accumulator else { continue };
+            let (mut labels, mut value) = (group.first.labels.rolled_up_if(rolls_up), accumulator.result());
+            let is_served = group.members == members;
+            if group.is_counter() {
+                let mut is_new = false;
+                let total = self.totals.series.entry(key(group)).or_insert_with(|| {
+                    is_new = true;
+                    Total { value: 0.0, labels, last_member: now.round, last_served: None }
+                });
+                total.last_member = now.round;
+                if !is_new || group.has_folded {
+                    total.add(value, restarts || !total.can_add(value));
+                }
+                if is_served && groups.len() > 1 {
+                    // A bucket that was not served has missed increases, which the one below has seen.
+                    if !total.last_served.is_some_and(|round| now.follows_without_gap(round)) {
+                        total.value = total.value.max(bucket_below);
+                    }
+                    bucket_below = total.value;
+                }
+                total.last_served = if is_served { Some(now.round) } else { total.last_served };
+                (labels, value) = (total.labels, total.value);
+            } else {
+                self.forget_total(labels);
+            }
+            if is_served {
+                let kind = if rolls_up {
+                    MetricType::Counter
+                } else {
+                    self.inputs.output(group.first.input).role.kind
+                };
+                self.output.push_merged(labels, group.first.writer, kind, value, group.is_counter());
+                self.tally.count_out(group.first.writer);
+            }
+        }
+    }
+}
+
+impl Group {
+    #[inline]
+    fn is_counter(&self) -> bool {
+        self.accumulator.is_some_and(|accumulator| accumulator.operation == Operation::Increase)
+    }
+}

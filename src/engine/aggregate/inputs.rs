@@ -1,0 +1,306 @@
+//! A round's staged metrics, each with what merging it needs: its output metrics, increases and weights.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use typed_index_collections::TiVec;
+
+use super::accumulator::{Operand, Operation};
+use crate::engine::counters::{CounterState, Increase, Member, Observed, TargetBaselines};
+use crate::engine::ingest::{ReadContext, RouteCache, StagedMetric, StagedSamples, StagedScrape};
+use crate::engine::options::Counters;
+use crate::engine::retention::Moment;
+use crate::engine::routing::{OutputKeyId, OutputMetric, OutputMetrics, Router};
+use crate::exposition::reader::{MetricId, MetricName};
+use crate::model::{Part, Role, id_type};
+use crate::rules::Merge;
+
+id_type!(
+    /// One staged name of one target.
+    pub ScrapedId
+);
+id_type!(
+    /// A [`Scraped`] as one of its output metrics takes it.
+    pub InputId
+);
+
+pub struct Scraped<'a> {
+    pub described: &'a MetricName,
+    pub samples: &'a StagedSamples,
+    pub routes: &'a RouteCache,
+    outputs: Cow<'a, Arc<OutputMetrics>>,
+    /// As all targets agree on it.
+    role: Role,
+    /// A position in the round's scrapes, and the name's id there.
+    source: (usize, MetricId),
+    /// It has an input for each output metric, in their order.
+    first_input: InputId,
+    /// Where the increase of each sample starts in the round's list, if any sample is a counter's member.
+    first_increase: Option<usize>,
+}
+
+impl Scraped<'_> {
+    #[inline]
+    pub fn input(&self, key: OutputKeyId) -> InputId {
+        (self.first_input.index() + key.index()).into()
+    }
+
+    #[inline]
+    pub fn output(&self, key: OutputKeyId) -> &OutputMetric {
+        &self.outputs[key]
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = InputId> {
+        self.outputs.keys().map(|key| self.input(key))
+    }
+}
+
+struct Input<'a> {
+    scraped: ScrapedId,
+    key: OutputKeyId,
+    operation: Option<Operation>,
+    /// One for each sample, if the merge is a weighted mean.
+    weights: Option<Box<Cow<'a, [f64]>>>,
+}
+
+pub struct Inputs<'a> {
+    scrapes: &'a [StagedScrape],
+    pub scraped: TiVec<ScrapedId, Scraped<'a>>,
+    list: TiVec<InputId, Input<'a>>,
+    increases: Vec<Increase>,
+    /// How many members fell.
+    pub resets: u64,
+}
+
+impl<'a> Inputs<'a> {
+    /// This moves the counters' baselines on.
+    pub fn new(
+        scrapes: &'a [StagedScrape],
+        context: &ReadContext,
+        counters: &mut CounterState,
+        now: Moment,
+    ) -> Self {
+        let names = |scrape: &'a StagedScrape| {
+            scrape.names().map(|metric| (&**scrape.address(), &**metric.name(), metric.role()))
+        };
+        counters.types.observe(|| scrapes.iter().flat_map(names), now);
+
+        let mut inputs =
+            Inputs { scrapes, scraped: TiVec::new(), list: TiVec::new(), increases: Vec::new(), resets: 0 };
+        let (mut addresses, mut observed) = (HashSet::default(), Vec::new());
+        for (position, scrape) in scrapes.iter().enumerate() {
+            let first = inputs.scraped.len();
+            scrape.metrics().for_each(|metric| inputs.add(position, metric, context, counters));
+            let mut with_members: Vec<ScrapedId> = (first..inputs.scraped.len())
+                .map(ScrapedId::from)
+                .filter(|&id| inputs.has_members(id))
+                .collect();
+            // Two targets with one address must not share baselines: the older body would look like a reset.
+            let mut address: Box<str> = (**scrape.address()).into();
+            while !addresses.insert(address.clone()) {
+                address = format!("{address}\n").into();
+            }
+            if !with_members.is_empty() {
+                let baselines = counters.baselines.entry(address).or_default();
+                inputs.take_increases(&mut with_members, baselines, now, &mut observed);
+            }
+        }
+        inputs
+    }
+
+    fn add(
+        &mut self,
+        position: usize,
+        metric: StagedMetric<'a>,
+        context: &ReadContext,
+        counters: &CounterState,
+    ) {
+        let (router, described, (routes, outputs)) = (&*context.router, metric.described(), metric.routes());
+        if outputs.is_empty() {
+            return;
+        }
+        let merges = router.aggregates || router.relabels;
+        let overriding =
+            counters.types.overriding_role(described.name(), described.role()).filter(|_| merges);
+        let outputs = match overriding {
+            Some(role) => Cow::Owned(router.output_metrics_as(described, role, &routes.keys)),
+            None => Cow::Borrowed(outputs),
+        };
+        let first_input = self.list.next_key();
+        for (key, output) in outputs.iter_enumerated() {
+            let may_merge = output.key.aggregate.is_some() || output.key.ranks || router.relabels;
+            let takes_increases = may_merge && context.options.counters == Counters::Increases;
+            let weights = match &output.merge {
+                Some(Merge::Mean { weight: Some(name) }) if may_merge => {
+                    weights(&self.scrapes[position], metric.staged(), name).map(Box::new)
+                }
+                _ => None,
+            };
+            let operation = output.merge.as_ref().map(|merge| Operation::of(merge, takes_increases));
+            self.list.push(Input { scraped: self.scraped.next_key(), key, operation, weights });
+        }
+        self.scraped.push(Scraped {
+            described,
+            samples: metric.staged(),
+            routes,
+            outputs,
+            role: overriding.unwrap_or(described.role()),
+            source: (position, metric.id),
+            first_input,
+            first_increase: None,
+        });
+    }
+
+    fn has_members(&self, id: ScrapedId) -> bool {
+        self.scraped[id].inputs().any(|input| self.operation(input) == Some(Operation::Increase))
+    }
+
+    /// `metrics` are of one target.
+    fn take_increases(
+        &mut self,
+        metrics: &mut [ScrapedId],
+        baselines: &mut TargetBaselines,
+        now: Moment,
+        observed: &mut Vec<Option<Observed>>,
+    ) {
+        let family = |scraped: &Scraped<'a>| {
+            let (name, role): (&'a str, _) = (scraped.described.name(), scraped.role);
+            (role.part != Part::Whole).then(|| role.family(name))
+        };
+        metrics.sort_by_key(|&id| family(&self.scraped[id]));
+        let mut rest = &metrics[..];
+        while let [first, ..] = rest {
+            let histogram = family(&self.scraped[*first]);
+            let parts =
+                rest.iter().take_while(|&&id| histogram.is_some() && family(&self.scraped[id]) == histogram);
+            let together;
+            (together, rest) = rest.split_at(parts.count().max(1));
+            observed.clear();
+            for &id in together {
+                self.scraped[id].first_increase = Some(self.increases.len() + observed.len());
+                self.observe(id, baselines, now, observed);
+            }
+            self.resets += match histogram {
+                Some(family) => baselines.histogram_increases(family, observed, now, &mut self.increases),
+                None => TargetBaselines::counter_increases(observed, &mut self.increases),
+            };
+        }
+    }
+
+    fn observe(
+        &self,
+        id: ScrapedId,
+        baselines: &mut TargetBaselines,
+        now: Moment,
+        observed: &mut Vec<Option<Observed>>,
+    ) {
+        let scraped = &self.scraped[id];
+        let (interner, part) = (self.scrapes[scraped.source.0].interner(), scraped.role.part);
+        let mut advance = baselines.advance(scraped.described.name(), now);
+        let mut ids = scraped.samples.ids();
+        scraped.samples.for_each_route(scraped.routes, |samples, route| {
+            let is_counter =
+                |&key: &OutputKeyId| self.operation(scraped.input(key)) == Some(Operation::Increase);
+            let counter = scraped.routes.steps(route).output_keys.iter().copied().find(is_counter);
+            for (&value, labels) in scraped.samples.values()[samples].iter().zip(&mut ids) {
+                let is_member =
+                    value.is_finite() && counter.is_some_and(|key| !scraped.outputs[key].skips(value));
+                observed.push(is_member.then(|| {
+                    let fingerprint = interner.fingerprint(labels);
+                    let histogram = if part == Part::Bucket {
+                        interner.histogram_fingerprint(labels)
+                    } else {
+                        fingerprint
+                    };
+                    Observed::new(Member { fingerprint, histogram, part, value }, &mut advance)
+                }));
+            }
+        });
+    }
+
+    pub fn count(&self) -> usize {
+        self.list.len()
+    }
+
+    pub fn target_count(&self) -> usize {
+        self.scrapes.len()
+    }
+
+    #[inline]
+    pub fn scraped_of(&self, id: InputId) -> &Scraped<'a> {
+        &self.scraped[self.list[id].scraped]
+    }
+
+    #[inline]
+    pub fn output(&self, id: InputId) -> &OutputMetric {
+        &self.scraped_of(id).outputs[self.list[id].key]
+    }
+
+    /// `None` if the series cannot be merged.
+    #[inline]
+    pub fn operation(&self, id: InputId) -> Option<Operation> {
+        self.list[id].operation
+    }
+
+    fn increases_of(&self, scraped: &Scraped) -> &[Increase] {
+        scraped.first_increase.map_or(&[], |first| &self.increases[first..][..scraped.samples.values().len()])
+    }
+
+    /// What the samples at these positions bring to a merge.
+    #[inline(always)]
+    pub fn operands(&self, id: InputId, samples: Range<usize>) -> impl Iterator<Item = Operand> {
+        self.operands_with(id, samples, self.increases_of(self.scraped_of(id)))
+    }
+
+    /// As [`operands`](Self::operands), with the increases of the whole round even if an early commit has had them.
+    pub fn ranking_operands(&self, id: InputId, samples: Range<usize>) -> impl Iterator<Item = Operand> {
+        let scraped = self.scraped_of(id);
+        let counted = self.scrapes[scraped.source.0].counted.get(&scraped.source.1);
+        self.operands_with(id, samples, counted.map_or(self.increases_of(scraped), |counted| counted))
+    }
+
+    #[inline(always)]
+    fn operands_with(
+        &self,
+        id: InputId,
+        samples: Range<usize>,
+        increases: &[Increase],
+    ) -> impl Iterator<Item = Operand> {
+        let (output, weights) = (self.output(id), self.list[id].weights.as_deref());
+        let values = &self.scraped_of(id).samples.values()[samples.clone()];
+        values.iter().zip(samples).map(move |(&value, at)| Operand {
+            value,
+            increase: increases.get(at).copied().unwrap_or(Increase::NONE),
+            weight: weights.map(|weights| weights[at]).filter(|weight| weight.is_finite()).unwrap_or(0.0),
+            is_skipped: output.skips(value),
+        })
+    }
+
+    /// The increases of the names that rank a `top`, each with its scrape's position and its id there.
+    pub fn ranking_increases(&self, router: &Router) -> Vec<(usize, MetricId, Box<[Increase]>)> {
+        let ranks = |scraped: &&Scraped| {
+            router
+                .tops
+                .iter()
+                .flat_map(|(top, _)| &top.rank_by)
+                .any(|name| **name == **scraped.described.name())
+        };
+        let counters = self.scraped.iter().filter(|scraped| scraped.first_increase.is_some()).filter(ranks);
+        counters
+            .map(|scraped| (scraped.source.0, scraped.source.1, self.increases_of(scraped).into()))
+            .collect()
+    }
+}
+
+/// For each of `samples`, the value of the metric `name` with the same labels, or 0.
+fn weights<'a>(scrape: &'a StagedScrape, samples: &StagedSamples, name: &str) -> Option<Cow<'a, [f64]>> {
+    let (weights, interner) = (scrape.samples_of(name)?, scrape.interner());
+    if weights.has_the_ids_of(samples) {
+        return Some(weights.values().into());
+    }
+    let by_label_set: HashMap<_, f64> =
+        weights.ids().map(|id| interner.label_set(id)).zip(weights.values().iter().copied()).collect();
+    Some(samples.ids().map(|id| by_label_set.get(&interner.label_set(id)).copied().unwrap_or(0.0)).collect())
+}

@@ -1,0 +1,272 @@
+//! Chooses which values of a label keep their own series.
+//!
+//! Rankings are taken from in turn. A value that is named already competes with a lead and with its recent peak,
+//! so that noise does not churn series. But the leaders of each ranking are always named, and so is a value that
+//! has been in the true top for several rounds in a row.
+
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+use typed_index_collections::TiVec;
+
+use super::accumulator::{Accumulator, Operation};
+use super::inputs::Inputs;
+use crate::engine::output_labels::{LabelTable, LabelTexts, OutputLabels};
+use crate::engine::routing::{Router, TopId, unfolded};
+use crate::model::Labels;
+use crate::rules::Top;
+
+/// By how much a challenger must beat a value that is named.
+const LEAD: f64 = 0.5;
+/// What is left of a named value's peak after each round.
+const PEAK_DECAY: f64 = 0.8;
+/// This share of the places goes by plain value, whoever holds them.
+const LEADERS_ONE_IN: usize = 10;
+/// A value that has been in the true top for this many rounds in a row is named, whatever the lead of others.
+const STEADY_ROUNDS: u8 = 10;
+
+/// One for each `top` of the plan. A *candidate* is the label `of` alone, with one of its values.
+#[derive(Default)]
+pub struct Selections(TiVec<TopId, Selection>);
+
+struct Selection {
+    top: Top,
+    named: HashMap<OutputLabels, Named>,
+    /// The true top of the last round in which no target was down, and for how many rounds each has been in it.
+    rounds_in_top: HashMap<OutputLabels, u8>,
+}
+
+pub struct Named {
+    /// It was not named in the round before.
+    pub is_new: bool,
+    /// One for each ranking.
+    peaks: Vec<f64>,
+    /// The labels of its own groups, by those of `__other__` and of what is folded.
+    own_labels: HashMap<(OutputLabels, OutputLabels), OutputLabels>,
+}
+
+impl Named {
+    /// Past this many groups, as when subscriptions come and go, they are worked out afresh.
+    const MAX_OWN_LABELS: usize = 1000;
+
+    pub fn own_labels(
+        &mut self,
+        table: &mut LabelTable,
+        other: OutputLabels,
+        candidate: OutputLabels,
+        folded: OutputLabels,
+    ) -> OutputLabels {
+        *self.own_labels.entry((other, folded)).or_insert_with(|| unfolded(table, other, candidate, folded))
+    }
+}
+
+struct Candidate {
+    labels: OutputLabels,
+    /// `None` if all of its samples stand for "unknown". It then comes last.
+    value: Option<f64>,
+    peak: Option<f64>,
+    is_named: bool,
+}
+
+impl Selections {
+    /// Leaves a selection for each of the router's tops. One that the former rules had too carries on.
+    pub fn follow(&mut self, router: &Router) {
+        let mut former = std::mem::take(&mut self.0);
+        for (top, _) in &router.tops {
+            let known = former.position(|selection| selection.top == *top).map(|at| former.swap_remove(at));
+            self.0.push(known.unwrap_or_else(|| Selection::new(top.clone())));
+        }
+    }
+
+    /// A round with targets down does not count towards a value's time in the top, nor does it end it.
+    pub fn update(&mut self, inputs: &Inputs, table: &LabelTable, has_all_targets: bool) {
+        for (id, selection) in self.0.iter_mut_enumerated() {
+            selection.update(id, inputs, table.texts(), has_all_targets);
+        }
+    }
+
+    /// For an early commit, which changes no selection that has been made.
+    pub fn keep(&mut self, inputs: &Inputs, table: &LabelTable) {
+        for (id, selection) in self.0.iter_mut_enumerated() {
+            selection.named.values_mut().for_each(|named| named.is_new = false);
+            if selection.named.is_empty() {
+                selection.update(id, inputs, table.texts(), false);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn named_mut(&mut self, top: TopId, candidate: OutputLabels) -> Option<&mut Named> {
+        self.0[top].named.get_mut(&candidate)
+    }
+
+    /// The candidates that this `top` names, in no order.
+    pub fn named(&self, top: &Top) -> impl Iterator<Item = OutputLabels> {
+        self.0.iter().filter(move |selection| selection.top == *top).flat_map(|it| it.named.keys().copied())
+    }
+
+    pub fn output_labels(&self) -> impl Iterator<Item = OutputLabels> {
+        self.0.iter().flat_map(|selection| {
+            let own = selection.named.values().flat_map(|named| &named.own_labels);
+            let own = own.flat_map(|(&(other, folded), &own)| [other, folded, own]);
+            selection.named.keys().chain(selection.rounds_in_top.keys()).copied().chain(own)
+        })
+    }
+}
+
+impl Selection {
+    fn new(top: Top) -> Selection {
+        Selection { top, named: HashMap::default(), rounds_in_top: HashMap::default() }
+    }
+
+    fn update(&mut self, id: TopId, inputs: &Inputs, texts: &LabelTexts, has_all_targets: bool) {
+        let count = self.top.count;
+        let mut rankings: Vec<Vec<Candidate>> =
+            (0..self.top.rank_by.len()).map(|ranking| self.candidates(id, ranking, inputs)).collect();
+        let true_top = take_in_turn(&mut rankings, |it| it.value, Vec::new(), count, texts);
+        if has_all_targets {
+            // The first selection has no noise to wait out.
+            let start = if self.named.is_empty() { STEADY_ROUNDS } else { 1 };
+            let rounds = |it| self.rounds_in_top.get(it).map_or(start, |rounds| rounds.saturating_add(1));
+            self.rounds_in_top = true_top.iter().map(|it| (*it, rounds(it))).collect();
+        }
+        let leaders = (count / LEADERS_ONE_IN).max(rankings.len());
+        let is_steady = |it| self.rounds_in_top.get(it).is_some_and(|&rounds| rounds >= STEADY_ROUNDS);
+        let certain = true_top.iter().enumerate().filter(|&(place, it)| place < leaders || is_steady(it));
+        let with_lead = |it: &Candidate| {
+            if it.is_named { it.peak.map(|peak| peak + peak.abs() * LEAD) } else { it.value }
+        };
+        let chosen =
+            take_in_turn(&mut rankings, with_lead, certain.map(|(_, it)| *it).collect(), count, texts);
+
+        let mut former = std::mem::take(&mut self.named);
+        for labels in chosen {
+            let own_labels = former.remove(&labels).map(|named| named.own_labels);
+            let is_new = own_labels.is_none();
+            let own_labels =
+                own_labels.filter(|known| known.len() < Named::MAX_OWN_LABELS).unwrap_or_default();
+            self.named.insert(labels, Named { is_new, peaks: vec![0.0; rankings.len()], own_labels });
+        }
+        for (ranking, candidates) in rankings.iter().enumerate() {
+            for candidate in candidates {
+                if let Some(named) = self.named.get_mut(&candidate.labels) {
+                    named.peaks[ranking] = candidate.peak.unwrap_or(0.0);
+                }
+            }
+        }
+    }
+
+    /// Each candidate with the merged value of one of the `rank_by` metrics.
+    fn candidates(&self, top: TopId, ranking: usize, inputs: &Inputs) -> Vec<Candidate> {
+        let mut merged: HashMap<OutputLabels, Accumulator> = HashMap::default();
+        for scraped in inputs.scraped.iter().filter(|it| **it.described.name() == *self.top.rank_by[ranking])
+        {
+            scraped.samples.for_each_route(scraped.routes, |samples, route| {
+                for (_, output) in scraped.routes.steps(route).steps.ranks.iter().filter(|(id, _)| *id == top)
+                {
+                    let input = scraped.input(output.key);
+                    let new = || Accumulator::new(inputs.operation(input).unwrap_or(Operation::Max));
+                    let accumulator =
+                        merged.entry(scraped.routes.labels(route)[output.labels]).or_insert_with(new);
+                    inputs
+                        .ranking_operands(input, samples.clone())
+                        .for_each(|operand| accumulator.add(operand));
+                }
+            });
+        }
+        let candidate = |(labels, accumulator): (OutputLabels, Accumulator)| {
+            // Adding 0 makes -0 equal to 0.
+            let value = Some(accumulator.result() + 0.0)
+                .filter(|value| accumulator.has_known_value() && !value.is_nan());
+            let named = self.named.get(&labels);
+            let former = named
+                .and_then(|named| named.peaks.get(ranking))
+                .filter(|peak| peak.is_finite() && **peak > 0.0);
+            let peak = former.map(|peak| peak * PEAK_DECAY).into_iter().chain(value).reduce(f64::max);
+            Candidate { labels, value, peak, is_named: named.is_some() }
+        };
+        merged.into_iter().map(candidate).collect()
+    }
+}
+
+/// Fills `chosen` up to `count`, in turn with the best of each ranking that is not in it yet.
+fn take_in_turn(
+    rankings: &mut [Vec<Candidate>],
+    score: impl Fn(&Candidate) -> Option<f64>,
+    mut chosen: Vec<OutputLabels>,
+    count: usize,
+    texts: &LabelTexts,
+) -> Vec<OutputLabels> {
+    let number = |candidate: &Candidate| score(candidate).filter(|score| !score.is_nan());
+    let best_first = |a: &Candidate, b: &Candidate| {
+        (number(b).partial_cmp(&number(a)).unwrap_or(std::cmp::Ordering::Equal))
+            .then(b.is_named.cmp(&a.is_named))
+            .then_with(|| texts.compare(a.labels, b.labels))
+    };
+    let mut queues = Vec::new();
+    for ranking in rankings {
+        let reach = count.min(ranking.len());
+        if reach < ranking.len() {
+            ranking.select_nth_unstable_by(reach, best_first);
+        }
+        ranking[..reach].sort_unstable_by(best_first);
+        queues.push(ranking[..reach].iter());
+    }
+    let mut taken: HashSet<OutputLabels> = chosen.iter().copied().collect();
+    while chosen.len() < count && !queues.is_empty() {
+        queues.retain_mut(|queue| {
+            let best = queue.find(|it| chosen.len() < count && taken.insert(it.labels));
+            chosen.extend(best.map(|best| best.labels));
+            best.is_some()
+        });
+    }
+    chosen
+}
+
+/// A selection as a checkpoint stores it, with the values of `of` as text.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SavedSelection {
+    count: u64,
+    of: String,
+    rank_by: Vec<String>,
+    fold: Vec<String>,
+    /// Each with its peaks.
+    named: Vec<(String, Vec<f64>)>,
+    rounds_in_top: Vec<(String, u8)>,
+}
+
+impl Selections {
+    pub fn save(&self, texts: &LabelTexts) -> Vec<SavedSelection> {
+        let save = |Selection { top, named, rounds_in_top }: &Selection| {
+            let value = |candidate: &OutputLabels| texts.labels(*candidate).get(&top.of).to_owned();
+            SavedSelection {
+                named: named.iter().map(|(it, named)| (value(it), named.peaks.clone())).collect(),
+                rounds_in_top: rounds_in_top.iter().map(|(it, &rounds)| (value(it), rounds)).collect(),
+                count: top.count as u64,
+                of: top.of.clone(),
+                rank_by: top.rank_by.clone(),
+                fold: top.fold.clone(),
+            }
+        };
+        self.0.iter().map(save).collect()
+    }
+
+    pub fn restore(saved: Vec<SavedSelection>, table: &mut LabelTable) -> Selections {
+        let restore = |SavedSelection { count, of, rank_by, fold, named, rounds_in_top }| {
+            let mut candidate =
+                |value: String| table.intern(&Labels::from_iter([(of.as_str(), value)]), |_| true);
+            let carried_on = |peaks| Named { is_new: false, peaks, own_labels: HashMap::default() };
+            Selection {
+                named: named
+                    .into_iter()
+                    .map(|(value, peaks)| (candidate(value), carried_on(peaks)))
+                    .collect(),
+                rounds_in_top: rounds_in_top
+                    .into_iter()
+                    .map(|(value, rounds)| (candidate(value), rounds))
+                    .collect(),
+                top: Top { count: count as usize, of, rank_by, fold },
+            }
+        };
+        Selections(saved.into_iter().map(restore).collect())
+    }
+}
