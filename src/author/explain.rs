@@ -168,7 +168,7 @@ impl Story<'_> {
     fn merge(&mut self, title: &str, merge: &Merge, output: &Explained) {
         let origin = match output.merge_origin {
             MergeOrigin::Rule => "the rule's own `merge`".to_owned(),
-            MergeOrigin::MergePolicy(number) => {
+            MergeOrigin::Policy(number) => {
                 let meaning = &self.plan.merge_policies[number];
                 let table = if meaning.built_in { "the built-in table" } else { "`metrics`" };
                 format!("{table} at {}:{}", meaning.location.file, meaning.location.line)

@@ -163,7 +163,8 @@ impl Engine {
         let coverage = if has_all { Coverage::AllTargets } else { Coverage::SomeTargetsDown };
         let (families, report) = self.aggregate(&round, &mut scrapes, coverage, now);
         drop(scrapes);
-        self.caches.expire(self.moment(&round, now));
+        let moment = self.moment(&round, now);
+        self.caches.expire(moment);
         self.rounds_since_sweep += 1;
         if !has_all || self.rounds_since_sweep >= SWEEP_EVERY {
             self.sweep(families.iter().flat_map(|family| family.series().map(|(_, series)| series.labels)));

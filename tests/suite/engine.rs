@@ -118,7 +118,7 @@ fn untidy_input_comes_out_clean() {
         b{x=\"1\",y=\"2\",z=\"\"} 9\nb{x=\"a\"b\"} 3\n{\"c.d\",\"e.f\"=\"\\d\"} 1E3";
     let expected = "# HELP a_total As scraped.\n# TYPE a_total counter\na_total 7\n\
         # HELP b As scraped.\n# TYPE b untyped\nb{x=\"1\",y=\"2\"} 1.50\n\
-        # HELP c_d As scraped.\n# TYPE c_d untyped\nc_d{e_f=\"\\\\d\"} 1E3\n";
+        # HELP \"c.d\" As scraped.\n# TYPE \"c.d\" untyped\n{\"c.d\",\"e.f\"=\"\\\\d\"} 1E3\n";
     let mut job = Job::new("");
     assert_eq!(job.text(body), expected);
     assert_eq!(job.text(body), expected, "the fast path agrees");
@@ -191,7 +191,7 @@ fn each_limit_is_exact_and_named() {
     assert_eq!(job.refusal(endless(|_| "a".into())), "line 1 is over the limit of 20 B (limits.line_size)");
     assert_eq!(
         job.refusal(endless(series)),
-        "at line 101 the job is over the limit of 100 tracked series (limits.series)"
+        "at line 101 the job is over the limit of 100 tracked series (limits.series), and this target grew most"
     );
     let names = job.refusal(endless(|number| format!("a{number} 1\n")));
     assert_eq!(names, "at line 4 the body is over the limit of 3 metric names (limits.metric_names)");
@@ -222,7 +222,7 @@ fn a_target_that_explodes_takes_nothing_from_another() {
     let flood = BufReader::new(endless(|number| format!("c{{n=\"{number}\"}} 1\n")));
     assert!(matches!(
         round.reader("flood", &labels).read(flood, Framing::Text),
-        Err(ReadError::SeriesLimit { line: 9, .. })
+        Err(ReadError::Refused { line: 9, .. })
     ));
     let steady = round.reader("", &labels).read(&b"a 1\nb 1\n"[..], Framing::Text).unwrap();
     assert_eq!(engine.commit(round, [steady], now).report().series_out, 2);

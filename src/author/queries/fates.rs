@@ -11,8 +11,9 @@ use foldhash::{HashMap, HashSet};
 use super::effect::{Skips, probes};
 use super::sample::{Metric, Sample};
 use super::{INSTANCE, Job};
-use crate::engine::{Engine, Explained, Met, Options, ROLLUP, Router, Time, Verdict};
+use crate::engine::{Engine, Explained, Met, Options, Router, Time, Verdict};
 use crate::model::Labels;
+use crate::rules::ROLLUP;
 use crate::rules::{Action, Comparison, Merge, Rule};
 
 /// Equal label sets share one copy, so they are told apart by their address.

@@ -34,7 +34,7 @@ use crate::model::Labels;
 use crate::rules::Plan;
 
 const INSTANCE: &str = "instance";
-const ROLLUP: &str = crate::engine::ROLLUP.0;
+const ROLLUP: &str = crate::rules::ROLLUP.0;
 /// Labels by which a broker tells the parts of something apart. No target has them.
 const PARTS: [&str; 6] =
     ["topic", "partition", "subscription", "consumer_name", "producer_name", "subtask_index"];

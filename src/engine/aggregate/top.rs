@@ -129,14 +129,10 @@ impl Selection {
             let rounds = |it| self.rounds_in_top.get(it).map_or(start, |rounds| rounds.saturating_add(1));
             self.rounds_in_top = true_top.iter().map(|it| (*it, rounds(it))).collect();
         }
-        let leaders = (count / LEADERS_ONE_IN).max(rankings.len());
-        let is_steady = |it| self.rounds_in_top.get(it).is_some_and(|&rounds| rounds >= STEADY_ROUNDS);
-        let certain = true_top.iter().enumerate().filter(|&(place, it)| place < leaders || is_steady(it));
-        let with_lead = |it: &Candidate| {
-            if it.is_named { it.peak.map(|peak| peak + peak.abs() * LEAD) } else { it.value }
-        };
-        let chosen =
-            take_in_turn(&mut rankings, with_lead, certain.map(|(_, it)| *it).collect(), count, texts);
+        let leaders = true_top.iter().copied().take((count / LEADERS_ONE_IN).max(rankings.len())).collect();
+        let with_lead = |it: &Candidate| if it.is_named { it.peak.map(|peak| peak + peak.abs() * LEAD) } else { it.value };
+        let mut chosen = take_in_turn(&mut rankings, with_lead, leaders, count, texts);
+        self.admit_steady(&true_top, &mut chosen);
 
         let mut former = std::mem::take(&mut self.named);
         for labels in chosen {
@@ -152,6 +148,16 @@ impl Selection {
                     named.peaks[ranking] = candidate.peak.unwrap_or(0.0);
                 }
             }
+        }
+    }
+
+    /// Gives each steady value that was not chosen the place of the last one that is not in the true top.
+    fn admit_steady(&self, true_top: &[OutputLabels], chosen: &mut [OutputLabels]) {
+        let [is_chosen, is_in_top] = [&*chosen, true_top].map(|list| list.iter().copied().collect::<HashSet<_>>());
+        let is_steady = |it| self.rounds_in_top.get(it).is_some_and(|&rounds| rounds >= STEADY_ROUNDS);
+        let waiting = true_top.iter().filter(|it| is_steady(it) && !is_chosen.contains(it));
+        for (place, steady) in chosen.iter_mut().rev().filter(|it| !is_in_top.contains(it)).zip(waiting) {
+            *place = *steady;
         }
     }
 

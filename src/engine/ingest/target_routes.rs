@@ -9,12 +9,11 @@ use super::paged_map::Cursor;
 use super::route_cache::{RouteCache, RouteId};
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 use crate::engine::routing::{
-    ClassId, Dependence, Evaluation, Grouped, NameInfo, OutputMetrics, Route, Router, TargetLabels,
+    ClassId, Dependence, Evaluation, KnownGroups, NameInfo, OutputMetrics, Route, Router, TargetLabels,
     UnknownJob, outputs_like,
 };
 use crate::exposition::reader::{Compaction, Interner, MetricId, MetricName, RawLabelsId};
 use crate::model::{Labels, Role, id_type};
-use crate::rules::RuleId;
 
 /// About what a name costs here, in the router and in the output, apart from its series.
 const METRIC_BYTES: usize = 900;
@@ -51,7 +50,7 @@ pub struct TargetRoutes {
     /// The sum of the caches' bytes.
     cache_bytes: usize,
     /// What aggregates that relabel have made of raw labels in this read.
-    grouped: HashMap<(RuleId, RawLabelsId), Grouped>,
+    grouped: KnownGroups,
 }
 
 impl TargetRoutes {
@@ -149,7 +148,8 @@ impl TargetRoutes {
             Some(route) => (route, None, 0),
             None => {
                 let mut buffer = Vec::new();
-                let reparsed = parsed.is_none().then(|| interner.labels(id, &mut buffer)).unwrap_or_default();
+                let reparsed =
+                    if parsed.is_none() { interner.labels(id, &mut buffer) } else { Labels::default() };
                 let scraped = parsed.unwrap_or(&reparsed);
                 let evaluation = Evaluation {
                     router,

@@ -41,6 +41,9 @@ pub enum Grouped {
     },
 }
 
+/// What each aggregate that relabels has made of raw labels.
+pub type KnownGroups = HashMap<(RuleId, RawLabelsId), Grouped>;
+
 /// The labels of a series' own group under `top`, from the three that its route has.
 pub fn unfolded(
     table: &mut LabelTable,
@@ -71,7 +74,7 @@ pub struct Evaluation<'a> {
     pub table: &'a Mutex<LabelTable>,
     /// The id of the raw labels, and what aggregates that relabel have made of each id so far. Several classes
     /// meet one rule with one label set, and its regexes need run only once.
-    pub grouped: Option<(RawLabelsId, &'a mut HashMap<(RuleId, RawLabelsId), Grouped>)>,
+    pub grouped: Option<(RawLabelsId, &'a mut KnownGroups)>,
 }
 
 impl<'a> Evaluation<'a> {

@@ -18,10 +18,10 @@ mod target_labels;
 
 pub use class::ClassId;
 pub use dependence::{Dependence, outputs_like};
-pub use evaluate::{Evaluation, Grouped, Route, unfolded};
+pub use evaluate::{Evaluation, KnownGroups, Route, unfolded};
 pub use explain::{Explained, Explanation, Met, Verdict};
 pub use output_metric::{MergeOrigin, OutputMetric, OutputMetrics};
 pub use relabelling::UnknownJob;
 pub use router::{NameInfo, Router};
-pub use steps::{Effect, Output, OutputKeyId, OutputKeys, Slot, Steps, TopId};
+pub use steps::{Effect, OutputKeyId, OutputKeys, Slot, Steps, TopId};
 pub use target_labels::TargetLabels;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::escape::{LabelNames, family_names};
 use super::family::{Family, Series, SeriesValue};
@@ -46,8 +46,11 @@ pub fn write(
     let size: usize = families.iter().map(Family::bytes).sum();
     let text = Vec::with_capacity((4 * size).min(PIECE + PIECE / 8));
     let mut writer = TextWriter { texts, format, text, labels: String::new(), out };
-    let escaped =
-        (format.escaping == NameEscaping::Underscores).then(|| family_names(families)).unwrap_or_default();
+    let escaped = if format.escaping == NameEscaping::Underscores {
+        family_names(families)
+    } else {
+        HashMap::default()
+    };
     let is_wanted =
         |series: &Series| format.merged_counters || !matches!(series.value, SeriesValue::Total(_));
     for family in families.iter().filter(|family| own.iter().all(|own| own.name != family.name)) {

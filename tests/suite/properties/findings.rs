@@ -45,8 +45,8 @@ fn a_total_carries_on_between_an_aggregate_and_a_collision() {
         engine.reload(plan(rules), Options::default());
         let body = format!("c_total{{p=\"0\"}} {round}\nc_total{{p=\"1\"}} {round}\n");
         let (_, snapshot) = engine.scrape(body.as_bytes(), Time::now()).unwrap();
-        let served: Vec<_> = snapshot.series().map(|series| (series.label_text, series.value)).collect();
-        assert_eq!(served, [(r#"{rollup="true"}"#, 2.0 * round as f64)]);
+        let served: Vec<_> = snapshot.series().map(|series| (series.label_text(), series.value)).collect();
+        assert_eq!(served, [(r#"{rollup="true"}"#.to_owned(), 2.0 * round as f64)]);
     }
 }
 
