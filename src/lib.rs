@@ -5,6 +5,7 @@
 //! - [`cli`] wires the rest together, a file per command.
 //! - [`serve`] answers HTTP requests, and [`author`] helps to write rules.
 //! - [`scrape`] fetches targets, which [`discovery`] finds.
+//! - [`history`] records raw scrapes, and reads them back.
 //! - [`engine`] applies a plan to scrapes and keeps merged counters.
 //! - [`rules`] turns YAML into a plan.
 //! - [`exposition`] reads and writes the text format.
@@ -18,6 +19,7 @@ pub mod discovery;
 pub mod engine;
 pub mod exposition;
 mod fault;
+pub mod history;
 pub mod memory;
 pub mod model;
 pub mod rules;

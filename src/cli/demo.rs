@@ -13,10 +13,12 @@ use indicatif::HumanCount;
 use serde_json::json;
 
 use super::output;
-use crate::serve::{Config, Origin, Server, Settings, SettingsLayer};
+use crate::history::Found;
+use crate::serve::{Config, Origin, Server, Settings, SettingsLayer, Setup};
 use crate::simulate::{self, Cluster, SharedCluster};
 
 const BROKERS: usize = 3;
+const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
 const CHURN_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Run the exporter on a simulated Pulsar, and show what it saves
@@ -34,7 +36,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let flags = SettingsLayer { listen: args.listen, ..SettingsLayer::default() };
+    // It is removed when the demo stops.
+    let state_dir = tempfile::Builder::new().prefix("promprune-demo-").tempdir();
+    let state_dir = state_dir
+        .map_err(|error| output::say(format!("History is off, for want of a directory: {error}")))
+        .ok();
+    let path = state_dir.as_ref().map(|directory| directory.path().to_owned());
+    let flags = SettingsLayer { listen: args.listen, state_dir: path, ..SettingsLayer::default() };
     let settings = Settings::layer(&SettingsLayer::default(), &flags)?;
     super::serve::start_logging(&settings);
 
@@ -50,9 +58,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let targets: Vec<String> = brokers.iter().map(simulate::Server::url).collect();
 
     // The time-out allows for a large cluster on a small machine. Prometheus's own shortens it.
-    let job = json!({"name": "pulsar", "targets": targets, "rules": ["pulsar"], "timeout": "10m"});
+    let mut job = json!({"name": "pulsar", "targets": targets, "rules": ["pulsar"], "timeout": "10m"});
+    if state_dir.is_some() {
+        job["history"] = json!({"retention": "1h", "max_size": "1GiB", "min_interval": "5s"});
+    }
     let config = Box::new(Config::parse("demo", &json!({"jobs": [job]}).to_string())?);
-    let exporter = Server::start(Origin::Given { config, base: PathBuf::new() }, &settings.listen)?;
+    let origin = Origin::Given { config, base: PathBuf::new() };
+    let exporter = Server::start_with(Setup::load(&origin)?, origin, &settings)?;
     let address = reachable(exporter.address());
 
     let mut out = output::stdout();
@@ -64,14 +76,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     )?;
     let before = Size::of(&targets)?;
     writeln!(out, "  from the brokers  {before}")?;
-    let after = Size::of(&[format!("http://{address}/metrics")])?;
+    let slim = [format!("http://{address}/metrics")];
+    let after = Size::of(&slim)?;
     writeln!(
         out,
         "  from promprune    {after}   {:.1} times fewer series",
         before.series as f64 / after.series as f64
     )?;
-    write!(out, "{}", directions(address, &targets[0]))?;
+    write!(out, "{}", directions(address, &targets[0], &cluster.snapshot()))?;
 
+    // History records the scrapes that are asked for, so this stands in for Prometheus.
+    thread::spawn(move || {
+        loop {
+            thread::sleep(SCRAPE_INTERVAL);
+            Size::of(&slim).ok();
+        }
+    });
     thread::spawn(move || {
         loop {
             thread::sleep(CHURN_INTERVAL);
@@ -124,12 +144,17 @@ impl std::fmt::Display for Size {
     }
 }
 
-fn directions(exporter: SocketAddr, broker: &str) -> String {
+fn directions(exporter: SocketAddr, broker: &str, cluster: &Cluster) -> String {
+    let slowest = cluster.topics().into_iter().max_by_key(|(_, gauges)| gauges.backlog);
+    let value = slowest.map(|(name, _)| name).unwrap_or_default();
+    let selector = Found { label: "topic".to_owned(), value, is_partitioned: true }.selector();
+    let query: String = url::form_urlencoded::byte_serialize(selector.as_bytes()).collect();
     format!(
         "
 Status page   http://{exporter}/
 Slim scrape   http://{exporter}/metrics
 A raw broker  {broker}
+One topic     http://{exporter}/history/pulsar?q={query}
 
 To scrape it, add to prometheus.yml:
 

@@ -8,6 +8,7 @@ mod check;
 mod completions;
 mod demo;
 mod explain;
+mod history;
 mod input;
 mod output;
 mod packs;
@@ -39,6 +40,7 @@ enum Command {
     Test(test::Args),
     Analyze(analyze::Args),
     Explain(explain::Args),
+    History(history::Args),
     Packs(packs::Args),
     Schema(schema::Args),
     Completions(completions::Args),
@@ -55,6 +57,7 @@ pub fn main() -> ExitCode {
         Command::Test(args) => test::run(args),
         Command::Analyze(args) => analyze::run(args),
         Command::Explain(args) => explain::run(args),
+        Command::History(args) => history::run(args),
         Command::Packs(args) => packs::run(args),
         Command::Schema(args) => schema::run(args),
         Command::Completions(args) => completions::run(args),

@@ -14,6 +14,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::config::Period;
 use crate::config::address::Address;
+use crate::history::HistoryConfig;
 use crate::scrape::{Allowed, JobConfig};
 use crate::serve::{Config, LogFormat, Origin, Server, Settings, SettingsLayer, Setup};
 
@@ -22,7 +23,7 @@ use crate::serve::{Config, LogFormat, Origin, Server, Settings, SettingsLayer, S
 #[command(group(ArgGroup::new("what").args(["config", "target", "allow"]).required(true).multiple(true)))]
 pub struct Args {
     /// The config file, in place of the flags for one job
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "job", "rules", "allow", "timeout", "interval"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "job", "rules", "allow", "timeout", "interval", "history"])]
     config: Option<PathBuf>,
     /// What to scrape: a URL, or HOST:PORT. Several are merged
     #[arg(long, value_name = "URL", num_args = 1.., value_parser = Unquoted)]
@@ -42,6 +43,9 @@ pub struct Args {
     /// Scrape in the background at this interval, for targets slower than any scrape time-out
     #[arg(long, value_name = "DURATION")]
     interval: Option<Period>,
+    /// Record every scraped series under --state-dir, and keep it for this long, such as 6h
+    #[arg(long, value_name = "DURATION")]
+    history: Option<Period>,
     /// The address to listen on [env: PROMPRUNE_LISTEN] [default: 127.0.0.1:9779]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
@@ -87,6 +91,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         allow: args.allow,
         timeout: args.timeout,
         interval: args.interval,
+        history: args.history.map(|kept| HistoryConfig { retention: Some(kept), ..HistoryConfig::default() }),
         ..JobConfig::default()
     };
     let by_flags = || Origin::Given { config: Box::new(Config::of_job(job)), base: PathBuf::new() };

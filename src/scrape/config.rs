@@ -12,6 +12,7 @@ use crate::config::credentials::{Authorization, BasicAuth};
 use crate::config::tls::TlsConfig;
 use crate::config::{Period, Size, or_default};
 use crate::discovery::{DnsSd, FileSd, HttpSd, KubernetesSd, StaticConfig};
+use crate::history::HistoryConfig;
 use crate::rules::RelabelConfigs;
 
 /// A set of targets and the rules for them.
@@ -87,6 +88,13 @@ pub struct JobConfig {
     pub timestamps: Timestamps,
     #[serde(default, deserialize_with = "or_default")]
     pub limits: LimitsConfig,
+    #[serde(default, deserialize_with = "on_if_present")]
+    pub history: Option<HistoryConfig>,
+}
+
+/// `history:` with nothing under it is on, like `history: {}`.
+fn on_if_present<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<HistoryConfig>, D::Error> {
+    or_default(input).map(Some)
 }
 
 /// What a line that cannot be read does to its target's scrape.

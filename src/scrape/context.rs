@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use arc_swap::ArcSwapOption;
 use tokio::sync::watch;
 use tracing::error;
 
@@ -10,6 +11,7 @@ use super::spec::JobSpec;
 use super::status::JobRecord;
 use super::target_status::TargetRecords;
 use crate::discovery::Discovery;
+use crate::history::{History, job_directory};
 use crate::memory::Account;
 use crate::sync::lock;
 
@@ -24,6 +26,7 @@ pub(super) struct JobContext {
     pub response_memory: Account,
     pub targets: TargetRecords,
     pub record: Mutex<JobRecord>,
+    pub history: ArcSwapOption<History>,
 }
 
 impl JobContext {
@@ -36,6 +39,23 @@ impl JobContext {
             process,
             targets: TargetRecords::default(),
             record: Mutex::default(),
+            history: ArcSwapOption::empty(),
+        }
+    }
+
+    /// Starts, changes or stops history, as the present spec says.
+    pub fn apply_history_settings(&self) {
+        let spec = self.spec();
+        match (spec.history.zip(self.process.state_dir.as_deref()), self.history.load_full()) {
+            (None, _) => self.history.store(None),
+            (Some((settings, _)), Some(history)) => history.reload(settings),
+            (Some((settings, state_dir)), None) => {
+                let directory = job_directory(state_dir, &spec.name);
+                match History::start(&spec.name, directory, settings, self.process.memory.clone()) {
+                    Ok(history) => self.history.store(Some(Arc::new(history))),
+                    Err(error) => error!(job = spec.name, "history is off: {error:#}"),
+                }
+            }
         }
     }
 

@@ -17,6 +17,7 @@ use super::spec::JobSpec;
 use super::status::JobStatus;
 use crate::config::address::HostPort;
 use crate::discovery::{Discovery, Target, too_many_targets};
+use crate::history::History;
 use crate::sync::lock;
 
 type Loops = HashMap<Scope, LoopHandle>;
@@ -37,6 +38,7 @@ pub enum ProxyRefusal {
 impl Job {
     pub fn start(spec: Arc<JobSpec>, process: Process) -> Job {
         let job = Job { context: Arc::new(JobContext::start(spec, process)), loops: Mutex::default() };
+        job.context.apply_history_settings();
         job.maintain();
         job
     }
@@ -49,12 +51,17 @@ impl Job {
                 self.context.discovery.reload(spec.discovery.clone());
                 *running = spec;
             });
+            self.context.apply_history_settings();
             self.maintain();
         }
     }
 
     pub fn spec(&self) -> Arc<JobSpec> {
         self.context.spec()
+    }
+
+    pub fn history(&self) -> Option<Arc<History>> {
+        self.context.history.load_full()
     }
 
     pub fn discovery(&self) -> &Discovery {
@@ -169,6 +176,7 @@ impl Job {
             waiting: loops.values().map(LoopHandle::waiting).sum(),
             fetch_bytes: context.fetch_memory.bytes(),
             response_bytes: context.response_memory.bytes(),
+            history: self.history().map(|history| history.status()),
             ..JobStatus::of(&spec)
         };
         let rounds: Vec<_> = loops.values().filter_map(LoopHandle::last_round).collect();

@@ -14,6 +14,7 @@ use super::response::Outcome;
 use super::spec::JobSpec;
 use super::status::{Coverage, RoundRecord};
 use crate::engine::{self, Engine, StagedScrape, Time};
+use crate::history::{Recorder, ScrapedTarget};
 
 /// Dropping a round abandons its fetches, and applies none of them.
 pub(super) struct Round {
@@ -148,17 +149,41 @@ impl Round {
     }
 
     /// Ends the fetches that still run, and applies those that were read whole.
-    pub async fn commit(mut self, engine: &mut Engine, coverage: Coverage) -> (Outcome, RoundRecord) {
+    pub async fn commit(
+        mut self,
+        engine: &mut Engine,
+        recorder: &mut Recorder,
+        coverage: Coverage,
+    ) -> (Outcome, RoundRecord) {
         self.context.cancel.cancel();
         while self.is_fetching() {
             self.collect_one().await;
         }
         self.early_outcome = None;
+        self.record_history(recorder);
         let summary = self.summary();
         let staged: Vec<_> = self.take_staged().map(|(_, staged)| staged).collect();
         let snapshot = block_in_place(|| engine.commit(self.engine_round, staged, Time::now()));
         let record = summary.record(snapshot.report().clone(), coverage);
         (summary.outcome(|| snapshot), record)
+    }
+
+    fn record_history(&self, recorder: &mut Recorder) {
+        let spec = &self.context.spec;
+        // A round that began before history was turned on has not staged the series that rules drop.
+        let Some(history) = self.context.job.history.load_full().filter(|_| spec.history.is_some()) else {
+            return recorder.close_block();
+        };
+        let targets = self.fetches.iter().map(|fetch| {
+            let target = &fetch.fetcher.labelled.target;
+            let mut labels = target.labels.clone();
+            labels.set("job", target.job.clone());
+            labels.set("instance", target.instance.clone());
+            let scrape = if let FetchState::Read { staged, .. } = &fetch.state { Some(staged) } else { None };
+            ScrapedTarget { labels, honor_labels: spec.config.honor_labels, scrape }
+        });
+        let started = Time { wall: self.started_at, monotonic: self.started.into_std() };
+        block_in_place(|| recorder.record(&history, started, &targets.collect::<Vec<_>>()));
     }
 
     /// Each staged scrape, with the position of its fetch and how long that took.

@@ -4,6 +4,7 @@ use super::spec::JobSpec;
 use crate::config::address::HostPort;
 use crate::discovery::{Target, TargetSet};
 use crate::engine::TargetLabels;
+use crate::history::{Recorder, Stream};
 use crate::model::Labels;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,6 +22,13 @@ pub(super) struct LabelledTarget {
 }
 
 impl Scope {
+    pub(super) fn recorder(&self) -> Recorder {
+        Recorder::new(match self {
+            Scope::Job => Stream::AllTargets,
+            Scope::Target(name) => Stream::of_target(name),
+        })
+    }
+
     pub(super) fn targets(&self, spec: &JobSpec, set: &TargetSet) -> Vec<LabelledTarget> {
         match self {
             Scope::Job if set.targets.len() > spec.discovery.max_targets => Vec::new(),

@@ -22,6 +22,7 @@ use super::spec::JobSpec;
 use super::status::{Coverage, LastRound};
 use crate::discovery::{TargetSet, too_many_targets};
 use crate::engine::{Engine, Options};
+use crate::history::Recorder;
 use crate::sync::lock;
 
 pub(super) enum Command {
@@ -56,6 +57,7 @@ struct ScrapeLoop<'a> {
     /// The one that `engine` and `fetchers` follow.
     spec: Arc<JobSpec>,
     engine: Engine,
+    recorder: Recorder,
     fetchers: Vec<Arc<Fetcher>>,
     clients: Clients,
     kept: Option<Kept>,
@@ -88,6 +90,7 @@ impl<'a> ScrapeLoop<'a> {
             target_changes: job.discovery.subscribe(),
             engine: Engine::new(spec.plan.clone(), engine_options(&spec, job)),
             spec,
+            recorder: scope.recorder(),
             fetchers: Vec::new(),
             clients: Clients::default(),
             kept: None,
@@ -142,6 +145,7 @@ impl<'a> ScrapeLoop<'a> {
 
     fn free_all_but_counters(&mut self) {
         self.kept = None;
+        self.recorder.close_block();
         if !self.fetchers.is_empty() {
             self.fetchers = Vec::new();
         }
@@ -193,7 +197,7 @@ impl<'a> ScrapeLoop<'a> {
         let last_clients = self.wait_for_fetches(&mut round).await;
         let cut_after = last_clients.as_ref().map(|_| started.elapsed());
         let coverage = self.coverage();
-        let (outcome, record) = round.commit(&mut self.engine, coverage).await;
+        let (outcome, record) = round.commit(&mut self.engine, &mut self.recorder, coverage).await;
         let outcome = outcome.map_err(|failure| self.explain(failure));
 
         let previous = lock(self.last_round).clone();

@@ -14,6 +14,7 @@ use crate::config::http::{HttpSettings, Proxy};
 use crate::config::{Files, positive, tls};
 use crate::discovery;
 use crate::engine::{Limits, Options};
+use crate::history::HistorySettings;
 use crate::rules::{self, Plan};
 
 pub struct JobSpec {
@@ -24,6 +25,7 @@ pub struct JobSpec {
     pub plan: Arc<Plan>,
     pub options: Options,
     pub discovery: Arc<discovery::Spec>,
+    pub history: Option<HistorySettings>,
     pub(super) allow: AllowList,
     pub(super) http: HttpSettings,
     pub(super) timeout: Duration,
@@ -67,9 +69,11 @@ impl JobSpec {
                 limits: limits(&config.limits)?,
                 fail_on_invalid_line: config.on_invalid_line == OnInvalidLine::Fail,
                 keep_timestamps: config.timestamps == Timestamps::Keep,
+                stage_dropped: config.history.is_some(),
                 ..Options::default()
             },
             discovery,
+            history: config.history.as_ref().map(HistorySettings::new).transpose()?,
             allow: AllowList::new(&config.allow),
             http: http_settings(config, files)?,
             timeout: positive("timeout", config.timeout)?.or(interval).unwrap_or(Duration::from_secs(30)),

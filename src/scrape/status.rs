@@ -10,6 +10,7 @@ use super::spec::JobSpec;
 use super::target_status::TargetStatus;
 use crate::engine::MergeReport;
 use crate::fault::Fault;
+use crate::history::HistoryStatus;
 use crate::rules::{Plan, Rule};
 
 /// A job at one moment. Its figures add up the last round of its scrape loops, and count each target once.
@@ -37,6 +38,7 @@ pub struct JobStatus {
     /// Lasting faults that belong to no one target.
     pub problems: Vec<String>,
     pub discovery_failures: u64,
+    pub history: Option<HistoryStatus>,
     /// Requests that wait for a round now.
     pub waiting: usize,
     /// What connections to targets, and responses to clients, are charged now.

@@ -86,6 +86,17 @@ impl Setup {
         Setup::new(&Config::parse(&label, &yaml)?, Some(&label), files)
     }
 
+    /// `state_dir` may come from a flag or the environment, so the file alone cannot be checked for this.
+    pub(super) fn check_state_dir(&self, state_dir: Option<&Path>) -> anyhow::Result<()> {
+        match self.jobs.iter().find(|job| job.history.is_some() && state_dir.is_none()) {
+            Some(job) => anyhow::bail!(
+                "job {} has history, which needs a directory: start promprune with state_dir or --state-dir",
+                job.name
+            ),
+            None => Ok(()),
+        }
+    }
+
     fn new(config: &Config, label: Option<&str>, mut files: Files) -> anyhow::Result<Setup> {
         let in_file = label.map(|label| format!("{label}: ")).unwrap_or_default();
         ensure!(!config.jobs.is_empty(), "{in_file}jobs is empty: give at least one");

@@ -13,6 +13,7 @@
 mod app;
 mod bind;
 mod config;
+mod history;
 mod housekeeping;
 mod listener;
 mod metrics;

@@ -101,7 +101,10 @@ impl Reloader {
     /// `deliberate` is false for a retry, whose failure is news only if the cause is new.
     fn attempt(&mut self, deliberate: bool) -> Result<(), String> {
         self.tried = self.seen.clone();
-        let mut setup = match Setup::load(&self.origin) {
+        let state_dir = self.app.process.state_dir.as_deref();
+        let loaded =
+            Setup::load(&self.origin).and_then(|setup| setup.check_state_dir(state_dir).map(|()| setup));
+        let mut setup = match loaded {
             Ok(setup) => setup,
             Err(error) => {
                 let error = format!("{error:#}");

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::app::App;
 use super::plain::plain;
-use super::{metrics, page, scrape};
+use super::{history, metrics, page, scrape};
 
 pub(super) fn router(app: Arc<App>) -> Router {
     Router::new()
@@ -26,6 +26,7 @@ pub(super) fn router(app: Arc<App>) -> Router {
         .route("/-/status.js", get(page::script))
         .route("/-/healthy", get(async || plain(StatusCode::OK, "healthy")))
         .route("/-/ready", get(ready))
+        .merge(history::routes())
         .fallback(async || plain(StatusCode::NOT_FOUND, "not found: try /, /metrics or /metrics/JOB"))
         .layer(middleware::from_fn_with_state(app.clone(), gate))
         .with_state(app)

@@ -40,6 +40,7 @@ impl Server {
 
     /// As [`Server::start`], for a caller that has already loaded `origin`.
     pub fn start_with(setup: Setup, origin: Origin, settings: &Settings) -> anyhow::Result<Server> {
+        setup.check_state_dir(settings.state_dir.as_deref())?;
         let listen = &settings.listen;
         let memory =
             settings.memory_limit.or_else(memory::available).map(MemoryLimit::new).unwrap_or_default();
@@ -106,6 +107,7 @@ impl Server {
             }
             anyhow::Ok(())
         })?;
+        self.app.jobs.load().iter().filter_map(|job| job.history()).for_each(|history| history.flush());
         // A name look-up that hangs must not hold up the exit.
         self.runtime.shutdown_background();
         Ok(())

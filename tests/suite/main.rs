@@ -4,6 +4,7 @@ mod closed_pipe;
 mod demo;
 mod docs;
 mod engine;
+mod history;
 mod packs;
 mod properties;
 mod queries;

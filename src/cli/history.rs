@@ -1,0 +1,172 @@
+//! `promprune history`: recorded series in a terminal, from a running exporter or from its files.
+
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::{RequestBuilder, Response, StatusCode, header};
+use serde::Deserialize;
+use url::Url;
+
+use super::output;
+use crate::config::Files;
+use crate::config::address::{Address, HostPort, shown};
+use crate::config::http::{HttpSettings, Proxy, explain};
+use crate::config::tls::{self, TlsConfig};
+use crate::history::{
+    Query, Reader, Series, TimeRange, Timestamp, export, job_directory, recorded_jobs, remote_read,
+};
+use crate::memory::MemoryLimit;
+use crate::text::printable;
+
+/// Show series that history has recorded, whatever the rules did with them
+#[derive(clap::Args)]
+pub struct Args {
+    /// The exporter's URL, with USER:PASSWORD@ if it needs them, or its state_dir
+    source: String,
+    /// A selector, such as 'pulsar_storage_*{topic=~".*orders.*"}'
+    selector: String,
+    /// The job. It can be left out if only one has history
+    #[arg(long)]
+    job: Option<String>,
+    /// A duration before the end, or a time such as 2027-03-01T03:00:00Z
+    #[arg(long, value_name = "TIME", default_value = "1h")]
+    since: String,
+    /// A time, or a duration before now
+    #[arg(long, value_name = "TIME", default_value = "now")]
+    until: String,
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+    /// The authority that signed the exporter's certificate
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// A client certificate, for an exporter that asks for one
+    #[arg(long, value_name = "FILE", requires = "key_file")]
+    cert_file: Option<PathBuf>,
+    /// The key of the client certificate
+    #[arg(long, value_name = "FILE", requires = "cert_file")]
+    key_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// A line for each series
+    Table,
+    /// Every sample, as Prometheus's query API gives a range
+    Json,
+    /// Every sample, for `promtool tsdb create-blocks-from openmetrics`
+    Openmetrics,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let range = TimeRange::parse(&args.since, &args.until, Timestamp::now())?;
+    let query = Query::new(&args.selector, range)?;
+    let all = match exporter_url(&args.source)? {
+        Some(url) => {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(from_exporter(&url, &args, &query)).with_context(|| shown(&url))?
+        }
+        None => from_files(Path::new(&args.source), &args, &query)?,
+    };
+    if all.is_empty() {
+        output::say(format!("No series matches from {} to {}.", range.start, range.end));
+    }
+    let mut out = BufWriter::new(output::stdout());
+    match args.format {
+        Format::Table => export::write_table(&mut out, &all)?,
+        Format::Json => export::write_json(&mut out, &all)?,
+        Format::Openmetrics => export::write_openmetrics(&mut out, &all)?,
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `None` if `source` is a directory.
+fn exporter_url(source: &str) -> Result<Option<Url>> {
+    if Path::new(source).is_dir() {
+        return Ok(None);
+    }
+    let has_port = HostPort::parse(source.trim_end_matches('/'), 0).is_some_and(|host| host.port != 0);
+    ensure!(
+        has_port || source.contains("://") || source.contains('@'),
+        "{} is neither a directory nor a URL such as http://localhost:9779",
+        printable(source)
+    );
+    let address: Address = source.parse().map_err(|cause: String| anyhow!(cause))?;
+    address.url("http", "/").map(Some).map_err(|cause| anyhow!(cause))
+}
+
+fn choose_job(wanted: Option<&str>, jobs: &[String]) -> Result<String> {
+    let listed = printable(&jobs.join(", ")).into_owned();
+    match (wanted, jobs) {
+        (_, []) => bail!("no job has history: turn it on with the job's `history` key, or with --history"),
+        (Some(job), _) if jobs.iter().any(|known| known == job) => Ok(job.to_owned()),
+        (Some(job), _) => bail!("job {} has no history. These have: {listed}", printable(job)),
+        (None, [only]) => Ok(only.clone()),
+        (None, _) => bail!("several jobs have history, so choose one with --job: {listed}"),
+    }
+}
+
+fn from_files(state_dir: &Path, args: &Args, query: &Query) -> Result<Vec<Series>> {
+    let jobs = recorded_jobs(state_dir).map_err(anyhow::Error::from);
+    let job = jobs.and_then(|jobs| choose_job(args.job.as_deref(), &jobs));
+    let job = job.with_context(|| format!("in the state_dir {}", state_dir.display()))?;
+    let mut reader = Reader::new(job_directory(state_dir, &job), &MemoryLimit::default());
+    let all = reader.select(query);
+    reader.damaged().iter().for_each(|damage| output::say(format!("warning: {damage}")));
+    Ok(all?)
+}
+
+async fn from_exporter(base: &Url, args: &Args, query: &Query) -> Result<Vec<Series>> {
+    #[derive(Deserialize)]
+    struct JobList {
+        jobs: Vec<String>,
+    }
+    let (ca_file, cert_file, key_file) =
+        (args.ca_file.clone(), args.cert_file.clone(), args.key_file.clone());
+    let tls = TlsConfig { ca_file, cert_file, key_file, ..TlsConfig::default() };
+    let tls = tls::client_config(&tls, &mut Files::new(Path::new("")))?;
+    let builder = HttpSettings { tls, credentials: None, proxy: Proxy::None }.client_builder()?;
+    let client = builder.timeout(Duration::from_secs(10 * 60)).build().map_err(explain)?;
+    let under_base = |path: &str| {
+        let mut url = base.clone();
+        url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
+        url
+    };
+
+    let list = send(client.get(under_base("history"))).await?.bytes().await.map_err(explain)?;
+    let list: JobList = serde_json::from_slice(&list).ok().context("this is not a promprune with history")?;
+    let job = choose_job(args.job.as_deref(), &list.jobs)?;
+    let request = client
+        .post(under_base(&format!("history/{job}/read")))
+        .header(header::CONTENT_TYPE, remote_read::CONTENT_TYPE)
+        .header(header::CONTENT_ENCODING, "snappy");
+    let response = send(request.body(remote_read::encode_request(query))).await?;
+    if response.headers().get(remote_read::DAMAGE_HEADER).is_some_and(|count| count != "0") {
+        output::say("warning: damaged files were skipped. The exporter's status page names them");
+    }
+    remote_read::decode_response(&response.bytes().await.map_err(explain)?)
+}
+
+/// The exporter explains a refusal in its body.
+async fn send(request: RequestBuilder) -> Result<Response> {
+    let response =
+        request.send().await.map_err(|error| anyhow!(with_our_flags(&explain(error).to_string())))?;
+    let status = response.status();
+    if status == StatusCode::OK {
+        return Ok(response);
+    }
+    let body = response.text().await.unwrap_or_default();
+    bail!(
+        "answered HTTP {}: {}",
+        status.as_u16(),
+        printable(&body.trim().chars().take(500).collect::<String>())
+    )
+}
+
+/// The client's advice names the keys of a config file, which this command does not have.
+fn with_our_flags(message: &str) -> String {
+    message.replace("tls_config.ca_file", "--ca-file")
+}

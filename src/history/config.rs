@@ -1,0 +1,57 @@
+//! A job's `history` key, as written and as checked.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use bytesize::ByteSize;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::{Period, Size, positive};
+
+/// Records every scraped series under `state_dir`, whatever the rules do with it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HistoryConfig {
+    /// How long a round is kept. The default is 6h.
+    pub retention: Option<Period>,
+    /// The most that the job's files may take on disk. The default is 10GiB.
+    #[schemars(with = "Option<Size>")]
+    pub max_size: Option<ByteSize>,
+    /// A round that starts sooner than this after the last recorded one is left out. The default is 25s.
+    pub min_interval: Option<Period>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HistorySettings {
+    pub retention: Duration,
+    pub max_size: u64,
+    pub min_interval: Duration,
+}
+
+impl Default for HistorySettings {
+    fn default() -> HistorySettings {
+        HistorySettings {
+            retention: Duration::from_secs(6 * 60 * 60),
+            max_size: 10 << 30,
+            min_interval: Duration::from_secs(25),
+        }
+    }
+}
+
+impl HistorySettings {
+    pub fn new(config: &HistoryConfig) -> anyhow::Result<HistorySettings> {
+        const MIN_SIZE: ByteSize = ByteSize::kib(64);
+        let default = HistorySettings::default();
+        let max_size = config.max_size.unwrap_or(ByteSize(default.max_size));
+        ensure!(
+            max_size >= MIN_SIZE,
+            "history.max_size is {max_size}, but must be at least {MIN_SIZE}: give it a unit, as in 10GiB"
+        );
+        Ok(HistorySettings {
+            retention: positive("history.retention", config.retention)?.unwrap_or(default.retention),
+            max_size: max_size.0,
+            min_interval: config.min_interval.map_or(default.min_interval, |period| period.0),
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! Series as text: a table for people, and JSON or OpenMetrics for programs. Stale markers are left out.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde_json::json;
+
+use super::series::Series;
+use super::time::Timestamp;
+use crate::exposition::{write_number, write_sample};
+use crate::model::NAME_LABEL;
+use crate::text::printable;
+
+const TREND_WIDTH: usize = 20;
+const TREND_BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+/// The text that reads back as the same bits.
+pub fn number_text(value: f64) -> String {
+    if value == 0.0 && value.is_sign_negative() {
+        return "-0".to_owned();
+    }
+    let mut text = Vec::new();
+    write_number(&mut text, value);
+    String::from_utf8_lossy(&text).into_owned()
+}
+
+/// The series as a line of a scrape has it.
+fn series_text(series: &Series) -> String {
+    let mut line = Vec::new();
+    write_sample(&mut line, &series.metric.name, &series.labels(), 0.0);
+    line.truncate(line.len() - " 0\n".len());
+    String::from_utf8_lossy(&line).into_owned()
+}
+
+/// The times of the first and the last value among all series.
+pub fn time_span(all: &[Series]) -> Option<(Timestamp, Timestamp)> {
+    let times = all.iter().flat_map(Series::values).map(|(time, _)| time);
+    times.clone().min().zip(times.max())
+}
+
+/// What `promtool tsdb create-blocks-from openmetrics` reads.
+pub fn write_openmetrics(out: &mut impl Write, all: &[Series]) -> io::Result<()> {
+    for series in all {
+        let text = series_text(series);
+        for (time, value) in series.values() {
+            writeln!(out, "{text} {} {:.3}", number_text(value), time.seconds())?;
+        }
+    }
+    writeln!(out, "# EOF")
+}
+
+/// What Prometheus's `/api/v1/query` gives for a range selector.
+pub fn write_json(out: &mut impl Write, all: &[Series]) -> io::Result<()> {
+    write!(out, r#"{{"status":"success","data":{{"resultType":"matrix","result":["#)?;
+    for (at, series) in all.iter().enumerate() {
+        let labels = series.labels();
+        let metric: BTreeMap<_, _> = labels.iter().chain([(NAME_LABEL, &*series.metric.name)]).collect();
+        let values: Vec<_> =
+            series.values().map(|(time, value)| (time.seconds(), number_text(value))).collect();
+        write!(out, "{}\n{}", if at == 0 { "" } else { "," }, json!({"metric": metric, "values": values}))?;
+    }
+    writeln!(out, "\n]}}}}")
+}
+
+/// A line for each series, with its range of values and their course.
+pub fn write_table(out: &mut impl Write, all: &[Series]) -> io::Result<()> {
+    let Some((first, last)) = time_span(all) else { return Ok(()) };
+    let numbers = |series: &Series| {
+        let values = series.values().map(|(_, value)| value);
+        let [min, max, last] = [f64::min, f64::max, |_, later| later].map(|pick| values.clone().reduce(pick));
+        [Some(values.count() as f64), min, max, last].map(|value| value.map(number_text).unwrap_or_default())
+    };
+    let headings = ["SAMPLES", "MIN", "MAX", "LAST"].map(str::to_owned);
+    let rows: Vec<_> = std::iter::once(headings).chain(all.iter().map(numbers)).collect();
+    let widths = [0, 1, 2, 3].map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let columns = all.iter().map(|series| series.values().count()).max().unwrap_or(0).min(TREND_WIDTH);
+    let texts = all.iter().map(|series| (trend(series, first, last, columns), series_text(series)));
+    let texts = std::iter::once(("TREND".to_owned(), "SERIES".to_owned())).chain(texts);
+
+    writeln!(out, "{} series, from {first} to {last}\n", all.len())?;
+    for (row, (trend, series)) in rows.iter().zip(texts) {
+        row.iter().zip(widths).try_for_each(|(cell, width)| write!(out, "{cell:>width$}  "))?;
+        writeln!(out, "{trend:width$}  {}", printable(&series), width = columns.max("TREND".len()))?;
+    }
+    Ok(())
+}
+
+/// A bar for the greatest value in each of `columns` periods, and a space where there is none.
+fn trend(series: &Series, first: Timestamp, last: Timestamp, columns: usize) -> String {
+    let values = series.values().filter(|(_, value)| value.is_finite());
+    let mut peaks: Vec<Option<f64>> = vec![None; columns];
+    for (time, value) in values.clone() {
+        let share = (time.0 - first.0) as f64 / (last.0 - first.0).max(1) as f64;
+        let peak = &mut peaks[(share * (columns - 1) as f64).round() as usize];
+        *peak = Some(peak.map_or(value, |peak| peak.max(value)));
+    }
+    let [min, max] =
+        [f64::min, f64::max].map(|pick| values.clone().map(|it| it.1).reduce(pick).unwrap_or(0.0));
+    let height = |peak: f64| if max > min { ((peak - min) / (max - min) * 7.0).round() as usize } else { 0 };
+    peaks.iter().map(|peak| peak.map_or(' ', |peak| TREND_BARS[height(peak)])).collect()
+}

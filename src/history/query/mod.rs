@@ -1,0 +1,13 @@
+//! Finds series in a job's directory. It only reads, and needs no word from the process that writes.
+
+mod block;
+mod label_filter;
+mod reader;
+mod request;
+mod search;
+mod select;
+mod staleness;
+
+pub use reader::Reader;
+pub use request::{HISTORY_MATCHER, Query, QueryError};
+pub use search::{Found, SearchResult, without_partition};

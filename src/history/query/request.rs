@@ -1,0 +1,74 @@
+//! What a query asks for, and why it may be refused.
+
+use std::io;
+
+use bytesize::ByteSize;
+use indicatif::HumanCount;
+
+use crate::history::time::TimeRange;
+use crate::rules::{Matcher, Operator, Selector};
+use crate::text::printable;
+
+/// The matcher that makes Prometheus send a query to history. No series has this label.
+pub const HISTORY_MATCHER: &str = r#"history="true""#;
+
+/// A regex of ten bytes can compile to megabytes.
+const MAX_REGEXES: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    selector: Selector,
+    pub range: TimeRange,
+    /// Spells `le` and `quantile` as Prometheus 3 does when it scrapes, before they are matched.
+    pub normalize_bounds: bool,
+    /// One sample of each series is enough.
+    pub labels_only: bool,
+    pub max_series: usize,
+}
+
+impl Query {
+    pub fn new(selector: &str, range: TimeRange) -> Result<Query, QueryError> {
+        if selector.matches("=~").count() + selector.matches("!~").count() > MAX_REGEXES {
+            return Err(QueryError::Invalid(format!("a selector may have {MAX_REGEXES} regexes at most")));
+        }
+        let selector = selector.parse().map_err(|mistake: crate::config::Mistake| {
+            let rest: String = selector.get(mistake.offset..).unwrap_or("").chars().take(30).collect();
+            let place = if rest.is_empty() { "at its end".to_owned() } else { format!("at `{rest}`") };
+            let message = format!("cannot read the selector {place}: {}", mistake.message);
+            QueryError::Invalid(printable(&message).into_owned())
+        })?;
+        Ok(Query { selector, range, normalize_bounds: false, labels_only: false, max_series: usize::MAX })
+    }
+
+    pub fn selector(&self) -> &Selector {
+        &self.selector
+    }
+
+    /// The matchers on every label but the name, without [`HISTORY_MATCHER`].
+    pub fn label_matchers(&self) -> impl Iterator<Item = &Matcher> {
+        let routes =
+            |it: &Matcher| (it.label(), it.operator(), it.value()) == ("history", Operator::Equal, "true");
+        self.selector.matchers().iter().filter(move |matcher| !routes(matcher))
+    }
+}
+
+/// Prometheus shows the user nothing but this message, so each says what to do.
+#[derive(Debug, thiserror::Error)]
+pub enum QueryError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error(
+        "the query is too large: it selects about {} samples, which need {}, and the limit for one query is {} \
+         (a quarter of memory_limit, and 1 GiB at most). Select fewer series or a shorter time",
+        HumanCount(*samples), ByteSize(*bytes), ByteSize(*limit)
+    )]
+    TooLarge { samples: u64, bytes: u64, limit: u64 },
+    #[error("the query selects more than {} series. Add a matcher to select fewer", HumanCount(*.0 as u64))]
+    TooManySeries(usize),
+    #[error("there is no room for the query under {0}. Try again, or select fewer series or a shorter time")]
+    NoMemory(String),
+    #[error("cannot read history: {0}")]
+    Io(#[from] io::Error),
+    #[error("the query was stopped before it ended")]
+    Stopped,
+}

@@ -1,0 +1,131 @@
+//! Finds what someone means by part of a name: a metric, or a label's value.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use regex::bytes::{Regex, RegexBuilder};
+use tokio_util::sync::CancellationToken;
+
+use super::block::BlockHandles;
+use super::label_filter::escaped;
+use super::request::QueryError;
+use crate::exposition::parse_labels;
+use crate::history::files::{Damage, LabelFile, SampleFile, list_blocks};
+use crate::history::time::TimeRange;
+use crate::model::NAME_LABEL;
+
+/// Past this many, it is quicker to type more than to read on.
+const MAX_FOUND: usize = 100;
+
+/// A label's value. A metric is a value of `__name__`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub label: String,
+    /// Without its partition.
+    pub value: String,
+    /// It also stands with `-partition-N` after it.
+    pub is_partitioned: bool,
+}
+
+impl Found {
+    /// Selects its series, those of all partitions included.
+    pub fn selector(&self) -> String {
+        let (operator, value) = match self.is_partitioned {
+            true => ("=~", format!("{}(-partition-[0-9]+)?", regex::escape(&self.value).replace(r"\-", "-"))),
+            false => ("=", self.value.clone()),
+        };
+        let is_plain = crate::exposition::legacy_name(&self.label, false) == self.label.as_str();
+        let label = if is_plain { self.label.clone() } else { format!("\"{}\"", escaped(&self.label)) };
+        format!("{{{label}{operator}\"{}\"}}", escaped(&value))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct SearchResult {
+    pub found: Vec<Found>,
+    /// The search stopped early.
+    pub has_more: bool,
+}
+
+/// Splits the name of a Pulsar partition into its topic and its number.
+pub fn without_partition(value: &str) -> Option<(&str, &str)> {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    value.rsplit_once("-partition-").filter(|(topic, number)| !topic.is_empty() && is_number(number))
+}
+
+struct Search {
+    in_value: Regex,
+    in_text: Regex,
+    /// By label and value: whether it is partitioned.
+    found: BTreeMap<(String, String), bool>,
+}
+
+pub fn search(
+    directory: &Path,
+    text: &str,
+    range: TimeRange,
+    cancellation: &CancellationToken,
+    damaged: &mut Vec<Damage>,
+) -> Result<SearchResult, QueryError> {
+    let regex = |text: &str| {
+        let regex =
+            RegexBuilder::new(&regex::escape(text)).case_insensitive(true).size_limit(1 << 20).build();
+        regex.map_err(|_| QueryError::Invalid("the text to search for is too long".to_owned()))
+    };
+    let (in_value, in_text) = (regex(text)?, regex(&escaped(text))?);
+    let mut search = Search { in_value, in_text, found: BTreeMap::new() };
+    // Newest first: if the search stops early, it has what exists now.
+    for block in list_blocks(directory)?.iter().rev().filter(|block| block.may_overlap(range)) {
+        if cancellation.is_cancelled() {
+            return Err(QueryError::Stopped);
+        }
+        let mut handles = BlockHandles::open(&block.path(directory), range)?;
+        if let Some((path, file)) = handles.samples.pop() {
+            damaged.extend(SampleFile::open(path, file).map(|file| search.add_names(&file)).err());
+        }
+        for (path, file) in handles.labels {
+            damaged.extend(LabelFile::open(path, file).and_then(|file| search.add_values(file)).err());
+        }
+        if search.is_full() {
+            break;
+        }
+    }
+    let has_more = search.is_full();
+    let found = search.found.into_iter().take(MAX_FOUND);
+    let found = found.map(|((label, value), is_partitioned)| Found { label, value, is_partitioned });
+    Ok(SearchResult { found: found.collect(), has_more })
+}
+
+impl Search {
+    fn is_full(&self) -> bool {
+        self.found.len() > MAX_FOUND
+    }
+
+    fn add_names(&mut self, file: &SampleFile) {
+        for (metric, _) in file.chunks() {
+            if self.in_value.is_match(metric.name.as_bytes()) {
+                self.found.insert((NAME_LABEL.to_owned(), metric.name.to_string()), false);
+            }
+        }
+    }
+
+    fn add_values(&mut self, mut file: LabelFile) -> Result<(), Damage> {
+        for chunk in 0..file.chunk_count() {
+            if self.is_full() {
+                break;
+            }
+            let chunk = file.read(chunk)?;
+            let texts = chunk.texts().map(|(_, text)| text).filter(|text| self.in_text.is_match(text));
+            for labels in texts.filter_map(|text| parse_labels(str::from_utf8(text).ok()?).ok()) {
+                for (label, value) in
+                    labels.iter().filter(|(_, value)| self.in_value.is_match(value.as_bytes()))
+                {
+                    let topic = without_partition(value).map(|(topic, _)| topic);
+                    let key = (label.to_owned(), topic.unwrap_or(value).to_owned());
+                    *self.found.entry(key).or_default() |= topic.is_some();
+                }
+            }
+        }
+        Ok(())
+    }
+}

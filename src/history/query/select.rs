@@ -1,0 +1,287 @@
+//! Collects the samples that a query selects, a stream at a time, within a limit on memory.
+
+use std::collections::hash_map::Entry;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tokio_util::sync::CancellationToken;
+
+use super::block::BlockHandles;
+use super::label_filter::{BlockLabels, LabelFilter};
+use super::request::{Query, QueryError};
+use super::staleness;
+use crate::exposition::parse_labels;
+use crate::history::files::{BlockName, Damage, LabelFile, SampleFile, Stream, list_blocks};
+use crate::history::series::{Metric, Sample, Series};
+use crate::history::time::{TimeRange, Timestamp};
+use crate::memory::{MemoryLimit, Share};
+use crate::model::{BOUND_LABELS, MetricType, normalized_bound, parse_bound};
+use crate::rules::Matcher;
+
+/// Each includes its part of the response, and spare room in lists and tables.
+const BYTES_PER_SAMPLE: usize = 32;
+const BYTES_PER_SERIES: usize = 320;
+
+/// The share grows by this much at a time.
+const CHARGE_STEP: usize = 256 << 10;
+
+pub struct Limits<'a> {
+    /// For `share` as a whole, which may hold earlier queries of the same request.
+    pub max_bytes: usize,
+    pub memory: &'a MemoryLimit,
+    pub share: &'a mut Share,
+    pub cancellation: &'a CancellationToken,
+}
+
+/// A metric name and the text of a label set.
+type SeriesKey = (Arc<str>, Arc<str>);
+
+pub fn select(
+    directory: &Path,
+    query: &Query,
+    limits: Limits,
+    damaged: &mut Vec<Damage>,
+) -> Result<Vec<Series>, QueryError> {
+    let filter = LabelFilter::new(query);
+    let mut scan = Scan {
+        query,
+        bound_matchers: query.label_matchers().filter(|it| BOUND_LABELS.contains(&it.label())).collect(),
+        size: Size { bytes: limits.share.size(), ..Size::default() },
+        limits,
+        damaged,
+        rounds: Vec::new(),
+        series: HashMap::default(),
+    };
+    let mut all = HashMap::<SeriesKey, Series>::default();
+    for blocks in list_blocks(directory)?.chunk_by(|a, b| a.stream == b.stream) {
+        let series = scan.read_stream(directory, blocks, &filter)?;
+        if all.is_empty() {
+            all = series;
+            continue;
+        }
+        for (key, series) in series {
+            match all.entry(key) {
+                Entry::Vacant(entry) => drop(entry.insert(series)),
+                Entry::Occupied(mut entry) => {
+                    entry.get_mut().samples = staleness::merge(&entry.get().samples, &series.samples);
+                }
+            }
+        }
+    }
+    scan.size.check(scan.limits.max_bytes)?;
+    let mut all: Vec<Series> = all.into_values().filter(|series| !series.samples.is_empty()).collect();
+    all.sort_unstable_by(|a, b| (&a.metric.name, &a.label_text).cmp(&(&b.metric.name, &b.label_text)));
+    Ok(all)
+}
+
+/// How large the result is. Past the limit only the indexes are read, to say how large it would be.
+#[derive(Default)]
+struct Size {
+    bytes: usize,
+    samples: usize,
+    series: usize,
+    /// The samples in range that have a selected name, whatever their labels.
+    candidates_read: usize,
+    /// `Some` once the result is past the limit.
+    candidates_unread: Option<usize>,
+}
+
+impl Size {
+    fn check(&self, limit: usize) -> Result<(), QueryError> {
+        let Some(unread) = self.candidates_unread else { return Ok(()) };
+        let scale = 1.0 + unread as f64 / self.candidates_read.max(1) as f64;
+        let samples = (self.samples as f64 * scale) as u64;
+        let bytes = self.bytes.max(limit) as u64 + (samples - self.samples as u64) * BYTES_PER_SAMPLE as u64;
+        Err(QueryError::TooLarge { samples, bytes, limit: limit as u64 })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum FileError {
+    #[error(transparent)]
+    Damaged(#[from] Damage),
+    #[error(transparent)]
+    Refused(#[from] QueryError),
+}
+
+struct Scan<'a, 'l> {
+    query: &'a Query,
+    bound_matchers: Vec<&'a Matcher>,
+    limits: Limits<'l>,
+    size: Size,
+    damaged: &'a mut Vec<Damage>,
+    /// The rounds of the present stream so far, ascending. Some lie outside the query's range.
+    rounds: Vec<Timestamp>,
+    series: HashMap<SeriesKey, Series>,
+}
+
+impl Scan<'_, '_> {
+    fn read_stream(
+        &mut self,
+        directory: &Path,
+        blocks: &[BlockName],
+        filter: &LabelFilter,
+    ) -> Result<HashMap<SeriesKey, Series>, QueryError> {
+        let (wanted, now) = (self.query.range, Timestamp::now());
+        let range = match blocks[0].stream {
+            Stream::AllTargets => wanted,
+            Stream::OneTarget(_) => {
+                TimeRange { start: wanted.start - staleness::CONTEXT, end: wanted.end + staleness::CONTEXT }
+            }
+        };
+        for block in blocks.iter().filter(|block| block.may_overlap(range)) {
+            self.read_block(BlockHandles::open(&block.path(directory), range)?, filter)?;
+        }
+        let (mut rounds, mut series) = (std::mem::take(&mut self.rounds), std::mem::take(&mut self.series));
+        if blocks[0].stream != Stream::AllTargets {
+            rounds = staleness::with_ends_of_runs(&rounds, range.end.min(now));
+        }
+        rounds.retain(|&time| time <= wanted.end);
+        if !self.query.labels_only {
+            series.values_mut().for_each(|series| staleness::add_markers(&mut series.samples, &rounds));
+        }
+        Ok(series)
+    }
+
+    fn read_block(&mut self, handles: BlockHandles, filter: &LabelFilter) -> Result<(), QueryError> {
+        let files = handles.labels.into_iter().map(|(path, file)| LabelFile::open(path, file));
+        let files = files.filter_map(|file| file.map_err(|damage| self.note(damage)).ok()).collect();
+        let mut labels = BlockLabels::new(filter, files);
+        for (path, file) in handles.samples {
+            let file = SampleFile::open(path, file).map_err(FileError::from);
+            match file.and_then(|file| self.read_file(file, &mut labels)) {
+                Ok(()) => {}
+                Err(FileError::Refused(error)) => return Err(error),
+                Err(FileError::Damaged(damage)) => {
+                    // Half of a round would make every sum wrong, so all of the file's samples go.
+                    let last_whole = self.rounds.last().copied();
+                    for series in self.series.values_mut() {
+                        series.samples.retain(|sample| Some(sample.time) <= last_whole);
+                    }
+                    self.note(damage);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, damage: Damage) {
+        if self.damaged.iter().all(|known| known.path != damage.path) {
+            self.damaged.push(damage);
+        }
+    }
+
+    fn read_file(&mut self, mut file: SampleFile, labels: &mut BlockLabels) -> Result<(), FileError> {
+        if !file.chunks().iter().all(|(_, extent)| labels.has(extent.last)) {
+            let cause = "a labels file that it needs is missing or damaged".to_owned();
+            return Err(Damage { path: file.path().to_owned(), cause }.into());
+        }
+        // Blocks overlap only after the clock has stepped back. The one that starts first wins.
+        let times = file.times().to_vec();
+        let first_new = times.partition_point(|&time| Some(time) <= self.rounds.last().copied());
+        let TimeRange { start, end } = self.query.range;
+        let rounds = times.partition_point(|&time| time < start).max(first_new)
+            ..times.partition_point(|&time| time <= end);
+        if !rounds.is_empty() {
+            let names = file.chunks().chunk_by(|a, b| Arc::ptr_eq(&a.0.name, &b.0.name));
+            let selected = |chunks: &[(Metric, _)]| {
+                std::iter::repeat_n(self.query.selector().matches_name(&chunks[0].0.name), chunks.len())
+            };
+            let chunks: Vec<bool> = names.flat_map(selected).collect();
+            for chunk in (0..chunks.len()).filter(|&chunk| chunks[chunk]) {
+                self.read_chunk(&mut file, chunk, rounds.clone(), labels)?;
+            }
+        }
+        self.rounds.extend(&times[first_new..]);
+        Ok(())
+    }
+
+    fn read_chunk(
+        &mut self,
+        file: &mut SampleFile,
+        number: usize,
+        rounds: Range<usize>,
+        labels: &mut BlockLabels,
+    ) -> Result<(), FileError> {
+        if self.limits.cancellation.is_cancelled() {
+            return Err(QueryError::Stopped.into());
+        }
+        let extent = file.chunks()[number].1;
+        if let Some(unread) = &mut self.size.candidates_unread {
+            *unread += extent.count * rounds.len();
+            return Ok(());
+        }
+        self.size.candidates_read += extent.count * rounds.len();
+        let mut passing = labels.passing(extent)?.peekable();
+        if passing.peek().is_none() {
+            return Ok(());
+        }
+        let (chunk, mut at) = (file.read(number)?, 0);
+        let times = file.times();
+        for (set, text) in passing {
+            if chunk.label_sets.get(at).is_some_and(|next| next < set) {
+                at += chunk.label_sets[at..].partition_point(|next| next < set);
+            }
+            if chunk.label_sets.get(at) == Some(set) {
+                let values = &chunk.values[at * times.len()..][rounds.clone()];
+                self.add(&chunk.metric, text, &times[rounds.clone()], values);
+                at += 1;
+            }
+        }
+        Ok(self.charge(labels.bytes())?)
+    }
+
+    fn add(&mut self, metric: &Metric, text: &Arc<str>, times: &[Timestamp], values: &[Option<f64>]) {
+        let count = values.iter().flatten().count();
+        let Some(text) = self.apply_bounds(metric, text).filter(|_| count > 0) else { return };
+        let series = self.series.entry((metric.name.clone(), text.clone())).or_insert_with(|| {
+            self.size.series += 1;
+            self.size.bytes += BYTES_PER_SERIES + 2 * text.len();
+            Series { metric: metric.clone(), label_text: text, samples: Vec::new() }
+        });
+        let samples = &mut series.samples;
+        let count = if self.query.labels_only { usize::from(samples.is_empty()) } else { count };
+        if samples.capacity() - samples.len() < count {
+            // Doubling would leave up to half of the query's memory unused.
+            samples.reserve_exact(count.max(samples.len() / 4));
+        }
+        let present = times.iter().zip(values).filter_map(|(&time, &value)| Some(Sample::new(time, value?)));
+        samples.extend(present.take(count));
+        self.size.samples += count;
+        self.size.bytes += count * BYTES_PER_SAMPLE;
+    }
+
+    /// The label set as the client knows it, if it passes the matchers on `le` and `quantile`.
+    fn apply_bounds(&self, metric: &Metric, text: &Arc<str>) -> Option<Arc<str>> {
+        let normalized = match metric.metric_type {
+            MetricType::Histogram if self.query.normalize_bounds => Some("le"),
+            MetricType::Summary if self.query.normalize_bounds => Some("quantile"),
+            _ if self.bound_matchers.is_empty() => return Some(text.clone()),
+            _ => None,
+        };
+        let mut labels = parse_labels(text).ok()?;
+        if let Some((name, bound)) = normalized.and_then(|name| Some((name, parse_bound(labels.get(name))?)))
+        {
+            labels.set(name, normalized_bound(bound));
+        }
+        let passes = self.bound_matchers.iter().all(|matcher| matcher.matches(labels.get(matcher.label())));
+        passes.then(|| labels.to_string().into())
+    }
+
+    fn charge(&mut self, label_bytes: usize) -> Result<(), QueryError> {
+        let (bytes, limits) = (self.size.bytes + label_bytes, &mut self.limits);
+        if self.size.series > self.query.max_series {
+            return Err(QueryError::TooManySeries(self.query.max_series));
+        }
+        if bytes > limits.max_bytes {
+            self.size.bytes = bytes;
+            self.size.candidates_unread = Some(0);
+            self.series = HashMap::default();
+        } else if bytes > limits.share.size() && limits.share.try_resize(bytes + CHARGE_STEP).is_err() {
+            return Err(QueryError::NoMemory(limits.memory.to_string()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,293 @@
+//! Prometheus's remote read protocol, with the response type `SAMPLES`: protobuf, compressed with snappy.
+//!
+//! The exporter is its server, and `promprune history` a client. Knows no HTTP.
+
+use anyhow::Context;
+use prost::Message;
+
+use super::query::{Query, QueryError, Reader};
+use super::series::{Metric, Sample, Series};
+use super::time::{TimeRange, Timestamp};
+use crate::exposition::legacy_name;
+use crate::model::{Labels, MetricType, NAME_LABEL};
+use crate::rules::Operator;
+
+pub const CONTENT_TYPE: &str = "application/x-protobuf";
+
+/// The header of a response that counts the damaged files that were skipped.
+pub const DAMAGE_HEADER: &str = "x-promprune-damaged-files";
+
+/// Of a request, both before and after it is inflated.
+pub const MAX_REQUEST_BYTES: usize = 1 << 20;
+
+/// Prometheus sends one.
+const MAX_QUERIES: usize = 16;
+
+/// In the order of their numbers in the protocol.
+const OPERATORS: [Operator; 4] =
+    [Operator::Equal, Operator::NotEqual, Operator::Matches, Operator::NotMatches];
+
+/// The fields that we use, under the protocol's names and numbers.
+mod wire {
+    use prost::Message;
+
+    pub const SAMPLES: i32 = 0;
+
+    #[derive(Message)]
+    pub struct ReadRequest {
+        #[prost(message, repeated, tag = "1")]
+        pub queries: Vec<Query>,
+        #[prost(int32, repeated, tag = "2")]
+        pub accepted_response_types: Vec<i32>,
+    }
+
+    #[derive(Message)]
+    pub struct Query {
+        #[prost(int64, tag = "1")]
+        pub start_timestamp_ms: i64,
+        #[prost(int64, tag = "2")]
+        pub end_timestamp_ms: i64,
+        #[prost(message, repeated, tag = "3")]
+        pub matchers: Vec<LabelMatcher>,
+        #[prost(message, optional, tag = "4")]
+        pub hints: Option<ReadHints>,
+    }
+
+    #[derive(Message)]
+    pub struct LabelMatcher {
+        #[prost(int32, tag = "1")]
+        pub r#type: i32,
+        #[prost(string, tag = "2")]
+        pub name: String,
+        #[prost(string, tag = "3")]
+        pub value: String,
+    }
+
+    #[derive(Message)]
+    pub struct ReadHints {
+        #[prost(string, tag = "2")]
+        pub func: String,
+    }
+
+    #[derive(Message)]
+    pub struct ReadResponse {
+        #[prost(message, repeated, tag = "1")]
+        pub results: Vec<QueryResult>,
+    }
+
+    /// What starts each of [`ReadResponse::results`]: field 1, with a length.
+    pub const RESULT_KEY: u8 = 1 << 3 | 2;
+
+    #[derive(Message)]
+    pub struct QueryResult {
+        #[prost(message, repeated, tag = "1")]
+        pub timeseries: Vec<TimeSeries>,
+    }
+
+    #[derive(Message)]
+    pub struct TimeSeries {
+        #[prost(message, repeated, tag = "1")]
+        pub labels: Vec<Label>,
+        #[prost(message, repeated, tag = "2")]
+        pub samples: Vec<Sample>,
+    }
+
+    #[derive(Message)]
+    pub struct Label {
+        #[prost(string, tag = "1")]
+        pub name: String,
+        #[prost(string, tag = "2")]
+        pub value: String,
+    }
+
+    #[derive(Message)]
+    pub struct Sample {
+        /// Optional, because a plain field that equals 0 is left out, and -0 would lose its sign.
+        #[prost(double, optional, tag = "1")]
+        pub value: Option<f64>,
+        #[prost(int64, tag = "2")]
+        pub timestamp: i64,
+    }
+}
+
+/// Who asks. Each gets the series as it would have stored them itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Client {
+    /// It fails a whole query on a name outside its alphabet.
+    Prometheus2,
+    /// It rewrites the numbers in `le` and `quantile`.
+    Prometheus3,
+    Other,
+}
+
+impl Client {
+    pub fn from_user_agent(user_agent: &str) -> Client {
+        let major = user_agent.strip_prefix("Prometheus/").and_then(|version| version.split('.').next());
+        match major.and_then(|major| major.parse::<u32>().ok()) {
+            Some(..=2) => Client::Prometheus2,
+            Some(_) => Client::Prometheus3,
+            None => Client::Other,
+        }
+    }
+
+    fn accepts(self, labels: &Labels) -> bool {
+        let is_legacy = |name: &str, colons| legacy_name(name, colons) == name;
+        self != Client::Prometheus2
+            || (is_legacy(labels.get(NAME_LABEL), true)
+                && labels.iter().all(|(name, _)| is_legacy(name, false)))
+    }
+}
+
+/// The body of the response to the body of a request.
+pub fn answer(request: &[u8], client: Client, reader: &mut Reader) -> Result<Vec<u8>, QueryError> {
+    let mut response = Compressed::default();
+    for query in decode_request(request)?.queries {
+        let mut query = read_query(query)?;
+        query.normalize_bounds = client == Client::Prometheus3;
+        let (mut result, mut buffer) = (Compressed::default(), Vec::new());
+        for series in reader.select(&query)? {
+            // Messages that follow each other read as one, with their repeated fields joined.
+            let part = wire::QueryResult { timeseries: Vec::from_iter(to_wire(&series, client)) };
+            part.encode(&mut buffer).expect("a Vec grows");
+            if buffer.len() >= 1 << 20 {
+                result.push(&std::mem::take(&mut buffer));
+            }
+        }
+        result.push(&buffer);
+        response.push(&[&[wire::RESULT_KEY][..], &varint(result.length)].concat());
+        response.append(result);
+    }
+    Ok(response.finish())
+}
+
+fn decode_request(body: &[u8]) -> Result<wire::ReadRequest, QueryError> {
+    let invalid = |cause: &dyn std::fmt::Display| {
+        QueryError::Invalid(format!("this is not a remote read request (protobuf in snappy): {cause}"))
+    };
+    let length = snap::raw::decompress_len(body).map_err(|error| invalid(&error))?;
+    if length > MAX_REQUEST_BYTES {
+        return Err(invalid(&format!("it has {length} bytes, and the limit is {MAX_REQUEST_BYTES}")));
+    }
+    let bytes = snap::raw::Decoder::new().decompress_vec(body).map_err(|error| invalid(&error))?;
+    let request = wire::ReadRequest::decode(&bytes[..]).map_err(|error| invalid(&error))?;
+    if request.queries.len() > MAX_QUERIES {
+        return Err(QueryError::Invalid(format!("a request may have {MAX_QUERIES} queries at most")));
+    }
+    let types = &request.accepted_response_types;
+    if !types.is_empty() && !types.contains(&wire::SAMPLES) {
+        return Err(QueryError::Invalid("the request must accept the response type SAMPLES".to_owned()));
+    }
+    Ok(request)
+}
+
+fn read_query(query: wire::Query) -> Result<Query, QueryError> {
+    // A JSON string is also a PromQL string.
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let written = |matcher: &wire::LabelMatcher| {
+        let operator = usize::try_from(matcher.r#type).ok().and_then(|number| OPERATORS.get(number));
+        let unknown = || QueryError::Invalid(format!("there is no matcher type {}", matcher.r#type));
+        Ok(format!(
+            "{}{}{}",
+            quoted(&matcher.name),
+            operator.ok_or_else(unknown)?.symbol(),
+            quoted(&matcher.value)
+        ))
+    };
+    let matchers = query.matchers.iter().map(written).collect::<Result<Vec<_>, QueryError>>()?;
+    let range =
+        TimeRange { start: Timestamp(query.start_timestamp_ms), end: Timestamp(query.end_timestamp_ms) };
+    let mut read = Query::new(&format!("{{{}}}", matchers.join(",")), range)?;
+    read.labels_only = query.hints.is_some_and(|hints| hints.func == "series");
+    Ok(read)
+}
+
+fn to_wire(series: &Series, client: Client) -> Option<wire::TimeSeries> {
+    let mut labels = series.labels();
+    labels.set(NAME_LABEL, &*series.metric.name);
+    let label = |(name, value): (&str, &str)| wire::Label { name: name.to_owned(), value: value.to_owned() };
+    let sample = |it: &Sample| wire::Sample { value: Some(it.encoded()), timestamp: it.time.0 };
+    client.accepts(&labels).then(|| wire::TimeSeries {
+        labels: labels.iter().map(label).collect(),
+        samples: series.samples.iter().map(sample).collect(),
+    })
+}
+
+fn varint(number: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    prost::encode_length_delimiter(number, &mut bytes).expect("a Vec grows");
+    bytes
+}
+
+/// One snappy block, made in pieces so that a large response is never held uncompressed. A block is its
+/// length followed by instructions, and those of separate pieces can follow each other.
+#[derive(Default)]
+struct Compressed {
+    length: usize,
+    instructions: Vec<u8>,
+}
+
+impl Compressed {
+    fn push(&mut self, piece: &[u8]) {
+        let block =
+            snap::raw::Encoder::new().compress_vec(piece).expect("a piece is smaller than a query's limit");
+        self.instructions.extend_from_slice(&block[prost::length_delimiter_len(piece.len())..]);
+        self.length += piece.len();
+    }
+
+    fn append(&mut self, mut other: Compressed) {
+        // The other is the large one, so it stays where it is.
+        other.instructions.splice(..0, self.instructions.drain(..));
+        *self = Compressed { length: self.length + other.length, instructions: other.instructions };
+    }
+
+    fn finish(mut self) -> Vec<u8> {
+        self.instructions.splice(..0, varint(self.length));
+        self.instructions
+    }
+}
+
+/// The body of a request for `query`.
+pub fn encode_request(query: &Query) -> Vec<u8> {
+    let matcher = |name: &str, operator: Operator, value: String| wire::LabelMatcher {
+        r#type: OPERATORS.iter().position(|&known| known == operator).unwrap_or_default() as i32,
+        name: name.to_owned(),
+        value,
+    };
+    let (glob, name_matchers) = query.selector().name_tests();
+    let name = match glob.literal() {
+        Some(name) => matcher(NAME_LABEL, Operator::Equal, name.to_owned()),
+        // A name with a wildcard has no other regex syntax in it.
+        None => matcher(NAME_LABEL, Operator::Matches, glob.to_string().replace('*', ".*")),
+    };
+    let others = name_matchers.iter().chain(query.label_matchers());
+    let others = others.map(|it| matcher(it.label(), it.operator(), it.value().to_owned()));
+    let query = wire::Query {
+        start_timestamp_ms: query.range.start.0,
+        end_timestamp_ms: query.range.end.0,
+        matchers: std::iter::once(name).chain(others).collect(),
+        hints: None,
+    };
+    let mut request = Compressed::default();
+    request.push(
+        &wire::ReadRequest { queries: vec![query], accepted_response_types: Vec::new() }.encode_to_vec(),
+    );
+    request.finish()
+}
+
+/// The series in the body of a response. The protocol does not tell their types.
+pub fn decode_response(body: &[u8]) -> anyhow::Result<Vec<Series>> {
+    const INVALID: &str = "this is not a remote read response";
+    let bytes = snap::raw::Decoder::new().decompress_vec(body).context(INVALID)?;
+    let results = wire::ReadResponse::decode(&bytes[..]).context(INVALID)?.results;
+    let from_wire = |series: wire::TimeSeries| {
+        let mut labels: Labels = series.labels.into_iter().map(|label| (label.name, label.value)).collect();
+        let name = labels.remove(NAME_LABEL).unwrap_or_default().into();
+        let sample = |it: &wire::Sample| Sample::new(Timestamp(it.timestamp), it.value.unwrap_or(0.0));
+        Series {
+            metric: Metric { name, metric_type: MetricType::Untyped },
+            label_text: labels.to_string().into(),
+            samples: series.samples.iter().map(sample).collect(),
+        }
+    };
+    Ok(results.into_iter().flat_map(|result| result.timeseries).map(from_wire).collect())
+}

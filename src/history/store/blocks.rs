@@ -1,0 +1,91 @@
+//! The list of a job's blocks, with their sizes: what to delete and what to compact. Touches no disk.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use crate::history::files::BlockName;
+use crate::history::time::{TimeRange, Timestamp};
+
+/// A block to which rounds may still come. It is closed when the last holder lets go.
+pub struct OpenBlock {
+    name: BlockName,
+    abandoned: AtomicBool,
+}
+
+impl OpenBlock {
+    pub fn name(&self) -> BlockName {
+        self.name
+    }
+
+    /// Says that label sets of the block may be lost, so that no later round can build on them.
+    pub fn abandon(&self) {
+        self.abandoned.store(true, SeqCst);
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned.load(SeqCst)
+    }
+}
+
+pub struct Block {
+    /// On disk, or about to be written.
+    pub bytes: u64,
+    /// The time of its last round.
+    pub last: Timestamp,
+    /// From when it may be compacted, once it is closed. `None` if that is done or cannot be.
+    pub compact_from: Option<Instant>,
+    open: Weak<OpenBlock>,
+}
+
+impl Block {
+    pub fn closed(bytes: u64, last: Timestamp) -> Block {
+        Block { bytes, last, compact_from: Some(Instant::now()), open: Weak::new() }
+    }
+
+    pub fn abandon(&self) {
+        if let Some(open) = self.open.upgrade() {
+            open.abandon();
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Blocks(pub BTreeMap<BlockName, Block>);
+
+impl Blocks {
+    pub fn open(&mut self, name: BlockName) -> Arc<OpenBlock> {
+        // The name is taken only if the clock has stepped back to the very millisecond.
+        let open = Arc::new(OpenBlock { name, abandoned: self.0.contains_key(&name).into() });
+        self.0.entry(name).or_insert(Block { open: Arc::downgrade(&open), ..Block::closed(0, name.start) });
+        open
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.values().map(|block| block.bytes).sum()
+    }
+
+    /// From the first round on disk to the last.
+    pub fn range(&self) -> Option<TimeRange> {
+        let written = self.0.iter().filter(|(_, block)| block.bytes > 0);
+        let start = written.clone().map(|(name, _)| name.start).min()?;
+        Some(TimeRange { start, end: written.map(|(_, block)| block.last).max()? })
+    }
+
+    /// Takes the block that ends first out of the list, among those that `may_go`.
+    pub fn remove_oldest(
+        &mut self,
+        may_go: impl Fn(BlockName, &Block) -> bool,
+    ) -> Option<(BlockName, Block)> {
+        let candidates = self.0.iter().filter(|&(&name, block)| may_go(name, block));
+        let name = *candidates.min_by_key(|(_, block)| block.last)?.0;
+        self.0.remove_entry(&name).inspect(|(_, block)| block.abandon())
+    }
+
+    pub fn next_to_compact(&self, now: Instant) -> Option<BlockName> {
+        let is_due =
+            |block: &Block| block.open.strong_count() == 0 && block.compact_from.is_some_and(|at| at <= now);
+        self.0.iter().find(|(_, block)| is_due(block)).map(|(&name, _)| name)
+    }
+}

@@ -1,0 +1,139 @@
+//! Groups selected series by family, and says for each what the rules do with it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::chart::Chart;
+use crate::engine::{Engine, Explanation, Options, Router, Time, Verdict};
+use crate::exposition::legacy_name;
+use crate::history::export::time_span;
+use crate::history::{HISTORY_MATCHER, Query, Series};
+use crate::model::Role;
+use crate::rules::{Action, Merge, Plan, Selector, merge_by_type, stated_merge};
+use crate::text::printable;
+
+/// A browser gets slow with more.
+const MAX_FAMILIES: usize = 300;
+
+/// How many series of a family are put to the rules, and how many of their outputs are shown.
+const MAX_EXPLAINED: usize = 32;
+const MAX_OUTPUTS: usize = 4;
+
+pub struct Families {
+    pub series: usize,
+    pub moving: Vec<Family>,
+    /// Families whose every value is 0.
+    pub zero: Vec<Family>,
+    pub left_out: usize,
+}
+
+pub struct Family {
+    pub name: String,
+    /// One for each name: a histogram has three.
+    pub charts: Vec<Chart>,
+    /// What was done, such as "Dropped by", and the rule that did it.
+    pub rules: Vec<(&'static str, String)>,
+    /// The series that Prometheus stores instead.
+    pub outputs: Vec<String>,
+    pub more_outputs: bool,
+}
+
+impl Families {
+    pub fn new(all: &[Series], query: &Query, plan: &Arc<Plan>) -> Families {
+        let mut families = Families { series: all.len(), moving: Vec::new(), zero: Vec::new(), left_out: 0 };
+        let Some(span) = time_span(all) else { return families };
+        let mut by_family = BTreeMap::<&str, Vec<&[Series]>>::new();
+        for same_name in all.chunk_by(|a, b| a.metric.name == b.metric.name) {
+            by_family
+                .entry(role(&same_name[0]).family(&same_name[0].metric.name))
+                .or_default()
+                .push(same_name);
+        }
+        let router = Engine::new(plan.clone(), Options::default()).router(Time::now());
+        for (name, names) in by_family {
+            let is_zero =
+                names.iter().copied().flatten().flat_map(Series::values).all(|(_, value)| value == 0.0);
+            let list = if is_zero { &mut families.zero } else { &mut families.moving };
+            if list.len() == MAX_FAMILIES {
+                families.left_out += 1;
+                continue;
+            }
+            let chart = |series: &&[Series]| {
+                let as_rate = is_counter(&series[0], plan);
+                Chart::new(series, as_rate, span, promql(&series[0].metric.name, as_rate, query))
+            };
+            let mut family = Family {
+                name: printable(name).into_owned(),
+                charts: names.iter().map(chart).collect(),
+                rules: Vec::new(),
+                outputs: Vec::new(),
+                more_outputs: false,
+            };
+            for series in names.iter().flat_map(|series| series.iter().take(MAX_EXPLAINED)) {
+                family.add_explanation(&explain(&router, series), plan);
+            }
+            list.push(family);
+        }
+        families
+    }
+}
+
+impl Family {
+    fn add_explanation(&mut self, explanation: &Explanation, plan: &Plan) {
+        for met in explanation.met.iter().filter(|met| met.verdict == Verdict::Applied) {
+            let rule = &plan.rules[met.rule];
+            let done = match rule.action {
+                Action::Drop => "Dropped by",
+                Action::Keep => "Kept by",
+                Action::Aggregate(_) => "Merged by",
+                Action::Relabel(_) if explanation.outputs.is_empty() => "Relabelled or dropped by",
+                Action::Relabel(_) => "Relabelled by",
+            };
+            if self.rules.iter().all(|(_, name)| *name != rule.name) {
+                self.rules.push((done, rule.name.clone()));
+            }
+        }
+        for output in &explanation.outputs {
+            let folded =
+                output.folded.as_ref().map_or("", |_| ", or __other__ while it is not among the top");
+            let text = format!("{}{}{folded}", output.name, output.labels);
+            let text = printable(&text).into_owned();
+            match self.outputs.contains(&text) {
+                true => {}
+                false if self.outputs.len() == MAX_OUTPUTS => self.more_outputs = true,
+                false => self.outputs.push(text),
+            }
+        }
+    }
+}
+
+fn role(series: &Series) -> Role {
+    Role::of(&series.metric.name, series.metric.metric_type)
+}
+
+fn explain(router: &Router, series: &Series) -> Explanation {
+    let last = series.values().last().map(|(_, value)| value);
+    router.explain(&series.metric.name, series.metric.metric_type, &series.labels(), last)
+}
+
+/// Goes by the merge that the series would get, since Pulsar declares its counters as gauges.
+fn is_counter(series: &Series, plan: &Plan) -> bool {
+    let (name, labels, role) = (&*series.metric.name, series.labels(), role(series));
+    let matches = |selector: &Selector| {
+        (selector.matches_name(name) || selector.matches_name(role.family(name)))
+            && selector.matches_labels(&labels)
+    };
+    let policy = plan.merge_policies.iter().find(|policy| policy.selectors.iter().any(matches));
+    let by_type = || merge_by_type(name, role, !labels.get("quantile").is_empty());
+    stated_merge(None, policy).cloned().or_else(by_type) == Some(Merge::Counter)
+}
+
+/// The query that draws the same chart in Prometheus.
+fn promql(name: &str, as_rate: bool, query: &Query) -> String {
+    let matchers = query.label_matchers().map(|matcher| format!(",{matcher}")).collect::<String>();
+    let selector = match legacy_name(name, true) == name {
+        true => format!("{name}{{{HISTORY_MATCHER}{matchers}}}"),
+        false => format!("{{__name__={},{HISTORY_MATCHER}{matchers}}}", serde_json::Value::from(name)),
+    };
+    if as_rate { format!("rate({selector}[5m])") } else { selector }
+}

@@ -1,0 +1,174 @@
+//! `/history/JOB`: from what someone typed to a list of matches, or to charts. The address holds all state.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use serde::Deserialize;
+
+use super::families::Families;
+use crate::author::explain::{Question, explain};
+use crate::engine::Time;
+use crate::exposition::{Line, parse_line, parse_series};
+use crate::history::{Found, History, Query, QueryError, Reader, SearchResult, TimeRange, Timestamp};
+use crate::model::{MetricType, NAME_LABEL};
+use crate::rules::Plan;
+use crate::serve::plain::plain;
+use crate::text::printable;
+
+/// Enough for a Pulsar topic of 200 partitions.
+const MAX_SERIES: usize = 20_000;
+
+#[derive(Clone, Deserialize)]
+pub struct Parameters {
+    /// Part of a name, or a selector.
+    #[serde(default)]
+    q: String,
+    #[serde(default)]
+    since: String,
+    #[serde(default)]
+    until: String,
+}
+
+#[derive(Template)]
+#[template(path = "history/page.html")]
+struct Page {
+    job: String,
+    parameters: Parameters,
+    /// `None` while history is off.
+    recording: Option<Recording>,
+    content: Content,
+    problems: Vec<String>,
+    nonce: u128,
+}
+
+struct Recording {
+    range: Option<TimeRange>,
+}
+
+enum Content {
+    Start,
+    Refused(String),
+    Matches(SearchResult),
+    Charts(Charts),
+    /// What the rules do with a series, for a job without history.
+    Explanation(String),
+}
+
+struct Charts {
+    selector: String,
+    range: TimeRange,
+    families: Families,
+}
+
+pub fn status_of(error: &QueryError) -> StatusCode {
+    match error {
+        QueryError::Invalid(_) => StatusCode::BAD_REQUEST,
+        QueryError::TooLarge { .. } | QueryError::TooManySeries(_) => StatusCode::UNPROCESSABLE_ENTITY,
+        QueryError::NoMemory(_) => StatusCode::SERVICE_UNAVAILABLE,
+        QueryError::Io(_) | QueryError::Stopped => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
+
+pub async fn show(
+    job: String,
+    plan: Arc<Plan>,
+    history: Option<Arc<History>>,
+    typed: Parameters,
+) -> Response {
+    let since = if typed.since.trim().is_empty() { "1h" } else { typed.since.trim() };
+    let parameters = Parameters {
+        q: typed.q.trim().to_owned(),
+        since: since.to_owned(),
+        until: typed.until.trim().to_owned(),
+    };
+    let asked = parameters.clone();
+    let outcome = match &history {
+        _ if asked.q.is_empty() => Ok((Content::Start, Vec::new())),
+        Some(history) => {
+            let work =
+                move |reader: &mut Reader| Ok((look_up(reader, &plan, &asked)?, reader.damaged().to_vec()));
+            history.read(work).await
+        }
+        None => explain_typed(&plan, &asked.q).map(|text| (Content::Explanation(text), Vec::new())),
+    };
+    let code = outcome.as_ref().err().map_or(StatusCode::OK, status_of);
+    let (content, damaged) =
+        outcome.unwrap_or_else(|error| (Content::Refused(error.to_string()), Vec::new()));
+    let status = history.map(|history| history.status());
+    let recording_error = status.as_ref().and_then(|status| status.recording_error.clone());
+    let page = Page {
+        job,
+        parameters,
+        recording: status.map(|status| Recording { range: status.range }),
+        content,
+        problems: recording_error.into_iter().chain(damaged.iter().map(ToString::to_string)).collect(),
+        nonce: fastrand::u128(..),
+    };
+    let policy = format!(
+        "default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'nonce-{}'; form-action 'self'",
+        page.nonce
+    );
+    match page.render() {
+        Ok(html) => (code, [(header::CONTENT_SECURITY_POLICY, policy)], Html(html)).into_response(),
+        Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+    }
+}
+
+fn look_up(reader: &mut Reader, plan: &Arc<Plan>, asked: &Parameters) -> Result<Content, QueryError> {
+    let range = TimeRange::parse(&asked.since, &asked.until, Timestamp::now());
+    let range = range.map_err(|error| QueryError::Invalid(error.to_string()))?;
+    let selector = if asked.q.contains(['{', '*']) {
+        asked.q.clone()
+    } else {
+        let result = reader.search(&asked.q, range)?;
+        match &result.found[..] {
+            [only] => only.selector(),
+            _ => return Ok(Content::Matches(result)),
+        }
+    };
+    let mut query = Query::new(&selector, range)?;
+    query.max_series = MAX_SERIES;
+    let families = Families::new(&reader.select(&query)?, &query, plan);
+    Ok(Content::Charts(Charts { selector, range, families }))
+}
+
+fn explain_typed(plan: &Arc<Plan>, text: &str) -> Result<String, QueryError> {
+    let (name, labels, value) = match (parse_line(text.as_bytes()), parse_series(text)) {
+        (Ok(Line::Sample(sample)), _) => (sample.name, sample.labels, Some(sample.value)),
+        (_, Ok((name, labels))) => (name, labels, None),
+        (_, Err(error)) => {
+            let advice = r#"type it as a line of a scrape has it, such as pulsar_rate_in{topic="a"}"#;
+            return Err(QueryError::Invalid(format!("cannot read the series ({error}): {advice}")));
+        }
+    };
+    let question = Question { name: &name, labels: &labels, kind: MetricType::Untyped, value };
+    Ok(explain(plan, &question, Time::now()).join("\n"))
+}
+
+fn address(q: &str, since: &str, until: &str) -> String {
+    let pairs =
+        [("q", q), ("since", since), ("until", until)].into_iter().filter(|(_, value)| !value.is_empty());
+    format!("?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
+}
+
+impl Page {
+    fn link_to(&self, found: &Found) -> String {
+        address(&found.selector(), &self.parameters.since, &self.parameters.until)
+    }
+
+    /// An address that shows the same minutes tomorrow.
+    fn lasting_link(&self, charts: &Charts) -> String {
+        let end = charts.range.end + std::time::Duration::from_millis(999);
+        address(&charts.selector, &charts.range.start.to_string(), &end.to_string())
+    }
+
+    fn kind_of<'a>(&self, found: &'a Found) -> &'a str {
+        if found.label == NAME_LABEL { "metric" } else { &found.label }
+    }
+
+    fn shown(&self, text: &str) -> String {
+        printable(text).into_owned()
+    }
+}

@@ -1,0 +1,83 @@
+//! The requests under `/history`. Each replica answers them from its own files.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, to_bytes};
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::json;
+
+use super::page::{self, Parameters};
+use crate::history::remote_read::{self, Client, DAMAGE_HEADER, MAX_REQUEST_BYTES};
+use crate::serve::app::App;
+use crate::serve::plain::plain;
+
+/// How long a client may take to send its request.
+const REQUEST_TIME: Duration = Duration::from_secs(30);
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/history", get(list_jobs))
+        .route("/history/{job}", get(show_page))
+        .route("/history/{job}/read", post(read))
+}
+
+fn no_such_job() -> Response {
+    plain(StatusCode::NOT_FOUND, "there is no such job: /history lists the jobs that have history")
+}
+
+async fn list_jobs(State(app): State<Arc<App>>) -> Response {
+    let jobs = app.jobs.load();
+    let names = jobs.iter().filter(|job| job.history().is_some()).map(|job| job.spec().name.clone());
+    Json(json!({"jobs": names.collect::<Vec<_>>()})).into_response()
+}
+
+async fn show_page(
+    State(app): State<Arc<App>>,
+    Path(name): Path<String>,
+    Query(parameters): Query<Parameters>,
+) -> Response {
+    match app.job(&name) {
+        Some(job) => page::show(name, job.spec().plan.clone(), job.history(), parameters).await,
+        None => no_such_job(),
+    }
+}
+
+async fn read(
+    State(app): State<Arc<App>>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
+    let Some(job) = app.job(&name) else { return no_such_job() };
+    let Some(history) = job.history() else {
+        let advice = "add `history: {}` to it and set state_dir, or start promprune with --history 6h";
+        return plain(StatusCode::NOT_FOUND, format!("job {name} has no history: {advice}"));
+    };
+    let request = match tokio::time::timeout(REQUEST_TIME, to_bytes(body, MAX_REQUEST_BYTES)).await {
+        Ok(Ok(request)) => request,
+        Ok(Err(_)) => {
+            let cause = format!("the request is cut short, or over the limit of {MAX_REQUEST_BYTES} bytes");
+            return plain(StatusCode::PAYLOAD_TOO_LARGE, cause);
+        }
+        Err(_) => return plain(StatusCode::REQUEST_TIMEOUT, "the request took too long to arrive"),
+    };
+    let user_agent = headers.get(header::USER_AGENT).and_then(|value| value.to_str().ok());
+    let client = Client::from_user_agent(user_agent.unwrap_or_default());
+    let outcome = history.read(move |reader| {
+        let response = remote_read::answer(&request, client, reader)?;
+        Ok((reader.damaged().len(), reader.charge_response(response)))
+    });
+    match outcome.await {
+        Ok((damaged, response)) => {
+            let format =
+                [(header::CONTENT_TYPE, remote_read::CONTENT_TYPE), (header::CONTENT_ENCODING, "snappy")];
+            (format, [(DAMAGE_HEADER, damaged.to_string())], response).into_response()
+        }
+        Err(error) => plain(page::status_of(&error), error.to_string()),
+    }
+}

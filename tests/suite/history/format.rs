@@ -1,0 +1,134 @@
+//! The stored format: what a release wrote opens in every later one, and damage never gives a wrong number.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use promprune::history::{Query, Reader, TimeRange, Timestamp, job_directory};
+use promprune::memory::MemoryLimit;
+
+use super::rig::{Fetch, MINUTE, Model, Rig, files, samples, settings};
+
+/// What `record_rounds` wrote in each version of the format. Add a folder for a new version, and change none.
+const FIXTURES: [&str; 1] = ["tests/fixtures/history/v1"];
+
+const START: Timestamp = Timestamp(1_767_225_600_000);
+
+fn body(round: u32) -> String {
+    let odd = ["NaN", "+Inf", "-Inf", "-0", "5e-324", "1.7976931348623157e308", "0.1"][round as usize % 7];
+    let mut body = format!("odd{{text=\"a \\\"b\\\" \\\\ \\n 订单\"}} {odd}\n");
+    body += &format!("# TYPE in_total counter\nin_total{{topic=\"t{}\"}} {}\n", round / 5, round * 100);
+    body + &format!("# TYPE h histogram\nh_bucket{{le=\"1\"}} {round}\nh_count {round}\n")
+}
+
+fn for_each_round(mut add: impl FnMut(Timestamp, &[Fetch])) {
+    for round in 0..19 {
+        let other = (round % 6 != 5).then_some("other 1\n");
+        add(START + MINUTE * round, &[("b0", Some(&body(round))), ("b1", other)]);
+    }
+}
+
+fn model() -> Model {
+    let mut model = Model::default();
+    for_each_round(|time, fetches| model.add(time, fetches));
+    model
+}
+
+/// Sixteen rounds in a compacted block, and three in an open one.
+fn record_rounds() -> Rig {
+    let mut rig = Rig::new(settings());
+    for_each_round(|time, fetches| rig.record(time, fetches));
+    rig.wait_for_compaction();
+    rig
+}
+
+#[test]
+fn every_version_of_the_format_gives_its_values_bit_for_bit() {
+    let rig = record_rounds();
+    let expected = model().select("*", TimeRange::ALL);
+    assert_eq!(rig.select("*", TimeRange::ALL), expected);
+    if let Some(copy) = std::env::var_os("NEW_HISTORY_FIXTURE") {
+        assert!(
+            Command::new("cp").arg("-rT").arg(rig.state_dir.path()).arg(copy).status().unwrap().success()
+        );
+    }
+    for fixture in FIXTURES {
+        let mut reader = Reader::new(job_directory(Path::new(fixture), "a"), &MemoryLimit::default());
+        let all = reader.select(&Query::new("*", TimeRange::ALL).unwrap()).unwrap();
+        assert_eq!((samples(&all), reader.damaged()), (expected.clone(), &[][..]), "{fixture}");
+    }
+}
+
+#[test]
+fn a_damaged_file_is_named_and_its_rounds_alone_are_missing() {
+    let rig = record_rounds();
+    let whole = model().select("*", TimeRange::ALL);
+    for path in files(&rig.directory()) {
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        let times: Vec<i64> = name.split('-').skip(1).map(|time| time.parse().unwrap()).collect();
+        // The rounds of a block build on its labels.
+        let is_open_labels = name.starts_with("labels") && times[0] >= (START + MINUTE * 16).0;
+        let last = if is_open_labels { i64::MAX } else { times[1] };
+        let mut rest = model();
+        rest.forget(|time| (times[0]..=last).contains(&time.0));
+        let rest = rest.select("*", TimeRange::ALL);
+
+        let good = fs::read(&path).unwrap();
+        let flipped = (0..good.len()).step_by(7).map(|at| {
+            let mut bytes = good.clone();
+            bytes[at] ^= 1 << (at % 8);
+            bytes
+        });
+        let mut noticed = 0;
+        for bytes in flipped.chain([Vec::new(), good[..good.len() / 2].to_vec(), vec![0; good.len()]]) {
+            fs::write(&path, bytes).unwrap();
+            let mut reader = rig.reader();
+            let all = samples(&reader.select(&Query::new("*", TimeRange::ALL).unwrap()).unwrap());
+            let is_named = reader.damaged().iter().any(|damage| damage.path == path);
+            assert_eq!(&all, if is_named { &rest } else { &whole }, "{name}: {:?}", reader.damaged());
+            noticed += usize::from(is_named);
+        }
+        assert!(noticed > 50, "{name}");
+        fs::write(&path, good).unwrap();
+    }
+}
+
+#[test]
+fn a_missing_labels_file_or_a_later_format_is_named() {
+    let rig = record_rounds();
+    let all = files(&rig.directory());
+    fs::remove_file(&all[0]).unwrap();
+    let mut bytes = fs::read(&all[all.len() - 1]).unwrap();
+    let key = b"promprune.format";
+    let version = memchr::memmem::find(&bytes, key).unwrap() + key.len() + 2;
+    bytes[version] = b'9';
+    fs::write(&all[all.len() - 1], bytes).unwrap();
+
+    let mut reader = rig.reader();
+    assert_eq!(reader.select(&Query::new("h_count", TimeRange::ALL).unwrap()).unwrap()[0].samples.len(), 2);
+    let causes: Vec<_> = reader.damaged().iter().map(|damage| &*damage.cause).collect();
+    let later = "it has format 9, which needs a later promprune";
+    assert_eq!(causes, ["a labels file that it needs is missing or damaged", later]);
+}
+
+#[test]
+fn a_compaction_that_was_cut_short_counts_no_round_twice() {
+    let mut rig = Rig::new(settings());
+    let mut model = Model::default();
+    for round in 0..3 {
+        rig.record(START + MINUTE * round, &[("b", Some(&body(round * 5)))]);
+        model.add(START + MINUTE * round, &[("b", Some(&body(round * 5)))]);
+    }
+    let inputs: Vec<_> =
+        files(&rig.directory()).into_iter().map(|path| (fs::read(&path).unwrap(), path)).collect();
+    rig = rig.restart();
+    let directory = rig.directory();
+    crate::support::eventually("the block is compacted", || files(&directory).len() == 2);
+    inputs.iter().skip(1).for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
+    fs::write(inputs[0].1.with_file_name(".writing-x"), "half").unwrap();
+    assert_eq!(rig.select("*", TimeRange::ALL), model.select("*", TimeRange::ALL));
+
+    rig = rig.restart();
+    crate::support::eventually("the leftovers are deleted", || files(&directory).len() == 2);
+    assert_eq!(rig.select("*", TimeRange::ALL), model.select("*", TimeRange::ALL));
+}

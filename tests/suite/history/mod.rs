@@ -1,0 +1,8 @@
+//! History: its files through the library, and the whole of it through the binary.
+
+mod faults;
+mod format;
+mod limits;
+mod model;
+mod rig;
+mod serving;

@@ -1,0 +1,181 @@
+//! Queries give what a slow model of Prometheus's storage gives.
+
+use std::time::Duration;
+
+use promprune::history::remote_read::{Client, answer, decode_response, encode_request};
+use promprune::history::{HistorySettings, Query, Recorder, Stream, TimeRange, Timestamp};
+use promprune::simulate::{Cluster, Config};
+
+use super::rig::{Fetch, MINUTE, Model, Rig, files, samples, settings};
+
+const START: Timestamp = Timestamp(1_700_000_000_000);
+
+fn minute(number: u32) -> Timestamp {
+    START + MINUTE * number
+}
+
+fn times(rig: &Rig, selector: &str) -> Vec<i64> {
+    let all = rig.select(selector, TimeRange::ALL);
+    all.values().flatten().map(|(time, _)| (time - START.0) / 60_000).collect()
+}
+
+#[test]
+fn a_cluster_that_changes_comes_back_through_compaction_and_restarts() {
+    let config = Config { topics: 12, brokers: 3, namespaces: 2, consumer_series: true, ..Config::default() };
+    let (mut cluster, mut model, mut rig) = (Cluster::new(config), Model::default(), Rig::new(settings()));
+    for round in 0..40 {
+        cluster.advance(MINUTE);
+        match round {
+            7 => cluster.kill_broker(1),
+            10 => cluster.adopt_orphans(),
+            15 | 16 | 30 => cluster.replace_topics(0.3),
+            21 => rig = rig.restart(),
+            _ if round % 3 == 0 => drop(cluster.move_partitions(0.2)),
+            _ => cluster.churn_consumers(0.1),
+        }
+        let bodies = [0, 1, 2].map(|broker| cluster.body(broker));
+        let fetches = ["b0", "b1", "b2"].into_iter().zip(&bodies);
+        let mut fetches: Vec<Fetch> =
+            fetches.map(|(name, body)| (name, Some(&**body).filter(|it| !it.is_empty()))).collect();
+        // The broker that failed leaves discovery too.
+        fetches.retain(|&(_, body)| body.is_some() || round < 12);
+        rig.record(minute(round), &fetches);
+        model.add(minute(round), &fetches);
+    }
+    rig.wait_for_compaction();
+    let sample_files =
+        files(&rig.directory()).into_iter().filter(|it| it.to_str().unwrap().contains("/samples-"));
+    assert_eq!(sample_files.count(), 3 + 3, "three closed blocks, and three rounds of the open one");
+    assert_eq!(rig.select("*", TimeRange::ALL), model.select("*", TimeRange::ALL));
+
+    let mut dice = fastrand::Rng::with_seed(1);
+    for selector in [
+        "up",
+        r#"pulsar_rate_*{instance="b1"}"#,
+        r#"{topic=~"persistent://shop/.*-partition-[12]",__name__=~".*in.*"}"#,
+        r#"pulsar_out_bytes_total{consumer_name=""}"#,
+        r#"pulsar_out_*{consumer_name!="",instance!~"b[01]"}"#,
+        r#"{quota_type=~"size|none",namespace!="shop/prod-0"}"#,
+    ] {
+        for _ in 0..4 {
+            let start = minute(dice.u32(..8));
+            let range = TimeRange { start, end: start + Duration::from_secs(dice.u64(..2400)) };
+            let expected = model.select(selector, range);
+            assert!(!expected.is_empty(), "{selector}");
+            assert_eq!(rig.select(selector, range), expected, "{selector} {range:?}");
+        }
+    }
+}
+
+#[test]
+fn names_that_span_chunks_and_row_groups_come_back_in_any_order_of_the_body() {
+    let (mut model, mut rig) = (Model::default(), Rig::new(settings()));
+    let mut dice = fastrand::Rng::with_seed(2);
+    for round in 0..3 {
+        let line = |n: u32| format!("wide{{n=\"{n:05}\",padding=\"{:040}\"}} {}\n", n % 7, n + round);
+        let mut lines: Vec<_> = (round * 1000..9000).filter(|n| n % 11 != round).map(line).collect();
+        if round > 0 {
+            dice.shuffle(&mut lines);
+        }
+        lines.extend((0..17_000).map(|n| format!("name_{n} {round}\n")));
+        let body = lines.concat();
+        rig.record(minute(round), &[("b", Some(&body))]);
+        model.add(minute(round), &[("b", Some(&body))]);
+    }
+    for is_compacted in [false, true] {
+        if is_compacted {
+            rig.recorder = Recorder::new(Stream::AllTargets);
+            rig.wait_for_compaction();
+            assert_eq!(files(&rig.directory()).len(), 2);
+        }
+        for selector in ["wide", "name_9*", r#"{n="08191"}"#, r#"{n=~"04.*"}"#, r#"{n=~".*999"}"#] {
+            assert_eq!(
+                rig.select(selector, TimeRange::ALL),
+                model.select(selector, TimeRange::ALL),
+                "{selector}"
+            );
+        }
+        // The response for `wide` is compressed in several pieces.
+        let request = encode_request(&Query::new("wide", TimeRange::ALL).unwrap());
+        let response = answer(&request, Client::Other, &mut rig.reader()).unwrap();
+        assert_eq!(samples(&decode_response(&response).unwrap()), model.select("wide", TimeRange::ALL));
+    }
+}
+
+#[test]
+fn a_scraped_label_that_a_target_also_has_is_exported() {
+    let mut rig = Rig::new(settings());
+    rig.record(START, &[("b", Some("m{job=\"x\",exported_job=\"y\",history=\"own\"} 1\n"))]);
+    let expected = r#"m{exported_exported_job="x",exported_job="y",history="own",instance="b",job="a"}"#;
+    assert_eq!(Vec::from_iter(rig.select(r#"m{history="true"}"#, TimeRange::ALL).into_keys()), [expected]);
+}
+
+#[test]
+fn each_prometheus_gets_the_series_that_it_would_have_stored() {
+    let mut rig = Rig::new(settings());
+    let body = "# TYPE h histogram\nh_bucket{le=\"1\"} 1\nplain{le=\"1\"} 2\n{\"dotted.name\",le=\"1\"} 3\n";
+    rig.record(START, &[("b", Some(body))]);
+    let names = |user_agent: &str, selector: &str| {
+        let request = encode_request(&Query::new(selector, TimeRange::ALL).unwrap());
+        let response = answer(&request, Client::from_user_agent(user_agent), &mut rig.reader()).unwrap();
+        let all = decode_response(&response).unwrap();
+        Vec::from_iter(all.iter().map(|it| format!("{} {}", it.metric.name, it.labels().get("le"))))
+    };
+    assert_eq!(names("Prometheus/2.42.0", r#"{le="1"}"#), ["h_bucket 1", "plain 1"]);
+    assert_eq!(names("Prometheus/3.5.3", r#"{le="1"}"#), ["dotted.name 1", "plain 1"]);
+    assert_eq!(names("Prometheus/3.5.3", r#"{le="1.0"}"#), ["h_bucket 1.0"]);
+    assert_eq!(names("curl/8", r#"{le="1"}"#), ["dotted.name 1", "h_bucket 1", "plain 1"]);
+}
+
+#[test]
+fn rounds_closer_than_min_interval_are_left_out() {
+    let mut rig = Rig::new(HistorySettings { min_interval: MINUTE * 2, ..settings() });
+    (0..5).for_each(|round| rig.record(minute(round), &[("b", Some("m 1\n"))]));
+    assert_eq!(times(&rig, "m"), [0, 2, 4]);
+    assert_eq!(rig.history.status().rounds_lost, 0);
+}
+
+#[test]
+fn a_target_that_is_no_longer_asked_for_goes_stale_at_its_next_scrape() {
+    let mut rig = Rig::new(settings());
+    rig.recorder = Recorder::new(Stream::of_target("b"));
+    (0..3).for_each(|round| rig.record(minute(round), &[("b", Some("m 1\n"))]));
+    let last_minutes = TimeRange { start: minute(2), end: minute(7) };
+    let all = rig.reader().select(&Query::new("m", last_minutes).unwrap()).unwrap();
+    let shown: Vec<_> = all[0].samples.iter().map(|sample| (sample.time, sample.value())).collect();
+    assert_eq!(shown, [(minute(2), Some(1.0)), (minute(3), None)]);
+}
+
+#[test]
+fn a_clock_that_steps_back_loses_no_finished_round_and_mixes_none() {
+    let mut rig = Rig::new(settings());
+    let record = |rig: &mut Rig, minutes: &[u32]| {
+        minutes.iter().for_each(|&at| rig.record(minute(at), &[("b", Some("m 1\n"))]));
+    };
+    record(&mut rig, &[200, 202, 204, 201]);
+    assert!(rig.history.status().recording_error.unwrap().contains("the clock stepped back"));
+    record(&mut rig, &[203, 205]);
+    assert_eq!(rig.history.status().recording_error, None);
+    // A new process does not know where the last one ended.
+    rig = rig.restart();
+    record(&mut rig, &[203, 206]);
+    assert_eq!(times(&rig, "m"), [200, 202, 204, 205, 206]);
+    // After a step of hours, recording goes on at once.
+    record(&mut rig, &[10, 11]);
+    assert_eq!(times(&rig, "m"), [10, 11, 200, 202, 204, 205, 206]);
+}
+
+#[test]
+fn a_search_finds_topics_with_their_partitions_together() {
+    let mut rig = Rig::new(settings());
+    let topics =
+        ["a/Orders.v1-partition-0", "a/Orders.v1-partition-11", "a/OrdersXv1", r#"b/\"orders\\"#, "c/other"];
+    let body: String = topics.iter().map(|topic| format!("orders_total{{topic=\"{topic}\"}} 1\n")).collect();
+    rig.record(START, &[("b", Some(&body))]);
+    let found = rig.reader().search("orders", TimeRange::ALL).unwrap().found;
+    let sizes = found.iter().map(|it| (&*it.value, rig.select(&it.selector(), TimeRange::ALL).len()));
+    assert_eq!(
+        Vec::from_iter(sizes),
+        [("orders_total", 5), ("a/Orders.v1", 2), ("a/OrdersXv1", 1), (r#"b/"orders\"#, 1)]
+    );
+}
