@@ -47,6 +47,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
+/// A number with commas between its thousands.
+pub fn grouped(number: impl Into<i128>) -> String {
+    let number = number.into();
+    format!("{}{}", if number < 0 { "-" } else { "" }, indicatif::HumanCount(number.unsigned_abs() as u64))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

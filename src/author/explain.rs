@@ -1,10 +1,9 @@
-//! One series' way through the rules, in words. The engine decides the way; this only gives the reasons.
+//! What the rules do with one series, in words. The engine decides; this only gives the reasons.
 
 use std::sync::Arc;
 
 use humantime::format_rfc3339_seconds;
 
-use super::action_word;
 use crate::engine::{Engine, Explained, Explanation, MergeOrigin, Met, Options, Time, Verdict};
 use crate::model::{Labels, MetricType, Role};
 use crate::rules::{Action, Merge, Plan, Rule, Selector};
@@ -22,25 +21,25 @@ pub struct Question<'a> {
 /// Lines of text for a terminal.
 pub fn explain(plan: &Arc<Plan>, question: &Question, now: Time) -> Vec<String> {
     let Question { name, labels, kind, value } = *question;
-    let way =
+    let explanation =
         Engine::new(Arc::clone(plan), Options::default()).router(now).explain(name, kind, labels, value);
-    let mut story = Story { plan, question, now, lines: vec![format!("{name}{labels}"), String::new()] };
-    story.rules(&way);
-    story.outputs(&way.outputs);
-    story.lines.iter().map(|line| printable(line).into_owned()).collect()
+    let mut printer = Printer { plan, question, now, lines: vec![format!("{name}{labels}"), String::new()] };
+    printer.rules(&explanation);
+    printer.outputs(&explanation.outputs);
+    printer.lines.iter().map(|line| printable(line).into_owned()).collect()
 }
 
-/// A name and labels, as a series has them at some point of its way.
+/// A name and labels, as a series has them when it reaches a rule.
 type Series<'a> = (&'a str, &'a Labels<'a>);
 
-struct Story<'a> {
+struct Printer<'a> {
     plan: &'a Plan,
     question: &'a Question<'a>,
     now: Time,
     lines: Vec<String>,
 }
 
-impl Story<'_> {
+impl Printer<'_> {
     fn detail(&mut self, text: impl AsRef<str>) {
         self.lines.push(format!("       {}", text.as_ref()));
     }
@@ -48,13 +47,13 @@ impl Story<'_> {
     fn heading(&mut self, answer: &str, rule: &Rule) {
         let place = format!("{}:{}", rule.location.file, rule.location.line);
         let place = if rule.name == place { String::new() } else { format!(" ({place})") };
-        self.lines.push(format!("  {answer:<4} {}: {}{place}", action_word(&rule.action), rule.name));
+        self.lines.push(format!("  {answer:<4} {}: {}{place}", rule.action.keyword(), rule.name));
     }
 
-    fn rules(&mut self, way: &Explanation) {
-        let passed = way.outputs.iter().find(|output| output.rule.is_none());
+    fn rules(&mut self, explanation: &Explanation) {
+        let passed = explanation.outputs.iter().find(|output| output.rule.is_none());
         let mut series: Series = (self.question.name, self.question.labels);
-        let mut steps = way.met.iter().peekable();
+        let mut steps = explanation.met.iter().peekable();
         for (number, rule) in self.plan.rules.iter().enumerate() {
             let Some(met) = steps.next_if(|met| met.rule == number) else {
                 self.heading("no", rule);
@@ -63,8 +62,8 @@ impl Story<'_> {
             };
             self.matched(rule, met);
             let aggregates = matches!(rule.action, Action::Aggregate(_)) && met.verdict == Verdict::Applied;
-            if aggregates && way.outputs.iter().all(|output| output.rule != Some(number)) {
-                self.detail("but feeds nothing: its relabel_configs drop it, or it is a quantile or `_created` with no `merge`");
+            if aggregates && explanation.outputs.iter().all(|output| output.rule != Some(number)) {
+                self.detail("but is left out: the rule's relabel_configs drop it, or it is a quantile or `_created` with no `merge`");
             }
             let next = steps.peek().map(|next| (&*next.name, &next.labels));
             let next = next.or(passed.map(|output| (&*output.name, &output.labels)));
@@ -75,10 +74,10 @@ impl Story<'_> {
                 (Action::Relabel(_), Some(next)) => self.detail(format!("is now {}{}", next.0, next.1)),
                 _ if rule.continues => self.detail("goes on to the next rules, as `continue` says"),
                 (Action::Keep, Some(_)) => {
-                    self.detail("is kept, and goes on to feed aggregates that have `as`")
+                    self.detail("is kept, and still counts towards later aggregates that have `as`")
                 }
                 (_, Some(_)) => {}
-                (_, None) => return self.detail("its way ends here"),
+                (_, None) => return self.detail("no later rule sees it"),
             }
             series = next.unwrap_or(series);
         }
@@ -96,7 +95,7 @@ impl Story<'_> {
             rule.selectors.iter().filter(|selector| self.matches_name(selector, name)).collect();
         // Most rules are about other metrics, so those get a single line.
         if let Some(heading) = self.lines.last_mut().filter(|_| named.is_empty()) {
-            heading.push_str(": for other names");
+            heading.push_str(": it matches other metric names");
         }
         for selector in named {
             let which = if rule.selectors.len() > 1 { format!("{selector} ") } else { String::new() };
@@ -145,7 +144,7 @@ impl Story<'_> {
         let how = match (rule, output.aggregated) {
             (Some(rule), true) => format!("aggregated by {}", rule.name),
             (Some(rule), false) => format!("kept by {}", rule.name),
-            (None, _) => "passes through, as no rule ends its way".to_owned(),
+            (None, _) => "passes through, as no rule drops, keeps or merges it".to_owned(),
         };
         self.detail(if output.depends_on_value {
             format!("{how}, if the value passes its `where`")
@@ -153,7 +152,7 @@ impl Story<'_> {
             how
         });
         if let Some(folded) = &output.folded {
-            self.detail(format!("or, while `top` does not name it, {}{folded}", output.name));
+            self.detail(format!("or, while it is not in the `top`, {}{folded}", output.name));
         }
         let relabelled = (&*output.name, &output.labels) != (self.question.name, self.question.labels);
         match &output.merge {
@@ -169,9 +168,9 @@ impl Story<'_> {
         let origin = match output.merge_origin {
             MergeOrigin::Rule => "the rule's own `merge`".to_owned(),
             MergeOrigin::Policy(number) => {
-                let meaning = &self.plan.merge_policies[number];
-                let table = if meaning.built_in { "the built-in table" } else { "`metrics`" };
-                format!("{table} at {}:{}", meaning.location.file, meaning.location.line)
+                let policy = &self.plan.merge_policies[number];
+                let table = if policy.built_in { "the built-in table" } else { "`metrics`" };
+                format!("{table} at {}:{}", policy.location.file, policy.location.line)
             }
             MergeOrigin::Type if self.question.kind == MetricType::Untyped => {
                 "its name, as no --type was given".to_owned()

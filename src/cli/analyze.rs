@@ -10,10 +10,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use askama::Template;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::Timestamp;
 
 use super::input::{self, Input};
 use super::output;
-use crate::author::analyze::{Analysis, HtmlPage, Report, Storage};
+use crate::author::analyze::{Analysis, HtmlPage, Paging, Report, Storage};
 use crate::author::workbench::{self, Bench, Page};
 use crate::rules;
 
@@ -39,7 +40,7 @@ pub struct Args {
     /// What to write to standard output
     #[arg(long, value_enum, default_value = "table", conflicts_with = "web")]
     format: Format,
-    /// Rows in each table, or 0 for all. JSON always has all
+    /// The rows shown of each table, or 0 for all of them. JSON always has all rows
     #[arg(long, value_name = "ROWS", default_value_t = 20)]
     limit: usize,
     /// Prometheus's scrape interval, for the estimate
@@ -64,7 +65,8 @@ enum Format {
 }
 
 fn duration(text: &str) -> Result<Duration> {
-    let duration = humantime::parse_duration(text)?;
+    // Prometheus's reading comes first, in which a year is 365 days.
+    let duration = promql_parser::util::parse_duration(text).or_else(|_| humantime::parse_duration(text))?;
     ensure!(!duration.is_zero(), "it must be longer than 0");
     Ok(duration)
 }
@@ -91,14 +93,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn print(args: &Args) -> Result<()> {
     let plan = (!args.rules.is_empty()).then(|| rules::load(&args.rules, Path::new(""))).transpose()?;
+    let plan = plan.map(Arc::new);
     let Input { name, body, framing } = open(&args.source)?;
-    let analysis = Analysis::new(plan.map(Arc::new), body, framing, args.storage()).context(name.clone())?;
-    let report = Report::new(&analysis, analysis.after.as_ref(), args.rows());
+    let analysis = Analysis::new(plan.clone(), body, framing, args.storage()).context(name.clone())?;
+    let report = Report::new(&analysis, analysis.after.as_ref(), &Paging::first(args.rows()));
     let mut out = BufWriter::new(output::stdout());
     match args.format {
         Format::Table => write!(out, "{report}")?,
         Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&analysis)?)?,
-        Format::Html => writeln!(out, "{}", HtmlPage { source: name, report }.render()?)?,
+        Format::Html => {
+            let mut page = HtmlPage::new(report, name, Timestamp::now());
+            if let Some(plan) = &plan {
+                page = page.with_rules(&args.rules, plan).context("cannot read the rules for the report")?;
+            }
+            writeln!(out, "{}", page.render()?)?;
+        }
     }
     Ok(out.flush()?)
 }
@@ -134,7 +143,7 @@ fn open_workbench(args: &Args) -> Result<()> {
     let bench = Bench::new(body, analysis, further_rules.to_vec(), args.rows());
 
     output::say(format!("The workbench is listening on http://{} (Ctrl-C ends it)", listener.local_addr()?));
-    let page = Page { source: name, rules, further_rules: further_rules.join(", ") };
+    let page = Page { scrape_name: name, rules, further_rules: further_rules.to_vec() };
     Ok(workbench::serve(listener, &page, bench)?)
 }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use unicode_width::UnicodeWidthStr;
+
 use crate::text::printable;
 
 /// A place in a file. Lines and columns count characters from 1.
@@ -23,24 +25,35 @@ impl fmt::Display for Location {
 pub struct Error {
     message: String,
     location: Option<Location>,
-    excerpt: String,
+    excerpt: Option<Box<Excerpt>>,
+}
+
+/// The line that an error is in, split at the error's column. It is printable, and cut if it is long.
+#[derive(Clone, Debug)]
+pub struct Excerpt {
+    pub before: String,
+    pub after: String,
 }
 
 impl Error {
     /// An error with no place, such as a file that cannot be opened.
     pub fn new(message: impl AsRef<str>) -> Error {
-        Error { message: shorten(&printable(message.as_ref())), location: None, excerpt: String::new() }
+        Error { message: shorten(&printable(message.as_ref())), location: None, excerpt: None }
     }
 
     /// Places the error. The line is shown if `text`, the whole file, is given.
     pub(crate) fn at(self, location: Location, text: Option<&str>) -> Error {
         let line = text.and_then(|text| text.lines().nth(location.line.saturating_sub(1)));
-        let excerpt = line.map(|line| excerpt(line, &location)).unwrap_or_default();
+        let excerpt = line.map(|line| Box::new(Excerpt::new(line, location.column)));
         Error { location: Some(location), excerpt, ..self }
     }
 
     pub fn location(&self) -> Option<&Location> {
         self.location.as_ref()
+    }
+
+    pub fn excerpt(&self) -> Option<&Excerpt> {
+        self.excerpt.as_deref()
     }
 
     /// What is wrong and the likely fix, without the place.
@@ -51,10 +64,12 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(location) = &self.location {
-            write!(f, "{location}: ")?;
-        }
-        write!(f, "{}{}", self.message, self.excerpt)
+        let Some(location) = &self.location else { return f.write_str(&self.message) };
+        write!(f, "{location}: {}", self.message)?;
+        let Some(Excerpt { before, after }) = self.excerpt() else { return Ok(()) };
+        let number = location.line.to_string();
+        let (gutter, indent) = (" ".repeat(number.len()), " ".repeat(before.width()));
+        write!(f, "\n {number} | {before}{after}\n {gutter} | {indent}^")
     }
 }
 
@@ -70,19 +85,19 @@ fn shorten(message: &str) -> String {
     format!("{start}…{}", &message[message.ceil_char_boundary(message.len() - EACH_END)..])
 }
 
-fn excerpt(line: &str, location: &Location) -> String {
-    const CONTEXT: usize = 100;
-    let column = location.column.saturating_sub(1);
-    let skipped = column.saturating_sub(CONTEXT);
-    let mut chars = line.chars().skip(skipped).map(|c| if c == '\t' { ' ' } else { c });
-    let before: String = chars.by_ref().take(column - skipped).collect();
-    let after: String = chars.by_ref().take(CONTEXT).collect();
-    let dots = |cut: bool| if cut { "…" } else { "" };
-    let before = format!("{}{}", dots(skipped > 0), printable(&before));
-    let after = format!("{}{}", printable(&after), dots(chars.next().is_some()));
-    let number = location.line.to_string();
-    let (gutter, indent) = (" ".repeat(number.len()), " ".repeat(before.chars().count()));
-    format!("\n {number} | {before}{after}\n {gutter} | {indent}^")
+impl Excerpt {
+    fn new(line: &str, column: usize) -> Excerpt {
+        const CONTEXT: usize = 100;
+        let column = column.saturating_sub(1);
+        let skipped = column.saturating_sub(CONTEXT);
+        let mut chars = line.chars().skip(skipped).map(|c| if c == '\t' { ' ' } else { c });
+        let before: String = chars.by_ref().take(column - skipped).collect();
+        let after: String = chars.by_ref().take(CONTEXT).collect();
+        let dots = |cut: bool| if cut { "…" } else { "" };
+        let before = format!("{}{}", dots(skipped > 0), printable(&before));
+        let after = format!("{}{}", printable(&after), dots(chars.next().is_some()));
+        Excerpt { before, after }
+    }
 }
 
 /// A mistake inside one value, such as a selector or a regex.
@@ -100,7 +115,7 @@ impl Mistake {
     }
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// The candidate that `word` is most likely a typo of.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     /// Words from neighbouring tools, which no edit distance would find.
     const SYNONYMS: &[(&str, &str)] = &[

@@ -12,7 +12,7 @@ mod values;
 pub mod yaml;
 
 pub(crate) use error::advice;
-pub use error::{Error, Location, Mistake, closest};
+pub use error::{Error, Excerpt, Location, Mistake, closest};
 pub use files::Files;
 pub(crate) use values::Size;
 pub use values::{Period, or_default, positive};

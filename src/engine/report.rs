@@ -28,7 +28,18 @@ pub struct MergeReport {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Flow {
     pub series_in: u64,
+    /// Those of `series_in` that were decided here. A series can go into several rules, but only one decides it.
+    pub series_decided: u64,
+    /// Those of `series_in` that an aggregate left out because they have no merge.
+    pub unmergeable: u64,
     pub series_out: u64,
+}
+
+impl Flow {
+    /// Negative for a rule that adds series. The flows of a report add up to the saving of the whole round.
+    pub fn saved(&self) -> i64 {
+        self.series_decided as i64 - self.series_out as i64
+    }
 }
 
 /// Two rules wrote the same series, and what the later one wrote was left out.
@@ -120,11 +131,25 @@ impl Tally {
 
     /// Counts series of the scraped metric `name` that a rule has taken.
     #[inline]
-    pub fn count_in(&mut self, writer: Writer, name: &str, series: u64) {
-        self.flow(writer).series_in += series;
+    pub fn count_in(&mut self, writer: Writer, decides: bool, name: &str, series: u64) {
+        let flow = self.flow(writer);
+        flow.series_in += series;
+        flow.series_decided += if decides { series } else { 0 };
         if let Some(rule) = writer.rule().filter(|&rule| self.plan.rule(rule).warning.is_some()) {
             self.warn(rule, name);
         }
+    }
+
+    /// Counts the series of a name that these rules drop whole. Unless one is a `drop`, the last one's steps do it.
+    pub fn count_dropped_name(&mut self, rules: &[RuleId], name: &str, series: u64) {
+        let deciding = rules.iter().find(|&&rule| self.plan.rule(rule).decides()).or(rules.last());
+        for rule in rules {
+            self.count_in(Writer::Rule(*rule), Some(rule) == deciding, name, series);
+        }
+    }
+
+    pub fn count_unmergeable(&mut self, writer: Writer, series: usize) {
+        self.flow(writer).unmergeable += series as u64;
     }
 
     #[inline]
@@ -148,7 +173,9 @@ impl Tally {
     /// Adds what the read of one body has counted.
     pub fn add_read(&mut self, read: &Tally) {
         for (rule, flow) in read.rules.iter().enumerate() {
-            self.flow(Writer::Rule(rule.into())).series_in += flow.series_in;
+            let sum = self.flow(Writer::Rule(rule.into()));
+            sum.series_in += flow.series_in;
+            sum.series_decided += flow.series_decided;
         }
         for (&rule, names) in &read.warned {
             names.iter().for_each(|name| self.warn(rule, name));

@@ -188,7 +188,11 @@ impl Loader {
                 Entry::Rule(rule) => self.rules.push(Rule { until: earliest(rule.until), ..*rule }),
                 Entry::Use { source, until } => {
                     let used = self.open(source, base).map_err(|why| document.error(source.position, why))?;
+                    let first = self.rules.len();
                     self.add(used, earliest(until))?;
+                    for rule in &mut self.rules[first..] {
+                        rule.used_at = Some(document.location(entry.position));
+                    }
                 }
             }
         }

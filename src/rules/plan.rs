@@ -40,6 +40,8 @@ pub struct Rule {
     /// As given, or `file:line`. Unique in the plan.
     pub name: String,
     pub location: Location,
+    /// The outermost `use` that brought it in.
+    pub used_at: Option<Location>,
     /// The rule takes a series that any of these matches.
     pub selectors: Vec<Selector>,
     /// `where`: a test of the sample's value.
@@ -60,6 +62,15 @@ impl Rule {
         self.until.is_some_and(|until| until <= now)
     }
 
+    /// Whether it settles what happens to each series that it takes, so that the saving is its own.
+    pub fn decides(&self) -> bool {
+        match self.action {
+            Action::Drop | Action::Keep => true,
+            Action::Aggregate(_) => !self.continues,
+            Action::Relabel(_) => false,
+        }
+    }
+
     /// Whether a selector or a relabel step may read this label.
     pub fn may_read(&self, label: &str) -> bool {
         let mut matchers = self.selectors.iter().flat_map(Selector::matchers);
@@ -77,6 +88,16 @@ pub enum Action {
 }
 
 impl Action {
+    /// The key under which it is written.
+    pub fn keyword(&self) -> &'static str {
+        match self {
+            Action::Drop => "drop",
+            Action::Keep => "keep",
+            Action::Relabel(_) => "relabel",
+            Action::Aggregate(_) => "aggregate",
+        }
+    }
+
     pub fn aggregate(&self) -> Option<&Aggregate> {
         if let Action::Aggregate(aggregate) = self { Some(aggregate) } else { None }
     }

@@ -64,6 +64,8 @@ pub struct RuleStatus {
     pub until: Option<SystemTime>,
     pub series_in: u64,
     pub series_out: u64,
+    /// Negative for a rule that adds series.
+    pub saved: i64,
 }
 
 /// What one round did.
@@ -171,6 +173,7 @@ impl JobStatus {
         for (rule, flow) in self.rules.iter_mut().chain([&mut self.unmatched]).zip(flows) {
             rule.series_in += flow.series_in;
             rule.series_out += flow.series_out;
+            rule.saved += flow.saved();
         }
         for conflict in &report.conflicts {
             self.conflicting_series += conflict.series;

@@ -13,6 +13,7 @@ use super::app::{App, Reloads};
 use super::plain::plain;
 use crate::scrape::JobStatus;
 use crate::sync::lock;
+use crate::text::grouped;
 
 /// Longer tables are cut. `/-/metrics` has every row.
 const MAX_ROWS: usize = 500;
@@ -67,7 +68,20 @@ impl Page {
     }
 
     fn count(&self, count: &u64) -> String {
-        indicatif::HumanCount(*count).to_string()
+        grouped(*count)
+    }
+
+    fn signed(&self, count: &i64) -> String {
+        grouped(*count)
+    }
+
+    fn saved(&self, job: &JobStatus) -> i64 {
+        job.series_in as i64 - job.series_out as i64
+    }
+
+    /// The part of the saving that is no rule's.
+    fn duplicates(&self, job: &JobStatus) -> i64 {
+        self.saved(job) - job.rules.iter().chain([&job.unmatched]).map(|rule| rule.saved).sum::<i64>()
     }
 
     fn size(&self, bytes: &u64) -> String {
@@ -104,8 +118,8 @@ impl Page {
     }
 
     /// The width of a bar, in percent of all the series that the job read.
-    fn share(&self, series: &u64, job: &JobStatus) -> String {
-        format!("{:.1}", (*series as f64 * 100.0 / job.series_in.max(1) as f64).min(100.0))
+    fn share(&self, series: &i64, job: &JobStatus) -> String {
+        format!("{:.1}", (*series as f64 * 100.0 / job.series_in.max(1) as f64).clamp(0.0, 100.0))
     }
 }
 

@@ -1,15 +1,23 @@
-// Sends the editor's rules and the search to the server, and shows what comes back.
+// Sends the state of the page's inputs to the server, and shows what comes back.
 
 /** @typedef {{line: number, kind: string, text: string}} Mark */
-/** @typedef {{error: ?string, marks: Mark[], saving: string, series: string}} Preview */
+/** @typedef {{results: string, marks: Mark[], parts: Record<string, string>}} Preview */
 
 /** @param {string} id */
 const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const rules = /** @type {HTMLTextAreaElement} */ (element("editor"));
 const search = /** @type {HTMLInputElement} */ (element("search"));
-const results = element("results");
+const right = element("right");
 
-/** Draws the line numbers, and the remarks behind the text. @param {Mark[]} marks */
+/** The page that is wanted of each table. @type {Record<string, number>} */
+const pages = {};
+/** The HTML in each part. One that has not changed is left alone, with what is selected in it. */
+const shown = new Map();
+/** A draft belongs to the text that it started from, so it never hides another file or a newer version. */
+const draftKey = `draft of ${rules.defaultValue}`;
+let isDraftKept = true;
+
+/** Draws the line numbers, and the marks beside the text. @param {Mark[]} marks */
 function drawLines(marks) {
   const lines = rules.value.split("\n").map((text) => {
     const line = document.createElement("div");
@@ -24,47 +32,133 @@ function drawLines(marks) {
   element("lines").replaceChildren(...lines);
 }
 
-/** @param {?string} error */
-function showError(error) {
-  element("error").textContent = error;
-  rules.ariaInvalid = String(error !== null);
-  results.classList.toggle("stale", error !== null);
+/** Gives the response's text, or shows why there is none. @param {string} path @param {string} body */
+async function post(path, body) {
+  try {
+    const response = await fetch(path, { method: "POST", headers: { "content-type": "application/json" }, body });
+    const text = await response.text();
+    element("failure").textContent = response.ok ? "" : text || `promprune failed with status ${response.status}.`;
+    return response.ok ? text : null;
+  } catch (error) {
+    element("failure").textContent = `No response from promprune. Is it still running? (${error})`;
+    return null;
+  }
 }
 
-const currentEdit = () => JSON.stringify({ rules: rules.value, search: search.value });
+/** @param {Preview} preview */
+function showParts(preview) {
+  const focused = document.activeElement?.id;
+  for (const [id, html] of Object.entries(preview.parts)) {
+    // The server's templates have escaped every name and value.
+    if (shown.get(id) !== html) element(id).innerHTML = html;
+    shown.set(id, html);
+  }
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  right.dataset.results = preview.results;
+  rules.ariaInvalid = String(preview.results !== "current");
+}
+
+const currentEdit = () =>
+  JSON.stringify({ rules: rules.value, search: element("series-tab").hidden ? null : search.value, pages });
 
 /** One request is under way at a time. What is typed meanwhile goes into the next. */
 async function refresh() {
-  if (results.ariaBusy === "true") return;
-  results.ariaBusy = "true";
-  const body = currentEdit();
-  try {
-    const answer = await fetch("preview", { method: "POST", headers: { "content-type": "application/json" }, body });
-    if (!answer.ok) throw new Error(`status ${answer.status}`);
-    const preview = /** @type {Preview} */ (await answer.json());
-    // The server's templates have escaped every name and value.
-    element("saving").innerHTML = preview.saving;
-    element("series").innerHTML = preview.series;
-    if (body === currentEdit()) {
-      showError(preview.error);
-      drawLines(preview.marks);
-    }
-  } catch (error) {
-    showError(`No answer from promprune. Is it still running? (${error})`);
+  if (right.ariaBusy === "true") return;
+  right.ariaBusy = "true";
+  const [edit, text] = [currentEdit(), rules.value];
+  const response = await post("preview", edit);
+  if (response !== null) {
+    const preview = /** @type {Preview} */ (JSON.parse(response));
+    showParts(preview);
+    if (text === rules.value) drawLines(preview.marks);
+  } else if (right.dataset.results === "current") {
+    right.dataset.results = "stale";
   }
-  results.ariaBusy = "false";
-  if (body !== currentEdit()) await refresh();
+  right.ariaBusy = "false";
+  if (edit !== currentEdit()) await refresh();
+}
+
+function keepDraft() {
+  const isEdited = rules.value !== rules.defaultValue;
+  try {
+    if (isEdited) localStorage.setItem(draftKey, rules.value);
+    else localStorage.removeItem(draftKey);
+    isDraftKept = true;
+  } catch {
+    // The browser's storage is full or switched off.
+    isDraftKept = !isEdited;
+  }
+  element("draft").hidden = !(isEdited && isDraftKept);
+}
+
+function savedDraft() {
+  try {
+    return localStorage.getItem(draftKey);
+  } catch {
+    return null;
+  }
 }
 
 function edited() {
+  keepDraft();
   drawLines([]);
-  element("download").setAttribute("href", `data:text/yaml;charset=utf-8,${encodeURIComponent(rules.value)}`);
   refresh();
 }
 
-rules.addEventListener("input", edited);
-search.addEventListener("input", refresh);
-window.addEventListener("pageshow", edited);
-window.addEventListener("beforeunload", (event) => {
-  if (rules.value !== rules.defaultValue) event.preventDefault();
+/** Replaces the editor's text so that Undo brings it back, which setting `value` does not. @param {string} text */
+function replaceRules(text) {
+  rules.focus({ preventScroll: true });
+  rules.select();
+  document.execCommand("insertText", false, text);
+}
+
+async function download() {
+  const text = await post("download", JSON.stringify({ rules: rules.value }));
+  if (text === null) return;
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([text], { type: "text/yaml" }));
+  link.download = "rules.yaml";
+  link.click();
+}
+
+/** @param {string} pack */
+async function usePack(pack) {
+  const before = rules.value;
+  const text = await post("use", JSON.stringify({ rules: before, pack }));
+  if (text !== null && rules.value === before) replaceRules(text);
+}
+
+/** @param {Element} chosen */
+function showTab(chosen) {
+  for (const tab of element("tabs").children) {
+    tab.ariaPressed = String(tab === chosen);
+    element(tab.getAttribute("aria-controls") ?? "").hidden = tab !== chosen;
+  }
+  refresh();
+}
+
+right.addEventListener("click", ({ target }) => {
+  if (!(target instanceof HTMLButtonElement)) return;
+  const { table, page, pack } = target.dataset;
+  if (table) {
+    pages[table] = Number(page);
+    refresh();
+  } else if (pack) {
+    usePack(pack);
+  } else {
+    showTab(target);
+  }
 });
+search.addEventListener("input", () => {
+  pages.series = 0;
+  refresh();
+});
+rules.addEventListener("input", edited);
+element("download").addEventListener("click", download);
+element("discard").addEventListener("click", () => replaceRules(rules.defaultValue));
+window.addEventListener("beforeunload", (event) => {
+  if (!isDraftKept) event.preventDefault();
+});
+
+rules.value = savedDraft() ?? rules.defaultValue;
+edited();

@@ -16,3 +16,4 @@ mod serve;
 mod soak;
 #[path = "../support/mod.rs"]
 mod support;
+mod yaml_errors;

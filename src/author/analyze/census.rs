@@ -26,7 +26,7 @@ pub struct Census {
 pub struct Family {
     pub name: String,
     #[serde(rename = "type")]
-    pub kind: &'static str,
+    pub metric_type: &'static str,
     #[serde(flatten)]
     pub count: Count,
     /// The costliest first.
@@ -70,14 +70,14 @@ impl Census {
     /// Counts the staged series.
     pub fn take(scrape: &StagedScrape) -> Census {
         let mut by_family: BTreeMap<String, Vec<_>> = BTreeMap::new();
-        for column in scrape.metrics() {
-            by_family.entry(column.family().to_owned()).or_default().push(column);
+        for metric in scrape.metrics() {
+            by_family.entry(metric.family().to_owned()).or_default().push(metric);
         }
         let mut index = LabelIndex::default();
         // A broker gives dozens of families the very same label sets, so their labels are weighed once.
         let mut weighed: HashMap<Vec<Vec<u32>>, Vec<LabelUse>> = HashMap::default();
         let mut families = Vec::new();
-        for (name, columns) in by_family {
+        for (name, metrics) in by_family {
             let mut count = Count::default();
             let mut count_series = |(id, value): (LabelSetId, f64)| {
                 let set = id.index() as u32;
@@ -86,13 +86,13 @@ impl Census {
                 set
             };
             let sets =
-                columns.iter().map(|column| column.samples().map(&mut count_series).collect()).collect();
+                metrics.iter().map(|metric| metric.samples().map(&mut count_series).collect()).collect();
             families.push(Family {
                 name,
-                kind: columns[0].metric_type().as_str(),
+                metric_type: metrics[0].metric_type().as_str(),
                 count,
                 labels: weighed.entry(sets).or_insert_with_key(|sets| index.uses(sets)).clone(),
-                names: columns.iter().map(|column| column.name().to_owned()).collect(),
+                names: metrics.iter().map(|metric| metric.name().to_owned()).collect(),
             });
         }
         families.sort_by_key(|family| Reverse(family.count.series));

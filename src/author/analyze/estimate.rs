@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use promql_parser::util::display_duration;
+use serde::{Serialize, Serializer};
 
 use super::census::Count;
 
@@ -20,10 +21,14 @@ const HOUR: f64 = 3600.0;
 /// How Prometheus scrapes and keeps the series.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Storage {
-    #[serde(with = "humantime_serde")]
+    #[serde(serialize_with = "as_in_prometheus")]
     pub interval: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(serialize_with = "as_in_prometheus")]
     pub retention: Duration,
+}
+
+fn as_in_prometheus<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&display_duration(duration))
 }
 
 /// What Prometheus needs for some series, on top of what it needs for none.

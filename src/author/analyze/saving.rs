@@ -1,15 +1,18 @@
 //! What a plan made of a scrape, by rule and by family. Reads the engine's result and applies no rule itself.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use foldhash::HashMap;
 use serde::Serialize;
 
 use super::census::{Census, Count};
 use super::estimate::{Cost, Storage};
-use crate::engine::Snapshot;
-use crate::rules::{Plan, Rule};
+use super::problem::Problem;
+use crate::config::Location;
+use crate::engine::{Flow, SeriesView, Snapshot};
+use crate::rules::Plan;
 
 /// The series that a plan leaves.
 #[derive(Debug, Serialize)]
@@ -18,25 +21,54 @@ pub struct Saving {
     pub count: Count,
     pub estimate: Cost,
     /// In the plan's order.
-    pub rules: Vec<RuleFlow>,
+    pub rules: Vec<RuleSaving>,
+    /// It saves series only where relabelling makes several the same.
+    pub passed_through: Figures,
     /// Series written, under the scraped family that they came from.
     pub families: BTreeMap<String, u64>,
-    /// The families with series that no rule ended, the largest first.
+    /// The families that are served, the largest first.
+    pub served: Vec<ServedFamily>,
+    /// The families with series that pass through, the largest first.
     pub unmatched: Vec<Unmatched>,
     /// Pairs of rules that write the same series.
     pub conflicts: Vec<String>,
+    /// From the rules with `warn` that took series.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Figures {
+    pub series_in: u64,
+    pub series_out: u64,
+    /// See [`Flow::saved`].
+    pub saved: i64,
 }
 
 #[derive(Debug, Serialize)]
-pub struct RuleFlow {
+pub struct RuleSaving {
     pub name: String,
     pub action: &'static str,
     pub file: String,
     pub line: usize,
+    #[serde(skip)]
+    pub used_at: Option<Location>,
     /// Its `until` has passed.
     pub expired: bool,
-    pub series_in: u64,
-    pub series_out: u64,
+    #[serde(flatten)]
+    pub figures: Figures,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ServedFamily {
+    pub family: String,
+    #[serde(flatten)]
+    pub count: Count,
+    /// The label names of its first series.
+    pub labels: Vec<String>,
+    /// Positions in [`Saving::rules`] of the rules that write it. `None` stands for passing through.
+    #[serde(skip)]
+    pub writers: BTreeSet<Option<usize>>,
 }
 
 #[derive(Debug, Serialize)]
@@ -55,41 +87,71 @@ impl Saving {
         let mut count = Count::default();
         let mut written = vec![0; census.families.len()];
         let mut passed = written.clone();
+        let mut served = Vec::new();
         for series in snapshot.series() {
             count.add(series.value);
+            add_served(&mut served, &series);
             if let Some(&family) = family_of.get(series.origin) {
                 written[family] += 1;
                 passed[family] += u64::from(series.rule.is_none());
             }
         }
+        served.sort_by_key(|family| Reverse(family.count.series));
         let names = || census.families.iter().map(|family| family.name.clone());
         let passed = names().zip(passed).filter(|&(_, series)| series > 0);
         let mut unmatched: Vec<_> = passed.map(|(family, series)| Unmatched { family, series }).collect();
         unmatched.sort_by_key(|unmatched| Reverse(unmatched.series));
 
         let report = snapshot.report();
-        let flows = plan.rules.iter().zip(&report.rules);
+        let flows = report.rules.iter().enumerate();
         Saving {
             count,
             estimate: storage.cost(count),
-            rules: flows.map(|(rule, flow)| RuleFlow::new(rule, flow.series_in, flow.series_out)).collect(),
+            rules: flows.map(|(index, flow)| RuleSaving::new(plan, index, flow, census)).collect(),
+            passed_through: Figures::from(&report.unmatched),
             families: names().zip(written).collect(),
+            served,
             unmatched,
             conflicts: report.conflicts.iter().map(ToString::to_string).collect(),
+            warnings: report.warnings.iter().map(ToString::to_string).collect(),
         }
     }
 }
 
-impl RuleFlow {
-    fn new(rule: &Rule, series_in: u64, series_out: u64) -> RuleFlow {
-        RuleFlow {
+/// A snapshot gives each family's series together.
+fn add_served(served: &mut Vec<ServedFamily>, series: &SeriesView) {
+    if served.last().is_none_or(|last| last.family != series.family) {
+        served.push(ServedFamily {
+            family: series.family.to_owned(),
+            count: Count::default(),
+            labels: series.labels().iter().map(|(name, _)| name.to_owned()).collect(),
+            writers: BTreeSet::new(),
+        });
+    }
+    if let Some(family) = served.last_mut() {
+        family.count.add(series.value);
+        family.writers.insert(series.rule);
+    }
+}
+
+impl From<&Flow> for Figures {
+    fn from(flow: &Flow) -> Figures {
+        Figures { series_in: flow.series_in, series_out: flow.series_out, saved: flow.saved() }
+    }
+}
+
+impl RuleSaving {
+    fn new(plan: &Plan, index: usize, flow: &Flow, census: &Census) -> RuleSaving {
+        let rule = &plan.rules[index];
+        RuleSaving {
             name: rule.name.clone(),
-            action: crate::author::action_word(&rule.action),
+            action: rule.action.keyword(),
             file: rule.location.file.clone(),
             line: rule.location.line,
-            expired: rule.has_expired(std::time::SystemTime::now()),
-            series_in,
-            series_out,
+            used_at: rule.used_at.clone(),
+            expired: rule.has_expired(SystemTime::now()),
+            figures: flow.into(),
+            problems: Problem::find(plan, index, flow, census),
         }
     }
 }

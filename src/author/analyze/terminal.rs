@@ -2,7 +2,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Report, Table};
+use unicode_width::UnicodeWidthStr;
+
+use super::report::Report;
+use super::table::Table;
+use crate::text::grouped;
 
 /// A longer name gets a line of its own, so that it does not push every number off the screen.
 const WIDEST_NAME: usize = 60;
@@ -31,16 +35,20 @@ impl Display for Table {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", format!("{}. {}", self.title, self.note).trim_end())?;
         let mut lines = vec![self.headings.clone()];
-        for row in &self.rows {
+        for row in self.rows.iter().chain(&self.total) {
             lines.push((&row.name, row.numbers.iter().map(String::as_str).collect(), &row.remark));
         }
         align(f, &lines)?;
-        self.rest.iter().try_for_each(|rest| writeln!(f, "  {rest} (--limit 0 shows all)"))
+        match self.page.rows_after() {
+            0 => Ok(()),
+            more => writeln!(f, "  … and {} more (--limit 0 shows all)", grouped(more as u64)),
+        }
     }
 }
 
 fn align(f: &mut Formatter<'_>, lines: &[Line]) -> fmt::Result {
-    let width = |text: &str| text.chars().count();
+    // The formatter pads by characters, but some take two cells of a terminal and some none.
+    let width = |text: &str| text.width();
     let names =
         lines.iter().map(|(name, ..)| width(name)).filter(|&name| name <= WIDEST_NAME).max().unwrap_or(0);
     let widest =
@@ -49,7 +57,7 @@ fn align(f: &mut Formatter<'_>, lines: &[Line]) -> fmt::Result {
         (0..lines.first().map_or(0, |(_, numbers, _)| numbers.len())).map(widest).collect();
     for (name, numbers, remark) in lines {
         let mut line = match width(name) <= names {
-            true => format!("  {name:names$}"),
+            true => format!("  {name}{}", " ".repeat(names - width(name))),
             false => format!("  {name}\n  {:names$}", ""),
         };
         line.extend(numbers.iter().zip(&widths).map(|(number, width)| format!("  {number:>width$}")));

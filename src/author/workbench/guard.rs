@@ -1,7 +1,7 @@
 //! Keeps other web sites away from the workbench, which shows a scrape to whoever asks.
 //!
 //! Listening on loopback is not enough: any page in the user's browser can send requests there, and can
-//! read the answers if it points a name of its own at 127.0.0.1.
+//! read the responses if it points a name of its own at 127.0.0.1.
 
 use std::net::IpAddr;
 

@@ -171,9 +171,14 @@ impl Collector<'_> {
             let mut start = samples.start;
             while start < samples.end {
                 let stretch = Stretch { scraped, samples: start..start + together, labels, raw_value };
-                steps.apply(plan, scraped.samples.values()[start], |writer, effect| {
-                    self.tally.count_in(writer, scraped.described.name(), together as u64);
-                    self.apply(&stretch, writer, effect, schedule);
+                steps.apply(plan, scraped.samples.values()[start], |applied| {
+                    self.tally.count_in(
+                        applied.writer,
+                        applied.decides,
+                        scraped.described.name(),
+                        together as u64,
+                    );
+                    self.apply(&stretch, applied.writer, applied.effect, schedule);
                 });
                 if steps.may_serve {
                     let rest = &scraped.samples.raw_values()[raw_value as usize..];
@@ -201,7 +206,7 @@ impl Collector<'_> {
             return schedule.add(contribution);
         }
         if self.inputs.operation(input).is_none() {
-            return;
+            return self.tally.count_unmergeable(writer, stretch.samples.len());
         }
         let rolls_up = stretch.scraped.output(output.key).rolls_up;
         let member = Contribution {

@@ -130,7 +130,9 @@ impl Selection {
             self.rounds_in_top = true_top.iter().map(|it| (*it, rounds(it))).collect();
         }
         let leaders = true_top.iter().copied().take((count / LEADERS_ONE_IN).max(rankings.len())).collect();
-        let with_lead = |it: &Candidate| if it.is_named { it.peak.map(|peak| peak + peak.abs() * LEAD) } else { it.value };
+        let with_lead = |it: &Candidate| {
+            if it.is_named { it.peak.map(|peak| peak + peak.abs() * LEAD) } else { it.value }
+        };
         let mut chosen = take_in_turn(&mut rankings, with_lead, leaders, count, texts);
         self.admit_steady(&true_top, &mut chosen);
 
@@ -153,7 +155,8 @@ impl Selection {
 
     /// Gives each steady value that was not chosen the place of the last one that is not in the true top.
     fn admit_steady(&self, true_top: &[OutputLabels], chosen: &mut [OutputLabels]) {
-        let [is_chosen, is_in_top] = [&*chosen, true_top].map(|list| list.iter().copied().collect::<HashSet<_>>());
+        let [is_chosen, is_in_top] =
+            [&*chosen, true_top].map(|list| list.iter().copied().collect::<HashSet<_>>());
         let is_steady = |it| self.rounds_in_top.get(it).is_some_and(|&rounds| rounds >= STEADY_ROUNDS);
         let waiting = true_top.iter().filter(|it| is_steady(it) && !is_chosen.contains(it));
         for (place, steady) in chosen.iter_mut().rev().filter(|it| !is_in_top.contains(it)).zip(waiting) {

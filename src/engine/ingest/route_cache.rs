@@ -9,10 +9,10 @@ use typed_index_collections::{TiSlice, TiVec};
 
 use super::paged_map::{Cursor, PagedMap};
 use crate::engine::output_labels::OutputLabels;
-use crate::engine::routing::{Dependence, Effect, OutputKeyId, OutputKeys, Slot, Steps};
+use crate::engine::routing::{Applied, Dependence, OutputKeyId, OutputKeys, Slot, Steps};
 use crate::exposition::reader::{RawLabelsId, Renumbering};
 use crate::model::id_type;
-use crate::rules::{Plan, Writer};
+use crate::rules::Plan;
 
 id_type!(
     /// Series share routes: the partitions of a topic have one, and so have all that only add to a total.
@@ -30,7 +30,7 @@ pub struct KnownSteps {
     /// Every output key that some value could reach.
     pub output_keys: Box<[OutputKeyId]>,
     /// The rules that apply, if that does not depend on the value.
-    applied: Option<Box<[(Writer, Effect)]>>,
+    applied: Option<Box<[Applied]>>,
     slots: usize,
 }
 
@@ -41,9 +41,9 @@ impl KnownSteps {
 
     /// Calls `apply` for each rule that applies to a sample with this value.
     #[inline(always)]
-    pub fn apply(&self, plan: &Plan, value: f64, mut apply: impl FnMut(Writer, Effect)) {
+    pub fn apply(&self, plan: &Plan, value: f64, apply: impl FnMut(Applied)) {
         match &self.applied {
-            Some(applied) => applied.iter().for_each(|&(writer, effect)| apply(writer, effect)),
+            Some(applied) => applied.iter().copied().for_each(apply),
             None => self.steps.apply(plan, value, apply),
         }
     }
@@ -118,7 +118,7 @@ impl RouteCache {
     pub fn route(&mut self, plan: &Plan, steps: Steps, labels: &[OutputLabels], is_weight: bool) -> RouteId {
         let steps = *self.steps_ids.entry(steps).or_insert_with_key(|steps| {
             let mut applied = Vec::new();
-            steps.apply(plan, 0.0, |writer, effect| applied.push((writer, effect)));
+            steps.apply(plan, 0.0, |step| applied.push(step));
             self.steps.push_and_get_key(KnownSteps {
                 steps: steps.clone(),
                 is_used: is_weight || steps.output_keys().next().is_some(),

@@ -15,7 +15,6 @@ use crate::engine::routing::{NameInfo, Router, UnknownJob};
 use crate::exposition::reader::{Consumer, Framing, Interner, KnownSample, MetricId, ReaderCache, Refusal};
 use crate::memory::Quota;
 use crate::model::{Labels, Role};
-use crate::rules::Writer;
 
 /// Names that the rules drop count against no limit, so they are cached only while the target has fewer than this.
 const MAX_CACHED_NAMES: usize = 100_000;
@@ -115,8 +114,8 @@ impl Stager<'_> {
 
     /// Counts lines of a name that the rules drop whole. False for any other name.
     pub fn count_dropped_name(tally: &mut Tally, info: &NameInfo, lines: u64) -> bool {
-        for &rule in info.dropped_by.iter().flatten() {
-            tally.count_in(Writer::Rule(rule), &info.name, lines);
+        if let Some(rules) = &info.dropped_by {
+            tally.count_dropped_name(rules, &info.name, lines);
         }
         info.dropped_by.is_some()
     }
@@ -149,8 +148,9 @@ fn stage(
 fn count_dropped(tally: &mut Tally, routes: &TargetRoutes, steps: &KnownSteps, samples: &[KnownSample]) {
     let name = &routes.metric(samples[0].metric).info.name;
     for alike in samples.chunks(if steps.tests_values() { 1 } else { samples.len() }) {
-        let count = |writer, _| tally.count_in(writer, name, alike.len() as u64);
-        steps.apply(&routes.router.plan, alike[0].value.number, count);
+        steps.apply(&routes.router.plan, alike[0].value.number, |applied| {
+            tally.count_in(applied.writer, applied.decides, name, alike.len() as u64);
+        });
     }
 }
 
@@ -217,9 +217,9 @@ impl Consumer for Stager<'_> {
         if info.class.key.is_weight || route.steps.output_keys().next().is_some() {
             return Ok(true);
         }
-        route
-            .steps
-            .apply(&self.context.router.plan, value, |writer, _| self.tally.count_in(writer, &info.name, 1));
+        route.steps.apply(&self.context.router.plan, value, |applied| {
+            self.tally.count_in(applied.writer, applied.decides, &info.name, 1);
+        });
         let text: usize = labels.iter().map(|(name, value)| name.len() + value.len()).sum();
         self.usage.uncached_bytes += text + Interner::ENTRY_BYTES;
         self.check_usage(cache).map(|()| false)

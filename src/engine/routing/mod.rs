@@ -23,5 +23,5 @@ pub use explain::{Explained, Explanation, Met, Verdict};
 pub use output_metric::{MergeOrigin, OutputMetric, OutputMetrics};
 pub use relabelling::UnknownJob;
 pub use router::{NameInfo, Router};
-pub use steps::{Effect, OutputKeyId, OutputKeys, Slot, Steps, TopId};
+pub use steps::{Applied, Effect, OutputKeyId, OutputKeys, Slot, Steps, TopId};
 pub use target_labels::TargetLabels;

@@ -91,6 +91,15 @@ pub enum Outcome {
     AlreadyKept,
 }
 
+/// A rule that applies to a sample, or its passing through.
+#[derive(Clone, Copy)]
+pub struct Applied {
+    pub writer: Writer,
+    pub effect: Effect,
+    /// This is the first to drop, keep or pass the series, or to aggregate it without `continue`.
+    pub decides: bool,
+}
+
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Steps {
     pub list: TiVec<StepId, Step>,
@@ -137,13 +146,18 @@ impl Steps {
     }
 
     /// Calls `apply` for each rule that applies to a sample with this value.
-    pub fn apply(&self, plan: &Plan, value: f64, mut apply: impl FnMut(Writer, Effect)) {
+    pub fn apply(&self, plan: &Plan, value: f64, mut apply: impl FnMut(Applied)) {
+        let mut is_decided = false;
         self.follow(
             plan,
             |condition| condition.holds(value),
             |id, outcome| {
                 if let Outcome::Applied(effect) = outcome {
-                    apply(self.list[id].writer, effect);
+                    let Step { writer, drops, .. } = self.list[id];
+                    let decides =
+                        !is_decided && (drops || writer.rule().is_none_or(|rule| plan.rule(rule).decides()));
+                    is_decided |= decides;
+                    apply(Applied { writer, effect, decides });
                 }
             },
         );

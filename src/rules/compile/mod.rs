@@ -101,6 +101,7 @@ impl Compiler<'_> {
         Rule {
             name,
             location,
+            used_at: None,
             selectors,
             condition: None,
             until: None,

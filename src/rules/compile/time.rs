@@ -1,31 +1,31 @@
 //! The time in `until`.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use jiff::civil::Time;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
+
+/// RFC 3339 allows no offset of a whole day, though jiff does.
+const DAY_SECONDS: i32 = 24 * 60 * 60;
 
 /// Reads RFC 3339, or a date alone as its start in UTC. A time without a zone is ambiguous, so it is refused.
 pub fn parse_time(text: &str) -> Option<SystemTime> {
-    let text = text.trim().to_ascii_uppercase();
-    let in_utc = |local: &str| humantime::parse_rfc3339(&format!("{}Z", local.replacen(' ', "T", 1))).ok();
-    if text.len() == "2027-03-01".len() {
-        return in_utc(&format!("{text}T00:00:00"));
-    }
-    if let Some(local) = text.strip_suffix('Z') {
-        return in_utc(local);
-    }
-    let (local, zone) = text.split_at(text.rfind(['+', '-'])?);
-    let (hours, minutes) = zone[1..].split_once(':').or(zone[1..].split_at_checked(2))?;
-    let field =
-        |digits: &str, end: u64| digits.parse::<u64>().ok().filter(|it| digits.len() == 2 && *it < end);
-    let offset = Duration::from_secs(field(hours, 24)? * 3600 + field(minutes, 60)? * 60);
-    if zone.starts_with('+') {
-        in_utc(local)?.checked_sub(offset)
-    } else {
-        in_utc(local)?.checked_add(offset)
-    }
+    let pieces = Pieces::parse(text.trim()).ok()?;
+    let (time, offset) = match pieces.time() {
+        Some(time) => (time, pieces.to_numeric_offset().filter(|it| it.seconds().abs() < DAY_SECONDS)?),
+        None if pieces.time_zone_annotation().is_none() => (Time::midnight(), Offset::UTC),
+        None => return None,
+    };
+    let moment = offset.to_timestamp(pieces.date().to_datetime(time)).ok()?;
+    (moment >= Timestamp::UNIX_EPOCH).then(|| moment.into())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]
@@ -40,8 +40,15 @@ mod tests {
         ] {
             assert_eq!(parse_time(text), Some(midnight), "{text}");
         }
-        for text in ["2027-03-01T00:00:00", "2027-02-30", "10m", "2027-03-01T00:00:00+25:00", "ééééé", ""]
-        {
+        for text in [
+            "2027-03-01T00:00:00",
+            "2027-02-30",
+            "10m",
+            "1969-12-31",
+            "2027-03-01T00:00:00+25:00",
+            "ééééé",
+            "",
+        ] {
             assert_eq!(parse_time(text), None, "{text}");
         }
     }

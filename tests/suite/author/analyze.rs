@@ -60,9 +60,14 @@ fn json_has_families_labels_and_savings() {
     assert_eq!(after["families"], json!({"lag": 3, "took": 0, "up": 1}));
     assert_eq!(after["unmatched"], json!([{"family": "up", "series": 1}]));
     let rules = after["rules"].as_array().unwrap().iter();
-    let flows: Value =
-        rules.map(|rule| json!([rule["name"], rule["series_in"], rule["series_out"]])).collect();
-    assert_eq!(flows, json!([["total", 4, 1], ["topics", 4, 2], ["idle", 0, 0], ["r.yaml:5", 3, 0]]));
+    let flows: Value = rules
+        .map(|rule| json!([rule["name"], rule["series_in"], rule["series_out"], rule["saved"]]))
+        .collect();
+    assert_eq!(
+        flows,
+        json!([["total", 4, 1, -1], ["topics", 4, 2, 2], ["idle", 0, 0, 0], ["r.yaml:5", 3, 0, 3]])
+    );
+    assert_eq!(after["served"][0], json!({"family": "lag", "series": 2, "zero": 0, "labels": ["topic"]}));
 }
 
 #[test]
@@ -72,11 +77,95 @@ fn the_table_says_the_same() {
         "8 series in 3 families",
         "37.5% of the series are zero",
         "warning: Unreadable lines left out: 1. The first is line 10",
-        "  idle       0    0  drop: matched nothing\n",
+        "  total            4    1     -1  aggregate: adds series\n",
+        "  idle             0    0      0  drop: matches nothing\n",
+        "  Total            8    4      4\n",
         "  lag          4      3  50.0%  50.0%  p (3), topic (2)\n",
         "… and 1 more",
     ];
     assert_has(&table, &parts);
+}
+
+/// The last number of each row of the table of rules, the total included.
+fn savings(folder: &Folder, rules: &str) -> Vec<i64> {
+    let printed = run(folder, &["analyze", "in.prom", "--rules", rules], 0);
+    let rows = printed.lines().skip_while(|line| !line.starts_with("  Rule ")).skip(1);
+    let saved =
+        |row: &str| row.split("  ").filter_map(|cell| cell.trim().replace(',', "").parse().ok()).last();
+    rows.take_while(|row| !row.is_empty()).map(|row| saved(row).expect(row)).collect()
+}
+
+#[test]
+fn each_series_is_saved_by_one_rule() {
+    let unlabel = "relabel: lag, relabel_configs: [{action: labeldrop, regex: p}]";
+    let drop_named = "relabel: '*', relabel_configs: [{action: drop, source_labels: [__name__], regex: up}]";
+    // After the rules come what passes through, any bad lines that a rule has counted, and the total.
+    for (rules, expected) in [
+        ("{drop: up, continue: true}, {drop: '*'}".to_owned(), &[1, 9, 0, -2, 8][..]),
+        ("{drop: lag, continue: true}, {aggregate: lag, by: []}".to_owned(), &[4, -1, 0, 3]),
+        ("{keep: 'lag{p=\"1\"}'}, {aggregate: lag, by: [], as: all}".to_owned(), &[0, 2, 0, 2]),
+        ("{keep: lag, continue: true}, {drop: '*', where: '== 0'}".to_owned(), &[0, 1, 0, 1]),
+        (format!("{{{unlabel}}}"), &[0, 2, 2]),
+        (format!("{{{drop_named}}}, {{drop: took}}"), &[1, 3, 0, 4]),
+    ] {
+        let folder = folder().with("s.yaml", format!("rules: [{rules}]"));
+        assert_eq!(savings(&folder, "s.yaml"), expected, "{rules}");
+    }
+}
+
+#[test]
+fn the_savings_of_every_pack_add_up_with_no_remainder() {
+    let body = Cluster::new(Config { topics: 40, consumer_series: true, ..Config::default() }).body(0);
+    let folder = Folder::new().with("in.prom", &body);
+    for pack in promprune::rules::packs().iter().filter(|pack| pack.name.starts_with("pulsar")) {
+        let found = analyze(&folder, &["in.prom", "--rules", pack.name]);
+        let (after, number) = (&found["after"], |value: &Value| value.as_i64().unwrap());
+        let rows = after["rules"].as_array().unwrap().iter().chain([&after["passed_through"]]);
+        let saved: i64 = rows.map(|rule| number(&rule["saved"])).sum();
+        assert_eq!(saved, number(&found["series"]) - number(&after["series"]), "{}", pack.name);
+    }
+}
+
+#[test]
+fn an_aggregate_that_misses_its_aim_says_so() {
+    let scrape = format!("{SCRAPE}wait{{quantile=\"0.5\",p=\"0\"}} 1\n");
+    let problems = |keys: &str| {
+        let folder = Folder::new().with("in.prom", &scrape).with("r.yaml", format!("rules: [{{{keys}}}]"));
+        analyze(&folder, &["in.prom", "--rules", "r.yaml"])["after"]["rules"][0]["problems"].to_string()
+    };
+    for (keys, expected) in [
+        ("aggregate: wait, by: []", "1 series are quantiles"),
+        ("aggregate: lag, without: [p, topc]", r#"no label \"topc\": did you mean \"topic\"?"#),
+        ("aggregate: lag, by: [zone]", r#"no label \"zone\"""#),
+        ("aggregate: lag, by: [p], top: {count: 1, of: p, rank_by: lga}", r#"no metric \"lga\": did you"#),
+        ("aggregate: up, without: [p]", "merges nothing"),
+    ] {
+        assert_has(&problems(keys), &[expected]);
+    }
+    for keys in [
+        "aggregate: wait, by: [], merge: max, as: worst",
+        "aggregate: lag, without: [p, zone]",
+        "aggregate: lag, by: [instance]",
+        "aggregate: lag, by: [topics], relabel_configs: [{target_label: topics, replacement: a}]",
+    ] {
+        assert_eq!(problems(keys), "[]", "{keys}");
+    }
+}
+
+#[test]
+fn wide_characters_keep_the_columns_aligned() {
+    let folder = folder().with("r.yaml", "rules: [{name: 订单, drop: up}, {name: abcd, drop: took}]");
+    let table = run(&folder, &["analyze", "in.prom", "--rules", "r.yaml"], 0);
+    assert_has(&table, &["  订单             1    0", "  abcd             3    0"]);
+}
+
+#[test]
+fn durations_are_shown_as_prometheus_writes_them() {
+    for (given, shown) in [("90d", "90d"), ("1y", "1y"), ("36h", "1d12h"), ("15days", "15d")] {
+        let table = run(&folder(), &["analyze", "in.prom", "--retention", given], 0);
+        assert_has(&table, &[&format!("every 30s and keeping {shown}.")]);
+        assert_eq!(analyze(&folder(), &["in.prom", "--retention", given])["storage"]["retention"], shown);
+    }
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn each_rule_says_why() {
        expired at 2020-01-01T00:00:00Z
   no   drop: tests (r.yaml:5)
        needs topic=~"test.*", but the value is "a"
-  no   drop: jvm (r.yaml:6): for other names
+  no   drop: jvm (r.yaml:6): it matches other metric names
   yes  relabel: tidy (r.yaml:7)
        matches {pod!=""}
        is now age{p="1",topic="a"}
@@ -43,7 +43,7 @@ fn each_rule_says_why() {
        goes on to the next rules, as `continue` says
   yes  aggregate: topics (r.yaml:10)
        matches age
-       its way ends here
+       no later rule sees it
 
 It ends up in:
   all_age
@@ -52,7 +52,7 @@ It ends up in:
        ignores values == -1
   age{topic="a"}
        aggregated by topics
-       or, while `top` does not name it, age{topic="__other__"}
+       or, while it is not in the `top`, age{topic="__other__"}
        merge: max, from `metrics` at r.yaml:2
        ignores values == -1
 "#;
@@ -67,13 +67,14 @@ fn the_value_and_the_type_count() {
     assert_has(&explain(&["took_sum"], 0), &["passes through"]);
     let typed = explain(&["took_sum", "--type", "summary"], 0);
     assert_has(&typed, &["matches took\n", "all_took_sum", "merge: counter, from its TYPE, summary"]);
-    assert_has(&explain(&[r#"size{quantile="0.5"}"#], 0), &["but feeds nothing", "It is dropped."]);
+    assert_has(&explain(&[r#"size{quantile="0.5"}"#], 0), &["but is left out", "It is dropped."]);
 }
 
 #[test]
-fn rules_after_the_end_of_the_way_are_not_shown() {
+fn rules_after_the_one_that_decides_are_not_shown() {
     assert!(
-        explain(&["jvm_threads"], 0).ends_with("matches jvm_*\n       its way ends here\n\nIt is dropped.\n")
+        explain(&["jvm_threads"], 0)
+            .ends_with("matches jvm_*\n       no later rule sees it\n\nIt is dropped.\n")
     );
 }
 

@@ -1,4 +1,4 @@
-//! The server behind `analyze --web`. Its page is tested in a browser, in `tests/e2e/pages.rs`.
+//! The server behind `analyze --web`. Its page is tested in a browser, in `tests/e2e/pages`.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
@@ -26,7 +26,10 @@ fn folder() -> Folder {
 
 impl Workbench {
     fn start(options: &[&str]) -> Workbench {
-        let folder = folder();
+        Workbench::start_in(folder(), options)
+    }
+
+    fn start_in(folder: Folder, options: &[&str]) -> Workbench {
         let mut command = promprune(&folder, &["analyze", "in.prom", "--web", "--listen", "127.0.0.1:0"]);
         let mut child = command.args(options).stderr(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
@@ -55,20 +58,50 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
+fn part<'a>(preview: &'a Value, id: &str) -> &'a str {
+    text(&preview["parts"][id])
+}
+
+#[test]
+fn a_search_takes_words_or_a_selector() {
+    let scrape = "# TYPE took histogram\r\ntook_bucket{t=\"x/topic-1\",le=\"+Inf\"} 1\r\n\r\n\
+                  lag{t=\"x/topic-1-partition-0\"} 1\nlag{t=\"x/topic-10\"} 2\n{\"a.b\",t=\"topic-1\"} 3\nup 1";
+    let workbench = Workbench::start_in(folder().with("in.prom", scrape), &[]);
+    for (search, found) in [
+        ("", 5),
+        ("topic-1", 3),
+        ("x/topic-1", 2),
+        ("opic-1", 4),
+        (" topic-1  lag ", 1),
+        ("la*", 2),
+        ("took{}", 1),
+        ("{t=~\".*-10?\"}", 3),
+        ("{t=\"\"}", 1),
+        ("{\"a.b\"}", 1),
+        ("lag{t=\"none\"}", 0),
+    ] {
+        let counts = [format!("Before: {found} series"), format!("After: {found} series")];
+        let preview = workbench.preview("", search);
+        assert!(counts.iter().all(|count| part(&preview, "series").contains(count)), "{search}: {preview}");
+    }
+    assert_has(part(&workbench.preview("", "lag{t="), "search-error"), &["needs quotes"]);
+}
+
 #[test]
 fn an_edit_gives_marks_and_series_and_a_mistake_keeps_the_last_result() {
     let workbench = Workbench::start(&[]);
     let good = workbench.preview("rules:\n- {aggregate: lag, by: []}\n- drop: none", "lag");
     let marks = json!([
-        {"line": 2, "kind": "good", "text": "2 → 1"},
+        {"line": 2, "kind": "good", "text": "saves 1"},
         {"line": 3, "kind": "warn", "text": "matches nothing"},
     ]);
-    assert_eq!((&good["error"], &good["marks"]), (&Value::Null, &marks));
-    assert_has(text(&good["series"]), &["2 series", ">lag 3<"]);
+    assert_eq!((text(&good["results"]), &good["marks"]), ("current", &marks));
+    assert_has(part(&good, "series"), &["Before: 2 series", ">lag 3<"]);
 
     let bad = workbench.preview("rules:\n\n- dorp: lag", "lag");
-    assert_has(text(&bad["error"]), &["editor:3:3: unknown key \"dorp\""]);
-    assert_eq!((&bad["marks"][0]["line"], &bad["series"]), (&json!(3), &good["series"]));
+    assert_has(part(&bad, "notes"), &["editor:3:3: unknown key"]);
+    assert_eq!((&bad["marks"][0]["line"], text(&bad["results"])), (&json!(3), "stale"));
+    assert_eq!(part(&bad, "series"), part(&good, "series"));
 }
 
 #[test]
@@ -76,16 +109,16 @@ fn the_first_rules_are_edited_and_the_others_follow() {
     let workbench = Workbench::start(&["--rules", "first.yaml", "--rules", "further.yaml"]);
     let page = Page::of(http::request(&workbench.url)).has(200, " mine\nrules: []</textarea>");
     assert_eq!(page.text.matches("</textarea>").count(), 1);
-    assert_has(text(&workbench.preview("", "")["saving"]), &["from-a-file"]);
+    assert_has(part(&workbench.preview("", ""), "tables"), &["from-a-file"]);
 }
 
 #[test]
 fn typed_rules_use_packs_but_no_file() {
     let workbench = Workbench::start(&[]);
-    assert_eq!(workbench.preview("rules: [use: zookeeper]", "")["error"], Value::Null);
+    assert_eq!(workbench.preview("rules: [use: zookeeper]", "")["results"], "current");
     for path in ["further.yaml", "./further.yaml", workbench.folder.path("further.yaml").to_str().unwrap()] {
         let preview = workbench.preview(&format!("rules: [use: '{path}']"), "");
-        assert_has(text(&preview["error"]), &["only a pack can be used here"]);
+        assert_has(part(&preview, "notes"), &["only a pack can be used here"]);
         assert!(!preview.to_string().contains("from-a-file"));
     }
 }
@@ -93,10 +126,10 @@ fn typed_rules_use_packs_but_no_file() {
 #[test]
 fn label_values_stay_text() {
     let preview = Workbench::start(&[]).preview("", "odd");
-    for part in [text(&preview["series"]), text(&preview["saving"])] {
-        assert!(!part.contains("<script") && !part.contains('\u{1b}'), "{part}");
+    for html in ["series", "tables"].map(|id| part(&preview, id)) {
+        assert!(!html.contains("<script") && !html.contains('\u{1b}'), "{html}");
     }
-    assert_has(text(&preview["series"]), &["alert(1)", r"\u{1b}[2J"]);
+    assert_has(part(&preview, "series"), &["alert(1)", r"\u{1b}[2J"]);
 }
 
 #[test]

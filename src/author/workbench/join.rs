@@ -1,0 +1,124 @@
+//! Adds `use` entries to the end of a rule file's text. Reads no file.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::marks::EDITOR;
+use crate::config::yaml::Document;
+use crate::model::BOUND_LABELS;
+use crate::rules::{self, Rule};
+
+const PASTED_KEY: &str = "metric_relabel_configs";
+
+/// A file that does what `text` does when these packs and files follow it. Comments and layout stay, unless
+/// `rules` is written in brackets or the file is a pasted relabel list.
+pub fn followed_by(text: &str, packs_and_files: &[String]) -> Result<String> {
+    if packs_and_files.is_empty() {
+        return Ok(text.to_owned());
+    }
+    let plan = rules::parse(EDITOR, text)?;
+    let reads_a_bound = |rule: &Rule| rule.is_pasted && BOUND_LABELS.iter().any(|label| rule.may_read(label));
+    ensure!(
+        !plan.rules.iter().any(reads_a_bound),
+        "a pasted list that reads le or quantile would match differently in one file with other rules: \
+         move it into a rule with \"relabel: '*'\" and \"relabel_configs\", and check the result here"
+    );
+
+    // The path must hold wherever the browser saves the file.
+    let anywhere = |name: &String| match rules::pack(name) {
+        Some(_) => Ok(name.clone()),
+        None => std::path::absolute(name).map(|path| path.display().to_string()),
+    };
+    let used: Vec<String> = packs_and_files.iter().map(anywhere).collect::<Result<_, _>>()?;
+    let expected = joined_value(parse(text)?, &used);
+    let edited = joined_text(text, &used);
+    if parse(&edited).is_ok_and(|value| value == expected) {
+        return Ok(edited);
+    }
+    Ok(serde_saphyr::to_string(&expected)?)
+}
+
+fn parse(text: &str) -> Result<Value> {
+    Ok(Document::new(EDITOR, text).parse::<Option<Value>>()?.unwrap_or_default())
+}
+
+/// `file` is a valid rule file.
+fn joined_value(file: Value, used: &[String]) -> Value {
+    let mut file = if file.is_array() { json!({ PASTED_KEY: file }) } else { file };
+    let mut entries = file["rules"].as_array().cloned().unwrap_or_default();
+    let pasted = file.as_object_mut().and_then(|file| file.remove(PASTED_KEY)).filter(Value::is_array);
+    entries.extend(pasted.map(|configs| json!({"relabel": "*", "relabel_configs": configs})));
+    entries.extend(used.iter().map(|name| json!({"use": name})));
+    file["rules"] = entries.into();
+    file
+}
+
+/// Right if `rules` is absent, empty, or has a `- ` for each entry.
+fn joined_text(text: &str, used: &[String]) -> String {
+    let mut lines: Vec<&str> =
+        text.lines().map(|line| if line == "rules: []" { "rules:" } else { line }).collect();
+    let key = lines.iter().position(|line| line.starts_with("rules:")).unwrap_or_else(|| {
+        lines.push("rules:");
+        lines.len() - 1
+    });
+    let is_in_list = |line: &&&str| !line.starts_with(char::is_alphabetic) && !line.starts_with("---");
+    let list: Vec<&&str> = lines[key + 1..].iter().take_while(is_in_list).collect();
+    let first_entry = list.iter().find(|line| line.trim_start().starts_with('-'));
+    let indent = first_entry.and_then(|line| line.split_once('-')).map_or("  ", |(indent, _)| indent);
+    let end = key + 1 + list.len();
+
+    let entry = |name: &String| match rules::pack(name) {
+        Some(_) => format!("{indent}- use: {name}"),
+        None => format!("{indent}- use: {}", json!(name)),
+    };
+    let entries: Vec<String> = used.iter().map(entry).collect();
+    lines.splice(end..end, entries.iter().map(String::as_str));
+    lines.join("\n") + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn joined(text: &str) -> String {
+        followed_by(text, &["zookeeper".to_owned()]).unwrap()
+    }
+
+    #[test]
+    fn comments_and_indentation_stay() {
+        for (text, expected) in [
+            ("", "rules:\n  - use: zookeeper\n"),
+            ("# a\nrules: []", "# a\nrules:\n  - use: zookeeper\n"),
+            ("rules:\r\n- drop: a # b\r\n", "rules:\n- drop: a # b\n- use: zookeeper\n"),
+            (
+                "rules:\n    - drop: a\nmetrics: []",
+                "rules:\n    - drop: a\n    - use: zookeeper\nmetrics: []\n",
+            ),
+        ] {
+            assert_eq!(joined(text), expected);
+        }
+    }
+
+    #[test]
+    fn every_form_of_rule_file_gives_the_same_rules() {
+        let selectors = |plan: rules::Plan| -> Vec<_> {
+            let parts = |rule: Rule| (rule.selectors, rule.condition, rule.action.relabel_steps().len());
+            plan.rules.into_iter().map(parts).collect()
+        };
+        for text in [
+            "rules: [{drop: '*', where: '> 0'}, keep: '{a=\"b\"}']",
+            "{\"rules\": null}",
+            "metric_relabel_configs:\n- {action: labeldrop, regex: pod}",
+            "- {action: labeldrop, regex: pod}",
+        ] {
+            let apart = rules::parse_then("a", text, &["zookeeper"], "".as_ref()).unwrap();
+            assert_eq!(selectors(rules::parse("b", &joined(text)).unwrap()), selectors(apart), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_pasted_list_that_would_change_is_refused() {
+        let refusal = followed_by("- {action: drop, source_labels: [le], regex: '1'}", &["kafka".to_owned()]);
+        assert!(refusal.unwrap_err().to_string().starts_with("a pasted list that reads le"));
+    }
+}
