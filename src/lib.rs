@@ -4,6 +4,7 @@
 //!
 //! - [`cli`] wires the rest together, a file per command.
 //! - [`serve`] answers HTTP requests, and [`author`] helps to write rules.
+//! - [`replica`] keeps merged counters right across restarts and among replicas.
 //! - [`scrape`] fetches targets, which [`discovery`] finds.
 //! - [`history`] records raw scrapes, and reads them back.
 //! - [`engine`] applies a plan to scrapes and keeps merged counters.
@@ -22,6 +23,7 @@ mod fault;
 pub mod history;
 pub mod memory;
 pub mod model;
+pub mod replica;
 pub mod rules;
 pub mod scrape;
 pub mod serve;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::net::Ipv6Addr;
 
 use url::Url;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::discovered::{ADDRESS, DiscoveredTarget};
-use crate::config::address::{Address, HostPort, Scheme};
+use crate::config::address::{Address, HostPort, Scheme, shown};
 use crate::exposition::legacy_name;
 use crate::model::Labels;
 use crate::rules::Relabel;
@@ -28,6 +29,20 @@ pub struct Target {
     pub job: String,
     /// Only `allow` admits it, so its addresses are checked when it is dialled.
     pub guarded: bool,
+}
+
+impl Target {
+    /// What a target is known by, whatever its labels: its counters' baselines follow it. A checkpoint
+    /// stores it, so it leaves out the password, and has only a hash of the user and the query.
+    pub fn address(&self) -> String {
+        match (self.url.username(), self.url.query()) {
+            ("", None) => shown(&self.url),
+            (user, query) => {
+                let hash = xxh3_64(format!("{user}?{}", query.unwrap_or_default()).as_bytes());
+                format!("{}#{hash:016x}", shown(&self.url))
+            }
+        }
+    }
 }
 
 /// What relabelling made of a discovered target.

@@ -64,7 +64,7 @@ pub(super) fn choose(entries: &[&Entry]) -> Vec<(usize, Target)> {
     }
     candidates.sort_by_key(|(_, candidate)| candidate.has_ended);
     let mut seen = HashSet::new();
-    candidates.retain(|&(_, candidate)| seen.insert(&candidate.target.url));
+    candidates.retain(|(_, candidate)| seen.insert(candidate.target.address()));
 
     let mut chosen: Vec<_> = candidates.iter().map(|(index, kept)| (*index, kept.target.clone())).collect();
     chosen.sort_by(|(_, a), (_, b)| a.url.cmp(&b.url));

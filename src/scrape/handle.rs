@@ -5,16 +5,17 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::mpsc;
-use tokio::task::AbortHandle;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::clients::Client;
 use super::context::JobContext;
 use super::scope::Scope;
-use super::scrape_loop::{self, Command};
+use super::scrape_loop::{self, Command, LoopState};
 use super::spec::JobSpec;
 use super::status::{LastRound, RoundRecord};
+use crate::engine::Engine;
 use crate::memory::Charge;
 use crate::sync::lock;
 
@@ -32,7 +33,9 @@ pub(super) struct LoopHandle {
     /// The time between requests. After a long gap it shrinks by halves, so one early request leaves it long.
     usual_gap: Option<Duration>,
     paused: bool,
-    task: AbortHandle,
+    task: JoinHandle<Engine>,
+    /// Dropping it makes the task return.
+    running: Option<oneshot::Sender<()>>,
     _charge: Charge,
 }
 
@@ -55,19 +58,27 @@ impl LoopHandle {
     /// What a loop and its engine hold before they have read anything.
     pub const BYTES: usize = 24 << 10;
 
-    pub fn start(job: &Arc<JobContext>, scope: Scope, charge: Charge) -> LoopHandle {
+    pub fn start(job: &Arc<JobContext>, scope: Scope, state: LoopState, charge: Charge) -> LoopHandle {
+        let (running, stop) = oneshot::channel();
         let (commands, inbox) = mpsc::unbounded_channel();
         let last_round = LastRound::default();
-        let task = tokio::spawn(scrape_loop::run(job.clone(), scope, inbox, last_round.clone()));
+        let task = tokio::spawn(scrape_loop::run(job.clone(), scope, state, inbox, last_round.clone(), stop));
         LoopHandle {
             commands,
             last_round,
             last_asked: Arc::new(Mutex::new(Instant::now())),
             usual_gap: None,
             paused: false,
-            task: task.abort_handle(),
+            task,
+            running: Some(running),
             _charge: charge,
         }
+    }
+
+    /// Ends the loop, and abandons any round in flight.
+    pub async fn into_engine(mut self) -> Option<Engine> {
+        self.running = None;
+        (&mut self.task).await.ok()
     }
 
     pub fn ask(&mut self, client: Client) -> Request {

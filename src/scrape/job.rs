@@ -1,9 +1,11 @@
 //! A running job: its discovery and its scrape loops. It outlives reloads, and so do its counters.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio::task::{block_in_place, spawn_blocking};
 use tracing::debug;
 use url::Url;
 
@@ -13,10 +15,12 @@ use super::handle::{LoopHandle, Request};
 use super::process::Process;
 use super::response::{Failure, Outcome};
 use super::scope::{Scope, named_target};
+use super::scrape_loop::LoopState;
 use super::spec::JobSpec;
 use super::status::JobStatus;
 use crate::config::address::HostPort;
 use crate::discovery::{Discovery, Target, too_many_targets};
+use crate::engine::{Checkpoint, Time};
 use crate::history::History;
 use crate::sync::lock;
 
@@ -89,15 +93,48 @@ impl Job {
             }
             wanted
         });
-        if spec.has_targets() {
-            loops.entry(Scope::Job).or_insert_with(|| {
-                LoopHandle::start(
-                    &self.context,
-                    Scope::Job,
-                    self.context.fetch_memory.charge(LoopHandle::BYTES),
-                )
-            });
+        if spec.has_targets() && !self.context.process.is_standing_by.load(Ordering::SeqCst) {
+            loops
+                .entry(Scope::Job)
+                .or_insert_with(|| self.start_loop(Scope::Job, LoopState::new(&self.context)));
         }
+    }
+
+    fn start_loop(&self, scope: Scope, state: LoopState) -> LoopHandle {
+        LoopHandle::start(&self.context, scope, state, self.context.fetch_memory.charge(LoopHandle::BYTES))
+    }
+
+    /// Ends every scrape loop, and returns their checkpoints. Requests that wait for a round fail.
+    pub async fn stop_loops(&self) -> Vec<(Scope, Checkpoint)> {
+        let (loops, mut checkpoints) = (std::mem::take(&mut *lock(&self.loops)), Vec::new());
+        for (scope, handle) in loops {
+            let Some(engine) = handle.into_engine().await else { continue };
+            checkpoints.push((scope, block_in_place(|| engine.checkpoint(Time::now()))));
+            // Freeing its caches takes a while, and a successor is waiting.
+            spawn_blocking(|| drop(engine));
+        }
+        checkpoints
+    }
+
+    pub fn discard_loops(&self) {
+        lock(&self.loops).clear();
+    }
+
+    /// Puts loops that continue from these checkpoints in place of all others. Returns why any was not used.
+    pub fn replace_loops(&self, checkpoints: Vec<(Scope, Checkpoint)>, age: Duration) -> Vec<String> {
+        let (mut loops, mut refusals) = (Loops::new(), Vec::new());
+        for (scope, checkpoint) in checkpoints {
+            let mut state = LoopState::new(&self.context);
+            match (block_in_place(|| state.engine.restore(checkpoint, age, Time::now())), &scope) {
+                (Ok(()), _) => drop(loops.insert(scope.clone(), self.start_loop(scope, state))),
+                (Err(error), Scope::Job) => refusals.push(format!("job {}: {error}", state.spec.name)),
+                (Err(error), Scope::Target(name)) => {
+                    refusals.push(format!("job {}, target {name}: {error}", state.spec.name));
+                }
+            }
+        }
+        *lock(&self.loops) = loops;
+        refusals
     }
 
     /// The job's own target with this `instance` or `host:port`.
@@ -160,7 +197,7 @@ impl Job {
         let charge = memory.try_charge(LoopHandle::BYTES).map_err(|_| {
             Failure::OverLimit(format!("one more target would take the process over {}", memory.limit()))
         })?;
-        let handle = LoopHandle::start(&self.context, scope.clone(), charge);
+        let handle = LoopHandle::start(&self.context, scope.clone(), LoopState::new(&self.context), charge);
         Ok(loops.entry(scope).or_insert(handle).ask(client))
     }
 

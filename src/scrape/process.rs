@@ -1,6 +1,8 @@
 //! What all jobs of a process share.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use crate::memory::MemoryLimit;
 
@@ -10,4 +12,6 @@ pub struct Process {
     pub memory: MemoryLimit,
     /// With none, nothing is stored.
     pub state_dir: Option<PathBuf>,
+    /// While it is set, no job starts to scrape unasked: the totals are not this process's to keep.
+    pub is_standing_by: Arc<AtomicBool>,
 }

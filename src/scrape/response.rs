@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::render::{Rendered, Rendering};
-use crate::engine::{OwnFamily, Snapshot};
+use crate::engine::{self, OwnFamily, Snapshot};
 use crate::exposition::{NameEscaping, gzip};
 use crate::memory::Account;
 use crate::sync::lock;
@@ -30,6 +30,8 @@ pub enum Failure {
 pub struct Format {
     pub encoding: Encoding,
     pub escaping: NameEscaping,
+    /// False on a replica that cannot prove that it holds the lease.
+    pub merged_counters: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,11 +70,12 @@ impl Response {
     }
 
     fn write(&self, format: Format, mut out: &mut dyn Write) -> io::Result<()> {
+        let text = engine::Format { escaping: format.escaping, merged_counters: format.merged_counters };
         match format.encoding {
-            Encoding::Plain => self.snapshot.write_with(&self.own, format.escaping, &mut out),
+            Encoding::Plain => self.snapshot.write_with(&self.own, text, &mut out),
             Encoding::Gzip => {
                 let mut encoder = gzip(out);
-                self.snapshot.write_with(&self.own, format.escaping, &mut encoder)?;
+                self.snapshot.write_with(&self.own, text, &mut encoder)?;
                 encoder.finish().map(drop)
             }
         }

@@ -76,7 +76,7 @@ impl Round {
 
     fn spawn(&mut self, at: usize) {
         let (fetcher, context) = (self.fetches[at].fetcher.clone(), self.context.clone());
-        let reader = self.engine_round.reader(fetcher.labelled.target.url.as_str(), &fetcher.labelled.labels);
+        let reader = self.engine_round.reader(&fetcher.labelled.target.address(), &fetcher.labelled.labels);
         self.running.spawn(async move { (at, fetcher.fetch(&context, reader).await) });
     }
 

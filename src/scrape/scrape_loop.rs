@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::clients::{Client, Clients};
@@ -31,16 +31,38 @@ pub(super) enum Command {
     Pause,
 }
 
-/// Runs until the task is aborted. After a panic the loop starts again with a new engine.
+/// An engine, and the spec whose rules it follows.
+pub(super) struct LoopState {
+    pub spec: Arc<JobSpec>,
+    pub engine: Engine,
+}
+
+impl LoopState {
+    pub fn new(job: &JobContext) -> LoopState {
+        let spec = job.spec();
+        LoopState { engine: Engine::new(spec.plan.clone(), engine_options(&spec, job)), spec }
+    }
+}
+
+/// Runs until `stop` ends, and returns the engine as its last commit left it.
+///
+/// After a panic the loop starts again with a new engine.
 pub(super) async fn run(
     job: Arc<JobContext>,
     scope: Scope,
+    mut state: LoopState,
     mut commands: mpsc::UnboundedReceiver<Command>,
     last_round: LastRound,
-) {
+    mut stop: oneshot::Receiver<()>,
+) -> Engine {
     loop {
-        let scrape_loop = ScrapeLoop::new(&job, &scope, &mut commands, &last_round);
-        let _ = AssertUnwindSafe(scrape_loop.run()).catch_unwind().await;
+        let mut scrape_loop = ScrapeLoop::new(&job, &scope, state, &mut commands, &last_round);
+        tokio::select! {
+            biased;
+            _ = &mut stop => return scrape_loop.engine,
+            _ = AssertUnwindSafe(scrape_loop.run()).catch_unwind() => drop(scrape_loop),
+        }
+        state = LoopState::new(&job);
         job.note_panic("its merged counters start again at 0");
         // With `interval`, the same panic may come again at once.
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -77,10 +99,13 @@ impl<'a> ScrapeLoop<'a> {
     fn new(
         job: &'a Arc<JobContext>,
         scope: &'a Scope,
+        LoopState { spec, engine }: LoopState,
         commands: &'a mut mpsc::UnboundedReceiver<Command>,
         last_round: &'a LastRound,
     ) -> ScrapeLoop<'a> {
-        let (spec_changes, spec) = (job.spec.subscribe(), job.spec());
+        let mut spec_changes = job.spec.subscribe();
+        // There may have been a reload since the engine was made.
+        spec_changes.mark_changed();
         ScrapeLoop {
             job,
             scope,
@@ -88,7 +113,7 @@ impl<'a> ScrapeLoop<'a> {
             last_round,
             spec_changes,
             target_changes: job.discovery.subscribe(),
-            engine: Engine::new(spec.plan.clone(), engine_options(&spec, job)),
+            engine,
             spec,
             recorder: scope.recorder(),
             fetchers: Vec::new(),
@@ -98,7 +123,7 @@ impl<'a> ScrapeLoop<'a> {
         }
     }
 
-    async fn run(mut self) {
+    async fn run(&mut self) {
         loop {
             self.wait_for_work().await;
             // Boxed, so that each of thousands of idle loops does not carry the state of a round.

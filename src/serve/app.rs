@@ -10,12 +10,14 @@ use super::config::Setup;
 use super::stalls::Stalls;
 use super::web::Web;
 use crate::memory::Account;
+use crate::replica::Continuity;
 use crate::scrape::{Job, JobSpec, JobStatus, Process};
 
 pub(super) struct App {
     pub address: SocketAddr,
     pub started: SystemTime,
     pub process: Process,
+    pub continuity: Continuity,
     /// In the config's order.
     pub jobs: ArcSwap<Vec<Arc<Job>>>,
     pub web: ArcSwap<Web>,
@@ -36,7 +38,7 @@ pub(super) struct Reloads {
 }
 
 impl App {
-    pub fn start(setup: &Setup, address: SocketAddr, process: Process) -> App {
+    pub fn start(setup: &Setup, address: SocketAddr, process: Process, continuity: Continuity) -> App {
         let started = SystemTime::now();
         let reloads = Mutex::new(Reloads { succeeded: 0, failed: 0, loaded: started, error: None });
         let app = App {
@@ -45,6 +47,7 @@ impl App {
             connection_memory: Account::new(&process.memory),
             stalls: Arc::default(),
             process,
+            continuity,
             jobs: ArcSwap::default(),
             web: setup.web.clone().into(),
             reloads,

@@ -12,6 +12,7 @@ use super::settings::{LogFormat, SettingsLayer};
 use super::web::{Web, WebConfig};
 use crate::config::yaml::{At, Document};
 use crate::config::{Error, Files, Size, or_default};
+use crate::replica::{ReplicasConfig, ReplicasSpec};
 use crate::rules::MAX_FILE_BYTES;
 use crate::scrape::{JobConfig, JobSpec, advice_on_key};
 use crate::text::{self, printable};
@@ -30,6 +31,7 @@ pub struct Config {
     pub memory_limit: Option<ByteSize>,
     /// The directory for what must outlive the process. With none, nothing is stored.
     pub state_dir: Option<PathBuf>,
+    pub replicas: Option<ReplicasConfig>,
     /// TLS, passwords and limits for the listener.
     #[serde(default, deserialize_with = "or_default")]
     pub web: WebConfig,
@@ -66,6 +68,8 @@ pub struct Setup {
     pub jobs: Vec<Arc<JobSpec>>,
     /// What the file says about the process. It counts only at the start.
     pub settings: SettingsLayer,
+    /// It too counts only at the start.
+    pub(super) replicas: Option<ReplicasSpec>,
     pub(super) web: Arc<Web>,
     /// Every file that was read.
     pub(super) files: Vec<PathBuf>,
@@ -116,6 +120,8 @@ impl Setup {
             state_dir: config.state_dir.as_ref().map(|path| files.base().join(path)),
         };
         settings.check().map_err(|error| anyhow::anyhow!("{in_file}{error}"))?;
-        Ok(Setup { jobs, settings, web, files: files.paths().to_vec() })
+        let replicas = config.replicas.as_ref().map(|replicas| ReplicasSpec::new(replicas, files.base()));
+        let replicas = replicas.transpose().with_context(|| format!("{in_file}replicas"))?;
+        Ok(Setup { jobs, settings, replicas, web, files: files.paths().to_vec() })
     }
 }

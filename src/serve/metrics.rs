@@ -73,6 +73,7 @@ pub(super) async fn own(State(app): State<Arc<App>>) -> Response {
     let version = Labels::from_iter([("version", env!("CARGO_PKG_VERSION"))]);
     out.family("promprune_build_info", Gauge, "Always 1. The label has the version.", [(version, 1.0)]);
     write_reloads(&mut out, &app);
+    write_continuity(&mut out, &app);
     let jobs = app.statuses();
     write_jobs(&mut out, &jobs);
     write_memory(&mut out, &app, &jobs);
@@ -80,6 +81,27 @@ pub(super) async fn own(State(app): State<Arc<App>>) -> Response {
     write_process(&mut out);
     out.single("process_start_time_seconds", Gauge, "When the exporter started.", unix(app.started));
     ([(header::CONTENT_TYPE, CONTENT_TYPE)], out.0).into_response()
+}
+
+fn write_continuity(out: &mut Writer, app: &App) {
+    let by = |name: &'static str| {
+        move |(value, count): (&'static str, u64)| (Labels::from_iter([(name, value)]), count as f64)
+    };
+    let counts = app.continuity.checkpoint_counts();
+    let outcomes = [("restored", counts.restored), ("discarded", counts.discarded)].map(by("outcome"));
+    let help = "Checkpoints that merged counters continued from, and those that could not be used.";
+    out.family("promprune_checkpoints_total", Counter, help, outcomes);
+
+    let Some(replica) = app.continuity.replica_status() else { return };
+    let help = "1 if this replica can prove that it holds the lease, else 0.";
+    out.single("promprune_replica_holder", Gauge, help, Some(replica.is_holder.into()));
+    let help = "Requests for the Lease that failed.";
+    out.single("promprune_replica_lease_failures_total", Counter, help, Some(replica.lease_failures as f64));
+    let answers = replica.answers;
+    let sources =
+        [("own", answers.own), ("holder", answers.holder), ("without_counters", answers.without_counters)];
+    let help = "Scrapes answered as the holder, through the holder, or without merged counters.";
+    out.family("promprune_replica_answers_total", Counter, help, sources.map(by("source")));
 }
 
 fn write_reloads(out: &mut Writer, app: &App) {

@@ -13,6 +13,7 @@
 mod app;
 mod bind;
 mod config;
+mod exporter;
 mod history;
 mod housekeeping;
 mod listener;
@@ -26,6 +27,7 @@ mod scrape;
 mod server;
 mod settings;
 mod stalls;
+mod targets;
 mod web;
 
 pub use config::{Config, Origin, Setup};

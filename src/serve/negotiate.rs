@@ -23,6 +23,7 @@ pub(super) fn format(headers: &HeaderMap) -> Format {
     Format {
         encoding: if gzip { Encoding::Gzip } else { Encoding::Plain },
         escaping: if utf8 { NameEscaping::AllowUtf8 } else { NameEscaping::Underscores },
+        merged_counters: true,
     }
 }
 

@@ -11,6 +11,7 @@ use bytesize::ByteSize;
 
 use super::app::{App, Reloads};
 use super::plain::plain;
+use crate::replica::ReplicaStatus;
 use crate::scrape::JobStatus;
 use crate::sync::lock;
 use crate::text::grouped;
@@ -32,6 +33,7 @@ struct Page {
     memory_limit: ByteSize,
     /// Of what may be charged before something is refused.
     memory_percent: usize,
+    replica: Option<ReplicaStatus>,
     jobs: Vec<JobStatus>,
 }
 
@@ -47,6 +49,7 @@ pub(super) async fn status(State(app): State<Arc<App>>) -> Response {
         reloads,
         memory_limit: ByteSize(memory.bytes() as u64),
         memory_percent: memory.charged() / (memory.share().quota().limit() / 100),
+        replica: app.continuity.replica_status(),
         jobs,
     };
     match page.render() {

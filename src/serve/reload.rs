@@ -16,6 +16,7 @@ use tracing::{error, info, warn};
 use super::app::App;
 use super::config::{Origin, Setup};
 use super::settings::SettingsLayer;
+use crate::replica::ReplicasSpec;
 use crate::sync::lock;
 
 const POLL: Duration = Duration::from_secs(1);
@@ -38,6 +39,7 @@ pub(super) struct Reloader {
     origin: Origin,
     /// As the process started with them.
     settings: SettingsLayer,
+    replicas: Option<ReplicasSpec>,
     /// The files as they were at the last load that worked, at the last attempt, and at the last poll.
     loaded: Fingerprints,
     tried: Fingerprints,
@@ -51,6 +53,7 @@ impl Reloader {
             app,
             origin,
             settings: setup.settings.clone(),
+            replicas: setup.replicas.clone(),
             loaded: tried.clone(),
             seen: tried.clone(),
             tried,
@@ -123,8 +126,10 @@ impl Reloader {
         self.keep_unchanged_jobs(&mut setup);
         self.loaded = self.tried.clone();
         self.app.apply(&setup);
-        if setup.settings != self.settings {
-            warn!("listen, log_level, log_format, memory_limit and state_dir change only at a restart");
+        if setup.settings != self.settings || setup.replicas != self.replicas {
+            warn!(
+                "listen, log_level, log_format, memory_limit, state_dir and replicas change only at a restart"
+            );
         }
         info!(jobs = setup.jobs.len(), "reloaded");
         let mut reloads = lock(&self.app.reloads);

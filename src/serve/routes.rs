@@ -12,15 +12,16 @@ use serde_json::json;
 
 use super::app::App;
 use super::plain::plain;
-use super::{history, metrics, page, scrape};
+use super::{history, metrics, page, scrape, targets};
 
 pub(super) fn router(app: Arc<App>) -> Router {
     Router::new()
         .route("/", get(page::status))
-        .route("/metrics", get(scrape::first_job))
-        .route("/metrics/", get(scrape::first_job))
-        .route("/metrics/{job}", get(scrape::named_job))
-        .route("/metrics/{job}/", get(scrape::named_job))
+        .route("/metrics", get(scrape::scrape))
+        .route("/metrics/", get(scrape::scrape))
+        .route("/metrics/{job}", get(scrape::scrape))
+        .route("/metrics/{job}/", get(scrape::scrape))
+        .route("/targets", get(targets::targets))
         .route("/sd", get(discovery))
         .route("/-/metrics", get(metrics::own))
         .route("/-/status.js", get(page::script))
@@ -50,7 +51,7 @@ async fn gate(State(app): State<Arc<App>>, request: Request, next: Next) -> Resp
     match *request.method() {
         Method::CONNECT => refuse_tunnel(),
         _ if !proxied => next.run(request).await,
-        Method::GET | Method::HEAD => scrape::proxied(&app, uri, headers).await,
+        Method::GET | Method::HEAD => scrape::scrape(State(app), uri.clone(), headers.clone()).await,
         _ => plain(StatusCode::METHOD_NOT_ALLOWED, "promprune is a proxy only for GET requests for metrics"),
     }
 }
@@ -66,6 +67,9 @@ fn refuse_tunnel() -> Response {
 
 async fn ready(State(app): State<Arc<App>>) -> Response {
     match app.jobs.load().iter().find(|job| !job.is_ready()) {
+        None if !app.continuity.is_ready() => {
+            plain(StatusCode::SERVICE_UNAVAILABLE, "still joining the replicas")
+        }
         None => plain(StatusCode::OK, "ready"),
         Some(_) => plain(StatusCode::SERVICE_UNAVAILABLE, "still discovering targets"),
     }

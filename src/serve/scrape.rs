@@ -2,10 +2,11 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Extension;
 use axum::body::Body;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Query, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
@@ -18,34 +19,46 @@ use super::plain::plain;
 use super::stalls::HeldScrape;
 use crate::config::address::HostPort;
 use crate::exposition::{CONTENT_TYPE, NameEscaping};
-use crate::scrape::{Encoding, Failure, Job, ProxyRefusal, Rendered, Scope};
+use crate::replica::{MergedCounters, ScrapeRequest};
+use crate::scrape::{Encoding, Failure, Format, Job, ProxyRefusal, Rendered, Scope};
 
 const UTF8_CONTENT_TYPE: &str = "text/plain; version=1.0.0; charset=utf-8; escaping=allow-utf-8";
 
 #[derive(Deserialize)]
-pub(super) struct Parameters {
+struct Parameters {
     target: Option<String>,
 }
 
-pub(super) async fn first_job(
-    State(app): State<Arc<App>>,
-    Query(parameters): Query<Parameters>,
-    headers: HeaderMap,
-) -> Response {
-    let job = app.jobs.load().first().cloned();
-    direct(&app, job, parameters, &headers).await
+/// Takes every scrape request. On a standby, it is answered by the holder of the lease.
+pub(super) async fn scrape(State(app): State<Arc<App>>, uri: Uri, headers: HeaderMap) -> Response {
+    app.continuity.answer(&*app, ScrapeRequest { uri, headers }).await
 }
 
-pub(super) async fn named_job(
-    State(app): State<Arc<App>>,
-    Path(name): Path<String>,
-    Query(parameters): Query<Parameters>,
-    headers: HeaderMap,
-) -> Response {
-    direct(&app, app.job(&name), parameters, &headers).await
+/// What a client asks for in its headers.
+struct Wishes {
+    format: Format,
+    timeout: Option<Duration>,
 }
 
-async fn direct(app: &App, job: Option<Arc<Job>>, parameters: Parameters, headers: &HeaderMap) -> Response {
+/// Answers from this process's own jobs.
+pub(super) async fn answer_here(app: &App, request: ScrapeRequest, counters: MergedCounters) -> Response {
+    let ScrapeRequest { uri, headers } = &request;
+    let format = Format { merged_counters: counters == MergedCounters::Served, ..negotiate::format(headers) };
+    let wishes = Wishes { format, timeout: negotiate::timeout(headers) };
+    if uri.authority().is_some() {
+        return proxied(app, uri, &wishes).await;
+    }
+    let job = match uri.path().trim_end_matches('/').strip_prefix("/metrics/") {
+        Some(name) => app.job(name),
+        None => app.jobs.load().first().cloned(),
+    };
+    match Query::try_from_uri(uri) {
+        Ok(Query(parameters)) => direct(app, job, parameters, &wishes).await,
+        Err(rejection) => rejection.into_response(),
+    }
+}
+
+async fn direct(app: &App, job: Option<Arc<Job>>, parameters: Parameters, wishes: &Wishes) -> Response {
     let Some(job) = job else {
         let names: Vec<_> = app.jobs.load().iter().map(|job| job.spec().name.clone()).collect();
         return plain(
@@ -56,7 +69,7 @@ async fn direct(app: &App, job: Option<Arc<Job>>, parameters: Parameters, header
     let spec = job.spec();
     let Some(target) = parameters.target else {
         if spec.has_targets() {
-            return respond(&job, Scope::Job, headers).await;
+            return respond(&job, Scope::Job, wishes).await;
         }
         let advice = format!("job {} has no targets of its own: add ?target=HOST:PORT", spec.name);
         return plain(StatusCode::BAD_REQUEST, advice);
@@ -67,14 +80,14 @@ async fn direct(app: &App, job: Option<Arc<Job>>, parameters: Parameters, header
         (listed, _) => listed,
     };
     match (scope, host) {
-        (Some(scope), _) => respond(&job, scope, headers).await,
+        (Some(scope), _) => respond(&job, scope, wishes).await,
         (None, Some(host)) => refuse(&[job], format!("job {} neither lists nor allows {host}", spec.name)),
         (None, None) => refuse(&[job], "target must be HOST:PORT, with no scheme, user or path".to_owned()),
     }
 }
 
 /// The request goes to the first job that fetches its host, path and query. The scheme is the job's.
-pub(super) async fn proxied(app: &App, uri: &Uri, headers: &HeaderMap) -> Response {
+async fn proxied(app: &App, uri: &Uri, wishes: &Wishes) -> Response {
     let is_plain_host = uri.authority().is_some_and(|host| HostPort::parse(host.as_str(), 80).is_some());
     let Some(url) = Url::parse(&uri.to_string()).ok().filter(|_| is_plain_host) else {
         return plain(StatusCode::BAD_REQUEST, "the URL must name HOST:PORT, with no user");
@@ -82,7 +95,7 @@ pub(super) async fn proxied(app: &App, uri: &Uri, headers: &HeaderMap) -> Respon
     let (jobs, mut other_paths) = (app.jobs.load_full(), Vec::new());
     for job in jobs.iter() {
         match job.admit_url(&url).await {
-            Ok(scope) => return respond(job, scope, headers).await,
+            Ok(scope) => return respond(job, scope, wishes).await,
             Err(ProxyRefusal::OtherPath(fetched)) => other_paths.push(fetched),
             Err(ProxyRefusal::OtherHost) => {}
         }
@@ -106,8 +119,8 @@ fn refuse(jobs: &[Arc<Job>], cause: String) -> Response {
 }
 
 /// Every scrape that a job takes is answered here.
-async fn respond(job: &Job, scope: Scope, headers: &HeaderMap) -> Response {
-    match scrape(job, scope, headers).await {
+async fn respond(job: &Job, scope: Scope, wishes: &Wishes) -> Response {
+    match scrape_job(job, scope, wishes).await {
         Ok(response) => response,
         Err(Failure::Down(cause)) => plain(StatusCode::BAD_GATEWAY, cause),
         Err(Failure::TimedOut(cause)) => plain(StatusCode::GATEWAY_TIMEOUT, cause),
@@ -115,9 +128,9 @@ async fn respond(job: &Job, scope: Scope, headers: &HeaderMap) -> Response {
     }
 }
 
-async fn scrape(job: &Job, scope: Scope, request: &HeaderMap) -> Result<Response, Failure> {
-    let format = negotiate::format(request);
-    let response = job.scrape(scope.clone(), negotiate::timeout(request)).await?;
+async fn scrape_job(job: &Job, scope: Scope, wishes: &Wishes) -> Result<Response, Failure> {
+    let format = wishes.format;
+    let response = job.scrape(scope.clone(), wishes.timeout).await?;
 
     let mut headers = HeaderMap::new();
     let content_type =

@@ -17,6 +17,7 @@ use super::reload::{Reloader, Request};
 use super::settings::{Settings, SettingsLayer};
 use super::{housekeeping, listener};
 use crate::memory::{self, MemoryLimit};
+use crate::replica::Continuity;
 use crate::scrape::Process;
 
 /// A running exporter with a runtime of its own, so its methods are for threads outside any runtime.
@@ -44,7 +45,9 @@ impl Server {
         let listen = &settings.listen;
         let memory =
             settings.memory_limit.or_else(memory::available).map(MemoryLimit::new).unwrap_or_default();
-        let process = Process { memory, state_dir: settings.state_dir.clone() };
+        // Nothing is scraped until it is known which totals to continue.
+        let is_standing_by = Arc::new(true.into());
+        let process = Process { memory, state_dir: settings.state_dir.clone(), is_standing_by };
         // Each target and each client takes a file, and the usual soft limit is only 1,024.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             warn!(%error, "cannot raise the limit on open files");
@@ -61,7 +64,10 @@ impl Server {
         let socket = bind(listen)
             .and_then(TcpListener::from_std)
             .with_context(|| format!("cannot listen on {listen} (--listen sets another address)"))?;
-        let app = Arc::new(App::start(&setup, socket.local_addr()?, process));
+        let (continuity, opened) =
+            runtime.block_on(Continuity::open(settings.state_dir.as_deref(), setup.replicas.as_ref()))?;
+        let app = Arc::new(App::start(&setup, socket.local_addr()?, process, continuity));
+        runtime.block_on(app.continuity.start(opened, app.clone()));
         let (reloads, requests) = mpsc::unbounded_channel();
         runtime.spawn(Reloader::new(app.clone(), origin, &setup).run(requests));
         runtime.spawn(housekeeping::run(app.clone()));
@@ -100,17 +106,26 @@ impl Server {
                 let _ = self.reloads.send(oneshot::channel().0);
             }
             info!("stopping");
-            self.stop.send_replace(true);
+            let finish = async {
+                self.app.continuity.hand_over().await;
+                self.stop.send_replace(true);
+                let _ = (&mut self.listening).await;
+            };
             tokio::select! {
-                _ = &mut self.listening => {}
-                _ = signals.next() => {}
+                () = finish => {}
+                _ = async { while signals.next().await == Signal::Reload {} } => {
+                    // No response may follow the checkpoint.
+                    self.listening.abort();
+                    let _ = (&mut self.listening).await;
+                }
             }
             anyhow::Ok(())
         })?;
+        let saved = self.runtime.block_on(self.app.continuity.save(&*self.app));
         self.app.jobs.load().iter().filter_map(|job| job.history()).for_each(|history| history.flush());
         // A name look-up that hangs must not hold up the exit.
         self.runtime.shutdown_background();
-        Ok(())
+        saved
     }
 }
 

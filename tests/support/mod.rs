@@ -1,6 +1,7 @@
 //! What the integration tests share: an exporter to scrape, targets that misbehave on demand, and
 //! certificates. Everything listens on loopback.
 
+pub mod api_server;
 pub mod exporter;
 pub mod http;
 pub mod pki;

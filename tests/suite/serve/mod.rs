@@ -1,11 +1,14 @@
 //! `promprune serve`, as a process, over real sockets.
 
+mod checkpoints;
 mod config;
 mod discovery;
 mod faults;
 mod limits;
 mod operating;
+mod relabelling;
 mod reload;
+mod replicas;
 mod security;
 mod sharing;
 mod ways;

@@ -1,0 +1,47 @@
+//! What checkpoints and replicas need of the rest of the process.
+
+use std::time::Duration;
+
+use axum::http::{HeaderMap, Uri};
+use axum::response::Response;
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::Checkpoint;
+
+/// The state of one scrape loop. It is part of the checkpoint's stored format.
+#[derive(Serialize, Deserialize)]
+pub struct SavedLoop {
+    pub job: String,
+    /// The name by which one target is asked for. `None` is the job as a whole.
+    pub target: Option<String>,
+    pub state: Checkpoint,
+}
+
+/// A request for a job, for `?target=`, or through the proxy, whose sender may ask.
+#[derive(Clone)]
+pub struct ScrapeRequest {
+    pub uri: Uri,
+    pub headers: HeaderMap,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum MergedCounters {
+    Served,
+    Omitted,
+}
+
+pub trait Exporter: Send + Sync {
+    /// Ends every scrape loop and returns its state. Until `start_loops`, a loop runs only when asked.
+    fn stop_loops(&self) -> BoxFuture<'_, Vec<SavedLoop>>;
+
+    /// As `stop_loops`, for state that nobody will need.
+    fn discard_loops(&self);
+
+    /// Replaces every scrape loop: by one that continues from `saved`, which is `age` old, or else by one
+    /// that starts at 0. Returns why any of `saved` was not used.
+    fn start_loops(&self, saved: Vec<SavedLoop>, age: Duration) -> Vec<String>;
+
+    /// Answers from this process's own scrape loops.
+    fn answer(&self, request: ScrapeRequest, counters: MergedCounters) -> BoxFuture<'_, Response>;
+}

@@ -1,0 +1,29 @@
+//! Keeps merged counters right across restarts and among replicas. Knows nothing of how a total is made.
+//!
+//! There is only ever one line of totals. It is continued exactly, from a checkpoint, or it starts again
+//! at 0. A lone process leaves its checkpoint in `state_dir`. Each replica takes part in an
+//! election on a Kubernetes Lease: the *holder* scrapes, a *standby* forwards requests to it, and a holder
+//! that stops hands its checkpoint to its successor.
+//!
+//! [`Continuity`] is the way in. `election` makes every decision, and does no input or output. `driver`
+//! carries the decisions out, with `lease` for the API server and `peer_*` for the other replicas.
+
+mod answer;
+mod checkpoint;
+mod config;
+mod continuity;
+mod driver;
+mod election;
+mod exporter;
+mod lease;
+mod peer_client;
+mod peer_server;
+mod peer_tls;
+mod record;
+mod state_dir;
+mod status;
+
+pub use config::{ReplicasConfig, ReplicasSpec};
+pub use continuity::{Continuity, Opened};
+pub use exporter::{Exporter, MergedCounters, SavedLoop, ScrapeRequest};
+pub use status::{AnswerCounts, CheckpointCounts, ReplicaStatus};

@@ -1,0 +1,92 @@
+//! Answers the other replicas, on a port of its own. Whoever is not listed in the Lease gets nothing.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use axum::http::{Request, StatusCode};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
+use tracing::debug;
+
+use super::answer::answer_forwarded;
+use super::driver::Replica;
+use super::exporter::{Exporter, ScrapeRequest};
+use super::peer_client::{ALIVE, CHECKPOINT, ELAPSED, SCRAPE, URI, elapsed};
+use super::peer_tls::key_of;
+
+/// For the handshake, and for reading the Lease again if it did not list the client.
+const ADMISSION_TIMEOUT: Duration = Duration::from_secs(3);
+/// Connections that have not shown yet whose they are. Those of replicas are not limited.
+const MAX_UNKNOWN: usize = 128;
+/// A connection carries one request. This frees an answer that a frozen replica has stopped reading.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+
+/// Never returns.
+pub(super) async fn serve_peers(socket: TcpListener, replica: Arc<Replica>, exporter: Arc<dyn Exporter>) {
+    let places = Arc::new(Semaphore::new(MAX_UNKNOWN));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let Ok((stream, client)) = socket.accept().await else {
+            // Most likely there are no file descriptors left.
+            sleep(Duration::from_millis(20)).await;
+            continue;
+        };
+        let (replica, exporter) = (replica.clone(), exporter.clone());
+        tokio::spawn(async move {
+            if let Err(error) = converse(stream, place, &replica, &*exporter).await {
+                debug!(%client, %error, "closed a connection to the replicas' port");
+            }
+        });
+    }
+}
+
+async fn converse(
+    stream: TcpStream,
+    place: OwnedSemaphorePermit,
+    replica: &Replica,
+    exporter: &dyn Exporter,
+) -> anyhow::Result<()> {
+    stream.set_nodelay(true)?;
+    let admit = async {
+        let stream = replica.acceptor.accept(stream).await?;
+        let presented = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        replica.wait_for_member(presented.and_then(|key| key_of(key)).context("it has no key")?).await;
+        anyhow::Ok(stream)
+    };
+    let admitted = timeout(ADMISSION_TIMEOUT, admit).await;
+    drop(place);
+    ensure!(admitted.is_ok(), "it did not prove to be a replica");
+    let service =
+        service_fn(|request| async { Ok::<_, Infallible>(respond(request, replica, exporter).await) });
+    let connection =
+        http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(admitted??), service);
+    Ok(timeout(CONNECTION_TIMEOUT, connection).await??)
+}
+
+async fn respond(request: Request<Incoming>, replica: &Replica, exporter: &dyn Exporter) -> Response {
+    let (request, _) = request.into_parts();
+    match request.uri.path() {
+        ALIVE => StatusCode::OK.into_response(),
+        CHECKPOINT => match replica.offered_checkpoint() {
+            Some(offer) => ([(ELAPSED, offer.age().as_millis().to_string())], offer.bytes).into_response(),
+            None => StatusCode::NOT_FOUND.into_response(),
+        },
+        SCRAPE => {
+            let uri = request.headers.get(URI).and_then(|uri| uri.as_bytes().try_into().ok());
+            let arrived = elapsed(&request.headers).and_then(|waited| Instant::now().checked_sub(waited));
+            let Some((uri, arrived)) = uri.zip(arrived) else {
+                return StatusCode::BAD_REQUEST.into_response();
+            };
+            answer_forwarded(replica, exporter, ScrapeRequest { uri, headers: request.headers }, arrived)
+                .await
+        }
+        _ => StatusCode::NOT_FOUND.into_response(),
+    }
+}

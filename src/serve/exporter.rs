@@ -1,0 +1,56 @@
+//! Lets checkpoints and replicas stop and start the jobs' scrape loops, and ask them for an answer.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use axum::response::Response;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all};
+
+use super::app::App;
+use super::scrape;
+use crate::replica::{Exporter, MergedCounters, SavedLoop, ScrapeRequest};
+use crate::scrape::Scope;
+
+impl Exporter for App {
+    fn stop_loops(&self) -> BoxFuture<'_, Vec<SavedLoop>> {
+        Box::pin(async {
+            self.process.is_standing_by.store(true, Ordering::SeqCst);
+            let jobs = self.jobs.load_full();
+            let stopped = join_all(jobs.iter().map(|job| job.stop_loops())).await;
+            let mut saved = Vec::new();
+            for (job, loops) in jobs.iter().zip(stopped) {
+                for (scope, state) in loops {
+                    let target = match scope {
+                        Scope::Job => None,
+                        Scope::Target(name) => Some(name),
+                    };
+                    saved.push(SavedLoop { job: job.spec().name.clone(), target, state });
+                }
+            }
+            saved
+        })
+    }
+
+    fn discard_loops(&self) {
+        self.process.is_standing_by.store(true, Ordering::SeqCst);
+        self.jobs.load().iter().for_each(|job| job.discard_loops());
+    }
+
+    fn start_loops(&self, mut saved: Vec<SavedLoop>, age: Duration) -> Vec<String> {
+        let (jobs, mut refusals) = (self.jobs.load_full(), Vec::new());
+        for job in jobs.iter() {
+            let name = job.spec().name.clone();
+            let own = saved.extract_if(.., |saved| saved.job == name);
+            let own = own.map(|saved| (saved.target.map_or(Scope::Job, Scope::Target), saved.state));
+            refusals.extend(job.replace_loops(own.collect(), age));
+        }
+        self.process.is_standing_by.store(false, Ordering::SeqCst);
+        jobs.iter().for_each(|job| job.maintain());
+        refusals
+    }
+
+    fn answer(&self, request: ScrapeRequest, counters: MergedCounters) -> BoxFuture<'_, Response> {
+        scrape::answer_here(self, request, counters).boxed()
+    }
+}

@@ -1,0 +1,167 @@
+//! A lone process with a `state_dir`: restarts that lose nothing, and checkpoints that must not be used.
+
+use std::fs;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::{MERGE, SENT, sent};
+use crate::support::exporter::{Exporter, Folder, job};
+use crate::support::target::Target;
+
+const RESTORED: &str = r#"promprune_checkpoints_total{outcome="restored"}"#;
+const DISCARDED: &str = r#"promprune_checkpoints_total{outcome="discarded"}"#;
+/// Where the version, the checksum and the content of a checkpoint begin.
+const VERSION_AT: usize = "promprune checkpoint\n".len();
+const CHECKSUM_AT: usize = VERSION_AT + 4;
+const CONTENT_AT: usize = CHECKSUM_AT + 4;
+
+fn start(state: &Folder, rules: &str, keys: &str) -> Exporter {
+    let config =
+        format!("state_dir: '{}'\n{}", state.path("").display(), job(&format!("rules: [r.yaml], {keys}")));
+    Folder::new().with("r.yaml", rules).serve(&config)
+}
+
+fn merging(state: &Folder, target: &Target) -> Exporter {
+    start(state, MERGE, &format!("targets: ['http://user:hunter2@{}/metrics?key=hunter3']", target.address))
+}
+
+fn stop(mut exporter: Exporter) {
+    exporter.signal("TERM");
+    assert!(exporter.wait().success(), "{}", exporter.log());
+}
+
+fn total_at(exporter: &Exporter, target: &Target, path: &str, count: u64) -> f64 {
+    target.serve(&sent(count));
+    exporter.get(path).value(SENT).unwrap()
+}
+
+/// The same checkpoint, as if it had been taken at `time`.
+fn taken_at(checkpoint: &[u8], time: std::time::SystemTime) -> Vec<u8> {
+    #[derive(Serialize, Deserialize)]
+    struct Start(std::time::SystemTime);
+    let (Start(_), rest) = postcard::take_from_bytes(&checkpoint[CONTENT_AT..]).unwrap();
+    let content = [&postcard::to_stdvec(&Start(time)).unwrap(), rest].concat();
+    [&checkpoint[..CHECKSUM_AT], &crc32fast::hash(&content).to_le_bytes(), &content].concat()
+}
+
+#[test]
+fn a_clean_restart_loses_no_increase_and_a_crash_starts_at_0() {
+    let (state, target) = (Folder::new(), Target::serving(""));
+    let named = format!("/metrics?target={}", target.address);
+    let first = merging(&state, &target);
+    assert_eq!([1000, 1010].map(|count| total_at(&first, &target, "/metrics", count)), [0.0, 10.0]);
+    assert_eq!([1010, 1013].map(|count| total_at(&first, &target, &named, count)), [0.0, 3.0]);
+    stop(first);
+    assert!(!String::from_utf8_lossy(&fs::read(state.path("checkpoint")).unwrap()).contains("hunter"));
+
+    // One that is never scraped passes the totals on.
+    stop(merging(&state, &target));
+    let second = merging(&state, &target);
+    assert_eq!(total_at(&second, &target, "/metrics", 1050), 50.0);
+    assert_eq!(total_at(&second, &target, &named, 1050), 40.0);
+    assert_eq!((second.own(RESTORED), second.own(DISCARDED)), (Some(1.0), Some(0.0)));
+    drop(second);
+
+    let after_kill = merging(&state, &target);
+    assert_eq!([1100, 1105].map(|count| total_at(&after_kill, &target, "/metrics", count)), [0.0, 5.0]);
+}
+
+#[test]
+fn a_checkpoint_in_doubt_is_named_and_ignored() {
+    let (state, target) = (Folder::new(), Target::serving(""));
+    let first = merging(&state, &target);
+    assert_eq!([1000, 1010].map(|count| total_at(&first, &target, "/metrics", count)), [0.0, 10.0]);
+    stop(first);
+    let good = fs::read(state.path("checkpoint")).unwrap();
+    let changed = |at: usize, byte: u8| [&good[..at], &[byte], &good[at + 1..]].concat();
+    let (now, hour) = (std::time::SystemTime::now(), std::time::Duration::from_secs(3600));
+    for (content, reason) in [
+        (Vec::new(), "cut short"),
+        (good[..good.len() - 1].to_vec(), "cut short"),
+        (changed(good.len() / 2, !good[good.len() / 2]), "damaged"),
+        (changed(VERSION_AT, 200), "from a newer release"),
+        (b"sent_total 1\n".to_vec(), "not a checkpoint"),
+        (taken_at(&good, now - hour), "too old"),
+        (taken_at(&good, now + hour), "in the future"),
+    ] {
+        state.write("checkpoint", content);
+        let exporter = merging(&state, &target);
+        let log = exporter.log();
+        assert!(log.contains(reason) && log.contains(&*state.path("checkpoint").to_string_lossy()), "{log}");
+        assert_eq!(
+            (total_at(&exporter, &target, "/metrics", 1050), exporter.own(DISCARDED)),
+            (0.0, Some(1.0))
+        );
+        assert!(!state.path("checkpoint").exists());
+    }
+}
+
+#[test]
+fn a_start_that_fails_leaves_the_checkpoint_and_a_second_process_is_refused() {
+    let (state, target) = (Folder::new(), Target::serving(&sent(1)));
+    let fails = |listen: &str| {
+        let mut command = state.command();
+        command.args(["--target", &target.address.to_string(), "--state-dir", ".", "--listen", listen]);
+        String::from_utf8(command.output().unwrap().stderr).unwrap()
+    };
+    let first = merging(&state, &target);
+    assert!(fails("127.0.0.1:0").contains("another promprune is using it"));
+    stop(first);
+    assert!(fails(&target.address.to_string()).contains("cannot listen"));
+    assert!(state.path("checkpoint").exists());
+}
+
+const FIXTURE_RULES: &str = "
+rules:
+  - {aggregate: [sent_total, backlog], by: [topic], top: {count: 1, of: topic, rank_by: backlog}}
+  - {aggregate: 'wait_*', by: []}
+";
+
+/// The state of the fixture's broker after so many steps.
+fn fixture_body(step: u64, backlog_of_b: u64) -> String {
+    let (a, b, waits) = (1000 + 10 * step, 5000 + 100 * step, 70 + step);
+    format!(
+        "# TYPE sent_total counter\nsent_total{{topic=\"a\"}} {a}\nsent_total{{topic=\"b\"}} {b}\n\
+         backlog{{topic=\"a\"}} 100\nbacklog{{topic=\"b\"}} {backlog_of_b}\n# TYPE wait histogram\n\
+         wait_bucket{{p=\"0\",le=\"+Inf\"}} {waits}\nwait_sum{{p=\"0\"}} {a}\nwait_count{{p=\"0\"}} {waits}\n"
+    )
+}
+
+/// The job of the fixture. The target's address is stored, so it is a fixed name that only a proxy sees.
+fn fixture_job(state: &Folder, proxy: &Target) -> Exporter {
+    start(state, FIXTURE_RULES, &format!("targets: ['broker.invalid:8080'], proxy_url: {}", proxy.yaml()))
+}
+
+/// Each fixture is what a release wrote at a clean stop, after scraping `fixture_body(0, 1)` and
+/// `fixture_body(1, 1)`. A new format adds one, and none is ever changed or removed.
+#[test]
+fn the_checkpoint_of_every_format_is_continued() {
+    let (state, proxy) = (Folder::new(), Target::serving(""));
+    let writer = fixture_job(&state, &proxy);
+    for step in [0, 1] {
+        proxy.serve(&fixture_body(step, 1));
+        writer.get("/metrics").has(200, "sent_total");
+    }
+    stop(writer);
+    let ours = fs::read(state.path("checkpoint")).unwrap();
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoints");
+    let newest = folder.join(format!("format-{}", ours[VERSION_AT]));
+    if !newest.exists() {
+        fs::write(&newest, &ours).unwrap();
+        panic!("this format had no fixture: commit {}", newest.display());
+    }
+
+    for fixture in fs::read_dir(folder).unwrap() {
+        let stored = fs::read(fixture.unwrap().path()).unwrap();
+        state.write("checkpoint", taken_at(&stored, std::time::SystemTime::now()));
+        let exporter = fixture_job(&state, &proxy);
+        // A new exporter would choose b, which is now a little ahead.
+        proxy.serve(&fixture_body(3, 101));
+        exporter
+            .get("/metrics")
+            .has(200, "topic=\"a\"} 30\n")
+            .has(200, "topic=\"__other__\"} 300\n")
+            .has(200, "wait_count{rollup=\"true\"} 3\n");
+    }
+}
