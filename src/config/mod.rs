@@ -9,6 +9,7 @@ pub mod http;
 pub mod kubernetes;
 pub mod tls;
 mod values;
+mod x509_v1;
 pub mod yaml;
 
 pub(crate) use error::advice;

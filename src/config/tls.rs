@@ -6,15 +6,18 @@ use std::sync::{Arc, LazyLock};
 use anyhow::{Context, anyhow, bail, ensure};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme, SupportedProtocolVersion};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::files::Files;
+use super::x509_v1::{ClientVerifier, verify_tls12_signature, verify_tls13_signature};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -92,6 +95,20 @@ pub fn identity(
     let fits = key.public_key().is_none_or(|public| memchr::memmem::find(&chain[0], &public).is_some());
     ensure!(fits, "key_file does not fit cert_file");
     Ok(Arc::new(CertifiedKey::new(chain, key).into()))
+}
+
+/// How a server checks its clients' certificates. If they are `optional`, a client may also show none.
+pub fn client_verifier(
+    authorities: Arc<RootCertStore>,
+    optional: bool,
+) -> anyhow::Result<Arc<dyn ClientCertVerifier>> {
+    let builder = WebPkiClientVerifier::builder_with_provider(authorities.clone(), PROVIDER.clone());
+    let other_versions = if optional { builder.allow_unauthenticated() } else { builder }.build()?;
+    Ok(Arc::new(ClientVerifier {
+        other_versions,
+        authorities,
+        algorithms: PROVIDER.signature_verification_algorithms,
+    }))
 }
 
 pub fn client_config(config: &TlsConfig, files: &mut Files) -> anyhow::Result<ClientConfig> {

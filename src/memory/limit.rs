@@ -35,6 +35,11 @@ impl MemoryLimit {
         self.bytes
     }
 
+    /// What all shares may hold together. Above it, the one that grew most is refused.
+    pub fn chargeable(&self) -> usize {
+        self.quota.limit()
+    }
+
     /// The bytes that all shares hold together.
     pub fn charged(&self) -> usize {
         self.quota.total()

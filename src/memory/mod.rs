@@ -3,11 +3,13 @@
 //! Whatever can grow holds a [`Share`] of the [`MemoryLimit`], and asks before it grows.
 
 mod account;
+mod allocator;
 mod limit;
 mod quota;
 mod system;
 
 pub use account::{Account, Charge};
+pub use allocator::release_free_memory;
 pub use limit::MemoryLimit;
 pub use quota::{OverQuota, Quota, Share};
 pub use system::available;

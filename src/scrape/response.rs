@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::render::{Rendered, Rendering};
 use crate::engine::{self, OwnFamily, Snapshot};
 use crate::exposition::{NameEscaping, gzip};
-use crate::memory::Account;
+use crate::memory::{Account, Charge};
 use crate::sync::lock;
 
 pub(super) type Outcome = Result<Arc<Response>, Failure>;
@@ -45,6 +45,7 @@ pub struct Response {
     own: Vec<OwnFamily>,
     started: Instant,
     memory: Account,
+    snapshot_charge: OnceLock<Charge>,
     renderings: Mutex<HashMap<Format, Rendering>>,
 }
 
@@ -55,7 +56,19 @@ impl Response {
         started: Instant,
         memory: Account,
     ) -> Response {
-        Response { snapshot, own, started, memory, renderings: Mutex::default() }
+        Response {
+            snapshot,
+            own,
+            started,
+            memory,
+            snapshot_charge: OnceLock::new(),
+            renderings: Mutex::default(),
+        }
+    }
+
+    /// For a response that slow clients keep after its engine has made the next.
+    pub(super) fn charge_snapshot(&self) {
+        self.snapshot_charge.get_or_init(|| self.memory.charge(self.snapshot.bytes()));
     }
 
     /// The time since its fetches began.

@@ -41,7 +41,7 @@ struct Fetch {
 
 enum FetchState {
     Running,
-    Read { staged: StagedScrape, took: Duration },
+    Read { staged: Box<StagedScrape>, took: Duration },
     Failed(FetchError),
 }
 
@@ -109,7 +109,7 @@ impl Round {
         };
         let fetch = &mut self.fetches[at];
         fetch.state = match result {
-            Ok(staged) => FetchState::Read { staged, took: fetch.started.elapsed() },
+            Ok(staged) => FetchState::Read { staged: Box::new(staged), took: fetch.started.elapsed() },
             Err(error) => FetchState::Failed(error),
         };
         self.repeated.retain(|&other| other != at);
@@ -139,11 +139,10 @@ impl Round {
         }
         let summary = self.summary();
         let (places, mut staged): (Vec<_>, Vec<_>) = self.take_staged().unzip();
-        let _ = (summary, engine, &mut staged);
-        let outcome =
-            Err(super::response::Failure::TimedOut("timed out waiting for the fetch in flight".to_owned()));
+        let outcome = summary
+            .outcome(|| block_in_place(|| engine.commit_early(&self.engine_round, &mut staged, Time::now())));
         for ((at, took), staged) in places.into_iter().zip(staged) {
-            self.fetches[at].state = FetchState::Read { staged, took };
+            self.fetches[at].state = FetchState::Read { staged: Box::new(staged), took };
         }
         self.early_outcome.insert(outcome).clone()
     }
@@ -194,7 +193,7 @@ impl Round {
             .enumerate()
             .filter(|(_, fetch)| matches!(fetch.state, FetchState::Read { .. }));
         read.filter_map(|(at, fetch)| match std::mem::replace(&mut fetch.state, FetchState::Running) {
-            FetchState::Read { staged, took } => Some(((at, took), staged)),
+            FetchState::Read { staged, took } => Some(((at, took), *staged)),
             _ => None,
         })
     }

@@ -5,17 +5,18 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep_until};
 
 use super::clients::{Client, Clients};
 use super::context::JobContext;
 use super::fetch::Fetcher;
-use super::response::{Failure, Outcome};
+use super::response::{Failure, Outcome, Response};
 use super::round::Round;
 use super::scope::Scope;
 use super::spec::JobSpec;
@@ -83,6 +84,8 @@ struct ScrapeLoop<'a> {
     fetchers: Vec<Arc<Fetcher>>,
     clients: Clients,
     kept: Option<Kept>,
+    /// The one response whose memory the engine has allowed for.
+    newest: Weak<Response>,
     paused: bool,
 }
 
@@ -119,6 +122,7 @@ impl<'a> ScrapeLoop<'a> {
             fetchers: Vec::new(),
             clients: Clients::default(),
             kept: None,
+            newest: Weak::new(),
             paused: false,
         }
     }
@@ -173,6 +177,7 @@ impl<'a> ScrapeLoop<'a> {
         self.recorder.close_block();
         if !self.fetchers.is_empty() {
             self.fetchers = Vec::new();
+            block_in_place(|| self.engine.drop_caches());
         }
         // A named target leaves the job's figures. The whole job's stay, with their age.
         if *self.scope != Scope::Job {
@@ -223,6 +228,7 @@ impl<'a> ScrapeLoop<'a> {
         let cut_after = last_clients.as_ref().map(|_| started.elapsed());
         let coverage = self.coverage();
         let (outcome, record) = round.commit(&mut self.engine, &mut self.recorder, coverage).await;
+        self.note_newest(&outcome);
         let outcome = outcome.map_err(|failure| self.explain(failure));
 
         let previous = lock(self.last_round).clone();
@@ -262,7 +268,9 @@ impl<'a> ScrapeLoop<'a> {
                     } else if self.clients.is_empty() {
                         return Some(leaving);
                     } else {
-                        leaving.reply(&round.commit_early(&mut self.engine));
+                        let outcome = round.commit_early(&mut self.engine);
+                        self.note_newest(&outcome);
+                        leaving.reply(&outcome);
                     }
                 }
                 Some(command) = self.commands.recv() => {
@@ -274,6 +282,14 @@ impl<'a> ScrapeLoop<'a> {
             }
         }
         None
+    }
+
+    fn note_newest(&mut self, outcome: &Outcome) {
+        let newest = outcome.as_ref().map(Arc::downgrade).unwrap_or_default();
+        if let Some(older) = self.newest.upgrade().filter(|_| !self.newest.ptr_eq(&newest)) {
+            older.charge_snapshot();
+        }
+        self.newest = newest;
     }
 
     fn coverage(&self) -> Coverage {

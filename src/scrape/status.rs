@@ -1,6 +1,6 @@
 //! What a job and its rules did last, for the status page, our own metrics and the log.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
@@ -12,6 +12,9 @@ use crate::engine::MergeReport;
 use crate::fault::Fault;
 use crate::history::HistoryStatus;
 use crate::rules::{Plan, Rule};
+
+/// Each of thousands of named targets can have a problem in words of its own.
+const MAX_PROBLEMS: usize = 50;
 
 /// A job at one moment. Its figures add up the last round of its scrape loops, and count each target once.
 #[derive(Clone, Default)]
@@ -98,7 +101,10 @@ pub(super) struct JobRecord {
     pub totals: Totals,
     /// The way in which the job's own targets are usually asked for, and when they last were.
     usual: Option<(Coverage, Instant)>,
-    conflict: Fault,
+    /// Each conflict and warning is logged once for each version of the rules.
+    logged_for: Weak<Plan>,
+    conflicts: Fault,
+    warnings: Fault,
 }
 
 impl JobRecord {
@@ -120,12 +126,17 @@ impl JobRecord {
             self.usual = Some((round.coverage, round.started));
         }
 
-        if report.conflicts.is_empty() && round.targets_up > 0 && round.coverage == Coverage::WholeJob {
-            self.conflict.clear();
+        if !self.logged_for.ptr_eq(&Arc::downgrade(&round.plan)) {
+            (self.logged_for, self.conflicts, self.warnings) =
+                (Arc::downgrade(&round.plan), Fault::default(), Fault::default());
         }
-        for conflict in report.conflicts.iter().filter(|conflict| self.conflict.is_new(&conflict.to_string()))
+        for conflict in
+            report.conflicts.iter().filter(|conflict| self.conflicts.is_new(&conflict.to_string()))
         {
             warn!(job, %conflict, "two rules write the same series; the first wins");
+        }
+        for warning in report.warnings.iter().filter(|warning| self.warnings.is_new(&warning.to_string())) {
+            warn!(job, %warning, "a rule that warns has taken series");
         }
         debug!(job, took = ?round.took, series_in = round.series_in, series_out = report.series_out, "merged");
     }
@@ -175,10 +186,10 @@ impl JobStatus {
             rule.series_out += flow.series_out;
             rule.saved += flow.saved();
         }
-        for conflict in &report.conflicts {
-            self.conflicting_series += conflict.series;
-            let problem = conflict.to_string();
-            if !self.problems.contains(&problem) {
+        self.conflicting_series += report.conflicts.iter().map(|conflict| conflict.series).sum::<u64>();
+        let conflicts = report.conflicts.iter().map(ToString::to_string);
+        for problem in conflicts.chain(report.warnings.iter().map(ToString::to_string)) {
+            if self.problems.len() < MAX_PROBLEMS && !self.problems.contains(&problem) {
                 self.problems.push(problem);
             }
         }

@@ -3,15 +3,18 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
+use tokio::time::Instant;
 use tracing::info;
 
 use super::app::App;
+use crate::memory::release_free_memory;
 use crate::scrape::Job;
 
 const PERIOD: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(app: Arc<App>) {
     let (mut known_jobs, mut checked) = (Weak::new(), None);
+    let mut release = Release::default();
     loop {
         let (jobs, now) = (app.jobs.load_full(), SystemTime::now());
         // A rule that is loaded after its time is logged too, since that is often a slip in the zone.
@@ -22,7 +25,32 @@ pub(super) async fn run(app: Arc<App>) {
         }
         (known_jobs, checked) = (Arc::downgrade(&jobs), Some(now));
         drop(jobs);
+        if release.is_due(app.process.memory.charged()) {
+            let _ = tokio::task::spawn_blocking(release_free_memory).await;
+        }
         tokio::time::sleep(PERIOD).await;
+    }
+}
+
+/// Decides when freed memory goes back to the system. Doing so after each scrape would only make the next
+/// one fetch the same pages again.
+#[derive(Default)]
+struct Release {
+    last: Option<Instant>,
+    most_charged_since: usize,
+}
+
+impl Release {
+    fn is_due(&mut self, charged: usize) -> bool {
+        const EVERY: Duration = Duration::from_secs(60);
+        const LARGE_FALL: usize = 16 << 20;
+        self.most_charged_since = self.most_charged_since.max(charged);
+        let has_fallen = self.most_charged_since - charged > LARGE_FALL.max(charged);
+        let is_due = has_fallen || self.last.is_none_or(|last| last.elapsed() >= EVERY);
+        if is_due {
+            *self = Release { last: Some(Instant::now()), most_charged_since: charged };
+        }
+        is_due
     }
 }
 

@@ -147,7 +147,7 @@ fn write_memory(out: &mut Writer, app: &App, jobs: &[JobStatus]) {
     let limit = Some(memory.bytes() as f64);
     out.single("promprune_memory_limit_bytes", Gauge, "The memory_limit in force.", limit);
     let help = "The charged bytes above which whatever grew most is refused.";
-    out.single("promprune_memory_chargeable_bytes", Gauge, help, Some(memory.share().quota().limit() as f64));
+    out.single("promprune_memory_chargeable_bytes", Gauge, help, Some(memory.chargeable() as f64));
     let transport = [
         ("fetches", jobs.iter().map(|job| job.fetch_bytes).sum()),
         ("responses", jobs.iter().map(|job| job.response_bytes).sum()),

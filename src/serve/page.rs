@@ -48,8 +48,8 @@ pub(super) async fn status(State(app): State<Arc<App>>) -> Response {
         started: app.started,
         reloads,
         memory_limit: ByteSize(memory.bytes() as u64),
-        memory_percent: memory.charged() / (memory.share().quota().limit() / 100),
         replica: app.continuity.replica_status(),
+        memory_percent: memory.charged() / (memory.chargeable() / 100),
         jobs,
     };
     match page.render() {

@@ -62,13 +62,13 @@ impl Stalls {
             self.one_more.notified().await;
             while !lock(&self.stalled).is_empty() {
                 sleep(CHECK_EVERY).await;
-                let is_tight = memory.is_tight_for_clients();
-                if self.disconnect_overdue(is_tight) == 0 {
+                let longest = longest_stall(&memory);
+                if self.disconnect_overdue(longest) == 0 {
                     continue;
                 }
-                let cause = match is_tight {
-                    true => format!("the process is near {memory}"),
-                    false => format!("they held more than {FREE_SCRAPES} scrapes of one endpoint"),
+                let cause = match longest {
+                    Some(_) => format!("the process is near {memory}"),
+                    None => format!("they held more than {FREE_SCRAPES} scrapes of one endpoint"),
                 };
                 if fault.is_new(&cause) {
                     warn!(%cause, "disconnected clients that had stopped reading");
@@ -78,7 +78,7 @@ impl Stalls {
         }
     }
 
-    fn disconnect_overdue(&self, memory_is_tight: bool) -> u64 {
+    fn disconnect_overdue(&self, longest: Option<Duration>) -> u64 {
         let mut stalled = Vec::from_iter(lock(&self.stalled).values().cloned());
         stalled.sort_by_key(|(since, _)| std::cmp::Reverse(*since));
         let mut held_by_endpoint: HashMap<(String, Scope), Vec<Option<usize>>> = HashMap::new();
@@ -92,7 +92,7 @@ impl Stalls {
                     held.len() - 1
                 })
             });
-            if allowed_stall(rank, memory_is_tight).is_some_and(|allowed| since.elapsed() > allowed) {
+            if allowed_at_rank(rank).into_iter().chain(longest).any(|allowed| since.elapsed() > allowed) {
                 peer.disconnect.cancel();
                 count += 1;
             }
@@ -102,11 +102,14 @@ impl Stalls {
     }
 }
 
-fn allowed_stall(rank: usize, memory_is_tight: bool) -> Option<Duration> {
-    match rank.checked_sub(FREE_SCRAPES) {
-        Some(excess) => Some((LONGEST_STALL / (1 << excess.min(8))).max(SHORTEST_STALL)),
-        None => memory_is_tight.then_some(LONGEST_STALL),
-    }
+/// How long any client may stall, if memory is short.
+fn longest_stall(memory: &MemoryLimit) -> Option<Duration> {
+    let is_over = memory.charged() > memory.chargeable();
+    memory.is_tight_for_clients().then_some(if is_over { SHORTEST_STALL } else { LONGEST_STALL })
+}
+
+fn allowed_at_rank(rank: usize) -> Option<Duration> {
+    rank.checked_sub(FREE_SCRAPES).map(|excess| (LONGEST_STALL / (1 << excess.min(8))).max(SHORTEST_STALL))
 }
 
 /// A socket that tells [`Stalls`] while it cannot be written to.
@@ -197,7 +200,7 @@ mod tests {
             lock(&stalls.stalled).insert(Arc::as_ptr(&peer).addr(), (since, peer.clone()));
             peer
         });
-        stalls.disconnect_overdue(memory_is_tight);
+        stalls.disconnect_overdue(memory_is_tight.then_some(LONGEST_STALL));
         peers.map(|peer| peer.disconnect.is_cancelled())
     }
 

@@ -28,7 +28,7 @@ pub struct WebConfig {
     #[serde(default, deserialize_with = "or_default")]
     #[schemars(with = "BTreeMap<String, String>")]
     pub basic_auth_users: BTreeMap<String, SecretString>,
-    /// How long a client may take over a request, over reading an answer, and between them. The default is 2m.
+    /// How long a client may take over a request, over reading a response, and between them. The default is 2m.
     pub idle_timeout: Option<Period>,
     /// Beyond this many connections, idle ones are closed. The default is 512.
     pub max_connections: Option<usize>,
@@ -134,9 +134,7 @@ fn acceptor(config: &TlsServerConfig, files: &mut Files) -> anyhow::Result<TlsAc
         (Some(_), Some(ClientAuth::NoClientCert)) => bail!("client_ca_file has no effect with NoClientCert"),
         (Some(path), kind) => {
             let roots = tls::authorities(path, files).context("client_ca_file")?;
-            let verifier = WebPkiClientVerifier::builder_with_provider(roots, PROVIDER.clone());
-            let optional = kind == Some(ClientAuth::VerifyClientCertIfGiven);
-            if optional { verifier.allow_unauthenticated() } else { verifier }.build()?
+            tls::client_verifier(roots, kind == Some(ClientAuth::VerifyClientCertIfGiven))?
         }
     };
     let server = ServerConfig::builder_with_provider(PROVIDER.clone())

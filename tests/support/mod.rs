@@ -2,6 +2,8 @@
 //! certificates. Everything listens on loopback.
 
 pub mod api_server;
+#[cfg(target_os = "linux")]
+pub mod clock;
 pub mod exporter;
 pub mod http;
 pub mod pki;

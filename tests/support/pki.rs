@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use promprune::config::tls::PROVIDER;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SigningKey};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::server::WebPkiClientVerifier;
@@ -33,6 +34,28 @@ impl Authority {
         let certificate =
             CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &self.0).unwrap();
         Issued { certificate: certificate.pem(), key: key.serialize_pem() }
+    }
+
+    /// A certificate with no version field and no extensions, as `openssl x509 -req` makes for Pulsar's clients.
+    pub fn issue_version_1(&self, last_year: i32) -> Issued {
+        let items = |der: &[u8]| {
+            yasna::parse_der(der, |reader| reader.collect_sequence_of(|item| item.read_der())).unwrap()
+        };
+        let sequence = |items: &[Vec<u8>]| {
+            yasna::construct_der(|writer| {
+                writer.write_sequence(|writer| items.iter().for_each(|item| writer.next().write_der(item)))
+            })
+        };
+        let (key, mut parameters) = (KeyPair::generate().unwrap(), CertificateParams::default());
+        parameters.not_after = rcgen::date_time_ymd(last_year, 12, 31);
+        let version_3 = items(parameters.signed_by(&key, &self.0).unwrap().der());
+        let signed_part = sequence(&items(&version_3[0])[1..7]);
+        let signature = self.0.key().sign(&signed_part).unwrap();
+        let signature =
+            yasna::construct_der(|writer| writer.write_bitvec_bytes(&signature, signature.len() * 8));
+        let der = BASE64_STANDARD.encode(sequence(&[signed_part, version_3[1].clone(), signature]));
+        let certificate = format!("-----BEGIN CERTIFICATE-----\n{der}\n-----END CERTIFICATE-----\n");
+        Issued { certificate, key: key.serialize_pem() }
     }
 
     /// A server for `host`, which asks for a certificate signed by `clients` if that is given.

@@ -4,13 +4,18 @@ mod checkpoints;
 mod config;
 mod discovery;
 mod faults;
+mod isolation;
 mod limits;
+mod memory;
 mod operating;
+mod rare;
 mod relabelling;
 mod reload;
 mod replicas;
+mod requests;
 mod security;
 mod sharing;
+mod timeouts;
 mod ways;
 
 use crate::support::exporter::{Exporter, Folder, job};

@@ -1,11 +1,16 @@
 //! Passwords, tokens and TLS in both directions, on real handshakes.
 
+use std::sync::Arc;
+
+use promprune::config::tls::PROVIDER;
 use reqwest::{Certificate, Identity};
+use rustls::pki_types::pem::PemObject;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::http::{self, Page};
-use crate::support::pki::Authority;
+use crate::support::pki::{Authority, Issued};
 use crate::support::target::{Closed, Target, ok, response};
 
 fn demand(target: &Target, credentials: &'static str) {
@@ -177,4 +182,50 @@ fn our_listener_speaks_tls_checks_clients_and_renews_its_certificate() {
     exporter.folder.write("own.pem", renewed.certificate);
     exporter.folder.write("own.key", renewed.key);
     eventually("the new certificate is served", || get(&other, Some(&authority)).is_ok());
+}
+
+#[test]
+fn version_1_client_certificates_work_at_both_ends() {
+    let (authority, impostor) = (Authority::new("ca"), Authority::new("ca"));
+    let (target, own) = (Target::serving("m 1\n"), authority.issue("127.0.0.1"));
+    let web = "web: {tls_server_config: {cert_file: own.pem, key_file: own.key, client_ca_file: ca.pem}}";
+    let folder = Folder::new().with("own.pem", own.certificate).with("own.key", own.key);
+    let server =
+        folder.with("ca.pem", authority.pem()).serve(&(job(&format!("targets: [{}]", target.yaml())) + web));
+    let scrape_with = |issued: Issued| {
+        let tls = "tls_config: {ca_file: ca.pem, cert_file: own.pem, key_file: own.key}";
+        let folder = Folder::new().with("own.pem", issued.certificate).with("own.key", issued.key);
+        folder
+            .with("ca.pem", authority.pem())
+            .serve(&job(&format!("targets: ['{}'], {tls}", server.url)))
+            .get("/metrics")
+            .status
+    };
+    assert_eq!([2049, 2999].map(|year| scrape_with(authority.issue_version_1(year))), [200, 200]);
+    assert_eq!(
+        [authority.issue_version_1(2001), impostor.issue_version_1(2999)].map(scrape_with),
+        [502, 502]
+    );
+
+    // A client that shows such a certificate must also hold its key, in either version of TLS.
+    for version in [&rustls::version::TLS12, &rustls::version::TLS13] {
+        let connects = |certificate: &str, key: &str| {
+            let key =
+                PROVIDER.key_provider.load_private_key(PemObject::from_pem_slice(key.as_bytes()).unwrap());
+            let chain = vec![PemObject::from_pem_slice(certificate.as_bytes()).unwrap()];
+            let mut roots = rustls::RootCertStore::empty();
+            roots.add(PemObject::from_pem_slice(authority.pem().as_bytes()).unwrap()).unwrap();
+            let tls = rustls::ClientConfig::builder_with_provider(PROVIDER.clone())
+                .with_protocol_versions(&[version])
+                .unwrap()
+                .with_root_certificates(roots)
+                .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(
+                    chain,
+                    key.unwrap(),
+                ))));
+            http::client().tls_backend_preconfigured(tls).build().unwrap().get(&server.url).send().is_ok()
+        };
+        let (one, other) = (authority.issue_version_1(2999), authority.issue_version_1(2999));
+        assert_eq!([&one.key, &other.key].map(|key| connects(&one.certificate, key)), [true, false]);
+    }
 }

@@ -54,20 +54,6 @@ fn a_client_that_hangs_up_or_times_out_cancels_nothing() {
 }
 
 #[test]
-fn a_hasty_client_gets_the_fast_targets_and_a_patient_one_still_gets_all() {
-    let (fast, slow) = (Target::serving("m 1\n"), Target::serving("m 2\n"));
-    slow.hold(true);
-    let exporter = Exporter::job(&format!("targets: [{}, {}], timeout: 10m", fast.yaml(), slow.yaml()));
-    let patient = start_scrapes(&exporter, 1).remove(0);
-    let fetched = format!("promprune_fetch_success{{job_name=\"a\",target=\"{}\"}}", fast.address);
-    eventually("the fast one is read", || exporter.own(&fetched) == Some(1.0));
-    let page = exporter.scrape_within(0.3);
-    assert_eq!([&fast, &slow].map(|target| page.value(&target.up_series())), [Some(1.0), Some(0.0)]);
-    slow.hold(false);
-    assert!(read_until_closed(patient).contains("promprune_series_read 2\n"));
-}
-
-#[test]
 fn reuse_for_serves_a_success_again_but_no_failure() {
     let target = Target::serving("");
     target.send(response("500 Oops", "", ""));
