@@ -144,6 +144,7 @@ mod tests {
                 reloads,
                 memory_limit: ByteSize(0),
                 memory_percent: 0,
+                replica: None,
                 jobs: vec![job],
             };
             let html = page.render().unwrap();
