@@ -178,7 +178,8 @@ impl Round {
             let mut labels = target.labels.clone();
             labels.set("job", target.job.clone());
             labels.set("instance", target.instance.clone());
-            let scrape = if let FetchState::Read { staged, .. } = &fetch.state { Some(staged) } else { None };
+            let scrape =
+                if let FetchState::Read { staged, .. } = &fetch.state { Some(&**staged) } else { None };
             ScrapedTarget { labels, honor_labels: spec.config.honor_labels, scrape }
         });
         let started = Time { wall: self.started_at, monotonic: self.started.into_std() };

@@ -139,7 +139,6 @@ mod tests {
             let job = JobStatus { scraped: Some(then), targets: vec![target], ..JobStatus::default() };
             let reloads = Reloads { succeeded: 0, failed: 0, loaded: then, error: None };
             let page = Page {
-                replica: None,
                 started: then,
                 reloads,
                 memory_limit: ByteSize(0),
