@@ -2,6 +2,7 @@
 
 mod baselines;
 mod exporter;
+mod history;
 mod report;
 mod shapes;
 mod storage;
@@ -63,6 +64,8 @@ enum Part {
     Scale,
     /// A real Prometheus, with and without promprune
     Storage,
+    /// Recording every series, and querying six hours of them. `all` leaves it out
+    History,
     All,
 }
 
@@ -98,14 +101,16 @@ fn main() -> Result<()> {
         println!("\nvmagent is not on PATH or in --peers, so its figures are missing.");
     }
     type Run = fn(&Bench, &Input) -> Result<()>;
-    let parts: [(Part, Run); 5] = [
+    let parts: [(Part, Run); 6] = [
         (Part::Headline, headline),
         (Part::Commands, commands),
         (Part::Scale, scale),
         (Part::Storage, storage::run),
         (Part::Shapes, shapes::run),
+        (Part::History, history::run),
     ];
-    let wanted = |part| bench.parts.contains(&part) || bench.parts.contains(&Part::All);
+    let wanted =
+        |part| bench.parts.contains(&part) || (bench.parts.contains(&Part::All) && part != Part::History);
     parts.into_iter().filter(|&(part, _)| wanted(part)).try_for_each(|(_, run)| run(&bench, &input))
 }
 

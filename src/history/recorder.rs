@@ -16,7 +16,7 @@ use super::files::{
 use super::series::Metric;
 use super::store::{EncodedRound, History, OpenBlock};
 use super::time::Timestamp;
-use crate::engine::{LabelSetId, StagedMetric, StagedScrape, Time};
+use crate::engine::{LabelSetId, StagedMetric, StagedScrape, TargetLabels, Time};
 use crate::memory::{MemoryLimit, Share};
 use crate::model::{Labels, MetricType};
 
@@ -30,8 +30,7 @@ const BYTES_PER_LABEL_SET: usize = 48;
 /// One target of a round.
 pub struct ScrapedTarget<'a> {
     /// All that Prometheus would attach to the target's series, `job` and `instance` included.
-    pub labels: Labels<'static>,
-    pub honor_labels: bool,
+    pub labels: TargetLabels,
     /// `None` if the fetch failed. It must be staged with [`stage_dropped`](crate::engine::Options).
     pub scrape: Option<&'a StagedScrape>,
 }
@@ -39,30 +38,23 @@ pub struct ScrapedTarget<'a> {
 impl ScrapedTarget<'_> {
     /// The labels of a series as Prometheus stores them. `up` has no label set of its own.
     fn stored_labels(&self, set: Option<LabelSetId>) -> Labels<'static> {
-        let mut labels = self.scrape.zip(set).map(|(scrape, set)| scrape.labels(set)).unwrap_or_default();
-        for (name, value) in self.labels.iter() {
-            if !labels.get(name).is_empty() {
-                if self.honor_labels {
-                    continue;
-                }
-                let mut exported = format!("exported_{name}");
-                while !labels.get(&exported).is_empty() || !self.labels.get(&exported).is_empty() {
-                    exported.insert_str(0, "exported_");
-                }
-                labels.set(exported, labels.get(name).to_owned());
-            }
-            labels.set(name.to_owned(), value.to_owned());
-        }
-        labels
+        let scraped = self.scrape.zip(set).map(|(scrape, set)| scrape.labels(set)).unwrap_or_default();
+        self.labels.attach(&scraped).to_static()
     }
 }
 
 /// Records the rounds of one scrape loop.
 pub struct Recorder {
     stream: Stream,
-    /// When the last recorded round started.
-    last: Option<(Instant, Timestamp)>,
+    last: Option<RecordedRound>,
     block: Option<BlockWriter>,
+}
+
+#[derive(Clone, Copy)]
+struct RecordedRound {
+    started: Instant,
+    time: Timestamp,
+    targets_read: usize,
 }
 
 impl Recorder {
@@ -79,15 +71,18 @@ impl Recorder {
     /// the disk, and a failure shows only in the status of `history`.
     pub fn record(&mut self, history: &History, started: Time, targets: &[ScrapedTarget]) {
         let (settings, time) = (history.settings(), Timestamp::from(started.wall));
-        let too_soon = |(last, last_time): (Instant, Timestamp)| {
-            started.monotonic.saturating_duration_since(last) < settings.min_interval || last_time == time
+        let targets_read = targets.iter().filter(|target| target.scrape.is_some()).count();
+        // A round that an impatient client has cut short must not keep out the whole one after it.
+        let too_soon = |last: RecordedRound| {
+            let since_last = started.monotonic.saturating_duration_since(last.started);
+            (since_last < settings.min_interval && targets_read <= last.targets_read) || last.time == time
         };
         if self.last.is_some_and(too_soon) {
             return;
         }
         match self.encode(history, &settings, time, targets) {
             Ok(round) => {
-                self.last = Some((started.monotonic, time));
+                self.last = Some(RecordedRound { started: started.monotonic, time, targets_read });
                 history.submit(round);
             }
             Err(error) => history.count_lost_round(&error),
@@ -103,7 +98,7 @@ impl Recorder {
     ) -> Result<EncodedRound> {
         // Two lines of samples over the same minutes would make counters go up and down. After a very large
         // step it is the old times that were wrong, and waiting for them would stop recording for good.
-        if let Some((_, last)) = self.last.filter(|&(_, last)| last > time) {
+        if let Some(last) = self.last.map(|last| last.time).filter(|&last| last > time) {
             ensure!(
                 last.since(time) > MAX_BLOCK_SPAN,
                 "the clock stepped back: recording goes on after {last}"
@@ -214,7 +209,7 @@ struct Numbering<'a> {
 
 impl<'a> Numbering<'a> {
     fn new(numbers: &'a mut HashMap<u64, SetNumber>, targets: &'a [ScrapedTarget<'a>]) -> Numbering<'a> {
-        let hash = |it: &ScrapedTarget| xxh3_64(format!("{} {}", it.labels, it.honor_labels).as_bytes());
+        let hash = |it: &ScrapedTarget| xxh3_64(format!("{:?}", it.labels).as_bytes());
         let unknown = |it: &ScrapedTarget| vec![None; it.scrape.map_or(0, StagedScrape::label_set_count)];
         Numbering {
             numbers,

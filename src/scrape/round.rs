@@ -13,7 +13,7 @@ use super::outcome::{Summary, TargetOutcome};
 use super::response::Outcome;
 use super::spec::JobSpec;
 use super::status::{Coverage, RoundRecord};
-use crate::engine::{self, Engine, StagedScrape, Time};
+use crate::engine::{self, Engine, StagedScrape, TargetLabels, Time};
 use crate::history::{Recorder, ScrapedTarget};
 
 /// Dropping a round abandons its fetches, and applies none of them.
@@ -180,7 +180,9 @@ impl Round {
             labels.set("instance", target.instance.clone());
             let scrape =
                 if let FetchState::Read { staged, .. } = &fetch.state { Some(&**staged) } else { None };
-            ScrapedTarget { labels, honor_labels: spec.config.honor_labels, scrape }
+            let labels =
+                TargetLabels { labels, honor_labels: spec.config.honor_labels, ..TargetLabels::default() };
+            ScrapedTarget { labels, scrape }
         });
         let started = Time { wall: self.started_at, monotonic: self.started.into_std() };
         block_in_place(|| recorder.record(&history, started, &targets.collect::<Vec<_>>()));

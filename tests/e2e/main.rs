@@ -8,6 +8,7 @@ mod support;
 mod churn;
 mod differential;
 mod estimate;
+mod history;
 mod manual;
 mod pages;
 mod queries;

@@ -14,4 +14,7 @@ mod process;
 mod pulsar;
 mod rig;
 mod sample;
+#[path = "../support/mod.rs"]
+#[allow(dead_code, reason = "the suite uses the rest")]
+mod support;
 mod zookeeper;

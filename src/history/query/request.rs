@@ -14,6 +14,7 @@ pub const HISTORY_MATCHER: &str = r#"history="true""#;
 
 /// A regex of ten bytes can compile to megabytes.
 const MAX_REGEXES: usize = 16;
+const MAX_MATCHERS: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -31,12 +32,15 @@ impl Query {
         if selector.matches("=~").count() + selector.matches("!~").count() > MAX_REGEXES {
             return Err(QueryError::Invalid(format!("a selector may have {MAX_REGEXES} regexes at most")));
         }
-        let selector = selector.parse().map_err(|mistake: crate::config::Mistake| {
+        let selector: Selector = selector.parse().map_err(|mistake: crate::config::Mistake| {
             let rest: String = selector.get(mistake.offset..).unwrap_or("").chars().take(30).collect();
             let place = if rest.is_empty() { "at its end".to_owned() } else { format!("at `{rest}`") };
             let message = format!("cannot read the selector {place}: {}", mistake.message);
             QueryError::Invalid(printable(&message).into_owned())
         })?;
+        if selector.matchers().len() + selector.name_tests().1.len() > MAX_MATCHERS {
+            return Err(QueryError::Invalid(format!("a selector may have {MAX_MATCHERS} matchers at most")));
+        }
         Ok(Query { selector, range, normalize_bounds: false, labels_only: false, max_series: usize::MAX })
     }
 

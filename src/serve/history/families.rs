@@ -21,7 +21,8 @@ const MAX_OUTPUTS: usize = 4;
 
 pub struct Families {
     pub series: usize,
-    pub moving: Vec<Family>,
+    /// Those in which a value changes come first.
+    pub charted: Vec<Family>,
     /// Families whose every value is 0.
     pub zero: Vec<Family>,
     pub left_out: usize,
@@ -40,7 +41,7 @@ pub struct Family {
 
 impl Families {
     pub fn new(all: &[Series], query: &Query, plan: &Arc<Plan>) -> Families {
-        let mut families = Families { series: all.len(), moving: Vec::new(), zero: Vec::new(), left_out: 0 };
+        let mut families = Families { series: all.len(), charted: Vec::new(), zero: Vec::new(), left_out: 0 };
         let Some(span) = time_span(all) else { return families };
         let mut by_family = BTreeMap::<&str, Vec<&[Series]>>::new();
         for same_name in all.chunk_by(|a, b| a.metric.name == b.metric.name) {
@@ -50,10 +51,12 @@ impl Families {
                 .push(same_name);
         }
         let router = Engine::new(plan.clone(), Options::default()).router(Time::now());
+        let mut by_family = Vec::from_iter(by_family);
+        by_family.sort_by_cached_key(|(_, names)| names.iter().copied().flatten().all(is_constant));
         for (name, names) in by_family {
             let is_zero =
                 names.iter().copied().flatten().flat_map(Series::values).all(|(_, value)| value == 0.0);
-            let list = if is_zero { &mut families.zero } else { &mut families.moving };
+            let list = if is_zero { &mut families.zero } else { &mut families.charted };
             if list.len() == MAX_FAMILIES {
                 families.left_out += 1;
                 continue;
@@ -105,6 +108,11 @@ impl Family {
             }
         }
     }
+}
+
+fn is_constant(series: &Series) -> bool {
+    let mut values = series.values().map(|(_, value)| value.to_bits());
+    values.next().is_none_or(|first| values.all(|value| value == first))
 }
 
 fn role(series: &Series) -> Role {

@@ -91,7 +91,7 @@ pub async fn show(
                 move |reader: &mut Reader| Ok((look_up(reader, &plan, &asked)?, reader.damaged().to_vec()));
             history.read(work).await
         }
-        None => explain_typed(&plan, &asked.q).map(|text| (Content::Explanation(text), Vec::new())),
+        None => explain_typed(&job, &plan, &asked.q).map(|text| (Content::Explanation(text), Vec::new())),
     };
     let code = outcome.as_ref().err().map_or(StatusCode::OK, status_of);
     let (content, damaged) =
@@ -134,8 +134,8 @@ fn look_up(reader: &mut Reader, plan: &Arc<Plan>, asked: &Parameters) -> Result<
     Ok(Content::Charts(Charts { selector, range, families }))
 }
 
-fn explain_typed(plan: &Arc<Plan>, text: &str) -> Result<String, QueryError> {
-    let (name, labels, value) = match (parse_line(text.as_bytes()), parse_series(text)) {
+fn explain_typed(job: &str, plan: &Arc<Plan>, text: &str) -> Result<String, QueryError> {
+    let (name, mut labels, value) = match (parse_line(text.as_bytes()), parse_series(text)) {
         (Ok(Line::Sample(sample)), _) => (sample.name, sample.labels, Some(sample.value)),
         (_, Ok((name, labels))) => (name, labels, None),
         (_, Err(error)) => {
@@ -143,6 +143,9 @@ fn explain_typed(plan: &Arc<Plan>, text: &str) -> Result<String, QueryError> {
             return Err(QueryError::Invalid(format!("cannot read the series ({error}): {advice}")));
         }
     };
+    if labels.get("job").is_empty() {
+        labels.set("job", job);
+    }
     let question = Question { name: &name, labels: &labels, kind: MetricType::Untyped, value };
     Ok(explain(plan, &question, Time::now()).join("\n"))
 }

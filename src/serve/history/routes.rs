@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, HttpBody, to_bytes};
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -12,6 +12,7 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use super::page::{self, Parameters};
+use crate::history::QueryError;
 use crate::history::remote_read::{self, Client, DAMAGE_HEADER, MAX_REQUEST_BYTES};
 use crate::serve::app::App;
 use crate::serve::plain::plain;
@@ -57,6 +58,12 @@ async fn read(
     let Some(history) = job.history() else {
         let advice = "add `history: {}` to it and set state_dir, or start promprune with --history 6h";
         return plain(StatusCode::NOT_FOUND, format!("job {name} has no history: {advice}"));
+    };
+    let length =
+        body.size_hint().upper().map_or(MAX_REQUEST_BYTES, |length| MAX_REQUEST_BYTES.min(length as usize));
+    let Ok(_charge) = app.connection_memory.try_charge(length) else {
+        let error = QueryError::NoMemory(app.process.memory.to_string());
+        return plain(page::status_of(&error), error.to_string());
     };
     let request = match tokio::time::timeout(REQUEST_TIME, to_bytes(body, MAX_REQUEST_BYTES)).await {
         Ok(Ok(request)) => request,

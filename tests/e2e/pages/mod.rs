@@ -1,6 +1,7 @@
 //! The workbench, the HTML report and the status page, in a real browser.
 
 mod browser;
+mod history;
 mod status;
 
 use std::fs;

@@ -1,6 +1,7 @@
 //! The Pulsar packs against real brokers.
 
 mod broker;
+mod history;
 mod meanings;
 mod traffic;
 mod websocket;

@@ -4,7 +4,7 @@
 //! - A YAML block is checked as a config, a rule file or a rule test, as its top-level keys tell. One that a
 //!   failing command names is taken to be wrong on purpose.
 //! - Each `promprune` line of an `sh` block must exit 0, or N if it ends in `# exits N`. Every address in it
-//!   becomes that of a simulated broker. A server is started on a free port, probed and stopped.
+//!   becomes that of a simulated broker, or for `history` of an exporter. A server is started on a free port, probed and stopped.
 #![cfg(unix)]
 
 mod pages;
@@ -17,7 +17,7 @@ use promprune::simulate::{Cluster, Config, Server, SharedCluster};
 use regex::{NoExpand, Regex};
 
 use crate::support::eventually;
-use crate::support::exporter::Folder;
+use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::http::{Page, request};
 use pages::{Block, blocks, pages};
 
@@ -98,12 +98,21 @@ impl Reader {
     fn run(&self, written: &str, status: i32) -> Result<(), String> {
         let arguments = regex(r"--listen[ =]\S+").replace(written, "");
         let address = regex(r#"https?://[^\s'"]+|\b(?<before>--target )[\w.-]+:\d+"#);
-        let arguments = address.replace_all(&arguments, format!("${{before}}{}", self.broker.url()));
+        let exporter = arguments.starts_with("history ").then(|| self.exporter_with_history());
+        let url = exporter.as_ref().map_or_else(|| self.broker.url(), |exporter| exporter.url.clone());
+        let arguments = address.replace_all(&arguments, format!("${{before}}{url}"));
         let is_server =
             regex(r"^(serve|demo)\b|--web\b").is_match(&arguments) && !arguments.contains("--help");
         let outcome =
             if is_server && status == 0 { self.serve(&arguments) } else { self.finish(&arguments, status) };
         outcome.map_err(|fault| format!("promprune {written}\n{fault}\n{}", self.output()))
+    }
+
+    fn exporter_with_history(&self) -> Exporter {
+        let job = job(&format!("targets: ['{}'], history: {{}}", self.broker.url()));
+        let exporter = Folder::new().serve(&format!("state_dir: state\n{job}"));
+        exporter.get("/metrics").has(200, "");
+        exporter
     }
 
     fn shell(&self, line: &str) -> Command {

@@ -132,6 +132,10 @@ fn rounds_closer_than_min_interval_are_left_out() {
     let mut rig = Rig::new(HistorySettings { min_interval: MINUTE * 2, ..settings() });
     (0..5).for_each(|round| rig.record(minute(round), &[("b", Some("m 1\n"))]));
     assert_eq!(times(&rig, "m"), [0, 2, 4]);
+    rig.record(minute(5), &[("b", Some("m 1\n"))]);
+    rig.record(minute(6), &[("b", None)]);
+    rig.record(minute(7), &[("b", Some("m 1\n"))]);
+    assert_eq!(times(&rig, "up"), [0, 2, 4, 6, 7], "a round that failed keeps out none that works");
     assert_eq!(rig.history.status().rounds_lost, 0);
 }
 

@@ -175,8 +175,7 @@ impl Rig {
         };
         let staged: Vec<_> = fetches.iter().map(stage).collect();
         let targets = fetches.iter().zip(&staged).map(|((instance, _), scrape)| ScrapedTarget {
-            labels: target_labels(instance),
-            honor_labels: false,
+            labels: TargetLabels { labels: target_labels(instance), ..TargetLabels::default() },
             scrape: scrape.as_ref(),
         });
         self.recorder.record(&self.history, now, &targets.collect::<Vec<_>>());

@@ -3,12 +3,14 @@
 use std::process::{Command, Output};
 
 use promprune::history::Series;
+use reqwest::{Certificate, Identity};
 use serde_json::{Value, json};
 
-use super::rig::read;
+use super::rig::{files, read};
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::http::{Page, client};
+use crate::support::pki::Authority;
 use crate::support::target::{Closed, Target};
 
 pub const EVERY_ROUND: &str = "history: {min_interval: 0s}";
@@ -178,4 +180,64 @@ fn malformed_and_oversized_requests_are_refused_with_the_cause() {
     assert_eq!(read(&exporter, "m").unwrap()[0].samples.len(), 9);
     exporter.get("/history/b").has(404, "no such job");
     exporter.get("/history/a?q=m&since=yesterday").has(400, "a duration such as 90m");
+}
+
+#[test]
+fn the_listeners_tls_and_passwords_cover_history() {
+    let (authority, target) = (Authority::new("ca"), Target::serving("m 1\n"));
+    let (own, user) = (authority.issue("127.0.0.1"), authority.issue("user"));
+    let web = json!({"basic_auth_users": {"me": bcrypt::hash("hunter2", 4).unwrap()},
+        "tls_server_config": {"cert_file": "own.pem", "key_file": "own.key", "client_ca_file": "ca.pem"}});
+    let job = job(&format!("targets: [{}], interval: 1s, history: {{}}", target.yaml()));
+    let folder = Folder::new()
+        .with("own.pem", own.certificate)
+        .with("own.key", own.key)
+        .with("ca.pem", authority.pem());
+    let folder = folder.with("user.pem", &user.certificate).with("user.key", &user.key);
+    let exporter = folder.serve(&format!("state_dir: state\nweb: {web}\n{job}"));
+
+    let identity = Identity::from_pem((user.key + &user.certificate).as_bytes()).unwrap();
+    let trusted = Certificate::from_pem(authority.pem().as_bytes()).unwrap();
+    let client = client().tls_certs_only([trusted]).identity(identity).build().unwrap();
+    let url = |path: &str| format!("{}{path}", exporter.url);
+    for request in
+        [client.get(url("/history")), client.get(url("/history/a?q=m")), client.post(url("/history/a/read"))]
+    {
+        Page::of(request).has(401, "password");
+    }
+
+    let [ca, certificate, key] = ["ca.pem", "user.pem", "user.key"].map(|name| exporter.folder.path(name));
+    let [ca, certificate, key] = [&ca, &certificate, &key].map(|path| path.to_str().unwrap());
+    let ask = |password: &str, flags: &[&str]| {
+        let url = exporter.url.replace("://", &format!("://me:{password}@"));
+        history(&[&[url.as_str(), "m"], flags].concat())
+    };
+    let all_flags = ["--ca-file", ca, "--cert-file", certificate, "--key-file", key];
+    eventually("the series is shown", || ask("hunter2", &all_flags).stdout.starts_with(b"1 series"));
+    for (output, cause) in
+        [(ask("hunter22", &all_flags), "HTTP 401"), (ask("hunter2", &[]), "cannot connect")]
+    {
+        assert_refused(&output, cause);
+        assert!(!String::from_utf8_lossy(&output.stderr).contains("hunter2"));
+    }
+}
+
+#[test]
+fn the_demo_links_to_a_topic_and_removes_its_directory() {
+    let folder = Folder::new().with("tmp/.keep", "");
+    let (stdout, temporary) = (std::fs::File::create(folder.path("stdout")).unwrap(), folder.path("tmp"));
+    let mut demo = folder.serve_with(|command| {
+        *command = Command::new(command.get_program());
+        command
+            .args(["demo", "--topics", "24", "--listen", "127.0.0.1:0"])
+            .env("TMPDIR", &temporary)
+            .stdout(stdout)
+    });
+    let printed = std::fs::read_to_string(demo.folder.path("stdout")).unwrap();
+    let link = printed.lines().find_map(|line| line.strip_prefix("One topic")).unwrap().trim();
+    Page::of(crate::support::http::request(link)).has(200, "356 series match");
+    assert!(files(&temporary).len() > 1);
+    demo.signal("INT");
+    assert!(demo.wait().success());
+    assert_eq!(std::fs::read_dir(&temporary).unwrap().count(), 1);
 }

@@ -1,0 +1,107 @@
+//! The history page, from the search box on the status page to a copied query.
+
+use std::time::Duration;
+
+use promprune::simulate::{Cluster, Config};
+use serde_json::json;
+
+use super::MARKUP;
+use super::browser::Browser;
+use crate::support::exporter::{Exporter, Folder};
+use crate::support::target::Target;
+
+const ENTER: &str = "\u{e007}";
+const CONTROL: &str = "\u{e009}";
+
+/// Twelve rounds of two brokers, in which the first topic falls behind. Also gives that topic's name.
+fn recorded() -> (Exporter, String) {
+    let mut cluster = Cluster::new(Config { topics: 24, brokers: 2, namespaces: 2, ..Config::default() });
+    let topic = cluster.topics().into_keys().next().unwrap();
+    let targets = [Target::serving(""), Target::serving("")];
+    let job = json!({"name": "broker", "targets": targets.each_ref().map(|target| target.address),
+        "rules": ["pulsar-top"], "history": {"min_interval": "0s"}});
+    let exporter = Folder::new().serve(&json!({"state_dir": "state", "jobs": [job]}).to_string());
+    for round in 0..12 {
+        cluster.advance(Duration::from_secs(30));
+        if round == 6 {
+            cluster.jump_backlog(&topic, 50_000);
+        }
+        let hostile = format!("{{\"{MARKUP}\",topic=\"prod-{MARKUP}\",\"</script>\"=\"{round}\"}} 1\n");
+        targets[0].serve(&(cluster.body(0) + &hostile));
+        targets[1].serve(&cluster.body(1));
+        exporter.get("/metrics").has(200, "");
+    }
+    (exporter, topic)
+}
+
+/// An expression for the panel of a family.
+fn family(name: &str) -> String {
+    format!(
+        "[...document.querySelectorAll('.family')].find(it => it.querySelector('h2').textContent === {name:?})"
+    )
+}
+
+#[test]
+fn from_part_of_a_name_to_a_topics_charts_and_their_promql() {
+    let (exporter, topic) = recorded();
+    let browser = Browser::open(&exporter.url);
+    browser.type_into("input[name=q]", &format!("PROD-{ENTER}"));
+    browser.wait_for("#matches", "all partitions");
+    browser.assert_presentable("history-matches");
+    let link = |text: &str| {
+        format!("[...document.querySelectorAll('#matches a')].find(it => it.textContent === {text:?})")
+    };
+    let hostile = browser.evaluate(&format!("{}.href", link(&format!("prod-{MARKUP}"))));
+    browser.evaluate(&format!("{}.click()", link(&topic)));
+    browser.wait_for("#summary", "356 series match");
+    browser.assert_presentable("history-topic");
+
+    let text =
+        |name: &str| browser.evaluate(&format!("{}.textContent", family(name))).as_str().unwrap().to_owned();
+    let counter = text("pulsar_in_messages_total");
+    for part in
+        [" a second", "partition 3", "pulsar-top-traffic", "global_pulsar_in_messages_total{", "rate("]
+    {
+        assert!(counter.contains(part), "{part} is not in {counter}");
+    }
+    let dropped = text("pulsar_average_msg_size");
+    assert!(
+        dropped.contains("Dropped by") && dropped.contains("stores nothing") && !dropped.contains("rate("),
+        "{dropped}"
+    );
+    let heights = format!(
+        "[...{}.querySelectorAll('path')].map(it => it.getBBox().height > 90)",
+        family("pulsar_msg_backlog")
+    );
+    assert_eq!(browser.evaluate(&heights)[0], true, "the first partition's backlog jumps");
+    assert_eq!(browser.evaluate(&format!("{}.querySelectorAll('path').length", family("pulsar_rate_in"))), 4);
+    assert_eq!(browser.evaluate(&format!("{} === undefined", family("pulsar_subscription_delayed"))), true);
+    browser.wait_for("#zero:not([open])", "pulsar_subscription_delayed");
+
+    let lasting = browser.evaluate("document.querySelector('#summary a').href");
+    let promql = browser.wait_for(".promql code", "history=\"true\",topic=~");
+    browser.type_into(".promql button", ENTER);
+    browser.wait_for(".promql button", "Copied");
+    browser.type_into("input[name=until]", &format!("{CONTROL}v"));
+    assert_eq!(browser.evaluate("document.querySelector('input[name=until]').value"), promql);
+
+    assert!(lasting.as_str().unwrap().contains("&until=20"), "{lasting}");
+    browser.evaluate(&format!("location.assign({hostile})"));
+    browser.wait_for(".family h2", MARKUP);
+    browser.wait_for(".legend", "</script>=");
+    assert_eq!(browser.evaluate("document.images.length"), 0);
+    browser.assert_presentable("history-hostile");
+    browser.evaluate(&format!("location.assign({lasting})"));
+    browser.wait_for("#summary", "356 series match");
+}
+
+#[test]
+fn with_history_off_the_search_box_explains_a_series() {
+    let target = Target::serving("");
+    let exporter = Exporter::job(&format!("targets: [{}], rules: [pulsar-top]", target.yaml()));
+    let browser = Browser::open(&exporter.url);
+    browser.type_into("input[name=q]", &format!("pulsar_rate_in{{topic=\"a-partition-1\"}}{ENTER}"));
+    browser.wait_for("#explanation", "aggregated by pulsar-top-traffic");
+    browser.wait_for("#off", "--history 6h");
+    browser.assert_presentable("history-off");
+}
