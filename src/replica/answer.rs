@@ -85,6 +85,10 @@ impl<'a> Asked<'a> {
         match route {
             Route::Own(_) => {
                 let _in_progress = self.replica.answering.read().await;
+                // That wait was for a stop to begin, if there was one.
+                if self.route() != route {
+                    return None;
+                }
                 let response = self.exporter.answer(self.with_time_left(), MergedCounters::Served).await;
                 // The proof may have run out meanwhile, or the totals may have gone into a checkpoint.
                 (self.route() == route).then(|| {

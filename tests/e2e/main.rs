@@ -7,11 +7,13 @@ mod support;
 
 mod churn;
 mod differential;
+mod discovery;
 mod estimate;
 mod history;
 mod manual;
 mod pages;
 mod queries;
+mod replicas;
 mod shipping;
 mod simulator;
 mod ways;

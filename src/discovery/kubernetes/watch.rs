@@ -30,6 +30,8 @@ const MIN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 /// The status with which the server says that it no longer has the changes since a version.
 const GONE: u16 = 410;
+/// The status for a version that it has not reached, as after a restore of its database.
+const TOO_NEW: u16 = 504;
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Namespace {
@@ -125,7 +127,9 @@ impl Watcher<'_> {
         let events = match timeout_at(started + TIMEOUT, open).await.ok().context("timed out")?? {
             Ok(events) => events,
             Err(error) => {
-                version.take_if(|_| matches!(&error, kube::Error::Api(status) if status.code == GONE));
+                version.take_if(
+                    |_| matches!(&error, kube::Error::Api(status) if matches!(status.code, GONE | TOO_NEW)),
+                );
                 return Err(explain(error));
             }
         };

@@ -69,6 +69,8 @@ pub struct Election {
     next_call: Instant,
     /// A standby has started scrape loops to answer without the holder.
     has_spare_loops: bool,
+    /// It has joined the replicas, or has found that it cannot for now. This is never taken back.
+    is_settled: bool,
 }
 
 impl Election {
@@ -85,6 +87,7 @@ impl Election {
             last_sent: now,
             next_call: now,
             has_spare_loops: false,
+            is_settled: false,
         }
     }
 
@@ -119,6 +122,7 @@ impl Election {
             // A tick, or a message that is late or repeated.
             _ => {}
         }
+        self.is_settled |= self.observed.is_failing || self.is_member(self.me.key);
         self.go_on_stopping(now, &mut actions);
         if self.pending.is_none() && self.next_call <= now && self.phase != Phase::Stopped {
             self.send(Call::Get, now, &mut actions);
@@ -176,9 +180,8 @@ impl Election {
         self.observed.record().is_some_and(|record| record.members.contains(&key))
     }
 
-    /// Whether it has joined the replicas, or has found that it cannot for now.
     pub fn is_settled(&self) -> bool {
-        self.is_member(self.me.key) || self.observed.is_failing
+        self.is_settled
     }
 
     pub fn is_cut_off(&self) -> bool {

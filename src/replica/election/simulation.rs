@@ -105,7 +105,8 @@ pub struct Cluster {
     pub weather: Weather,
     pub now: Time,
     pub samples: Vec<Sample>,
-    pub answers_without_counters: usize,
+    /// When each request was made that got an answer with no merged counters.
+    without_counters: Vec<Time>,
     /// The replicas whose checkpoints were restored, once for each time.
     pub restored_from: Vec<Key>,
     origin: Instant,
@@ -134,7 +135,7 @@ impl Cluster {
             weather,
             now: 0,
             samples: Vec::new(),
-            answers_without_counters: 0,
+            without_counters: Vec::new(),
             restored_from: Vec::new(),
             origin: Instant::now(),
             queue: BTreeMap::new(),
@@ -152,6 +153,12 @@ impl Cluster {
 
     pub fn holder(&self) -> Option<usize> {
         self.lease.as_ref()?.record.holder.map(index_of)
+    }
+
+    /// How many requests from this time on got no merged counters. One that the network repeated may get both.
+    pub fn answers_without_counters(&self, since: Time) -> usize {
+        let has_sample = |asked: Time| self.samples.iter().any(|sample| sample.asked == asked);
+        self.without_counters.iter().filter(|&&asked| asked >= since && !has_sample(asked)).count()
     }
 
     pub fn cause(&mut self, incident: Incident) {
@@ -269,7 +276,7 @@ impl Cluster {
                 let delay = self.random.u64(1..300);
                 self.after(delay, index, Step::Answer(request, route, sample));
             }
-            Step::Answer(_, Route::WithoutCounters(_), _) => self.answers_without_counters += 1,
+            Step::Answer(request, Route::WithoutCounters(_), _) => self.without_counters.push(request.asked),
             Step::Answer(request, route, _) if self.current_route(index, request) != route => {
                 self.route(index, request);
             }

@@ -87,9 +87,12 @@ fn counters_come_back_after_any_storm() {
         cluster.weather = Weather { broker_restarts: STORM.broker_restarts, ..CALM };
         cluster.cause(Incident::Start);
         cluster.run_for(75_000);
-        let (before, without) = (cluster.samples.len(), cluster.answers_without_counters);
+        let (before, since) = (cluster.samples.len(), cluster.now);
         cluster.run_for(5_000);
-        assert!(cluster.samples.len() > before && cluster.answers_without_counters == without, "seed {seed}");
+        assert!(
+            cluster.samples.len() > before && cluster.answers_without_counters(since) == 0,
+            "seed {seed}"
+        );
         assert!(spike(&cluster.samples).is_none(), "seed {seed}: {:?}", spike(&cluster.samples));
     }
 }
@@ -103,7 +106,7 @@ fn is_one_line(samples: &[Sample]) -> bool {
 fn rolling_restarts_lose_no_increase_and_no_answer_lacks_counters() {
     for seed in 0..schedules() / 20 {
         let mut cluster = two_replicas(seed, Weather { repeated: 0.2, ..CALM });
-        let without_at_start = cluster.answers_without_counters;
+        let since = cluster.now;
         for oldest in 0..6 {
             cluster.cause(Incident::Start);
             let pause = cluster.random.u64(500..3_000);
@@ -112,7 +115,7 @@ fn rolling_restarts_lose_no_increase_and_no_answer_lacks_counters() {
             cluster.run_for(4_000);
         }
         assert!(!cluster.restored_from.is_empty() && is_one_line(&cluster.samples), "seed {seed}");
-        assert_eq!(cluster.answers_without_counters, without_at_start, "seed {seed}");
+        assert_eq!(cluster.answers_without_counters(since), 0, "seed {seed}");
     }
 }
 
@@ -122,9 +125,9 @@ fn an_outage_of_the_api_server_hides_the_counters_and_then_they_continue() {
         let mut cluster = two_replicas(seed, CALM);
         cluster.cause(Incident::ApiOutage(120_000));
         cluster.run_for(15_000);
-        let (samples, without) = (cluster.samples.len(), cluster.answers_without_counters);
+        let (samples, since) = (cluster.samples.len(), cluster.now);
         cluster.run_for(105_000);
-        assert!(cluster.samples.len() == samples && cluster.answers_without_counters > without + 50);
+        assert!(cluster.samples.len() == samples && cluster.answers_without_counters(since) > 50);
         cluster.run_for(15_000);
         assert!(cluster.samples.len() > samples && is_one_line(&cluster.samples), "seed {seed}");
     }

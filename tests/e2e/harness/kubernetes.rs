@@ -1,21 +1,26 @@
 //! A real Kubernetes API server on loopback. With no nodes it validates and stores, but runs nothing.
 
 use std::fs;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
 
-use serde_json::json;
+use reqwest::Method;
+use reqwest::blocking::{Client, RequestBuilder};
+use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
-use super::{Daemon, tool};
+use super::{Daemon, succeed, tool};
 
 const TOKEN: &str = "for-this-test-only";
 
 pub struct Kubernetes {
-    files: TempDir,
+    pub address: SocketAddr,
+    etcd_address: SocketAddr,
+    http: Client,
     // In the order in which they stop.
-    _api_server: Daemon,
+    api_server: Option<Daemon>,
     _etcd: Daemon,
+    files: TempDir,
 }
 
 impl Kubernetes {
@@ -37,19 +42,30 @@ impl Kubernetes {
         let etcd = Daemon::start(etcd.arg("--unsafe-no-fsync"), tempdir().unwrap());
 
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let (files, folder) = (tempdir().unwrap(), tempdir().unwrap());
-        fs::write(folder.path().join("cert.pem"), identity.cert.pem()).unwrap();
-        fs::write(folder.path().join("key.pem"), identity.signing_key.serialize_pem()).unwrap();
-        fs::write(folder.path().join("tokens.csv"), format!("{TOKEN},test,test,system:masters\n")).unwrap();
-        let server = json!({"server": format!("https://{api}"), "certificate-authority": folder.path().join("cert.pem")});
-        let kubeconfig = json!({
-            "clusters": [{"name": "test", "cluster": server}],
-            "users": [{"name": "test", "user": {"token": TOKEN}}],
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-            "current-context": "test",
-        });
-        fs::write(files.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
+        let files = tempdir().unwrap();
+        fs::write(files.path().join("cert.pem"), identity.cert.pem()).unwrap();
+        fs::write(files.path().join("key.pem"), identity.signing_key.serialize_pem()).unwrap();
+        fs::write(files.path().join("tokens.csv"), format!("{TOKEN},test,test,system:masters\n")).unwrap();
+        let authority = reqwest::Certificate::from_pem(identity.cert.pem().as_bytes()).unwrap();
+        let http = crate::support::http::client().tls_certs_only([authority]).build().unwrap();
+        let mut kubernetes =
+            Kubernetes { address: api, etcd_address: clients, http, api_server: None, _etcd: etcd, files };
+        fs::write(kubernetes.files.path().join("kubeconfig"), kubernetes.kubeconfig(api, TOKEN, "default"))
+            .unwrap();
+        kubernetes.start_api_server();
+        kubernetes
+    }
 
+    /// The objects stay in etcd.
+    pub fn stop_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    pub fn start_api_server(&mut self) {
+        let (api, clients, folder) = (self.address, self.etcd_address, tempdir().unwrap());
+        for name in ["cert.pem", "key.pem", "tokens.csv"] {
+            fs::copy(self.files.path().join(name), folder.path().join(name)).unwrap();
+        }
         let mut command = tool("deploy", "kube-apiserver");
         command.args([format!("--etcd-servers=http://{clients}"), format!("--secure-port={}", api.port())]);
         command.args([
@@ -59,6 +75,7 @@ impl Kubernetes {
             "--tls-cert-file=cert.pem",
             "--tls-private-key-file=key.pem",
             "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
             "--service-account-issuer=test",
             "--service-account-key-file=cert.pem",
             "--service-account-signing-key-file=key.pem",
@@ -68,10 +85,58 @@ impl Kubernetes {
         ]);
         let mut api_server = Daemon::start(&mut command, folder);
         api_server.wait_for("the API server", |_| {
-            let ready = client(&files, "kubectl").args(["get", "--raw=/readyz"]).output().unwrap();
-            ready.status.success().then_some(())
+            self.request(Method::GET, "/readyz").send().ok()?.error_for_status().ok()
         });
-        Kubernetes { files, _api_server: api_server, _etcd: etcd }
+        self.api_server = Some(api_server);
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("https://{}{path}", self.address)).bearer_auth(TOKEN)
+    }
+
+    /// Sends a request as the administrator, and demands that it succeeds. A `PATCH` is a merge patch.
+    #[track_caller]
+    pub fn call(&self, method: Method, path: &str, body: &Value) -> Value {
+        let kind = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = self.request(method, path).header("content-type", kind).body(body.to_string());
+        let response = request.send().unwrap();
+        assert!(response.status().is_success(), "{path}: {}", response.text().unwrap());
+        response.json().unwrap()
+    }
+
+    /// Creates a pod, and gives it the status that a kubelet would.
+    pub fn run_pod(&self, namespace: &str, pod: &Value) {
+        let pods = format!("/api/v1/namespaces/{namespace}/pods");
+        self.call(Method::POST, &pods, pod);
+        let status = format!("{pods}/{}/status", pod["metadata"]["name"].as_str().unwrap());
+        self.call(Method::PATCH, &status, &json!({"status": pod["status"]}));
+    }
+
+    /// Creates a namespace with the service account and the roles that our chart gives these values.
+    /// Returns the account's token.
+    pub fn install_chart_rbac(&self, namespace: &str, values: &Value) -> String {
+        self.call(Method::POST, "/api/v1/namespaces", &json!({"metadata": {"name": namespace}}));
+        let template =
+            ["template", "promprune", "examples/helm/promprune", "--show-only=templates/rbac.yaml"];
+        let manifests =
+            succeed(self.helm().args(template).args(["--values=-", "-n", namespace]), &values.to_string());
+        succeed(self.kubectl().args(["create", "--filename=-", "-n", namespace]), &manifests);
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/promprune/token");
+        self.call(Method::POST, &path, &json!({"spec": {}}))["status"]["token"].as_str().unwrap().to_owned()
+    }
+
+    /// A kubeconfig for this server, which is reached at `address`.
+    pub fn kubeconfig(&self, address: SocketAddr, token: &str, namespace: &str) -> String {
+        let authority = self.files.path().join("cert.pem");
+        let server = json!({"server": format!("https://{address}"), "certificate-authority": authority});
+        let context = json!({"cluster": "test", "user": "test", "namespace": namespace});
+        json!({
+            "clusters": [{"name": "test", "cluster": server}],
+            "users": [{"name": "test", "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": context}],
+            "current-context": "test",
+        })
+        .to_string()
     }
 
     pub fn kubectl(&self) -> Command {

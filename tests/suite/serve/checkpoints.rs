@@ -114,7 +114,7 @@ fn a_start_that_fails_leaves_the_checkpoint_and_a_second_process_is_refused() {
 
 const FIXTURE_RULES: &str = "
 rules:
-  - {aggregate: [sent_total, backlog], by: [topic], top: {count: 1, of: topic, rank_by: backlog}}
+  - {aggregate: [sent_total, backlog], by: [topic], top: {count: 2, of: topic, rank_by: backlog}}
   - {aggregate: 'wait_*', by: []}
 ";
 
@@ -123,7 +123,7 @@ fn fixture_body(step: u64, backlog_of_b: u64) -> String {
     let (a, b, waits) = (1000 + 10 * step, 5000 + 100 * step, 70 + step);
     format!(
         "# TYPE sent_total counter\nsent_total{{topic=\"a\"}} {a}\nsent_total{{topic=\"b\"}} {b}\n\
-         backlog{{topic=\"a\"}} 100\nbacklog{{topic=\"b\"}} {backlog_of_b}\n# TYPE wait histogram\n\
+         backlog{{topic=\"c\"}} 999\nbacklog{{topic=\"a\"}} 100\nbacklog{{topic=\"b\"}} {backlog_of_b}\n# TYPE wait histogram\n\
          wait_bucket{{p=\"0\",le=\"+Inf\"}} {waits}\nwait_sum{{p=\"0\"}} {a}\nwait_count{{p=\"0\"}} {waits}\n"
     )
 }
@@ -156,7 +156,7 @@ fn the_checkpoint_of_every_format_is_continued() {
         let stored = fs::read(fixture.unwrap().path()).unwrap();
         state.write("checkpoint", taken_at(&stored, std::time::SystemTime::now()));
         let exporter = fixture_job(&state, &proxy);
-        // A new exporter would choose b, which is now a little ahead.
+        // A new exporter would choose c and b, which is now a little ahead.
         proxy.serve(&fixture_body(3, 101));
         exporter
             .get("/metrics")
