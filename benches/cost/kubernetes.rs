@@ -42,7 +42,8 @@ impl Server {
         std::fs::write(folder.path().join("kube"), api.kubeconfig())?;
         std::fs::write(folder.path().join("config.yaml"), config.to_string())?;
         let mut command = Command::new(BINARY);
-        let process = Process::serve(command.args(["serve", "--config=config.yaml"]).current_dir(&folder), address)?;
+        let process =
+            Process::serve(command.args(["serve", "--config=config.yaml"]).current_dir(&folder), address)?;
         let server = Server { process, address, client: client().build()?, _folder: folder };
         server.wait_for("/-/ready", "ready\n")?;
         Ok(server)
@@ -78,9 +79,13 @@ fn replicas(input: &Input) -> Result<()> {
     const IS_HOLDER: &str = "promprune_replica_holder 1";
     let api = ApiServer::start();
     let upstreams = [Upstream::start(input, usize::MAX)?, Upstream::start(input, usize::MAX)?];
-    let jobs = |upstream: &Upstream| json!([{"name": "bench", "targets": upstream.addresses, "rules": ["pulsar"]}]);
+    let jobs =
+        |upstream: &Upstream| json!([{"name": "bench", "targets": upstream.addresses, "rules": ["pulsar"]}]);
     let replica = || {
-        Server::start(&api, json!({"jobs": jobs(&upstreams[1]), "replicas": {"lease": "l", "kubeconfig_file": "kube"}}))
+        Server::start(
+            &api,
+            json!({"jobs": jobs(&upstreams[1]), "replicas": {"lease": "l", "kubeconfig_file": "kube"}}),
+        )
     };
     let (lone, mut holder) = (Server::start(&api, json!({"jobs": jobs(&upstreams[0])}))?, replica()?);
     holder.wait_for("/-/metrics", IS_HOLDER)?;
@@ -109,7 +114,9 @@ fn replicas(input: &Input) -> Result<()> {
     let (mut hand_overs, mut first_scrapes) = (Vec::new(), Vec::new());
     for _ in 0..HAND_OVERS {
         let start = Instant::now();
-        ensure!(Command::new("sh").arg("-c").arg(format!("kill {}", holder.process.0.id())).status()?.success());
+        ensure!(
+            Command::new("sh").arg("-c").arg(format!("kill {}", holder.process.0.id())).status()?.success()
+        );
         standby.wait_for("/-/metrics", IS_HOLDER)?;
         hand_overs.push(seconds(start.elapsed().as_secs_f64()));
         standby.wait_for("/-/metrics", "promprune_checkpoints_total{outcome=\"restored\"} 1")?;
@@ -128,12 +135,15 @@ fn pod(number: usize, revision: usize) -> Value {
     let entries = |prefix: &str, count, value: String| {
         Value::from_iter((0..count).map(|index| (format!("{prefix}{index}"), value.clone())))
     };
-    let variables = (0..40).map(|index| json!({"name": format!("VARIABLE_{index}"), "value": "x".repeat(40)}));
+    let variables =
+        (0..40).map(|index| json!({"name": format!("VARIABLE_{index}"), "value": "x".repeat(40)}));
     pod["metadata"]["labels"] = entries("app.kubernetes.io/label-", 10, format!("revision-{revision}"));
     pod["metadata"]["annotations"] = entries("checksum/config-", 4, format!("{number:064}"));
-    pod["metadata"]["managedFields"] = json!([{"fieldsV1": entries("f:some-long-field-name-", 160, String::new())}]);
+    pod["metadata"]["managedFields"] =
+        json!([{"fieldsV1": entries("f:some-long-field-name-", 160, String::new())}]);
     pod["spec"]["containers"][0]["env"] = variables.collect();
-    pod["spec"]["containers"][0]["ports"] = json!([{"name": "http", "containerPort": 8080}, {"containerPort": 6650}]);
+    pod["spec"]["containers"][0]["ports"] =
+        json!([{"name": "http", "containerPort": 8080}, {"containerPort": 6650}]);
     pod["status"]["podIP"] = json!(format!("127.1.{}.{}", number / 250, number % 250 + 1));
     pod
 }
@@ -152,7 +162,8 @@ fn discovery() -> Result<()> {
             {"source_labels": ["__meta_kubernetes_pod_name"], "target_label": "pod"},
         ]);
         let discovery = json!([{"role": "pod", "kubeconfig_file": "kube"}]);
-        let job = json!({"name": "pods", "kubernetes_sd_configs": discovery, "relabel_configs": relabel_configs});
+        let job =
+            json!({"name": "pods", "kubernetes_sd_configs": discovery, "relabel_configs": relabel_configs});
         let server = Server::start(&api, json!({"jobs": [job]}))?;
         sleep(Duration::from_secs(1));
         let started = server.cpu()?;

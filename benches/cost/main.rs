@@ -3,6 +3,7 @@
 mod baselines;
 mod exporter;
 mod history;
+mod kubernetes;
 mod report;
 mod shapes;
 mod storage;
@@ -64,6 +65,8 @@ enum Part {
     Scale,
     /// A real Prometheus, with and without promprune
     Storage,
+    /// Replicas beside a lone process, a hand-over, and discovery of 5,000 pods
+    Kubernetes,
     /// Recording every series, and querying six hours of them. `all` leaves it out
     History,
     All,
@@ -101,12 +104,13 @@ fn main() -> Result<()> {
         println!("\nvmagent is not on PATH or in --peers, so its figures are missing.");
     }
     type Run = fn(&Bench, &Input) -> Result<()>;
-    let parts: [(Part, Run); 6] = [
+    let parts: [(Part, Run); 7] = [
         (Part::Headline, headline),
         (Part::Commands, commands),
         (Part::Scale, scale),
         (Part::Storage, storage::run),
         (Part::Shapes, shapes::run),
+        (Part::Kubernetes, kubernetes::run),
         (Part::History, history::run),
     ];
     let wanted =
