@@ -10,12 +10,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
+use promprune::engine::{Counters, TargetLabels};
 use promprune::exposition::{Line, parse_line};
 use promprune::model::MetricType;
 use promprune::simulate::{Cluster, Config, Fault, Server, SharedCluster};
 use serde_json::json;
 
-use crate::reference::{Model, Round, Scrape, Series};
+use crate::reference::{Commit, Coverage, Event, Model, Moment, Scrape, Series, Targets};
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder};
 
@@ -41,7 +42,7 @@ fn counters(body: &str) -> impl Iterator<Item = (Series, f64)> {
     })
 }
 
-/// Rules that differ in each generation, so that a reload has something to do and shows in the answer.
+/// Rules that differ in each generation, so that a reload has something to do and shows in the response.
 fn own_rules(generation: u32) -> String {
     format!("rules: [{{aggregate: jvm_threads_current, by: [cluster], as: generation_{generation}}}]")
 }
@@ -116,21 +117,15 @@ impl Soak {
     }
 
     /// What each target shows to the exporter now.
-    fn scrapes(&self, cut: Option<usize>) -> Vec<Option<Scrape>> {
+    fn scrapes(&self, cut: Option<usize>) -> Vec<Scrape> {
         let cluster = self.cluster.snapshot();
-        let mut scrapes = Vec::new();
-        for broker in cluster.brokers().into_iter().filter(|&broker| Some(broker) != cut) {
-            let mut samples: Vec<_> = counters(&cluster.body(broker)).collect();
-            for ((_, labels), _) in &mut samples {
-                labels.set("instance", self.brokers[&broker].address().to_string());
-            }
-            scrapes.resize(broker, None);
-            scrapes.push(Some(Scrape {
-                types: COUNTERS.map(|name| (name.into(), MetricType::Gauge)).into(),
-                samples,
-            }));
-        }
-        scrapes
+        let scrape = |broker: usize| Scrape {
+            target: broker,
+            labels: TargetLabels::instance(&self.brokers[&broker].address().to_string()),
+            types: COUNTERS.map(|name| (name.into(), MetricType::Gauge)).into(),
+            samples: counters(&cluster.body(broker)).collect(),
+        };
+        cluster.brokers().into_iter().filter(|&broker| Some(broker) != cut).map(scrape).collect()
     }
 
     fn usage(&self) -> Usage {
@@ -151,8 +146,8 @@ fn counters_stay_right_and_memory_levels_off() {
     let mut soak = Soak::start();
     // The reloaded rule touches no counter, so the pack alone says what they must be.
     let plan = promprune::rules::load(&["pulsar"], Path::new(".")).unwrap();
-    let mut model = Model::new(false);
-    let (mut usage, mut compared) = (Vec::new(), 0);
+    let mut model = Model::new(Counters::Increases);
+    let (mut usage, mut coverage) = (Vec::new(), Coverage::default());
     for step in 0..SCRAPES {
         let began = Instant::now();
         let cut = soak.disturb(step);
@@ -161,11 +156,17 @@ fn counters_stay_right_and_memory_levels_off() {
         }
         let page = soak.exporter.get("/metrics").has(200, "generation_");
         let served: BTreeMap<Series, f64> = counters(&page.text).collect();
-        let (time, scrapes) = (SystemTime::now(), &soak.scrapes(cut));
-        let round = Round { plan: &plan, time, scrapes, served: &served, named: &|_| BTreeSet::new() };
-        let faults = model.check(&round).expect("only `top` can lose the model, and the pack has none");
+        let commit = Commit {
+            plan: &plan,
+            now: Moment { time: SystemTime::now(), round: step.into(), scrape: step.into() },
+            scrapes: &soak.scrapes(cut),
+            targets: if cut.is_some() { Targets::SomeDown } else { Targets::AllUp },
+            served: &served,
+            report: None,
+            named: &|_| BTreeSet::new(),
+        };
+        let faults = model.check(&commit, &mut coverage);
         assert!(faults.is_empty(), "scrape {step}: {faults:#?}");
-        compared += served.len();
         if step % 100 == 0 || step + 1 == SCRAPES {
             usage.push(soak.usage());
         }
@@ -174,8 +175,9 @@ fn counters_stay_right_and_memory_levels_off() {
         }
         std::thread::sleep(PACE.saturating_sub(began.elapsed()));
     }
+    let compared = coverage.of(Event::SeriesCompared);
     println!("{compared} merged counter values equal the model's");
-    assert!(compared > 60 * SCRAPES as usize);
+    assert!(compared > 60 * u64::from(SCRAPES));
 
     // State grows with the scrapes in two minutes, so the last stretch is held to the peak before it.
     let (earlier, last) = usage.split_at(usage.len() * 7 / 10);

@@ -1,33 +1,35 @@
 //! The engine against the reference model, over random rules, random churn and any chunking.
 //!
-//! `SEEDS=5000..6000 cargo test --test suite properties` tries other cases.
+//! `SEEDS=5000..6000 cargo test --test suite properties -- --nocapture` tries other cases. A failure prints the
+//! whole of its case, and `SEEDS=7..8` plays one again.
 
-mod broker;
 mod case;
-mod dice;
-mod findings;
-mod rule_maker;
 
-use dice::Dice;
+use self::case::Dice;
+use crate::reference::{Coverage, Event};
+
+const SEEDS: u64 = 500;
 
 #[test]
 fn the_engine_serves_what_the_model_expects() {
-    let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "0..500".to_owned());
-    let (start, end) = seeds.split_once("..").expect("SEEDS is a range such as 7..8");
-    let (mut compared, mut failures) = (0, Vec::new());
-    for seed in start.parse().unwrap()..end.parse().unwrap() {
-        match case::run(&mut Dice::new(seed, &[])) {
-            Ok(series) => compared += series,
-            Err(history) => failures.push((history.len(), seed, history)),
+    let seeds = std::env::var("SEEDS").map_or(0..SEEDS, |seeds| {
+        let (start, end) = seeds.split_once("..").expect("SEEDS is a range such as 7..8");
+        start.parse().unwrap()..end.parse().unwrap()
+    });
+    let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
+    for seed in seeds.clone() {
+        if let Err(transcript) = case::play(&mut Dice::new(seed, &[]), &mut coverage) {
+            println!("seed {seed}: {}", transcript.lines().last().unwrap_or_default());
+            failures.push((seed, transcript));
         }
     }
-    failures.sort();
-    for (_, seed, history) in &failures {
-        println!("seed {seed}: {}", history.lines().last().unwrap_or_default());
+    println!("{coverage:#?}");
+    if let Some((seed, transcript)) = failures.iter().min_by_key(|(_, transcript)| transcript.len()) {
+        panic!("{transcript}\nThat was seed {seed}, the shortest of {} failures", failures.len());
     }
-    if let Some((_, seed, history)) = failures.first() {
-        panic!("{history}\nThat was seed {seed}, the shortest of {} failures", failures.len());
+    // A few seeds alone cannot reach everything.
+    if seeds.end - seeds.start >= SEEDS {
+        assert_eq!(coverage.missing(), [], "no case got that far");
+        assert!(coverage.of(Event::SeriesNotJudged) * 500 < coverage.of(Event::SeriesCompared));
     }
-    println!("{compared} series compared");
-    assert!(compared > 0);
 }

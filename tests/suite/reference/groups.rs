@@ -1,113 +1,133 @@
-//! Which inputs make each output series, and the merges that need no history.
+//! Which inputs make each output series, and the merges that need nothing from earlier rounds.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use promprune::rules::Merge;
 
-use super::counters::Moment;
-use super::walk::Feed;
-use super::{Expected, Input, Series, canonical};
+use super::coverage::{Coverage, Event};
+use super::expected::Expected;
+use super::input::Input;
+use super::retention::Moment;
+use super::route::Contribution;
+use super::series::{Series, canonical, without_le};
 
 #[derive(Debug)]
 pub struct Group<'a> {
-    pub feeds: Vec<Feed<'a>>,
+    pub members: Vec<Contribution<'a>>,
     /// `None` for one series that is served as it is.
     pub merge: Option<Merge>,
-    /// False for a bound that some member lacks.
-    pub shared: bool,
+    /// False for a bucket that some member lacks.
+    pub is_served: bool,
 }
 
-impl Group<'_> {
-    pub fn is_bucket(&self) -> bool {
-        self.feeds[0].input.suffix == "_bucket"
+/// The series that a contribution goes to when it is merged.
+pub fn merged_series(contribution: &Contribution) -> Series {
+    let (name, mut labels) = contribution.output.clone();
+    if contribution.is_counter() && !contribution.is_renamed {
+        let has_its_own = !["", "true"].contains(&labels.get("rollup"));
+        labels.set(if has_its_own { "promprune_rollup" } else { "rollup" }, "true");
     }
+    canonical((name, labels))
 }
 
-/// The series that a feed writes when it is merged.
-pub fn merged_series(feed: &Feed<'_>) -> Series {
-    let mut series = feed.output.clone();
-    if feed.counts() && !feed.renamed {
-        series.1.set("rollup", "true");
-    }
-    canonical(series)
-}
+/// The merged counters that relabelling has made, and when each last had a member.
+pub type Collisions = BTreeMap<Series, Moment>;
 
-/// `collided` holds the merged counters that came of a collision, and when each last had a member.
 pub fn form<'a>(
-    feeds: Vec<Feed<'a>>,
-    collided: &mut BTreeMap<Series, Moment>,
+    contributions: Vec<Contribution<'a>>,
+    collisions: &mut Collisions,
     now: Moment,
+    coverage: &mut Coverage,
 ) -> BTreeMap<Series, Group<'a>> {
-    // Everything that is served unaggregated counts as one writer, so that it merges and does not conflict.
-    let mut claims: BTreeMap<Series, BTreeMap<Option<usize>, Vec<Feed<'a>>>> = BTreeMap::new();
-    for feed in feeds {
-        let (name, mut labels) = if feed.aggregated { merged_series(&feed) } else { feed.output.clone() };
-        labels.remove("le");
-        let writer = feed.aggregated.then_some(feed.rule);
-        claims.entry((name, labels)).or_default().entry(writer).or_default().push(feed);
-    }
-
-    // Of two rules that write one series, or one histogram's buckets, the earlier wins.
-    let first_rule = |feeds: &Vec<Feed<'a>>| feeds.iter().map(|it| it.rule).min();
-    let winners: Vec<_> =
-        claims.into_values().map(|it| it.into_values().min_by_key(first_rule).unwrap()).collect();
-    let of_aggregates: BTreeSet<Series> =
-        winners.iter().flatten().filter(|it| it.aggregated).map(merged_series).collect();
+    let winners = settle_conflicts(contributions, coverage);
+    let of_aggregates: BTreeSet<Series> = winners
+        .iter()
+        .map(|it| &it[0])
+        .filter(|it| it.is_aggregated)
+        .map(|it| without_le(&merged_series(it)))
+        .collect();
 
     let mut groups = BTreeMap::new();
-    for feeds in winners {
-        let aggregated = feeds[0].aggregated;
-        let mut lines: BTreeMap<Series, Vec<Feed<'a>>> = BTreeMap::new();
-        for feed in feeds {
-            lines.entry(canonical(feed.output.clone())).or_default().push(feed);
+    for contributions in winners {
+        let first = contributions[0].clone();
+        let merged_unit = without_le(&merged_series(&first));
+        let mut by_bound: BTreeMap<Series, Vec<Contribution<'a>>> = BTreeMap::new();
+        for contribution in contributions {
+            by_bound.entry(canonical(contribution.output.clone())).or_default().push(contribution);
         }
-        let members = lines.values().map(Vec::len).max().unwrap();
-        let remembered = |feed: &Feed<'_>| feed.counts() && collided.contains_key(&merged_series(feed));
-        let merges = aggregated || members > 1 || lines.values().flatten().any(remembered);
-        // A collision gains the rollup label only if no aggregate has that series, or one of those buckets.
-        let is_taken =
-            merges && !aggregated && lines.values().any(|it| of_aggregates.contains(&merged_series(&it[0])));
-        for (series, feeds) in lines.into_iter().filter(|(_, feeds)| !merges || feeds[0].merge.is_some()) {
-            let series = if merges { merged_series(&feeds[0]) } else { series };
-            let merge = feeds[0].merge.clone().filter(|_| merges);
-            if !aggregated && merge == Some(Merge::Counter) {
-                collided.insert(series.clone(), now);
-            }
-            if aggregated || !(is_taken || groups.contains_key(&series)) {
-                groups.insert(series, Group { merge, shared: feeds.len() == members, feeds });
-            }
+        let most_members = by_bound.values().map(Vec::len).max().unwrap();
+        let collided_lately = first.is_counter() && collisions.contains_key(&merged_unit);
+        let collides = !first.is_aggregated && (most_members > 1 || collided_lately);
+        let merges = first.is_aggregated || collides;
+        coverage.count_if(collides, Event::SeriesCollided);
+        let lost_its_quantile = first.output.1.get("quantile") != first.input.scraped.1.get("quantile");
+        coverage.count_if(collides && first.merge.is_none() && lost_its_quantile, Event::QuantilesCollided);
+        if collides && first.is_counter() {
+            collisions.insert(merged_unit.clone(), now);
+        }
+        // Series that collide gain the rollup label, but never take over an aggregate's series with it.
+        if collides && (first.merge.is_none() || of_aggregates.contains(&merged_unit)) {
+            continue;
+        }
+        for (series, members) in by_bound {
+            let series = if merges { merged_series(&members[0]) } else { series };
+            let (merge, is_served) =
+                (members[0].merge.clone().filter(|_| merges), members.len() == most_members);
+            coverage.count_if(!is_served, Event::BucketLeftOut);
+            coverage.count_if(!series.1.get("promprune_rollup").is_empty(), Event::OwnRollupLabelKept);
+            groups.insert(series, Group { members, merge, is_served });
         }
     }
     groups
 }
 
-pub fn value(group: &Group<'_>, inputs: &[Input]) -> Expected {
-    let all = || group.feeds.iter().map(|feed| feed.input.value);
-
-    let members: Vec<&Input> =
-        group.feeds.iter().filter(|feed| !feed.skipped).map(|feed| feed.input).collect();
-    let values = members.iter().map(|member| member.value);
-    let value = match &group.merge {
-        None => return Expected::OneOf(all().collect()),
-        Some(Merge::Count) => group.feeds.len() as f64,
-
-        Some(_) if members.is_empty() => return Expected::OneOf(all().collect()),
-        Some(Merge::Sum | Merge::Counter) => values.sum(),
-        Some(Merge::Min) => values.fold(f64::INFINITY, f64::min),
-        Some(Merge::Max) => values.fold(f64::NEG_INFINITY, f64::max),
-        Some(Merge::Mean { weight }) => mean(&members, weight.as_deref(), inputs),
+/// Of two rules that write one series, or one histogram's buckets, the earlier wins. Gives the contributions
+/// to each such series or histogram.
+fn settle_conflicts<'a>(
+    contributions: Vec<Contribution<'a>>,
+    coverage: &mut Coverage,
+) -> Vec<Vec<Contribution<'a>>> {
+    // All that is served as it is counts as one writer, so that it merges and does not conflict.
+    let mut claims: BTreeMap<Series, BTreeMap<Option<usize>, Vec<Contribution<'a>>>> = BTreeMap::new();
+    for it in contributions {
+        let series = if it.is_aggregated { merged_series(&it) } else { canonical(it.output.clone()) };
+        let writer = it.is_aggregated.then_some(it.rule);
+        claims.entry(without_le(&series)).or_default().entry(writer).or_default().push(it);
+    }
+    let winner = |by_writer: BTreeMap<_, Vec<Contribution<'a>>>| {
+        coverage.count_if(by_writer.len() > 1, Event::RulesConflicted);
+        by_writer.into_values().min_by_key(|claim| claim.iter().map(|it| it.rule).min()).unwrap()
     };
-    Expected::OneOf(vec![value])
+    claims.into_values().map(winner).collect()
 }
 
-fn mean(members: &[&Input], weight: Option<&str>, inputs: &[Input]) -> f64 {
+impl Group<'_> {
+    /// The rule that writes it.
+    pub fn rule(&self) -> usize {
+        self.members.iter().map(|member| member.rule).min().unwrap()
+    }
+
+    /// Its value, with counters summed plainly.
+    pub fn value(&self) -> Expected {
+        let known: Vec<&Input> = self.members.iter().filter(|it| !it.is_skipped).map(|it| it.input).collect();
+        let values = known.iter().map(|member| member.value);
+        Expected::one_of([match &self.merge {
+            Some(Merge::Count) => self.members.len() as f64,
+            Some(Merge::Sum | Merge::Counter) if !known.is_empty() => values.sum(),
+            Some(Merge::Min) if !known.is_empty() => values.fold(f64::INFINITY, f64::min),
+            Some(Merge::Max) if !known.is_empty() => values.fold(f64::NEG_INFINITY, f64::max),
+            Some(Merge::Mean { weight }) if !known.is_empty() => mean(&known, weight.as_deref()),
+            _ => return Expected::one_of(self.members.iter().map(|member| member.input.value)),
+        }])
+    }
+}
+
+fn mean(members: &[&Input], weight: Option<&str>) -> f64 {
     let weigh = |member: &&Input| {
-        let found = inputs.iter().find(|input| {
-            Some(&*input.series.0) == weight
-                && input.target == member.target
-                && input.series.1 == member.series.1
-        });
-        found.filter(|weight| weight.value > 0.0).map(|weight| (member.value, weight.value))
+        let is_it =
+            |((name, labels), _): &&(Series, f64)| Some(&**name) == weight && *labels == member.scraped.1;
+        let &(_, weight) = member.scrape.samples.iter().find(is_it)?;
+        (weight.is_finite() && weight > 0.0).then_some((member.value, weight))
     };
     let mut weighted: Vec<(f64, f64)> = members.iter().filter_map(weigh).collect();
     if weighted.is_empty() {

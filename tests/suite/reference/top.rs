@@ -4,118 +4,186 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use promprune::rules::{Action, Aggregate, Merge, Plan, Top};
 
-use super::counters::{History, Increase, Moment, Range};
-use super::groups::{self, Group, merged_series};
-use super::walk::{self, Feed};
-use super::{Expected, Input, Round};
+use super::commit::{Commit, Targets};
+use super::coverage::{Coverage, Event};
+use super::expected::{Range, add};
+use super::groups::{Group, merged_series};
+use super::increases::{Increase, Increases};
+use super::input::Input;
+use super::route::{Contribution, Router};
+use super::series::{Series, without_le};
+use super::totals::Totals;
 
 const OTHER: &str = "__other__";
+/// A value that has been in the true top for this many scrapes in a row is named.
+const STEADY_SCRAPES: u32 = 10;
 
-/// For each `top`, the values that have their own series.
-pub type Named = HashMap<Top, BTreeSet<String>>;
+/// The rank of each value of the label `of`.
+type Ranking = BTreeMap<String, Range>;
 
-pub fn top_of(plan: &Plan, rule: usize) -> Option<(&Aggregate, &Top)> {
+#[derive(Default)]
+struct Selection {
+    named: BTreeSet<String>,
+    named_before: BTreeSet<String>,
+    scrapes_in_top: BTreeMap<String, u32>,
+}
+
+#[derive(Default)]
+pub struct Selections(HashMap<Top, Selection>);
+
+fn top_of(plan: &Plan, rule: usize) -> Option<(&Aggregate, &Top)> {
     let Action::Aggregate(aggregate) = &plan.rules.get(rule)?.action else { return None };
     Some((aggregate, aggregate.top.as_ref()?))
 }
 
-/// Sends what is not named to `__other__`. `None` if that depends on an increase that is uncertain.
-pub fn fold<'a>(
-    plan: &Plan,
-    feeds: Vec<Feed<'a>>,
-    (before, named): (&Named, &Named),
-    mut history: Option<&mut History>,
-    now: Moment,
-) -> Option<Vec<Feed<'a>>> {
-    let mut folded = Vec::new();
-    for feed in feeds {
-        let Some((_, top)) =
-            top_of(plan, feed.rule).filter(|(_, top)| !feed.output.1.get(&top.of).is_empty())
-        else {
-            folded.push(feed);
-            continue;
-        };
-        let is_in = |named: &Named| named.get(top).is_some_and(|it| it.contains(feed.output.1.get(&top.of)));
-        let mut other = Feed { folded: true, ..feed.clone() };
-        for label in top.fold.iter().chain([&top.of]).filter(|label| !feed.output.1.get(label).is_empty()) {
-            other.output.1.set(label.clone(), OTHER);
-        }
-        match (is_in(named), history.as_mut().filter(|_| feed.counts())) {
-            (false, history) => {
-                history.into_iter().for_each(|history| history.keep_alive(&merged_series(&feed), now));
-                folded.push(other);
+impl Selections {
+    /// Takes over the engine's selections, and lists what is wrong with them.
+    pub fn follow(
+        &mut self,
+        commit: &Commit,
+        inputs: &[Input],
+        increases: Option<&Increases>,
+        router: &mut Router,
+    ) -> Vec<String> {
+        let (mut former, mut faults) = (std::mem::take(&mut self.0), Vec::new());
+        for (index, rule) in commit.plan.rules.iter().enumerate() {
+            let Some((_, top)) = top_of(commit.plan, index) else { continue };
+            if rule.has_expired(commit.now.time) || self.0.contains_key(top) {
+                continue;
             }
-            (true, Some(history)) if !is_in(before) || !history.has_total(&merged_series(&feed)) => {
-                match history.increase(&feed) {
-                    Increase::Baseline => {}
-                    Increase::Exactly(_) => folded.push(other),
-                    Increase::Uncertain(_) => return None,
+            let mut selection = former.remove(top).unwrap_or_default();
+            selection.named_before = std::mem::replace(&mut selection.named, (commit.named)(top));
+            if commit.targets != Targets::SomePending && !commit.scrapes.is_empty() {
+                let rankings: Vec<Ranking> = top
+                    .rank_by
+                    .iter()
+                    .map(|metric| ranking(router, index, metric, inputs, increases))
+                    .collect();
+                if !selection.is_right(top, &rankings, commit.targets, router.coverage) {
+                    faults.push(format!(
+                        "top: {top:?} names {:?}, but the ranks are {rankings:?}",
+                        selection.named
+                    ));
                 }
-                folded.push(Feed { held: true, ..feed });
             }
-            (true, _) => folded.push(feed),
+            self.0.insert(top.clone(), selection);
         }
+        faults
     }
-    Some(folded)
+
+    /// Sends what is not named to `__other__`. Adds to `not_judged` where it depends on an uncertain increase.
+    pub fn fold<'a>(
+        &self,
+        plan: &Plan,
+        contributions: Vec<Contribution<'a>>,
+        counters: Option<(&Increases, &Totals)>,
+        not_judged: &mut BTreeSet<Series>,
+        coverage: &mut Coverage,
+    ) -> Vec<Contribution<'a>> {
+        let mut folded = Vec::new();
+        for own in contributions {
+            let labels = &own.output.1;
+            let Some((_, top)) = top_of(plan, own.rule).filter(|(_, top)| !labels.get(&top.of).is_empty())
+            else {
+                folded.push(own);
+                continue;
+            };
+            let mut other = Contribution { is_folded: true, ..own.clone() };
+            for label in top.fold.iter().chain([&top.of]).filter(|label| !labels.get(label).is_empty()) {
+                other.output.1.set(label.clone(), OTHER);
+            }
+            let (selection, value) = (&self.0[top], labels.get(&top.of));
+            match counters.filter(|_| own.is_counter()) {
+                _ if !selection.named.contains(value) => folded.push(other),
+                Some((increases, totals))
+                    if !selection.named_before.contains(value) || !totals.has(&merged_series(&own)) =>
+                {
+                    let increase = increases.of(&own);
+                    if let Increase::Uncertain(_) = increase {
+                        not_judged.insert(without_le(&merged_series(&other)));
+                    }
+                    coverage.count_if(increase.range().0 > 0.0, Event::NewlyNamed);
+                    folded.extend((increase != Increase::Baseline).then_some(other));
+                    folded.push(Contribution { is_newly_named: true, ..own });
+                }
+                _ => folded.push(own),
+            }
+        }
+        folded
+    }
 }
 
-/// Each selection fills its budget and no more, and holds the clear leader of each ranking that has a turn.
-pub fn check(round: &Round<'_>, inputs: &[Input], named: &Named, history: Option<&History>) -> Vec<String> {
-    let mut faults = Vec::new();
-    for (top, named) in named {
-        let live = |rule: &usize| !round.plan.rules[*rule].has_expired(round.time);
-        let has_it = |rule: &usize| top_of(round.plan, *rule).is_some_and(|(_, own)| own == top);
-        let Some(first) = (0..round.plan.rules.len()).filter(live).find(has_it) else { continue };
-        let rankings: Vec<_> =
-            top.rank_by.iter().map(|it| ranks(round, first, it, inputs, history)).collect();
-        let candidates: BTreeSet<&String> = rankings.iter().flat_map(|ranks| ranks.keys()).collect();
-        let leads = |ranks: &BTreeMap<String, Range>, value: &String| {
-            ranks.iter().all(|(other, (_, high))| other == value || *high < ranks[value].0)
-        };
-        let mut turns = rankings.iter().take(top.count);
-        if !(candidates.len().min(top.count)..=top.count).contains(&named.len())
-            || turns.any(|ranks| ranks.keys().any(|value| leads(ranks, value) && !named.contains(value)))
-        {
-            faults.push(format!("{top:?} names {named:?}, but the ranks are {rankings:?}"));
+impl Selection {
+    /// It fills its budget with ranked values, and has each leader and each value that is steadily in the top.
+    fn is_right(
+        &mut self,
+        top: &Top,
+        rankings: &[Ranking],
+        targets: Targets,
+        coverage: &mut Coverage,
+    ) -> bool {
+        let (mut leaders, mut true_top) = (BTreeSet::new(), BTreeSet::new());
+        for (turn, ranking) in rankings.iter().enumerate() {
+            for (value, (low, _)) in ranking {
+                let ahead =
+                    ranking.iter().filter(|(other, (_, high))| *other != value && high >= low).count();
+                if ahead * rankings.len() + turn < top.count {
+                    true_top.insert(value);
+                    leaders.extend((ahead == 0).then_some(value));
+                }
+            }
         }
+        let mut steady = Vec::new();
+        if targets == Targets::AllUp {
+            let scrapes = |value: &String| self.scrapes_in_top.get(value).map_or(1, |scrapes| scrapes + 1);
+            self.scrapes_in_top = true_top.iter().map(|&value| (value.clone(), scrapes(value))).collect();
+            steady.extend(true_top.into_iter().filter(|&value| self.scrapes_in_top[value] >= STEADY_SCRAPES));
+        }
+        let returns = |value: &&String| !leaders.contains(value) && !self.named_before.contains(*value);
+        coverage.count_if(steady.iter().any(returns), Event::SteadyValueNamed);
+
+        let ranked: BTreeSet<&String> = rankings.iter().flat_map(Ranking::keys).collect();
+        self.named.len() == ranked.len().min(top.count)
+            && self.named.iter().all(|value| ranked.contains(value))
+            && leaders.into_iter().chain(steady).all(|value| self.named.contains(value))
     }
-    faults
 }
 
 /// The metric's merged value for each value of `of`, as the rule `first` would see that label.
-fn ranks(
-    round: &Round<'_>,
+fn ranking(
+    router: &mut Router,
     first: usize,
     metric: &str,
     inputs: &[Input],
-    history: Option<&History>,
-) -> BTreeMap<String, Range> {
-    let Some((aggregate, top)) = top_of(round.plan, first) else { return BTreeMap::new() };
-    let ranked = |input| {
-        let mut series = Input::clone(input).series;
-        for rule in round.plan.rules[..first].iter().filter(|rule| rule.condition.is_none()) {
-            if let Action::Relabel(steps) = &rule.action
-                && walk::takes(rule, input, &series, round.time)
-            {
-                series = walk::relabel(steps, &series)?;
-            }
-        }
-        let value = walk::relabel(&aggregate.relabel, &series)?.1.get(&top.of).to_owned();
-        (!value.is_empty()).then(|| (value, walk::unmerged(round.plan, input, &series, first)))
-    };
+    increases: Option<&Increases>,
+) -> Ranking {
     let mut groups: BTreeMap<String, Group<'_>> = BTreeMap::new();
-    for (value, feed) in inputs.iter().filter(|input| input.series.0 == metric).filter_map(ranked) {
-        let empty = Group { feeds: Vec::new(), merge: feed.merge.clone(), shared: true };
-        groups.entry(value).or_insert(empty).feeds.push(feed);
+    for input in inputs.iter().filter(|input| input.name() == metric) {
+        let Some((value, member)) = ranked(router, first, input) else { continue };
+        let empty = Group { members: Vec::new(), merge: member.merge.clone(), is_served: true };
+        groups.entry(value).or_insert(empty).members.push(member);
     }
-    let rank = |group: &Group<'_>| match (history, groups::value(group, inputs)) {
-        _ if group.feeds.iter().all(|feed| feed.skipped) => (f64::NEG_INFINITY, f64::NEG_INFINITY),
-        (Some(history), _) if group.merge == Some(Merge::Counter) => {
-            let each = group.feeds.iter().map(|feed| history.increase(feed).range());
-            each.fold((0.0, 0.0), |sum, (low, high)| (sum.0 + low, sum.1 + high))
+    let rank = |group: &Group| match increases {
+        _ if group.members.iter().all(|member| member.is_skipped) => (f64::NEG_INFINITY, f64::NEG_INFINITY),
+        Some(increases) if group.merge == Some(Merge::Counter) => {
+            group.members.iter().map(|member| increases.in_round(member)).fold((0.0, 0.0), add)
         }
-        (_, Expected::OneOf(values)) => (values[0], values[0]),
-        (_, Expected::Between(low, high)) => (low, high),
+        _ => group.value().hull(),
     };
     groups.iter().map(|(value, group)| (value.clone(), rank(group))).collect()
+}
+
+/// The value of `of` that the input counts towards.
+fn ranked<'a>(router: &mut Router, first: usize, input: &'a Input<'a>) -> Option<(String, Contribution<'a>)> {
+    let (plan, mut series) = (router.plan, input.series.clone());
+    let (aggregate, top) = top_of(plan, first)?;
+    for rule in plan.rules[..first].iter().filter(|rule| rule.condition.is_none()) {
+        if let Action::Relabel(steps) = &rule.action
+            && router.matches(rule, input, &series)
+        {
+            series = router.relabel(steps, rule.is_pasted, input, &series)?;
+        }
+    }
+    let value = router.relabel(&aggregate.relabel, false, input, &series)?.1.get(&top.of).to_owned();
+    (!value.is_empty()).then(|| (value, router.as_it_is(input, &series, first)))
 }

@@ -26,7 +26,7 @@ impl<'a> Dice<'a> {
 
     /// For the many choices that matter little, which would use a script up.
     pub fn fork(&mut self) -> Dice<'static> {
-        Dice::new(self.below(256) as u64, &[])
+        Dice::new(self.rng.u64(..) ^ self.below(256) as u64, &[])
     }
 
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
