@@ -72,7 +72,7 @@ fn a_job_of_several_targets_sees_the_instance_label() {
 }
 
 #[test]
-fn likely_slips_are_noted_and_do_not_fail() {
+fn likely_mistakes_are_noted_and_do_not_fail() {
     for note in [r#""old" has expired"#, r#""typo" takes no series"#, r#""budget" ranks by bb, which"#] {
         assert_check("--rules idle.yaml --sample sample.txt", 0, note);
     }

@@ -114,6 +114,41 @@ fn each_mistake_names_its_place_and_a_fix() {
 }
 
 #[test]
+fn a_block_from_another_tool_is_named() {
+    let list = "metric_relabel_configs: [{regex: a, action: labeldrop}]";
+    let scrape_config =
+        "this is a Prometheus scrape config: a rule file takes only its \"metric_relabel_configs\"";
+    let operator = "this is relabelling for the Prometheus Operator: write its keys as Prometheus does";
+    for (yaml, expected) in [
+        (&*format!("- job_name: broker\n  {list}"), scrape_config),
+        (&format!("job_name: broker\n{list}"), scrape_config),
+        (&format!("scrape_configs:\n- job_name: broker\n  {list}"), scrape_config),
+        (
+            "- {match: a, interval: 1m, without: [pod], outputs: [total]}",
+            "this is vmagent's stream aggregation",
+        ),
+        ("- {if: 'a{b=\"c\"}', action: drop}", "this is vmagent's relabelling"),
+        (
+            "metric_relabel_configs:\n- {regex: a, action: labeldrop}\n- {if: a, action: drop}",
+            "this is vmagent's relabelling",
+        ),
+        ("- {sourceLabels: [__name__], regex: a, action: drop}", operator),
+        ("- {targetLabel: a, replacement: b}", operator),
+        ("metricRelabelings:\n- {regex: a, action: labeldrop}", operator),
+        ("- drop: a", "these are rules: put them in a list under \"rules:\""),
+    ] {
+        let error = error(yaml);
+        assert!(error.starts_with("r.yaml:1:") && error.contains(expected), "{yaml}\n{error}");
+    }
+}
+
+#[test]
+fn a_mistake_in_a_bare_list_names_its_place() {
+    let error = error("- {regex: a, action: labeldrop}\n- {regex: a, action: label_drop}");
+    assert!(error.starts_with(r#"r.yaml:2:22: unknown action "label_drop""#), "{error}");
+}
+
+#[test]
 fn an_odd_space_beside_any_key_or_value_is_named_at_its_place() {
     let clean = "rules:\n  - aggregate:\n      - a\n    by: [b, c]\n    top:\n      count: 1\n      of: 'b'\n      \
                  rank_by: a\n    relabel_configs:\n      - { action: labeldrop, regex: d }\n";

@@ -39,7 +39,7 @@ fn use_puts_rules_in_place_with_paths_relative_to_the_using_file() {
         [&plan.merge_policies[0].merge, &plan.merge_policies[1].merge],
         [&Some(Merge::Max), &Some(Merge::Min)]
     );
-    assert!(plan.merge_policies[2..].iter().all(|meaning| meaning.built_in));
+    assert!(plan.merge_policies[2..].iter().all(|policy| policy.built_in));
     assert_eq!(plan.files.len(), 3);
 }
 
@@ -97,7 +97,7 @@ fn an_empty_file_has_no_rules() {
 }
 
 #[test]
-fn every_way_of_saving_gives_the_same_rules() {
+fn a_file_gives_the_same_rules_however_it_was_saved() {
     let clean =
         "rules:\n  - &first\n    keep: 'a{topic=\"订单\"}'  # why\n  - <<: *first\n    continue: true\n";
     let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -173,6 +173,21 @@ fn relabel(config: &str) -> Option<String> {
         assert_eq!((kept, &labels), (unchanged, &before), "{config}");
     }
     kept.then(|| labels.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn a_pasted_list_is_a_rule_file_with_or_without_its_key() {
+    let list =
+        "- {source_labels: [__name__], regex: 'go_.*', action: drop}\n- {regex: uid, action: labeldrop}\n";
+    let indented = list.replace("- {", "    - {");
+    let with_key = format!("metric_relabel_configs:\n{indented}");
+    for text in [list, &indented, &with_key, &format!("\u{feff}# ours\r\n{}", list.replace('\n', "\r\n"))] {
+        let rules = load(&[("a.yaml", text)]).expect(text).rules;
+        assert!(
+            matches!(&rules[..], [rule] if rule.is_pasted && rule.action.relabel_steps().len() == 2),
+            "{text}"
+        );
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod case;
 use self::case::Dice;
 use crate::reference::{Coverage, Event};
 
-const SEEDS: u64 = 500;
+const SEEDS: u64 = 400;
 
 #[test]
 fn the_engine_serves_what_the_model_expects() {

@@ -9,7 +9,7 @@ use promprune::rules::{
 };
 
 use super::coverage::{Coverage, Event};
-use super::input::Input;
+use super::input::{Input, Type};
 use super::series::{BOUNDS, Series};
 
 /// An input's part in one output series.
@@ -96,11 +96,11 @@ impl Router<'_> {
     pub fn matches(&mut self, rule: &Rule, input: &Input, series: &Series) -> bool {
         rule.until.is_none_or(|until| self.time < until)
             && rule.condition.is_none_or(|condition| condition.holds(input.value))
-            && self.selects(&rule.selectors, input, series)
+            && self.selects(&rule.selectors, input, series, input.declared)
     }
 
-    fn selects(&mut self, selectors: &[Selector], input: &Input, (name, labels): &Series) -> bool {
-        let family = name.strip_suffix(input.declared.suffix).unwrap_or(name);
+    fn selects(&mut self, selectors: &[Selector], input: &Input, (name, labels): &Series, of: Type) -> bool {
+        let family = name.strip_suffix(of.suffix).unwrap_or(name);
         let of_name = selectors.iter().filter(|it| it.matches_name(name) || it.matches_name(family));
         of_name.into_iter().any(|selector| {
             selector.matchers().iter().all(|matcher| {
@@ -184,7 +184,9 @@ impl Router<'_> {
     /// The series as it reaches a rule, with the merge that `metrics` or its TYPE gives it.
     pub fn as_it_is<'a>(&mut self, input: &'a Input<'a>, series: &Series, rule: usize) -> Contribution<'a> {
         let (plan, forms) = (self.plan, [&input.series, series]);
-        let is_it = |it: &&MergePolicy| forms.iter().any(|form| self.selects(&it.selectors, input, form));
+        let is_it = |it: &&MergePolicy| {
+            forms.iter().any(|form| self.selects(&it.selectors, input, form, input.agreed))
+        };
         let policy = plan.merge_policies.iter().find(is_it);
         let by_type = match input.name() {
             _ if forms.iter().any(|form| !form.1.get("quantile").is_empty()) => None,

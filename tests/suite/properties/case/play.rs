@@ -75,7 +75,7 @@ impl Case<'_> {
                 self.coverage.count(Event::RulesReloaded);
                 engines.reload(self.plan.clone());
             }
-            while self.hazards.strikes(Hazard::Upsets, 3, dice) {
+            if self.hazards.strikes(Hazard::Upsets, 2, dice) {
                 self.transcript +=
                     &format!("== {}\n", engines.upset(time(last), &stale, dice, self.coverage));
             }

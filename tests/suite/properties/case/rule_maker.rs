@@ -192,7 +192,8 @@ impl Maker<'_, '_> {
             if !dice.one_in(3) {
                 continue;
             }
-            if dice.one_in(4) {
+            // A target without the TYPE line has no family `s`, so which entry its `s_sum` matches is not defined.
+            if dice.one_in(4) && !(names == "s" && self.hazards.has(Hazard::MixedTypes)) {
                 text += &format!("- {{match: '{names}{{ns=\"n2\"}}'{merge}, ignore: 0}}\n");
             }
             text += &format!("- {{match: '{names}'{merge}, ignore: {ignore}}}\n");

@@ -13,6 +13,7 @@ const BURST: u64 = 5;
 pub fn rounds(hazards: &Hazards, dice: &mut Dice<'_>) -> Vec<Moment> {
     let interval = match dice.pick(&[15, 30, 60, 410, 1300]) {
         30 if hazards.has(Hazard::FastRounds) => 410,
+        15 if hazards.has(Hazard::MixedTypes) => 1300,
         interval => interval,
     };
     let scrapes = match dice.below(12) as u64 {

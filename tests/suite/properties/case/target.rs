@@ -82,12 +82,15 @@ impl Target {
             ("ns", ["", "", "n1"]),
             ("job", ["", "", "moved"]),
         ]);
-        self.labels.labels.set(name, dice.pick(&values));
+        // Under `honor_labels`, a target's `ns` could make two of its series identical before any rule.
+        if name != "ns" || !self.labels.honor_labels {
+            self.labels.labels.set(name, dice.pick(&values));
+        }
     }
 
     /// Lets time pass. `None` if discovery does not have the target in this round.
     pub fn respond(&mut self, limits: &Limits, hazards: &Hazards, dice: &mut Dice<'_>) -> Option<Response> {
-        if hazards.strikes(Hazard::MixedTypes, 3, dice) {
+        if hazards.strikes(Hazard::MixedTypes, 2, dice) {
             self.broker.change_a_type(dice);
         }
         if hazards.strikes(Hazard::Discovery, 6, dice) {

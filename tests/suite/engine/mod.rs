@@ -1,0 +1,15 @@
+//! The engine's promises, one small case each. The property test covers their combinations.
+
+mod bounds;
+mod collisions;
+mod counters;
+mod histograms;
+mod job;
+mod limits;
+mod reading;
+mod retention;
+mod rule_counts;
+mod target_labels;
+mod top;
+mod types;
+mod utf8_names;
