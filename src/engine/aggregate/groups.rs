@@ -244,7 +244,7 @@ impl Merger<'_> {
                     }
                     bucket_below = total.value;
                 }
-                total.last_served = if is_served { Some(now.round) } else { total.last_served };
+                total.last_served = is_served.then_some(now.round);
                 (labels, value) = (total.labels, total.value);
             } else {
                 self.forget_total(labels);

@@ -118,7 +118,8 @@ impl<'a> Inputs<'a> {
         counters: &CounterState,
     ) {
         let (router, described, (routes, outputs)) = (&*context.router, metric.described(), metric.routes());
-        if outputs.is_empty() {
+        // A weight that the rules drop has no output, but the read has not counted it.
+        if outputs.is_empty() && !metric.is_weight() {
             return;
         }
         let merges = router.aggregates || router.relabels;

@@ -7,21 +7,22 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::shrink::shrink;
 use crate::engine::retention::{Moment, RoundNumber};
 use crate::model::{MetricType, Role};
 use crate::rules::{Merge, merge_by_type};
 
-/// For how long after the last target has called a name a counter, that outweighs another's `gauge`.
+/// For how long after a target has called a name a counter, that outweighs another's `gauge`.
 const OUTWEIGHS_GAUGE_FOR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Declaration {
     role: Role,
-    /// The address of the last target that declared it, and when that was.
-    target: String,
-    time: Duration,
+    /// When each target last declared it, by the hash of its address. One that has since said `gauge` is not here.
+    targets: HashMap<u64, Duration>,
+    /// The round that `role` is from.
     round: RoundNumber,
     /// The last round in which any target had the name.
     last_seen: RoundNumber,
@@ -37,11 +38,14 @@ fn is_counter(name: &str, role: Role) -> bool {
 
 impl CounterTypes {
     pub fn bytes(&self) -> usize {
-        self.0.len() * (size_of::<Declaration>() + 150)
+        self.0.values().map(|it| size_of::<Declaration>() + 100 + 32 * it.targets.capacity()).sum()
     }
 
     pub fn expire(&mut self, now: Moment) {
-        self.0.retain(|_, declaration| now.remembers(declaration.last_seen));
+        self.0.retain(|_, declaration| {
+            declaration.targets.retain(|_, time| now.time.saturating_sub(*time) <= OUTWEIGHS_GAUGE_FOR);
+            now.remembers(declaration.last_seen)
+        });
         shrink(&mut self.0);
     }
 
@@ -53,18 +57,18 @@ impl CounterTypes {
     ) {
         for (target, name, role) in names().filter(|&(_, name, role)| is_counter(name, role)) {
             let known = match self.0.get_mut(name) {
-                Some(known) if known.round == now.round => continue,
                 Some(known) => known,
                 None => self.0.entry(name.into()).or_insert(Declaration {
                     role,
-                    target: String::new(),
-                    time: now.time,
+                    targets: HashMap::default(),
                     round: now.round,
                     last_seen: now.round,
                 }),
             };
-            target.clone_into(&mut known.target);
-            (known.role, known.time, known.round, known.last_seen) = (role, now.time, now.round, now.round);
+            known.targets.insert(xxh3_64(target.as_bytes()), now.time);
+            if known.round != now.round {
+                (known.role, known.round, known.last_seen) = (role, now.round, now.round);
+            }
         }
         if self.0.is_empty() {
             return;
@@ -72,11 +76,12 @@ impl CounterTypes {
         for (target, name, role) in names().filter(|&(_, name, role)| !is_counter(name, role)) {
             let Some(known) = self.0.get_mut(name) else { continue };
             known.last_seen = now.round;
-            // The target that called it a counter has corrected itself, or has been gone for long.
-            let is_withdrawn =
-                known.target == target || now.time.saturating_sub(known.time) > OUTWEIGHS_GAUGE_FOR;
-            if role.kind != MetricType::Untyped && known.round != now.round && is_withdrawn {
-                self.0.remove(name);
+            if role.kind != MetricType::Untyped {
+                // A target corrects only itself. Another that is down for a moment keeps its say.
+                known.targets.remove(&xxh3_64(target.as_bytes()));
+                if known.targets.is_empty() {
+                    self.0.remove(name);
+                }
             }
         }
     }

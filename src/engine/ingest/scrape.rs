@@ -259,6 +259,11 @@ impl<'a> StagedMetric<'a> {
         &self.scrape.samples[self.id]
     }
 
+    /// Its values weigh some mean, so they are staged even if the rules drop them.
+    pub(in crate::engine) fn is_weight(&self) -> bool {
+        self.scrape.cache.routes.metric(self.id).info.class.key.is_weight
+    }
+
     /// The routes of its samples, and an output metric for each of their output keys.
     pub(in crate::engine) fn routes(&self) -> (&'a RouteCache, &'a Arc<OutputMetrics>) {
         let routes = &self.scrape.cache.routes;

@@ -315,11 +315,16 @@ impl<'b> Run<'_, 'b> {
     /// `reached` is the series as it reached the rule, and `written` as the rule writes it.
     fn output_key(&self, reached: &Series, written: &Series) -> OutputKey {
         let catalog = &self.with.router.policies;
-        let relabelled =
+        let is_changed =
             reached.renamed.is_some() || matches!(&reached.labels, Cow::Owned(own) if own != self.attached);
+        // Removing a `job` that is not served makes no other series.
+        let is_served = |&(name, value): &(&str, &str)| name != "job" || self.implied_job != Some(value);
+        let relabelled = is_changed
+            && (reached.renamed.is_some()
+                || reached.labels.iter().filter(is_served).ne(self.attached.iter().filter(is_served)));
         let policies = [
             self.with.info.class.policy(catalog, self.attached),
-            relabelled.then(|| self.info(reached).class.policy(catalog, &reached.labels)).flatten(),
+            is_changed.then(|| self.info(reached).class.policy(catalog, &reached.labels)).flatten(),
             reached.renamed.as_ref().and_then(|info| info.policy),
         ];
         OutputKey {

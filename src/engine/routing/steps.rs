@@ -115,12 +115,12 @@ impl Steps {
         holds: impl Fn(Comparison) -> bool,
         mut visit: impl FnMut(StepId, Outcome),
     ) {
-        let (mut id, mut progress, mut served) = (StepId::from(0), Progress::default(), None);
+        let (mut id, mut progress, mut served) = (StepId::from(0), Progress::default(), Vec::new());
         loop {
             let step = &self.list[id];
             // A series that `keep` with `continue` has served is not served again unchanged.
             let effect = match step.effect {
-                Effect::Serve(output) if served == Some(output) => Effect::Nothing,
+                Effect::Serve(output) if served.contains(&output) => Effect::Nothing,
                 effect => effect,
             };
             let Some(rule) = step.writer.rule().map(|rule| plan.rule(rule)) else {
@@ -135,7 +135,9 @@ impl Steps {
                 continue;
             }
             if progress.applies(rule) {
-                served = if let Effect::Serve(output) = effect { Some(output) } else { served };
+                if let (Effect::Serve(output), true) = (effect, rule.continues) {
+                    served.push(output);
+                }
                 visit(id, Outcome::Applied(effect));
             } else {
                 visit(id, Outcome::AlreadyKept);

@@ -88,10 +88,11 @@ fn quantiles_that_lose_their_label_are_dropped_and_not_summed() {
 fn a_kept_series_that_is_relabelled_back_is_not_merged_with_itself() {
     let mut job = Job::new(
         "rules:
+  - {relabel: a, relabel_configs: [{action: labeldrop, regex: pod}]}
   - {keep: a, continue: true}
   - {relabel: a, relabel_configs: [{target_label: copy, replacement: '1'}]}
   - {keep: a, continue: true}
   - {relabel: a, relabel_configs: [{action: labeldrop, regex: copy}]}",
     );
-    assert_eq!(job.scrape("a 5"), r#"a 5; a{copy="1"} 5"#);
+    assert_eq!(job.scrape(r#"a{pod="p"} 5"#), r#"a 5; a{copy="1"} 5"#);
 }
