@@ -2,7 +2,9 @@
 
 pub mod analyze;
 pub mod explain;
+pub mod migrate;
 pub mod queries;
 pub mod rule_test;
 pub mod suggest;
+mod table;
 pub mod workbench;

@@ -1,47 +1,58 @@
 //! `promprune check`: finds mistakes in a config or in rules, and the queries that they would break.
 
 use std::collections::HashSet;
-use std::io::{self, Cursor, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, ValueEnum};
 
-use super::input::{self, Input};
+use super::input::{self, Source};
 use super::output;
-use crate::author::queries::{self, Job, Report, Verdict};
-use crate::engine::{Counters, Engine, Framing, Options, TargetLabels, Time};
-use crate::rules::{self, Action, Aggregate, Plan, Rule};
-use crate::serve::{Origin, Setup};
+use super::query_flags::QueryFlags;
+use super::subject::{JobFlags, ServingFlags, Subject};
+use crate::author::queries::{self, Baseline, Detail, Report, Sample, Targets, Verdict};
+use crate::config::Period;
+use crate::engine::{Counters, Engine, Options, Time};
+use crate::rules::{self, Action, Aggregate, Rule};
 use crate::text::printable;
 
-/// Validate a config or rules, try them on a sample scrape, and list the queries that they break
+/// Validate a config or rules, try them on a sample, and list the queries that they would break
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("what").args(["config", "rules"]).required(true).multiple(true)))]
 pub struct Args {
-    /// A config file, with the rule files and certificates that it names
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Check only this job of the config
-    #[arg(long, value_name = "NAME", requires = "config")]
-    job: Option<String>,
+    #[command(flatten)]
+    job: JobFlags,
     /// Built-in packs or rule files, which act as one in this order
     #[arg(long, short, num_args = 1.., value_name = "PACK|FILE")]
     rules: Vec<String>,
-    /// A raw scrape to try the rules and to judge the queries on: a file (plain or gzip), a URL, or -
-    #[arg(long, value_name = "SOURCE")]
-    sample: Option<String>,
-    /// Grafana dashboards, Prometheus rule files, PrometheusRule manifests, or folders of them
-    #[arg(long, num_args = 1.., value_name = "PATH")]
-    queries: Vec<PathBuf>,
-    /// How to print the verdicts on the queries
+    /// Raw scrapes, one for each target: a file (plain or gzip), a URL, HOST:PORT, or -. With no SOURCE, the
+    /// targets of the config's job are fetched
+    #[arg(long, num_args = 0.., value_name = "SOURCE")]
+    sample: Option<Vec<String>>,
+    #[command(flatten)]
+    queries: QueryFlags,
+    #[command(flatten)]
+    serving: ServingFlags,
+    /// The job keeps history, so panels may read it
+    #[arg(long, value_name = "RETENTION", requires = "queries")]
+    history: Option<Option<Period>>,
+    /// How to print the verdicts
     #[arg(long, value_enum, default_value = "table", requires = "queries")]
     format: Format,
+    /// List every affected query with all of its reasons, and not only a few for each cause
+    #[arg(long, requires = "queries")]
+    all: bool,
     /// Verdicts to list without failing on them
     #[arg(long, value_enum, value_delimiter = ',', value_name = "VERDICTS", requires = "queries")]
     allow: Vec<Allowed>,
+    /// A file of known findings, which do not fail the check
+    #[arg(long, value_name = "FILE", requires = "queries")]
+    baseline: Option<PathBuf>,
+    /// Write today's findings to this file, and accept them
+    #[arg(long, value_name = "FILE", requires = "queries", conflicts_with = "baseline")]
+    write_baseline: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -56,170 +67,150 @@ enum Allowed {
     Undecided,
 }
 
-/// One job of the config, or the rules on the command line.
-struct Subject {
-    name: String,
-    job: Option<String>,
-    plan: Arc<Plan>,
-    options: Options,
-    /// Its series get an `instance` label before the rules run.
-    merges_targets: bool,
-}
-
 pub fn run(args: Args) -> Result<ExitCode> {
-    let subjects = subjects(&args)?;
-    let queries = queries::load(&args.queries)?;
-    let readings = subjects.len() + usize::from(!queries.is_empty());
-    let scrape = args.sample.as_deref().map(|source| Scrape::new(source, readings)).transpose()?;
+    let mut subjects = args.job.subjects(&args.rules)?;
+    let collection = args.queries.load()?;
+    let has_queries = !collection.queries.is_empty();
+    let sources = args.sample.as_ref().map(|given| sources(given, &mut subjects)).transpose()?;
+    if has_queries || sources.is_some() {
+        subjects.iter_mut().try_for_each(|subject| args.serving.apply(args.history, &mut subject.job))?;
+    }
 
-    let (now, mut fine) = (Time::now(), true);
-    let mut remarks = String::new();
-    for subject in &subjects {
-        let count = subject.plan.rules.len();
-        remarks += &format!("{}: valid, {count} rule{}\n", subject.name, if count == 1 { "" } else { "s" });
-        for rule in subject.plan.rules.iter().filter(|rule| rule.has_expired(now.wall)) {
+    let (now, mut fine, mut remarks) = (Time::now(), true, String::new());
+    let mut sample = (has_queries && sources.is_some()).then(Sample::default);
+    for (number, subject) in subjects.iter().enumerate() {
+        let count = subject.job.plan.rules.len();
+        remarks += &format!("{}: valid, {count} rule{}\n", subject.title, if count == 1 { "" } else { "s" });
+        for rule in subject.job.plan.rules.iter().filter(|rule| rule.has_expired(now.wall)) {
             remarks += &note(rule, "has expired");
         }
-        if let Some(scrape) = &scrape {
-            fine &= try_sample(subject, scrape.open()?, now, &mut remarks)?;
+        if let Some(sources) = &sources {
+            fine &= try_sample(subject, sources, sample.as_mut().filter(|_| number == 0), now, &mut remarks)?;
         }
     }
-    let mut report = None;
-    if !queries.is_empty() {
-        let sample = scrape.as_ref().map(|scrape| scrape.open()?.sample()).transpose()?;
-        let jobs: Vec<_> = subjects.iter().map(Subject::job).collect();
-        let checked = report.insert(queries::check(&queries, &jobs, sample.as_ref(), now.wall));
-        fine &= checked.queries.iter().all(|query| match query.verdict {
-            Verdict::Unaffected => true,
-            Verdict::Changed => args.allow.contains(&Allowed::Changed),
-            Verdict::Undecided => args.allow.contains(&Allowed::Undecided),
-            Verdict::Broken | Verdict::Unreadable => false,
-        });
+    if !has_queries {
+        write!(output::stdout(), "{remarks}")?;
+        return Ok(if fine { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
-    print(&remarks, report.as_ref(), args.format)?;
+
+    let jobs: Vec<_> = subjects.into_iter().map(|subject| subject.job).collect();
+    let mut report = queries::check(&collection.queries, &jobs, sample.as_ref(), now.wall);
+    report.skipped_files = collection.without_queries;
+    args.use_baseline(&mut report, &mut remarks)?;
+    fine &= report.queries.iter().filter(|query| !query.accepted).all(|query| match query.verdict {
+        Verdict::Unaffected => true,
+        Verdict::Changed => args.allow.contains(&Allowed::Changed),
+        Verdict::Undecided => args.allow.contains(&Allowed::Undecided),
+        Verdict::Broken | Verdict::Unreadable => false,
+    });
+    args.print(&remarks, &report)?;
     Ok(if fine { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn print(remarks: &str, report: Option<&Report>, format: Format) -> io::Result<()> {
-    let mut out = io::BufWriter::new(output::stdout());
-    match (report, format) {
-        (None, _) => write!(out, "{remarks}")?,
-        (Some(report), Format::Table) => {
-            writeln!(out, "{remarks}")?;
-            report.write_table(&mut out)?;
-        }
-        (Some(report), Format::Json) => {
-            write!(output::stderr(), "{remarks}")?;
-            report.write_json(&mut out)?;
-        }
+fn sources(given: &[String], subjects: &mut [Subject]) -> Result<Vec<Source>> {
+    let job_count = subjects.iter().filter(|subject| subject.spec.is_some()).count();
+    ensure!(
+        !given.is_empty() || job_count > 0,
+        "--sample needs a SOURCE, or --config to fetch a job's targets"
+    );
+    ensure!(!given.is_empty() || job_count == 1, "choose the job whose targets are fetched with --job NAME");
+    // With several jobs, nothing tells whose credentials an address may be given.
+    let mut sources = match job_count {
+        1 => input::sources(given, &mut subjects[0])?,
+        _ => input::sources(given, &mut JobFlags::default().subject(&[])?)?,
+    };
+    if subjects.len() > 1 {
+        sources.iter_mut().try_for_each(Source::hold)?;
     }
-    out.flush()
+    Ok(sources)
 }
 
-impl Subject {
-    fn job(&self) -> Job {
-        let name = self.job.clone();
-        Job { name, plan: self.plan.clone(), merges_targets: self.merges_targets }
-    }
-}
-
-/// The sample, which each job and the query check read afresh.
-enum Scrape<'a> {
-    Source(&'a str),
-    /// A pipe cannot be read twice, and a broker should not be.
-    Held {
-        name: String,
-        body: Arc<[u8]>,
-        framing: Framing,
-    },
-}
-
-impl Scrape<'_> {
-    fn new(source: &str, readings: usize) -> Result<Scrape<'_>> {
-        if readings == 1 || (source != "-" && Path::new(source).is_file()) {
-            return Ok(Scrape::Source(source));
+impl Args {
+    fn use_baseline(&self, report: &mut Report, remarks: &mut String) -> Result<()> {
+        let Some(path) = self.baseline.as_ref().or(self.write_baseline.as_ref()) else { return Ok(()) };
+        let name = printable(&path.to_string_lossy()).into_owned();
+        if self.write_baseline.is_some() {
+            let old = crate::text::read(path).unwrap_or_default();
+            let is_other_file = !old.trim().is_empty() && Baseline::parse(&name, &old).is_err();
+            ensure!(!is_other_file, "{name} is not a baseline, so it is not overwritten");
+            std::fs::write(path, Baseline::text_for(report))
+                .with_context(|| format!("cannot write {name}"))?;
         }
-        let mut input = input::open(source)?;
-        let body = input.hold()?.into();
-        Ok(Scrape::Held { name: input.name, body, framing: input.framing })
+        let text = crate::text::read(path).with_context(|| format!("cannot read {name}"))?;
+        let unused = Baseline::parse(&name, &text)?.accept(report);
+        if unused > 0 {
+            *remarks += &format!("note: {name}: entries that fit no finding any more: {unused}\n");
+        }
+        Ok(())
     }
 
-    fn open(&self) -> Result<Input> {
-        match self {
-            Scrape::Source(source) => input::open(source),
-            Scrape::Held { name, body, framing } => {
-                Ok(Input { name: name.clone(), body: Box::new(Cursor::new(body.clone())), framing: *framing })
+    fn print(&self, remarks: &str, report: &Report) -> io::Result<()> {
+        let mut out = io::BufWriter::new(output::stdout());
+        match self.format {
+            Format::Table => {
+                writeln!(out, "{remarks}")?;
+                report.write_text(if self.all { Detail::All } else { Detail::Examples }, &mut out)?;
+            }
+            Format::Json => {
+                write!(output::stderr(), "{remarks}")?;
+                report.write_json(&mut out)?;
             }
         }
+        out.flush()
     }
 }
 
-fn subjects(args: &Args) -> Result<Vec<Subject>> {
-    let mut subjects = Vec::new();
-    if let Some(path) = &args.config {
-        let jobs = Setup::load(&Origin::File(path.clone()))?.jobs;
-        let names: Vec<&str> = jobs.iter().map(|job| job.name.as_str()).collect();
-        if let Some(job) = &args.job {
-            ensure!(
-                names.contains(&&**job),
-                "there is no job {}: the jobs are {}",
-                printable(job),
-                names.join(", ")
-            );
+/// Runs the rules on the sources, and adds what it reads to `sample`. False if two rules write the same series.
+fn try_sample(
+    subject: &Subject,
+    sources: &[Source],
+    mut sample: Option<&mut Sample>,
+    now: Time,
+    remarks: &mut String,
+) -> Result<bool> {
+    let plan = &subject.job.plan;
+    let options =
+        Options { counters: Counters::PlainSums, stage_dropped: sample.is_some(), ..subject.options() };
+    let (mut series_in, mut series_out, mut fine) = (0, 0, true);
+    let (mut is_used, mut names) = (vec![false; plan.rules.len()], HashSet::new());
+    let merged_at_once = if subject.job.targets == Some(Targets::Merged) { sources.len() } else { 1 };
+    for group in sources.chunks(merged_at_once) {
+        let mut engine = Engine::new(plan.clone(), options.clone());
+        let (round, mut scrapes) = (engine.start_round(now), Vec::new());
+        for (number, source) in group.iter().enumerate() {
+            let reader = round.reader(&number.to_string(), &source.target(number, subject));
+            let scrape = match sample.as_deref_mut() {
+                Some(sample) => source.open()?.read_sample(reader).inspect(|scrape| sample.add(scrape))?,
+                None => source.open()?.read(reader)?,
+            };
+            series_in += scrape.report().series;
+            names.extend(scrape.metrics().map(|metric| metric.name().to_owned()));
+            scrapes.push(scrape);
         }
-        let chosen = jobs.iter().filter(|job| args.job.as_ref().is_none_or(|name| *name == job.name));
-        subjects.extend(chosen.map(|job| Subject {
-            name: format!("job {}", job.name),
-            job: Some(job.name.clone()),
-            plan: job.plan.clone(),
-            options: job.options.clone(),
-            merges_targets: job.discovery.adds_instance,
-        }));
+        let snapshot = engine.commit(round, scrapes, now);
+        let report = snapshot.report();
+        series_out += report.series_out;
+        is_used.iter_mut().zip(&report.rules).for_each(|(is_used, flow)| *is_used |= flow.series_in > 0);
+        report.conflicts.iter().for_each(|conflict| output::say(format!("error: {conflict}")));
+        fine &= report.conflicts.is_empty();
     }
-    if !args.rules.is_empty() {
-        subjects.push(Subject {
-            name: printable(&args.rules.join(", ")).into_owned(),
-            job: None,
-            plan: rules::load(&args.rules, Path::new(""))?.into(),
-            options: Options::default(),
-            merges_targets: false,
-        });
-    }
-    Ok(subjects)
-}
 
-/// False if two rules write the same series.
-fn try_sample(subject: &Subject, sample: Input, now: Time, remarks: &mut String) -> Result<bool> {
-    let options = Options { counters: Counters::PlainSums, ..subject.options.clone() };
-    let mut engine = Engine::new(subject.plan.clone(), options);
-    let target =
-        if subject.merges_targets { TargetLabels::instance("sample") } else { TargetLabels::default() };
-    let round = engine.start_round(now);
-    let scrape = sample.read(round.reader("", &TargetLabels { honor_labels: true, ..target }))?;
-    let read = scrape.report();
-    let staged: HashSet<String> = scrape.metrics().map(|metric| metric.name().to_owned()).collect();
-    let snapshot = engine.commit(round, [scrape], now);
-
-    let report = snapshot.report();
-    *remarks += &format!("{}: {} series in, {} out\n", subject.name, read.series, report.series_out);
-    for (rule, flow) in subject.plan.rules.iter().zip(&report.rules) {
+    *remarks += &format!("{}: {series_in} series in, {series_out} out\n", subject.title);
+    for (rule, is_used) in plan.rules.iter().zip(is_used) {
         // A pack serves many versions of a broker, so some of its rules are always idle.
         if rule.has_expired(now.wall) || rules::pack(&rule.location.file).is_some() {
             continue;
         }
-        if flow.series_in == 0 {
+        if !is_used {
             *remarks += &note(rule, "takes no series of the sample");
         } else if let Action::Aggregate(Aggregate { top: Some(top), .. }) = &rule.action {
-            for name in top.rank_by.iter().filter(|name| !staged.contains(*name)) {
+            for name in top.rank_by.iter().filter(|name| !names.contains(*name)) {
                 *remarks +=
                     &note(rule, &format!("ranks by {}, which the sample does not have", printable(name)));
             }
         }
     }
-    for conflict in &report.conflicts {
-        output::say(format!("error: {conflict}"));
-    }
-    Ok(report.conflicts.is_empty())
+    Ok(fine)
 }
 
 /// Something that is often a slip, but may be meant.

@@ -1,47 +1,148 @@
-//! A command's SOURCE: a file, standard input or a URL.
+//! A command's SOURCE: a file, standard input, a URL, `host:port`, or the targets of a config's job.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::ProgressBar;
+use url::Url;
 
 use super::output;
-use crate::author::queries::Sample;
-use crate::config::address::Address;
-use crate::engine::{Framing, Limits, StagedScrape, TargetReader};
-use crate::exposition::gunzip;
-use crate::scrape::open_url;
+use super::subject::{Subject, implied_job};
+use crate::author::queries::{INSTANCE, Sample, Targets};
+use crate::config::address::shown;
+use crate::engine::{Framing, Limits, StagedScrape, TargetLabels, TargetReader};
+use crate::exposition::gunzip_if_needed;
+use crate::scrape::{JobSpec, discover_targets, open_target, url_of};
 use crate::text::{self, printable};
 
 const BUFFER: usize = 256 * 1024;
-const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
-pub struct Input {
+/// Where one target's scrape can be had.
+pub struct Source {
     /// What messages call it. It holds no credentials.
+    pub name: String,
+    /// The labels that discovery gave it, if it is a job's own target.
+    discovered: Option<TargetLabels>,
+    origin: Origin,
+}
+
+enum Origin {
+    /// A file, or `-`.
+    Stored(String),
+    Url(Url, Option<Arc<JobSpec>>),
+    Held(Arc<[u8]>, Framing),
+}
+
+/// A scrape that is being read.
+pub struct Input {
     pub name: String,
     pub body: Box<dyn BufRead>,
     pub framing: Framing,
 }
 
+/// The sources that were given. With none, the targets of the subject's job, or else standard input.
+pub fn sources(given: &[String], subject: &mut Subject) -> Result<Vec<Source>> {
+    ensure!(given.iter().filter(|source| *source == "-").count() < 2, "standard input can be read only once");
+    match (given, subject.spec.clone()) {
+        ([], Some(spec)) => {
+            let targets =
+                discover_targets(&spec).with_context(|| format!("cannot sample job {}", spec.name))?;
+            subject.learn_from(targets.iter().map(|(_, labels)| labels));
+            let source = |(url, labels)| Source {
+                name: shown(&url),
+                discovered: Some(labels),
+                origin: Origin::Url(url, Some(Arc::clone(&spec))),
+            };
+            Ok(targets.into_iter().map(source).collect())
+        }
+        ([], None) => Ok(vec![Source::new("-", None)?]),
+        (_, spec) => given.iter().map(|source| Source::new(source, spec.clone())).collect(),
+    }
+}
+
+/// The sample of all of the sources.
+pub fn sample(sources: &[Source]) -> Result<Sample> {
+    let mut sample = Sample::default();
+    for source in sources {
+        sample.read(|reader| source.open()?.read_sample(reader))?;
+    }
+    Ok(sample)
+}
+
 pub fn open(source: &str) -> Result<Input> {
-    open_with_progress(source, &ProgressBar::hidden())
+    Source::new(source, None)?.open()
 }
 
 /// `progress` follows the bytes as they are stored, and gets a length if they have one.
 pub fn open_with_progress(source: &str, progress: &ProgressBar) -> Result<Input> {
-    if source.contains("://") {
-        let name = source.parse::<Address>().map_err(|cause| anyhow!(cause))?.to_string();
-        let (body, framing) = open_url(source)?;
-        return Ok(Input { name, body: Box::new(progress.wrap_read(body)), framing });
+    Source::new(source, None)?.open_with_progress(progress)
+}
+
+impl Source {
+    /// An address is fetched as `job` fetches its targets.
+    fn new(source: &str, job: Option<Arc<JobSpec>>) -> Result<Source> {
+        if source.contains("://") || (has_port(source) && !Path::new(source).exists()) {
+            let url = url_of(source, job.as_deref())?;
+            return Ok(Source { name: shown(&url), discovered: None, origin: Origin::Url(url, job) });
+        }
+        let name = if source == "-" { "standard input".to_owned() } else { printable(source).into_owned() };
+        Ok(Source { name, discovered: None, origin: Origin::Stored(source.to_owned()) })
     }
-    let name = if source == "-" { "standard input".to_owned() } else { printable(source).into_owned() };
-    let body = open_stored(source, progress).map_err(|error| {
-        // `serve --target` takes HOST:PORT, so people try it here too.
-        let is_address = error.kind() == io::ErrorKind::NotFound && has_port(source);
-        anyhow!("cannot read {name}: {error}{}", if is_address { ". A URL starts with http://" } else { "" })
-    })?;
-    Ok(Input { name, body, framing: Framing::Text })
+
+    /// The labels that its series get as the target of this number.
+    pub fn target(&self, number: usize, subject: &Subject) -> TargetLabels {
+        self.discovered.clone().unwrap_or_else(|| {
+            let mut target = TargetLabels { honor_labels: true, ..implied_job(subject.job.name.as_deref()) };
+            let is_merged = subject.job.targets == Some(Targets::Merged);
+            let labels = if is_merged { &mut target.labels } else { &mut target.implied };
+            labels.set(INSTANCE, format!("sample-{}", number + 1));
+            target
+        })
+    }
+
+    /// Makes it fit to be opened several times. A pipe cannot be read twice, and a broker should not be.
+    pub fn hold(&mut self) -> Result<()> {
+        if !matches!(&self.origin, Origin::Stored(path) if path != "-" && Path::new(path).is_file()) {
+            let mut input = self.open()?;
+            self.origin = Origin::Held(input.hold()?.into(), input.framing);
+        }
+        Ok(())
+    }
+
+    pub fn open(&self) -> Result<Input> {
+        self.open_with_progress(&ProgressBar::hidden())
+    }
+
+    /// `progress` follows the bytes as they are stored, and gets a length if they have one.
+    pub fn open_with_progress(&self, progress: &ProgressBar) -> Result<Input> {
+        let name = self.name.clone();
+        let (body, framing): (Box<dyn BufRead>, _) = match &self.origin {
+            Origin::Stored(path) => (
+                open_stored(path, progress).map_err(|error| anyhow!("cannot read {name}: {error}"))?,
+                Framing::Text,
+            ),
+            Origin::Url(url, job) => {
+                let (body, framing) =
+                    open_target(url, job.as_deref()).map_err(|error| match format!("{error:#}") {
+                        message
+                            if job.is_none()
+                                && ["tls_config", "HTTP 401", "HTTP 403"]
+                                    .iter()
+                                    .any(|it| message.contains(it)) =>
+                        {
+                            anyhow!("{message}. A job's CA and credentials are used only with --config")
+                        }
+                        _ => error,
+                    })?;
+                (Box::new(progress.wrap_read(body)), framing)
+            }
+            Origin::Held(body, framing) => (Box::new(Cursor::new(Arc::clone(body))), *framing),
+        };
+        Ok(Input { name, body, framing })
+    }
 }
 
 fn has_port(source: &str) -> bool {
@@ -59,9 +160,7 @@ fn open_stored(source: &str, progress: &ProgressBar) -> io::Result<Box<dyn BufRe
         }
         Box::new(file)
     };
-    let mut stored = BufReader::new(progress.wrap_read(stored));
-    let plain: Box<dyn Read> =
-        if stored.fill_buf()?.starts_with(GZIP_MAGIC) { Box::new(gunzip(stored)) } else { Box::new(stored) };
+    let plain = gunzip_if_needed(BufReader::new(progress.wrap_read(stored)))?;
     Ok(Box::new(BufReader::with_capacity(BUFFER, text::decode(plain))))
 }
 
@@ -79,14 +178,11 @@ impl Input {
     }
 
     /// An empty sample would make every metric look like another job's, and so every query safe.
-    pub fn sample(self) -> Result<Sample> {
+    pub fn read_sample(self, reader: TargetReader) -> Result<StagedScrape> {
         let name = self.name.clone();
-        let sample = Sample::read(|reader| self.read(reader))?;
-        ensure!(
-            sample.metrics().next().is_some(),
-            "{name}: the sample has no series to judge the queries on"
-        );
-        Ok(sample)
+        let staged = self.read(reader)?;
+        ensure!(staged.report().series > 0, "{name}: the sample has no series to judge the queries on");
+        Ok(staged)
     }
 
     /// The whole body, for a command that reads it more than once.

@@ -10,11 +10,14 @@ mod demo;
 mod explain;
 mod history;
 mod input;
+mod migrate;
 mod output;
 mod packs;
 mod prune;
+mod query_flags;
 mod schema;
 mod serve;
+mod subject;
 mod suggest;
 mod test;
 
@@ -37,6 +40,7 @@ enum Command {
     Prune(prune::Args),
     Check(check::Args),
     Suggest(suggest::Args),
+    Migrate(migrate::Args),
     Test(test::Args),
     Analyze(analyze::Args),
     Explain(explain::Args),
@@ -54,6 +58,7 @@ pub fn main() -> ExitCode {
         Command::Prune(args) => prune::run(args),
         Command::Check(args) => check::run(args),
         Command::Suggest(args) => suggest::run(args),
+        Command::Migrate(args) => migrate::run(args),
         Command::Test(args) => test::run(args),
         Command::Analyze(args) => analyze::run(args),
         Command::Explain(args) => explain::run(args),

@@ -6,19 +6,23 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::subject::implied_job;
 use super::{input, output};
-use crate::engine::{Counters, Engine, Options, TargetLabels, Time};
+use crate::engine::{Counters, Engine, Options, Time};
 use crate::rules;
 
 /// Apply rules to one scrape: the result goes to standard output, and a summary to standard error
 ///
-/// One scrape has no history, so merged counters are plain sums here.
+/// One scrape shows no increase, so merged counters are plain sums here.
 #[derive(clap::Args)]
 pub struct Args {
     /// A built-in pack or a rule file. Several act as one, in the order given
     #[arg(long, short, required = true, value_name = "PACK|FILE")]
     rules: Vec<String>,
-    /// A file (plain or gzip), a URL, or - for standard input
+    /// The value of the label `job`, for rules that read it
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
+    /// A file (plain or gzip), a URL, HOST:PORT, or - for standard input
     #[arg(default_value = "-")]
     source: String,
 }
@@ -29,7 +33,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Engine::new(plan.into(), Options { counters: Counters::PlainSums, ..Options::default() });
     let now = Time::now();
     let round = engine.start_round(now);
-    let staged = input::open(&args.source)?.read(round.reader("", &TargetLabels::default()))?;
+    let staged = input::open(&args.source)?.read(round.reader("", &implied_job(args.job.as_deref())))?;
     let read = staged.report();
     let snapshot = engine.commit(round, [staged], now);
 

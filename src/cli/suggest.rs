@@ -1,35 +1,50 @@
-//! `promprune suggest`: a rule file from a scrape and the queries that read it.
+//! `promprune suggest`: a rule file from a sample and the queries that read it.
 
 use std::io::Write;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::query_flags::QueryFlags;
+use super::subject::{JobFlags, ServingFlags};
 use super::{input, output};
-use crate::author::queries::{self, Report};
+use crate::author::queries::{Detail, Report, write_skipped};
 use crate::author::suggest::suggest;
+use crate::config::Period;
 
 /// Write the rules that serve a set of dashboards and alerts with the fewest series
 #[derive(clap::Args)]
+#[command(mut_arg("queries", |queries| queries.required(true)))]
 pub struct Args {
-    /// A scrape: a file (plain or .gz), a URL, or - for standard input
-    #[arg(default_value = "-")]
-    source: String,
-
-    /// Grafana dashboards, Prometheus rule files, PrometheusRule manifests, or folders of them
-    #[arg(long, value_name = "PATH", num_args = 1.., required = true)]
-    queries: Vec<PathBuf>,
+    /// Raw scrapes, one for each target: a file (plain or gzip), a URL, HOST:PORT, or -. The default is the
+    /// targets of the config's job, or else standard input
+    #[arg(value_name = "SOURCE")]
+    sources: Vec<String>,
+    #[command(flatten)]
+    queries: QueryFlags,
+    #[command(flatten)]
+    job: JobFlags,
+    #[command(flatten)]
+    serving: ServingFlags,
+    /// Leave the panels that show single topics to history, which keeps 6h unless this says otherwise
+    #[arg(long, value_name = "RETENTION", require_equals = true)]
+    history: Option<Option<Period>>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let queries = queries::load(&args.queries)?;
-    let sample = input::open(&args.source)?.sample()?;
-    let suggestion = suggest(&sample, &queries)?;
+    let collection = args.queries.load()?;
+    let mut subject = args.job.subject(&[])?;
+    let sample = input::sample(&input::sources(&args.sources, &mut subject)?)?;
+    args.serving.apply(args.history, &mut subject.job)?;
+    let suggestion = suggest(&sample, &collection.queries, &subject.job)?;
+
     output::stdout().write_all(suggestion.yaml.as_bytes())?;
     output::say(format!("{} series become {}", suggestion.series_before, suggestion.series_after));
+    suggestion.blocked.iter().for_each(output::say);
+    write_skipped(&collection.without_queries, Detail::Examples, &mut output::stderr())?;
     if suggestion.unverified.is_empty() {
         return Ok(ExitCode::SUCCESS);
     }
     output::say("\nThese queries could not be verified against the suggested rules:\n");
-    Report { queries: suggestion.unverified, with_sample: true }.write_table(&mut output::stderr())?;
+    let report = Report { queries: suggestion.unverified, with_sample: true, skipped_files: Vec::new() };
+    report.write_text(Detail::Examples, &mut output::stderr())?;
     Ok(ExitCode::FAILURE)
 }

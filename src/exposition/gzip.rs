@@ -18,3 +18,8 @@ pub fn gunzip(input: impl BufRead) -> impl BufRead {
 pub fn gzip<W: Write>(out: W) -> GzEncoder<W> {
     GzEncoder::new(out, Compression::fast())
 }
+
+/// Inflates a stored scrape if it starts as gzip does.
+pub fn gunzip_if_needed(mut input: impl BufRead + 'static) -> std::io::Result<Box<dyn BufRead>> {
+    Ok(if input.fill_buf()?.starts_with(&[0x1f, 0x8b]) { Box::new(gunzip(input)) } else { Box::new(input) })
+}

@@ -185,7 +185,15 @@ pub struct Top {
     pub fold: Vec<String>,
 }
 
+/// What the labels of a series that `top` does not name become.
+pub const OTHER: &str = "__other__";
+
 impl Top {
+    /// How many places go by plain value, whoever holds them: a tenth, and at least one for each ranking.
+    pub fn leaders(&self) -> usize {
+        (self.count / 10).max(self.rank_by.len()).min(self.count)
+    }
+
     /// Whether the label becomes `__other__` on a series that is not named.
     pub fn folds(&self, label: &str) -> bool {
         self.of == label || self.fold.iter().any(|folded| folded == label)

@@ -39,7 +39,7 @@ mod target_status;
 pub use allow::Allowed;
 pub use config::JobConfig;
 pub use job::{Job, ProxyRefusal};
-pub use once::open_url;
+pub use once::{discover_targets, open_target, open_url, url_of};
 pub use process::Process;
 pub use prometheus_keys::advice_on_key;
 pub use render::Rendered;

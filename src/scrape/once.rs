@@ -1,34 +1,83 @@
-//! A single fetch, for commands that run no scrape loop.
+//! Discovery and fetches that happen once, for commands that run no scrape loop. They all block.
 
 use std::io::BufRead;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail, ensure};
+use url::Url;
 
 use super::body::{Body, Deadline};
 use super::protocol::{BodyFormat, for_metrics};
 use super::reader_thread::ReaderThread;
+use super::scope::Scope;
+use super::spec::JobSpec;
 use crate::config::Files;
-use crate::config::address::{Address, shown};
+use crate::config::address::{Address, HostPort, shown};
 use crate::config::http::{HttpSettings, Proxy, explain};
 use crate::config::tls::{self, TlsConfig};
-use crate::engine::Framing;
+use crate::discovery::{Discovery, too_many_targets};
+use crate::engine::{Framing, TargetLabels};
 use crate::memory::{Account, MemoryLimit};
 
 /// A JMX endpoint can take minutes to start its answer.
 const MAX_SILENCE: Duration = Duration::from_secs(10 * 60);
+const MAX_DISCOVERY: Duration = Duration::from_secs(60);
 
-/// Fetches one scrape with no credentials but the URL's, and the system's authorities. Blocks, as does
-/// reading the body.
+/// The job's targets as they are now, each with the labels that its series get when all are merged.
+pub fn discover_targets(job: &JobSpec) -> anyhow::Result<Vec<(Url, TargetLabels)>> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let discovery = Discovery::start(Arc::clone(&job.discovery), &MemoryLimit::default());
+        let set = tokio::time::timeout(MAX_DISCOVERY, discovery.settled()).await;
+        // A sample of some of the targets would pass for one of all.
+        if let Some(problem) = discovery.failures().1.first() {
+            bail!("{problem}");
+        }
+        let set = set.ok().context("discovery gave no answer in a minute")?;
+        let (count, limit) = (set.targets.len(), job.discovery.max_targets);
+        ensure!(count <= limit, too_many_targets(count, limit));
+        ensure!(count > 0, "it has no targets at present");
+        Ok(Scope::Job.targets(job, &set).into_iter().map(|it| (it.target.url, it.labels)).collect())
+    })
+}
+
+/// The URL that an address stands for. A bare `host:port` gets the job's scheme, path and `params`.
+pub fn url_of(address: &str, job: Option<&JobSpec>) -> anyhow::Result<Url> {
+    let is_bare = !address.contains(['/', '@']);
+    let of_job =
+        |job: &JobSpec| job.discovery.unlisted_target(&HostPort::parse(address, job.default_port())?);
+    match job.filter(|_| is_bare).and_then(of_job) {
+        Some(target) => Ok(target.url),
+        None => address
+            .parse::<Address>()
+            .and_then(|it| it.url("http", "/metrics"))
+            .map_err(|cause| anyhow!(cause)),
+    }
+}
+
+/// Fetches one scrape with no credentials but the URL's, and the system's authorities.
 pub fn open_url(url: &str) -> anyhow::Result<(Box<dyn BufRead + Send>, Framing)> {
-    let url = url.parse::<Address>().and_then(|url| url.url("http", "/metrics")).map_err(|e| anyhow!(e))?;
+    open_target(&url_of(url, None)?, None)
+}
+
+/// Fetches one scrape, with the job's credentials, authorities and proxy if there is a job.
+pub fn open_target(url: &Url, job: Option<&JobSpec>) -> anyhow::Result<(Box<dyn BufRead + Send>, Framing)> {
     let open = || {
-        let tls = tls::client_config(&TlsConfig::default(), &mut Files::new(Path::new("")))?;
-        let http = HttpSettings { tls, credentials: None, proxy: Proxy::None };
+        let plain;
+        let http = match job {
+            Some(job) => &job.http,
+            None => {
+                let tls = tls::client_config(&TlsConfig::default(), &mut Files::new(Path::new("")))?;
+                plain = HttpSettings { tls, credentials: None, proxy: Proxy::None };
+                &plain
+            }
+        };
+        let compress = job.and_then(|job| job.config.enable_compression);
         let thread = ReaderThread::next().context("cannot start a thread")?;
         let (format, body) = thread.block_on(async {
-            let request = for_metrics(http.get(&http.client()?, &url).await?, &url, None);
+            let request = for_metrics(http.get(&http.client()?, url).await?, url, compress);
             let response = tokio::time::timeout(MAX_SILENCE, request.send()).await;
             let response = response.ok().context("no answer in 10 minutes")?.map_err(explain)?;
             let (format, response) = BodyFormat::of(response)?;
@@ -37,5 +86,5 @@ pub fn open_url(url: &str) -> anyhow::Result<(Box<dyn BufRead + Send>, Framing)>
         })?;
         anyhow::Ok((format.decode(body), format.framing))
     };
-    open().with_context(|| shown(&url))
+    open().with_context(|| shown(url))
 }

@@ -12,7 +12,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use promprune::author::queries::{self, Job, Sample, Verdict};
+use promprune::author::queries::{self, Job, Sample, Targets, Verdict};
 use promprune::author::suggest::suggest;
 use promprune::engine::{Engine, Options, Time};
 use promprune::exposition::{Line, parse_line};
@@ -49,13 +49,14 @@ fn unaffected_queries_get_the_same_answer() {
     let texts: Vec<_> = (0..500).map(|_| generate::query(&mut random)).collect();
     let panels = generate::panels(&texts);
     let mut plans: Vec<_> = RULES.iter().map(|rules| plan(&format!("rules: [{rules}]"))).collect();
-    plans.extend(panels.chunks(3).take(8).map(|some| plan(&suggest(&sample, some).unwrap().yaml)));
+    let no_rules = Job::new(plan(""), None);
+    plans.extend(panels.chunks(3).take(8).map(|some| plan(&suggest(&sample, some, &no_rules).unwrap().yaml)));
 
     let prometheus = backfilled(&scrapes, &plans);
     let raw: Vec<_> = texts.iter().map(|text| answer(&prometheus, text, 0)).collect();
     let (mut with_series, mut rightly_reported) = (0, 0);
     for (at, plan) in plans.iter().enumerate() {
-        let job = [Job { name: None, plan: Arc::clone(plan), merges_targets: false }];
+        let job = [Job::new(Arc::clone(plan), Some(Targets::Separate))];
         let reports =
             [Some(&sample), None].map(|sample| queries::check(&panels, &job, sample, SystemTime::now()));
         for (query, (text, raw)) in texts.iter().zip(&raw).enumerate() {
@@ -90,7 +91,7 @@ fn unaffected_rates_stay_within_a_tenth_during_churn() {
         .concat();
     let plan = plan("rules: [{aggregate: '*', by: [namespace, topic]}]");
     let prometheus = backfilled(&scrapes, std::slice::from_ref(&plan));
-    let job = [Job { name: None, plan, merges_targets: false }];
+    let job = [Job::new(plan, Some(Targets::Separate))];
     let report = queries::check(&generate::panels(&texts), &job, Some(&sample), SystemTime::now());
     assert_eq!(report.count(Verdict::Unaffected), texts.len());
     for text in &texts {

@@ -2,26 +2,9 @@
 //!
 //! Effects are observed in a sample or predicted from the rules; both kinds are judged here.
 
-use serde::Serialize;
-
+use super::finding::Verdict;
 use super::promql::{Combine, Read, View};
-use crate::rules::{Comparison, Merge};
-
-/// Ordered from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    /// The same answer before and after.
-    Unaffected,
-    /// Changed or broken, or neither: it depends on something that the check was not given.
-    Undecided,
-    /// Still an answer, with other values, series or labels.
-    Changed,
-    /// A metric or a label that it names is gone.
-    Broken,
-    /// Not understood, so nothing is known of it.
-    Unreadable,
-}
+use crate::rules::{Comparison, Merge, ROLLUP};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Effect {
@@ -30,7 +13,7 @@ pub(super) struct Effect {
     pub metric: String,
     pub change: Change,
     /// A condition that could not be checked, worded to follow "if".
-    pub doubt: Option<String>,
+    pub assumption: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -73,7 +56,7 @@ pub(super) enum Skips {
     Nothing,
     /// NaN, which PromQL's `min` and `max` skip too.
     NotANumber,
-    /// Sentinels below every real value.
+    /// Values that stand for "unknown", and are below every real value.
     Lowest,
     Others,
 }
@@ -90,7 +73,7 @@ impl Skips {
 }
 
 impl Effect {
-    /// The verdict, as if there were no doubt, and what the rule does to earn it. `None` if it does no harm.
+    /// The verdict, if the assumption holds, and what the rule does to earn it. `None` if it does no harm.
     pub fn judge(&self, read: &Read) -> Option<(Verdict, String)> {
         let metric = &self.metric;
         let changed = |reason| Some((Verdict::Changed, reason));
@@ -118,6 +101,46 @@ impl Effect {
             }
             Change::MovesByValue => None,
             Change::Unknown => changed(format!("may alter {metric}")),
+        }
+    }
+}
+
+impl Change {
+    /// What the rule does, whatever the metric, and what to do about it. Reports group findings by this.
+    pub fn cause_and_fix(&self) -> (String, String) {
+        let keep = |what: &str| {
+            format!("`promprune migrate --history` reads {what} from history. An alert needs a `keep` rule.")
+        };
+        match self {
+            Change::Dropped { .. } => ("drops series".into(), keep("them")),
+            Change::Gained(label) if label.ends_with(ROLLUP.0) => (
+                format!("adds the label {label} to merged counters"),
+                format!("Add {label} to the query's `without` or `ignoring`, as `promprune migrate` does."),
+            ),
+            Change::Gained(label) => {
+                (format!("adds the label {label}"), format!("Leave {label} out with `by` or `on`."))
+            }
+            Change::Removed(label) => (format!("removes the label {label}"), keep("the label")),
+            Change::Rewritten { label, .. } => {
+                (format!("rewrites the label {label}"), keep("the raw values"))
+            }
+            Change::OtherLabels => ("removes or rewrites labels".into(), keep("the labels")),
+            Change::Folded(label) => (format!("keeps only the top values of {label}"), keep("the others")),
+            Change::Merged(merged) => (
+                format!("merges series by {}, and the query needs each of them", merged.merge),
+                keep("the single series"),
+            ),
+            Change::Extra => (
+                "writes series that the query did not read before".into(),
+                "Narrow the query's selector, or give the rule's output another name with `as`.".into(),
+            ),
+            Change::MovesByValue => (
+                "moves counters between groups as their values change".into(),
+                "Take `where` off the rule, or keep these counters with an earlier rule.".into(),
+            ),
+            Change::Unknown => {
+                ("may change the series".into(), "Give a sample that has them, with --sample.".into())
+            }
         }
     }
 }
@@ -165,10 +188,14 @@ impl Merged {
 pub(super) struct Effects(pub Vec<Effect>);
 
 impl Effects {
-    pub fn add(&mut self, rule: Option<usize>, metric: &str, change: Change, doubt: Option<String>) {
-        let same = |own: &Effect| (own.rule, &own.change, &own.doubt) == (rule, &change, &doubt);
+    pub fn harm(&self, read: &Read) -> bool {
+        self.0.iter().any(|effect| effect.judge(read).is_some())
+    }
+
+    pub fn add(&mut self, rule: Option<usize>, metric: &str, change: Change, assumption: Option<String>) {
+        let same = |own: &Effect| (own.rule, &own.change, &own.assumption) == (rule, &change, &assumption);
         if !self.0.iter().rev().any(|own| same(own) && own.metric == metric) {
-            self.0.push(Effect { rule, metric: metric.into(), change, doubt });
+            self.0.push(Effect { rule, metric: metric.into(), change, assumption });
         }
     }
 }

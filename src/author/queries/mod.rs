@@ -1,63 +1,40 @@
 //! Tells which dashboard panels, alerts and recording rules a set of pruning rules would alter.
 //!
-//! 1. `sources` finds the queries in files.
+//! 1. `sources` finds the queries in files and on servers.
 //! 2. `promql` works out what each selector reads, and which merges its query cannot notice.
-//! 3. `reader` gathers the rules' effects on those series. `observe` takes them from a sample that the
-//!    engine has routed (`fates`) and `likeness` has thinned. Where there is no such series, `predict`
-//!    takes them from the rules alone.
-//! 4. `effect` judges each effect, and `check` puts a query's verdict together.
+//! 3. `reading` gathers the rules' effects on those series. With a sample, `representatives` picks a few series
+//!    of each metric, `trace` asks the engine where they go, and `observe` compares that with the selector.
+//!    Where the sample has no such series, `predict` takes the effects from the rules alone.
+//! 4. `effect` judges each effect, `serving` adds what follows from how the job is served, and `checker` puts
+//!    a query's verdict together.
 //!
-//! Every step errs towards reporting a query. This module opens no socket and prints nothing.
+//! Every step errs towards reporting a query. This module prints nothing.
 
-mod check;
+mod baseline;
+mod checker;
 mod effect;
-mod fates;
-mod likeness;
+mod finding;
+mod job;
 mod observe;
 mod predict;
 pub(super) mod promql;
-mod reader;
+mod reading;
 mod report;
+mod representatives;
 mod sample;
+mod serving;
 mod sources;
+mod trace;
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
-pub use check::check;
-pub use effect::Verdict;
-pub use report::{Checked, Finding, Report};
-pub use sample::{Metric, Sample};
-pub use sources::{LoadError, Place, Query, Role, load, parse};
-
-use crate::model::Labels;
-use crate::rules::Plan;
-
-const INSTANCE: &str = "instance";
-const ROLLUP: &str = crate::rules::ROLLUP.0;
-/// Labels by which a broker tells the parts of something apart. No target has them.
-const PARTS: [&str; 6] =
-    ["topic", "partition", "subscription", "consumer_name", "producer_name", "subtask_index"];
-
-/// Rules, and how they are served.
-pub struct Job {
-    /// Named in reports, if given.
-    pub name: Option<String>,
-    pub plan: Arc<Plan>,
-    /// Prometheus sees one target for many, so of their target labels only `instance` is left.
-    pub merges_targets: bool,
-}
-
-impl Job {
-    /// A sample's labels as the rules meet them.
-    fn as_scraped<'a>(&self, labels: &'a Labels<'static>) -> Cow<'a, Labels<'static>> {
-        let mut labels = Cow::Borrowed(labels);
-        if self.merges_targets {
-            labels.to_mut().set(INSTANCE, "any target");
-        }
-        labels
-    }
-}
+pub use baseline::Baseline;
+pub use checker::{Checker, broken_by_rules, check, likely_target_labels};
+pub use finding::{Checked, Finding, Verdict};
+pub use job::{History, INSTANCE, JOB, Job, PARTS, TARGET_UP, Targets};
+pub(super) use reading::{is_never_scraped, listed_values};
+pub use report::{Detail, Report, write_skipped};
+pub use sample::{ListId, Metric, Sample, Series};
+pub use serving::AsksFor;
+pub use sources::{Collection, Document, Format, Place, Query, Role, Site, Step, Token, parse};
 
 #[cfg(test)]
 mod tests;

@@ -1,121 +1,123 @@
 //! The effects on a selector that a sample shows.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::SystemTime;
-
 use super::effect::{Change, Effects, Merged, probes};
-use super::fates::{Fate, Name, Output, case_of, trace};
-use super::likeness::one_of_each;
+use super::job::{JOB, PARTS, Scenario};
 use super::promql::{Read, Test};
-use super::sample::Sample;
-use super::{INSTANCE, Job, PARTS};
+use super::trace::{Input, Output, Route, Trace, case_of};
 use crate::model::Labels;
-use crate::rules::Action;
+use crate::rules::{Merge, OTHER, Top};
 
-/// What the sample shows of one selector, for each name that it matches.
-pub(super) type Observations = BTreeMap<String, Observation>;
-
-#[derive(Default)]
-pub(super) struct Observation {
-    /// The selector finds series of this name, before or after.
-    pub found: bool,
-    pub effects: Effects,
-    /// The other names that the series feed.
-    pub replacements: BTreeSet<String>,
+/// Compares what one selector finds in a scrape with what another finds in the output of the rules. They
+/// are the same selector, unless the second is tried as a replacement for the first.
+pub(super) struct Observer<'a> {
+    pub scenario: &'a Scenario<'a>,
+    pub read: &'a Read,
+    pub trace: &'a Trace,
+    pub served_read: &'a Read,
+    pub served_name: &'a str,
+    pub effects: &'a mut Effects,
 }
 
-/// Fills in the observations of each read, in one pass over the sample.
-pub(super) fn observe(job: &Job, sample: &Sample, when: SystemTime, all: &mut [(&Read, &mut Observations)]) {
-    let reads: Vec<&Read> = all.iter().map(|(read, _)| *read).collect();
-    let wanted = |name: &str| reads.iter().any(|read| read.selection.matches_name(name));
-    for (name, fates) in trace(job, sample, when, wanted) {
-        let has = |label: &str| sample.metric(&name).is_some_and(|metric| metric.labels.contains(label));
-        let any_has_many = fates.outputs.iter().any(|output| output.members > 1);
-        let intruders: Vec<_> = fates.outputs.iter().filter(|output| output.intruder.is_some()).collect();
-        let mut all_tests = Vec::new();
-        for test in reads.iter().filter(|read| read.selection.matches_name(&name)).flat_map(|it| deciding(it))
-        {
-            if !all_tests.contains(&test) {
-                all_tests.push(test);
-            }
-        }
-        let series = one_of_each(&fates, &all_tests);
-        for (read, observations) in all.iter_mut().filter(|(read, _)| read.selection.matches_name(&name)) {
-            let Observation { found, effects, replacements } = observations.entry(name.clone()).or_default();
-            replacements.extend(fates.replacements.iter().cloned());
-            let mut observer =
-                Observer { job, read, name: &name, fates: &fates, has: &has, any_has_many, effects };
-            *found |= observer.run(&series, &intruders);
-        }
-    }
-}
-
-/// The matchers that can rule a series out. A variable may have any value, and the value of `instance`
-/// stands for every target.
-fn deciding(read: &Read) -> impl Iterator<Item = &Test> {
-    read.selection.tests.iter().filter(|test| test.accepts("").is_some() && test.label != INSTANCE)
-}
-
-struct Observer<'a> {
-    job: &'a Job,
-    read: &'a Read,
-    name: &'a str,
-    fates: &'a Name,
-    /// Whether any scraped series of this name has the label.
-    has: &'a dyn Fn(&str) -> bool,
-    any_has_many: bool,
-    effects: &'a mut Effects,
+/// How a selector loses a series.
+#[derive(PartialEq)]
+struct Loss {
+    rule: Option<usize>,
+    /// Set if the series is served, but with another value of this label.
+    hidden_by: Option<String>,
 }
 
 impl<'a> Observer<'a> {
-    fn run(&mut self, scraped: &[&[Fate]], intruders: &[&Output]) -> bool {
-        let fates = self.fates;
-        let named: Vec<_> = self.read.named_labels().filter(|label| (self.has)(label)).collect();
+    /// Adds the effects. False if the selector finds no scraped series.
+    pub fn run(&mut self) -> bool {
+        let named: Vec<_> = self.read.named_labels().filter(|label| self.has(label)).collect();
         let passing = self.passing_cases();
         let (mut found, mut survives) = (false, false);
         let mut losses = Vec::new();
-        for series in scraped {
-            if self.rejection(&series[0].labels).is_some() {
-                series.iter().for_each(|fate| self.unselected(fate));
+        for input in &self.trace.inputs {
+            if self.rejection(self.read, &input.labels).is_some() {
+                input.routes.iter().for_each(|route| self.unselected(input, route));
                 continue;
             }
             found = true;
-            let typical = named.iter().all(|label| !series[0].labels.get(label).is_empty());
-            for (fate, passes) in series.iter().zip(&passing) {
-                match self.selected(fate) {
+            let typical = named.iter().all(|label| !input.labels.get(label).is_empty());
+            let first = &input.routes[0];
+            for (route, passes) in input.routes.iter().zip(&passing) {
+                match self.selected(input, route) {
                     Ok(()) => survives |= *passes && (typical || !self.can_be_typical()),
                     Err(loss) if *passes && !losses.contains(&loss) => losses.push(loss),
                     Err(_) => {}
                 }
-                if let Some(moved) = fate.feeds.first().filter(|_| fate.feeds != series[0].feeds) {
-                    self.add(fates.outputs[*moved].rule.or(series[0].last_rule), Change::MovesByValue);
+                let indices = |route| self.served(route).map(|(at, _)| at);
+                let has_moved = !indices(route).eq(indices(first));
+                if let Some((_, moved)) = self.served(route).next().filter(|_| has_moved) {
+                    self.add(moved.rule.or(first.last_rule), Change::MovesByValue);
                 }
             }
         }
-        for (rule, label) in losses {
-            let change = match label {
+        for Loss { rule, hidden_by } in losses {
+            let change = match hidden_by {
                 Some(label) => Change::Rewritten { label, unmatched: !survives },
                 None => Change::Dropped { all: !survives },
             };
             self.add(rule, change);
         }
-        for output in intruders {
-            if self.rejection(&output.labels).is_none() {
+        for output in self.trace.outputs.iter().filter(|it| it.other_writer.is_some()) {
+            if self.finds(output) {
                 found = true;
-                self.add(output.intruder, Change::Extra);
+                self.add(output.other_writer, Change::Extra);
             }
         }
         found
     }
 
+    /// For the trace of another metric: adds an effect if the selector finds any of its outputs, and says so.
+    pub fn run_on_other_writer(&mut self) -> bool {
+        let found: Vec<&Output> = self.trace.outputs.iter().filter(|output| self.finds(output)).collect();
+        found.iter().for_each(|output| self.add(output.rule, Change::Extra));
+        !found.is_empty()
+    }
+
+    /// For a selector that names what a rule writes: adds an effect for each label that it needs in vain.
+    pub fn run_on_new_name(&mut self) {
+        let read = self.read;
+        let outputs = || self.trace.outputs.iter().filter(|output| output.name == self.served_name);
+        let needs = |label: &&str| {
+            read.need.labels.named().any(|named| named == *label)
+                || read.selection.tests_of(label).any(|test| test.accepts("") != Some(true))
+        };
+        let is_gone = |label: &&str| self.has(label) && outputs().all(|it| it.labels.get(label).is_empty());
+        let gone: Vec<&str> = read.named_labels().filter(needs).filter(is_gone).collect();
+        let rule = outputs().find_map(|output| output.rule);
+        gone.into_iter().for_each(|label| self.add(rule, Change::Removed(label.into())));
+    }
+
+    /// Whether any scraped series of the metric has the label.
+    fn has(&self, label: &str) -> bool {
+        self.trace.labels.contains(label)
+    }
+
+    fn finds(&self, output: &Output) -> bool {
+        output.name == self.served_name && self.rejection(self.served_read, &output.labels).is_none()
+    }
+
+    /// The route's outputs that have the served name, with their indices.
+    fn served(&self, route: &'a Route) -> impl Iterator<Item = (usize, &'a Output)> + use<'a> {
+        let (trace, name) = (self.trace, self.served_name);
+        route
+            .outputs
+            .iter()
+            .map(move |&at| (at, &trace.outputs[at]))
+            .filter(move |(_, output)| output.name == name)
+    }
+
     /// A matcher with a variable selects series without the label too, but is not written for them.
     fn can_be_typical(&self) -> bool {
-        self.read.selection.tests.iter().any(|test| test.accepts("").is_none() && (self.has)(&test.label))
+        self.read.selection.tests.iter().any(|test| test.has_variable() && self.has(&test.label))
     }
 
     /// For each case, whether a value of that case can pass the query's own comparison.
     fn passing_cases(&self) -> Vec<bool> {
-        let Name { conditions, cases, .. } = self.fates;
+        let Trace { conditions, cases, .. } = self.trace;
         let filter = self.read.need.filter;
         let values = probes(conditions.iter().copied().chain(filter));
         let passing = values.into_iter().filter(|value| filter.is_none_or(|filter| filter.holds(*value)));
@@ -123,41 +125,46 @@ impl<'a> Observer<'a> {
         cases.iter().map(|value| passing.contains(&case_of(conditions, *value))).collect()
     }
 
-    /// A matcher that the labels fail. A label that this metric never has may come from the target,
-    /// so its absence rules no series out.
-    fn rejection(&self, labels: &Labels<'_>) -> Option<&'a Test> {
-        deciding(self.read).find(|test| {
-            let value = labels.get(&test.label);
-            (!value.is_empty() || (self.has)(&test.label)) && !test.may_give(value, true)
+    /// A matcher that the labels fail. A variable or a target's label may have any value. A label that this
+    /// metric never has may come from Prometheus, so its absence rules no series out.
+    fn rejection<'r>(&self, read: &'r Read, labels: &Labels<'_>) -> Option<&'r Test> {
+        read.selection.tests.iter().filter(|test| !test.has_variable()).find(|test| {
+            match labels.get(&test.label) {
+                "" if !self.has(&test.label) || self.scenario.target_labels.contains(&test.label) => false,
+                value => !Scenario::is_from_target(value) && !test.may_give(value, true),
+            }
         })
     }
 
-    /// Follows a selected series. If the selector loses it: the rule, and the label that hides it.
-    fn selected(&mut self, fate: &Fate) -> Result<(), (Option<usize>, Option<String>)> {
-        let mut outcome = Err((fate.last_rule, None));
-        for &at in &fate.feeds {
-            let output = &self.fates.outputs[at];
+    /// Follows a series that the selector finds.
+    fn selected(&mut self, input: &Input, route: &'a Route) -> Result<(), Loss> {
+        let lost = |rule, hidden_by| Err(Loss { rule, hidden_by });
+        let mut outcome = lost(route.last_rule, None);
+        for (_, output) in self.served(route) {
             if output.is_merged() && output.merge.is_none() {
-                outcome = outcome.or(Err((output.rule, None)));
+                outcome = outcome.or(lost(output.rule, None));
                 continue;
             }
-            match self.rejection(&output.labels) {
+            match self.rejection(self.served_read, &output.labels) {
                 Some(test) if output.labels.get(&test.label).is_empty() && outcome.is_err() => {
                     outcome = Ok(());
-                    if fate.feeds.len() == 1 {
+                    if self.served(route).count() == 1 {
                         self.add(output.rule, Change::Removed(test.label.clone()));
                     } else {
-                        outcome = Err((output.rule, None));
+                        outcome = lost(output.rule, None);
                     }
                 }
-                Some(test) => outcome = outcome.or(Err((output.rule, Some(test.label.clone())))),
+                Some(test) => outcome = outcome.or(lost(output.rule, Some(test.label.clone()))),
                 None => {
                     if outcome.is_ok() {
-                        self.add(output.rule.or(self.fates.outputs[fate.feeds[0]].rule), Change::Extra);
+                        self.add(
+                            output.rule.or(self.served(route).find_map(|(_, it)| it.rule)),
+                            Change::Extra,
+                        );
                     }
                     outcome = Ok(());
-                    self.compare(&fate.labels, output);
-                    self.merged(&fate.labels, output);
+                    self.compare(&input.labels, output);
+                    self.merged(&input.labels, output);
                     if output.is_unshared_bound {
                         self.add(output.rule, Change::Dropped { all: false });
                     }
@@ -167,32 +174,34 @@ impl<'a> Observer<'a> {
         outcome
     }
 
-    fn unselected(&mut self, fate: &Fate) {
-        for output in fate.feeds.iter().map(|at| &self.fates.outputs[*at]) {
-            let Some(test) =
-                self.rejection(&fate.labels).filter(|_| self.rejection(&output.labels).is_none())
-            else {
-                continue;
-            };
-            let removed = output.labels.get(&test.label).is_empty() && !test.is_about_presence();
-            self.add(output.rule, if removed { Change::Removed(test.label.clone()) } else { Change::Extra });
+    /// A series that the selector does not find may be merged into one that it does.
+    fn unselected(&mut self, input: &Input, route: &'a Route) {
+        let Some(test) = self.rejection(self.read, &input.labels) else { return };
+        for (_, output) in self.served(route) {
+            if self.finds(output) {
+                let removed = output.labels.get(&test.label).is_empty() && !test.is_about_presence();
+                self.add(
+                    output.rule,
+                    if removed { Change::Removed(test.label.clone()) } else { Change::Extra },
+                );
+            }
         }
     }
 
     fn compare(&mut self, before: &Labels<'_>, output: &Output) {
-        let (read, after) = (self.read, &*output.labels);
+        let (read, after) = (self.read, &output.labels);
         for (label, value) in before.iter().filter(|(label, value)| after.get(label) != *value) {
-            let is_tested = read.selection.tests_of(label).next().is_some();
-            let unchecked = label == INSTANCE && is_tested && !value.is_empty();
+            let is_tested = self.served_read.selection.tests_of(label).next().is_some();
+            let matters = read.depends_on(label) || (is_tested && Scenario::is_from_target(value));
             let removed = after.get(label).is_empty();
-            if removed && (read.depends_on(label) || unchecked || read.selection.looks_at(label)) {
+            if removed && (matters || read.selection.looks_at(label)) {
                 self.add(output.rule, Change::Removed(label.into()));
-            } else if !removed && (read.depends_on(label) || unchecked) {
+            } else if !removed && matters {
                 self.add(output.rule, Change::Rewritten { label: label.into(), unmatched: false });
             }
         }
         for (label, _) in after.iter().filter(|(label, _)| before.get(label).is_empty()) {
-            if read.depends_on(label) || (read.names(label) && !(self.has)(label)) {
+            if read.depends_on(label) || (read.names(label) && !self.has(label)) {
                 self.add(output.rule, Change::Gained(label.into()));
             }
         }
@@ -201,18 +210,20 @@ impl<'a> Observer<'a> {
     fn merged(&mut self, before: &Labels<'_>, output: &Output) {
         // A group of one may be larger on another target or tomorrow: if its neighbours are now, or if
         // it is one part of something, such as the only partition of a topic that this broker has.
+        let any_has_many = || self.trace.outputs.iter().any(|it| it.name == output.name && it.members > 1);
         let may_grow = |(label, value)| {
             let now = output.labels.get(label);
-            let was_a_part = || PARTS.contains(&label) && (output.aggregated || now.is_empty());
-            now != value && (self.any_has_many || was_a_part())
+            let was_a_part = || PARTS.contains(&label) && (output.claim.aggregated || now.is_empty());
+            now != value && (was_a_part() || any_has_many())
         };
         let mut many = output.members > 1 || before.iter().any(may_grow);
-        let Some(merge) = output.merge.clone().filter(|_| output.aggregated || many) else { return };
-        if let Some(Action::Aggregate(aggregate)) = output.rule.map(|rule| &self.job.plan.rules[rule].action)
-            && let Some(top) = aggregate.top.as_ref().filter(|top| !output.labels.get(&top.of).is_empty())
-        {
+        let Some(merge) = output.merge.clone().filter(|_| output.claim.aggregated || many) else { return };
+        let top = output.rule.and_then(|rule| self.scenario.aggregate(rule)?.top.as_ref());
+        if let Some(top) = top.filter(|top| !output.labels.get(&top.of).is_empty()) {
             many = true;
-            for label in [&top.of].into_iter().chain(&top.fold) {
+            let is_answered =
+                merge == Merge::Sum && asks_for_the_leaders(self.served_read, self.served_name, top);
+            for label in [&top.of].into_iter().chain(&top.fold).filter(|_| !is_answered) {
                 let matters = self.read.depends_on(label) || self.read.selection.looks_at(label);
                 if matters && !output.labels.get(label).is_empty() {
                     self.add(output.rule, Change::Folded(label.clone()));
@@ -223,6 +234,18 @@ impl<'a> Observer<'a> {
     }
 
     fn add(&mut self, rule: Option<usize>, change: Change) {
-        self.effects.add(rule, self.name, change, None);
+        self.effects.add(rule, self.served_name, change, None);
     }
+}
+
+/// Whether the query is a `topk` over all of a metric that `top` ranks by, leaves out `__other__`, and asks
+/// for no more values than are always named.
+pub(super) fn asks_for_the_leaders(read: &Read, name: &str, top: &Top) -> bool {
+    let leaves_out_other = |test: &Test| test.label == top.of && test.excludes_only(OTHER);
+    let tests = &read.selection.tests;
+    read.greatest.is_some_and(|count| count <= top.leaders() / top.rank_by.len().max(1))
+        && top.rank_by.iter().any(|ranked| ranked == name)
+        && read.need.labels.named().eq([top.of.as_str()])
+        && tests.iter().any(leaves_out_other)
+        && tests.iter().all(|test| test.label == JOB || leaves_out_other(test))
 }

@@ -1,15 +1,18 @@
-//! The verdicts, and their two printed forms.
+//! The verdicts on a set of queries, for people and as JSON.
 
-use std::fmt;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use serde::Serialize;
-
-use super::{Place, Query, Role, Verdict};
+use super::finding::{Checked, Finding, Verdict};
+use super::sources::Place;
+use crate::author::table::{Table, counted, one_line};
 use crate::text::printable;
 
-/// The table shows this many of a query's findings.
-const MAX_SHOWN: usize = 4;
+/// The summary shows this many queries under each cause.
+const MAX_EXAMPLES: usize = 3;
+/// The summary names this many of the files that have no query.
+const MAX_SKIPPED: usize = 5;
 const VERDICTS: [Verdict; 5] =
     [Verdict::Unaffected, Verdict::Changed, Verdict::Broken, Verdict::Undecided, Verdict::Unreadable];
 
@@ -17,59 +20,16 @@ pub struct Report {
     /// In the order of their files.
     pub queries: Vec<Checked>,
     pub with_sample: bool,
+    /// The files in which no query was found.
+    pub skipped_files: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Checked {
-    /// The worst of the findings.
-    pub verdict: Verdict,
-    #[serde(flatten)]
-    pub place: Place,
-    pub query: Option<String>,
-    /// The sample has series that the query reads.
-    pub in_sample: bool,
-    /// The worst first.
-    pub findings: Vec<Finding>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Finding {
-    pub verdict: Verdict,
-    pub reason: String,
-    pub metric: Option<String>,
-    /// The name of the rule at fault.
-    pub rule: Option<String>,
-    /// That rule's `file:line:column`.
-    pub location: Option<String>,
-    pub job: Option<String>,
-    /// Set if it only holds once an `until` has passed.
-    pub from: Option<String>,
-}
-
-impl Finding {
-    pub(super) fn new(verdict: Verdict, reason: String) -> Finding {
-        Finding { verdict, reason, metric: None, rule: None, location: None, job: None, from: None }
-    }
-}
-
-impl Checked {
-    pub(super) fn new(query: &Query) -> Checked {
-        Checked {
-            verdict: Verdict::Unaffected,
-            place: query.place.clone(),
-            query: query.text.clone().ok(),
-            in_sample: false,
-            findings: Vec::new(),
-        }
-    }
-
-    pub(super) fn add(&mut self, finding: Finding) {
-        if !self.findings.iter().any(|own| (&own.reason, &own.job) == (&finding.reason, &finding.job)) {
-            self.verdict = self.verdict.max(finding.verdict);
-            self.findings
-                .insert(self.findings.partition_point(|own| own.verdict >= finding.verdict), finding);
-        }
-    }
+/// How much of a report is printed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// A few queries for each cause.
+    Examples,
+    All,
 }
 
 impl Report {
@@ -80,108 +40,98 @@ impl Report {
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
         let counts = VERDICTS.iter().map(|verdict| (verdict.to_string(), self.count(*verdict).into()));
         let summary: serde_json::Map<_, _> = counts.collect();
-        serde_json::to_writer_pretty(
-            &mut *out,
-            &serde_json::json!({"summary": summary, "queries": self.queries}),
-        )?;
+        let report = serde_json::json!({"summary": summary, "queries": self.queries, "skipped_files": self.skipped_files});
+        serde_json::to_writer_pretty(&mut *out, &report)?;
         writeln!(out)
     }
 
-    /// Lists the queries that are not unaffected, file by file, and then the counts.
-    pub fn write_table(&self, out: &mut impl Write) -> io::Result<()> {
-        let affected: Vec<_> =
-            self.queries.iter().filter(|query| query.verdict != Verdict::Unaffected).collect();
-        for group in
-            affected.chunk_by(|a, b| (&a.place.file, &a.place.group) == (&b.place.file, &b.place.group))
-        {
-            let Place { file, group: title, .. } = &group[0].place;
-            let title = if title.is_empty() { String::new() } else { format!(" ({title})") };
-            writeln!(out, "{}", printable(&format!("{file}{title}")))?;
-            for query in group {
-                query.write_row(out)?;
-            }
-            writeln!(out)?;
+    /// A table of the files, then the causes with their fixes, then the counts.
+    pub fn write_text(&self, detail: Detail, out: &mut impl Write) -> io::Result<()> {
+        let is_shown = |verdict: &Verdict| VERDICTS[..3].contains(verdict) || self.count(*verdict) > 0;
+        let verdicts: Vec<Verdict> = VERDICTS.into_iter().filter(is_shown).collect();
+        let mut table = Table::new(verdicts.iter().map(ToString::to_string));
+        for query in &self.queries {
+            table.count(
+                &query.place.file,
+                verdicts.iter().position(|it| *it == query.verdict).unwrap_or_default(),
+            );
         }
-        let shown = VERDICTS.iter().enumerate().filter(|(at, verdict)| *at < 3 || self.count(**verdict) > 0);
+        writeln!(out, "{table}")?;
+        for (cause, queries) in self.by_cause() {
+            write_cause(cause, &queries, detail, out)?;
+        }
         let counts: Vec<_> =
-            shown.map(|(_, verdict)| format!("{} {verdict}", self.count(*verdict))).collect();
-        let noun = if self.queries.len() == 1 { "query" } else { "queries" };
-        writeln!(out, "{} {noun}: {}", self.queries.len(), counts.join(", "))?;
+            verdicts.iter().map(|verdict| format!("{} {verdict}", self.count(*verdict))).collect();
+        writeln!(out, "{}: {}", counted(self.queries.len(), "query", "queries"), counts.join(", "))?;
+        self.write_remarks(detail, out)
+    }
 
+    /// Each query that needs attention, under its worst finding. The worst and the most common come first.
+    fn by_cause(&self) -> Vec<(&Finding, Vec<&Checked>)> {
+        let mut causes = BTreeMap::new();
+        for query in self.queries.iter().filter(|query| !query.accepted) {
+            let Some(worst) = query.findings.first() else { continue };
+            let key = (worst.verdict, &worst.cause, &worst.fix, &worst.job, &worst.from);
+            causes.entry(key).or_insert((worst, Vec::new())).1.push(query);
+        }
+        let mut causes: Vec<_> = causes.into_values().collect();
+        causes.sort_by_key(|(cause, queries)| Reverse((cause.verdict, queries.len())));
+        causes
+    }
+
+    fn write_remarks(&self, detail: Detail, out: &mut impl Write) -> io::Result<()> {
+        let accepted = self.queries.iter().filter(|query| query.accepted).count();
+        if accepted > 0 {
+            writeln!(out, "The baseline accepts {accepted} of them.")?;
+        }
         let unseen =
-            self.queries.iter().filter(|query| !query.in_sample && query.verdict != Verdict::Unreadable);
-        match unseen.count() {
-            _ if !self.with_sample && self.count(Verdict::Undecided) > 0 => {
-                writeln!(out, "Judged from the rules alone. --sample SOURCE would settle what is undecided.")
-            }
-            _ if !self.with_sample && !affected.is_empty() => {
-                writeln!(
-                    out,
-                    "Judged from the rules alone. --sample SOURCE shows what they do to real series."
-                )
-            }
-            unseen if self.with_sample && unseen > 0 => {
-                writeln!(
-                    out,
-                    "The sample has no series for {unseen} of them; those were judged from the rules alone."
-                )
-            }
-            _ => Ok(()),
+            self.queries.iter().filter(|it| !it.in_sample && it.verdict != Verdict::Unreadable).count();
+        if !self.with_sample && self.count(Verdict::Unaffected) < self.queries.len() {
+            writeln!(out, "Judged from the rules alone. --sample SOURCE shows what they do to real series.")?;
+        } else if self.with_sample && unseen > 0 {
+            writeln!(
+                out,
+                "The sample has no series for {unseen} of them; those were judged from the rules alone."
+            )?;
         }
+        write_skipped(&self.skipped_files, detail, out)
     }
 }
 
-impl Checked {
-    fn write_row(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut line = |first: &str, text: &str| writeln!(out, "  {first:<12}{}", printable(text.trim_end()));
-        line(&self.verdict.to_string(), &format!("{} {}", self.place.kind, self.place.name))?;
-        if let Some(query) = &self.query {
-            line("", &query.split_whitespace().collect::<Vec<_>>().join(" "))?;
-        }
-        for finding in self.findings.iter().take(MAX_SHOWN) {
-            line("", &format!("- {finding}"))?;
-        }
-        if self.findings.len() > MAX_SHOWN {
-            line("", &format!("- and {} more, which --format json lists", self.findings.len() - MAX_SHOWN))?;
-        }
-        Ok(())
+/// Names the files in which no query was found, so that none is passed over in silence.
+pub fn write_skipped(files: &[String], detail: Detail, out: &mut impl Write) -> io::Result<()> {
+    let shown = if detail == Detail::All { files.len() } else { files.len().min(MAX_SKIPPED) };
+    let more = if shown < files.len() { format!(" and {} more", files.len() - shown) } else { String::new() };
+    match files {
+        [] => Ok(()),
+        _ => writeln!(out, "No query was found in {}{more}.", printable(&files[..shown].join(", "))),
     }
 }
 
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(job) = &self.job {
-            write!(f, "in job {job}, ")?;
+fn write_cause(
+    first: &Finding,
+    queries: &[&Checked],
+    detail: Detail,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let heading = Finding { reason: first.cause.clone(), ..first.clone() };
+    writeln!(out, "{} {}: {}", queries.len(), first.verdict, printable(&heading.to_string()))?;
+    writeln!(out, "  Fix: {}", printable(&first.fix))?;
+    let shown = if detail == Detail::All { queries.len() } else { queries.len().min(MAX_EXAMPLES) };
+    for query in &queries[..shown] {
+        write_query(&query.place, query.query.as_deref(), out)?;
+        let findings = if detail == Detail::All { &query.findings[..] } else { &query.findings[..1] };
+        for finding in findings.iter().filter(|finding| finding.reason != first.cause) {
+            writeln!(out, "      {}", printable(&finding.reason))?;
         }
-        if let Some(from) = &self.from {
-            write!(f, "from {from}, ")?;
-        }
-        f.write_str(&self.reason)?;
-        self.location.iter().try_for_each(|location| write!(f, " ({location})"))
     }
+    if shown < queries.len() {
+        writeln!(out, "  - and {} more, which --all lists", queries.len() - shown)?;
+    }
+    writeln!(out)
 }
 
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Verdict::Unaffected => "unaffected",
-            Verdict::Undecided => "undecided",
-            Verdict::Changed => "changed",
-            Verdict::Broken => "broken",
-            Verdict::Unreadable => "unreadable",
-        })
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Role::Panel => "panel",
-            Role::Variable => "variable",
-            Role::Annotation => "annotation",
-            Role::Alert => "alert",
-            Role::Record => "recording rule",
-            Role::File => "file",
-        })
-    }
+fn write_query(place: &Place, text: Option<&str>, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "  - {}", printable(&place.to_string()))?;
+    text.into_iter().try_for_each(|text| writeln!(out, "      {}", one_line(text)))
 }

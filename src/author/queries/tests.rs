@@ -1,9 +1,14 @@
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
-use super::Verdict::*;
-use super::*;
+use super::checker::check;
+use super::finding::Verdict::{self, *};
+use super::job::{History, Job, Targets};
+use super::report::Report;
+use super::sample::Sample;
+use super::sources::parse;
 
 const SCRAPE: &str = r#"
 # TYPE app_x gauge
@@ -35,14 +40,19 @@ app_lag{partition="3",quantile="0.5"} 1
 app_lag_count{partition="3"} 1
 "#;
 
-const MEANINGS: &str = "metrics: [{match: [app_x, app_y], merge: sum}, {match: app_sent, merge: counter}, \
+const POLICIES: &str = "metrics: [{match: [app_x, app_y], merge: sum}, {match: app_sent, merge: counter}, \
                         {match: app_age, merge: max, ignore: [-1]}]\n";
 
 fn run(rules: &str, file: &str, merges_targets: bool, with_sample: bool) -> Report {
-    let plan = Arc::new(crate::rules::parse("r.yaml", &format!("{MEANINGS}rules: [{rules}]")).unwrap());
+    let plan = Arc::new(crate::rules::parse("r.yaml", &format!("{POLICIES}rules: [{rules}]")).unwrap());
     let sample = with_sample.then(|| Sample::parse(SCRAPE).unwrap());
     let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
-    check(&parse("q.json", file), &[Job { name: None, plan, merges_targets }], sample.as_ref(), now)
+    check(&parse("q.json", file), &[job(plan, merges_targets)], sample.as_ref(), now)
+}
+
+fn job(plan: Arc<crate::rules::Plan>, merges_targets: bool) -> Job {
+    let targets = if merges_targets { Targets::Merged } else { Targets::Separate };
+    Job { target_labels: Some([].into()), ..Job::new(plan, Some(targets)) }
 }
 
 fn panel(query: &str) -> String {
@@ -110,7 +120,7 @@ fn a_mean_over_brokers_is_changed_even_if_the_sample_has_one_partition_of_each_t
     {
         let plan = Arc::new(crate::rules::parse("r.yaml", &format!("rules: [{{use: {pack}}}]")).unwrap());
         for merges_targets in [false, true] {
-            let jobs = [Job { name: None, plan: plan.clone(), merges_targets }];
+            let jobs = [job(plan.clone(), merges_targets)];
             for scrape in scrapes.map(Some).into_iter().chain([None]) {
                 let sample = scrape.map(|scrape| Sample::parse(&format!("{scrape}\n")).unwrap());
                 let report = check(&queries, &jobs, sample.as_ref(), SystemTime::now());
@@ -137,7 +147,7 @@ fn one_odd_series_among_many_alike_is_found() {
     ] {
         let plan = Arc::new(crate::rules::parse("r.yaml", &format!("rules: [{rules}]")).unwrap());
         let sample = Sample::parse(&format!("{alike}{odd}\n")).unwrap();
-        let jobs = [Job { name: None, plan, merges_targets: false }];
+        let jobs = [job(plan, false)];
         let report = check(&parse("q.json", &panel(query)), &jobs, Some(&sample), SystemTime::now());
         assert!(matches!(report.queries[0].verdict, Changed | Broken), "{rules}: {query}");
     }
@@ -240,8 +250,7 @@ fn a_rule_for_every_name_spares_only_what_other_jobs_scrape() {
     ];
     assert_verdicts("{keep: app_x}, {drop: '*'}", false, &table);
     assert_verdicts(r#"{drop: '{partition!=""}'}"#, false, &[("app_age", Unaffected, Undecided)]);
-    let respelled = [(r#"{"app.x"}"#, Broken, Undecided), (r#"app_x{"a:b"="c"}"#, Unaffected, Undecided)];
-    assert_verdicts("", false, &respelled);
+    assert_verdicts("", false, &[(r#"{"app.x", "a:b"="c"}"#, Unaffected, Unaffected)]);
 }
 
 #[test]
@@ -260,7 +269,7 @@ fn where_is_judged_for_every_value_and_not_the_samples() {
 }
 
 #[test]
-fn relabelling_and_sentinels_are_followed() {
+fn relabelling_and_ignored_values_are_followed() {
     let rules = r"{aggregate: app_age, by: [topic],
         relabel_configs: [{source_labels: [topic], regex: '(.+)-partition-\d+', target_label: topic}]}";
     let table = [
@@ -304,7 +313,8 @@ fn a_roll_up_is_named_in_place_of_what_it_replaces() {
     }
     let table = [
         ("app_x", Unaffected, Unaffected),
-        ("global_app_x", Changed, Changed),
+        ("global_app_x", Unaffected, Unaffected),
+        ("sum by (topic) (global_app_x)", Broken, Broken),
         (r#"sum({__name__=~".*_x"})"#, Changed, Undecided),
     ];
     assert_verdicts("{aggregate: app_x, by: [], as: global_*, continue: true}", false, &table);
@@ -323,7 +333,7 @@ fn top_keeps_totals_and_not_names() {
 }
 
 #[test]
-fn a_job_that_merges_targets_keeps_only_instance() {
+fn merged_targets_have_only_the_labels_that_the_job_gives() {
     let table = [
         (r#"sum by (topic) (app_x{job="j"})"#, Unaffected, Unaffected),
         ("sum by (instance) (app_x)", Broken, Broken),
@@ -332,7 +342,11 @@ fn a_job_that_merges_targets_keeps_only_instance() {
         (r#"app_y{instance="b:8080"}"#, Unaffected, Unaffected),
         ("sum by (pod) (app_y)", Broken, Undecided),
         ("sum by (pod) (node_load1)", Unaffected, Undecided),
-        ("up == 0", Undecided, Undecided),
+        ("up == 0", Broken, Broken),
+        (r#"absent(up{job="j", instance="b:8080"} == 1)"#, Broken, Broken),
+        (r#"up{topic="a"}"#, Broken, Broken),
+        (r#"absent(scrape_duration_seconds{instance="b:8080"})"#, Broken, Broken),
+        (r#"promprune_target_up{instance="b:8080"} == 0"#, Unaffected, Unaffected),
     ];
     assert_verdicts("{aggregate: app_x, by: [topic]}", true, &table);
     assert_verdicts(r#"{drop: 'app_x{instance="b:8080"}'}"#, true, &[("sum(app_x)", Changed, Changed)]);
@@ -367,4 +381,65 @@ fn readers_of_recorded_series_share_their_verdict() {
         assert_eq!(verdicts, [Changed, Unaffected, Changed, Unaffected, Changed, Changed, Unaffected]);
         assert_eq!(report.queries[0].findings[0].rule.as_deref(), Some("summed"));
     }
+}
+
+/// The verdicts on some panels, with the sample, for a job that merges its targets and is then adjusted.
+fn verdicts(rules: &str, adjust: impl Fn(&mut Job), queries: &[&str]) -> Vec<Verdict> {
+    let plan = Arc::new(crate::rules::parse("r.yaml", &format!("{POLICIES}rules: [{rules}]")).unwrap());
+    let mut job = job(plan, true);
+    adjust(&mut job);
+    let queries: Vec<_> = queries.iter().flat_map(|query| parse("q.json", &panel(query))).collect();
+    let report = check(&queries, &[job], Some(&Sample::parse(SCRAPE).unwrap()), SystemTime::now());
+    report.queries.iter().map(|query| query.verdict).collect()
+}
+
+#[test]
+fn a_verdict_that_depends_on_whether_targets_are_merged_is_undecided() {
+    let queries =
+        ["sum(app_x)", "sum by (instance) (app_x)", "up", "max(app_x)", "sum by (partition) (app_x)"];
+    let found = verdicts("{aggregate: app_x, by: [topic]}", |job| job.targets = None, &queries);
+    assert_eq!(found, [Unaffected, Undecided, Undecided, Changed, Broken]);
+}
+
+#[test]
+fn target_labels_pass_through_unless_a_rule_removes_them() {
+    let rules =
+        "{aggregate: app_x, without: [__target_labels__]}, {aggregate: app_sent, without: [partition]}";
+    let queries =
+        ["sum by (pod) (app_x)", "sum by (pod) (rate(app_sent[5m]))", r#"app_y{pod="a"}"#, "sum(app_x)"];
+    let with_pod = verdicts(rules, |job| job.target_labels = Some(["pod".into()].into()), &queries);
+    assert_eq!(with_pod, [Broken, Unaffected, Unaffected, Unaffected]);
+    assert_eq!(
+        verdicts(rules, |job| job.target_labels = None, &queries),
+        [Broken, Undecided, Undecided, Unaffected]
+    );
+    assert_eq!(verdicts(rules, |_| {}, &queries), [Broken, Broken, Broken, Unaffected]);
+}
+
+#[test]
+fn another_job_name_excuses_a_query_only_if_others_use_this_one() {
+    let named = |job: &mut Job| job.name = Some("pulsar".into());
+    let queries =
+        [r#"up{job="broker"}"#, r#"app_y{job="broker"}"#, r#"app_x{job="broker"}"#, r#"up{job="pulsar"}"#];
+    assert_eq!(verdicts("{drop: app_x}", named, &queries), [Undecided, Undecided, Broken, Broken]);
+    let queries = [r#"app_y{job="pulsar"}"#, r#"up{job="bookie"}"#, r#"app_x{job="broker"}"#];
+    assert_eq!(verdicts("{drop: app_x}", named, &queries), [Unaffected, Unaffected, Undecided]);
+    assert_eq!(verdicts(r#"{drop: 'app_x{job="pulsar"}'}"#, named, &["app_x"]), [Broken]);
+    assert_eq!(verdicts(r#"{drop: 'app_x{job="other"}'}"#, named, &["app_x"]), [Unaffected]);
+    assert_eq!(verdicts(r#"{drop: 'app_x{job="other"}'}"#, |_| {}, &["app_x"]), [Changed]);
+}
+
+#[test]
+fn a_selector_that_reads_history_needs_it_to_be_on() {
+    let queries = [r#"app_x{history="true"}"#, r#"app_x{history="true", pod="a"}"#];
+    assert_eq!(verdicts("{drop: app_x}", |_| {}, &queries), [Broken, Broken]);
+    let on = |job: &mut Job| job.history = History::Retention(Duration::from_secs(3600));
+    assert_eq!(verdicts("{drop: app_x}", on, &queries), [Unaffected, Broken]);
+}
+
+#[test]
+fn a_menu_over_all_metrics_is_unaffected_while_one_has_every_value() {
+    let menu = [r#"group by (topic) ({topic=~".+"})"#];
+    assert_eq!(verdicts("{drop: [app_y, app_sent]}", |_| {}, &menu), [Unaffected]);
+    assert_eq!(verdicts("{drop: app_age}", |_| {}, &menu), [Changed]);
 }

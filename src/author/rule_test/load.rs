@@ -1,15 +1,18 @@
 //! Turns a test file into cases that can run, or says where it is wrong.
 
+use std::fs::File;
+use std::io::{self, BufReader};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::case::{Case, Round};
 use super::expectation::{Expectation, Lines};
 use super::schema::{self, TestFile};
-use super::{Case, Round};
 use crate::config::Error;
 use crate::config::yaml::{At, Document, Position, Strings};
 use crate::engine::Counters;
+use crate::exposition::gunzip_if_needed;
 use crate::rules::{self, Plan};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
@@ -26,12 +29,12 @@ pub fn load(path: &Path) -> Result<Vec<Case>, Error> {
         text: &text,
         base: path.parent().unwrap_or(Path::new("")),
     };
-    let TestFile { rule_files, tests } = loader.document.parse()?;
+    let TestFile { rule_files, job, tests } = loader.document.parse()?;
     if tests.is_empty() {
         return Err(loader.document.error(tests.position, "there are no tests"));
     }
     let shared = rule_files.map(|sources| loader.plan(&sources)).transpose()?;
-    tests.value.into_iter().map(|test| loader.case(test, shared.as_ref())).collect()
+    tests.value.into_iter().map(|test| loader.case(test, shared.as_ref(), job.as_deref())).collect()
 }
 
 struct Loader<'a> {
@@ -49,7 +52,12 @@ impl Loader<'_> {
         })
     }
 
-    fn case(&self, test: At<schema::Test>, shared: Option<&Arc<Plan>>) -> Result<Case, Error> {
+    fn case(
+        &self,
+        test: At<schema::Test>,
+        shared: Option<&Arc<Plan>>,
+        job: Option<&str>,
+    ) -> Result<Case, Error> {
         let At { value: mut test, position } = test;
         let wrong = |message| Err(self.document.error(position, message));
         let plan = match (&test.rule_files, shared) {
@@ -78,7 +86,7 @@ impl Loader<'_> {
             })?,
             None => SystemTime::now(),
         };
-        Ok(Case { name: test.name, plan, counters, start, rounds })
+        Ok(Case { name: test.name, job: test.job.or(job.map(Into::into)), plan, counters, start, rounds })
     }
 
     fn round(&self, scrape: At<schema::Scrape>) -> Result<Round, Error> {
@@ -104,7 +112,9 @@ impl Loader<'_> {
     }
 
     fn input_file(&self, path: &At<String>) -> Result<String, Error> {
-        crate::text::read(self.base.join(&path.value))
+        let open = || gunzip_if_needed(BufReader::new(File::open(self.base.join(&path.value))?));
+        open()
+            .and_then(|plain| io::read_to_string(crate::text::decode(plain)))
             .map_err(|error| self.document.error(path.position, format!("cannot read the scrape: {error}")))
     }
 

@@ -19,6 +19,8 @@ pub fn json_schema() -> schemars::Schema {
 pub(super) struct TestFile {
     /// Pack names, or paths relative to this file, for each test that names none.
     pub rule_files: Option<Strings>,
+    /// The value of the label `job`, for each test that gives none.
+    pub job: Option<String>,
     pub tests: At<Vec<At<Test>>>,
 }
 
@@ -32,7 +34,7 @@ macro_rules! with_scrape_keys {
             $($own)*
             /// The scrape's text.
             pub input: Option<String>,
-            /// The path of a scrape, relative to this file.
+            /// The path of a scrape, plain or gzipped, relative to this file.
             pub input_file: Option<At<String>>,
             /// The text of each target, under the value of its `instance` label. One that is left out is down.
             pub targets: Option<BTreeMap<String, String>>,
@@ -53,6 +55,8 @@ with_scrape_keys! {
         pub name: String,
         /// Pack names, or paths relative to this file.
         pub rule_files: Option<Strings>,
+        /// The value of the label `job`, for rules that read it.
+        pub job: Option<String>,
         /// The time of the first scrape, for rules with `until`, such as 2027-03-01T00:00:00Z. Without it, now.
         pub at: Option<At<String>>,
         /// A sequence of scrapes. Merged counters start at 0.

@@ -1,71 +1,110 @@
 //! Proposes, for each metric of a sample, the least that its queries need.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::{Action, Step};
+use super::step::{Action, Step};
 use crate::author::queries::promql::{self, Combine, Read, Test, View};
-use crate::author::queries::{Metric, Query, Sample};
-use crate::model::{Labels, MetricType};
-use crate::rules::Merge;
+use crate::author::queries::{INSTANCE, JOB, ListId, Metric, Query, Sample, Series, listed_values};
+use crate::model::{BOUND_LABELS, MetricType};
+use crate::rules::{Merge, TARGET_LABELS};
 
-/// The metrics for which the check has refused a step.
+/// The metrics for which the check has refused a step, each with the index of a query that noticed it.
 #[derive(Default)]
 pub(super) struct Spared {
-    pub merging: BTreeSet<String>,
-    pub dropping: BTreeSet<String>,
+    pub merging: BTreeMap<String, usize>,
+    pub dropping: BTreeMap<String, usize>,
 }
+
+/// A series is read if it passes all tests of any one filter. With no filters, every series is.
+type Filters<'a> = [Vec<&'a Test>];
 
 pub(super) struct Proposer<'a> {
     sample: &'a Sample,
-    reads: Vec<Read>,
+    merges_targets: bool,
+    /// Each with the index of its query.
+    reads: Vec<(usize, Read)>,
     /// The words of queries that cannot be read. A metric that may be named there is left alone.
-    unread_words: BTreeSet<&'a str>,
+    unread_words: BTreeMap<&'a str, usize>,
 }
 
+/// Counts that are the same for many metrics and in each round, by the series and the question.
+#[derive(Default)]
+pub(super) struct Counts(HashMap<(Vec<ListId>, String), usize>);
+
 impl<'a> Proposer<'a> {
-    pub fn new(sample: &'a Sample, queries: &'a [Query]) -> Self {
-        let mut proposer = Proposer { sample, reads: Vec::new(), unread_words: BTreeSet::new() };
-        for query in queries {
-            match promql::reads(query) {
-                Ok(reads) => proposer.reads.extend(reads),
+    pub fn new(sample: &'a Sample, queries: &'a [Query], merges_targets: bool) -> Self {
+        let mut proposer =
+            Proposer { sample, merges_targets, reads: Vec::new(), unread_words: BTreeMap::new() };
+        for (index, query) in queries.iter().enumerate() {
+            match promql::reads(query, sample.label_names()) {
+                Ok(reads) => proposer.reads.extend(reads.into_iter().map(|read| (index, read))),
                 Err(_) => {
+                    let text = query.text.as_ref().unwrap_or_else(|unreadable| &unreadable.content);
                     let separates = |c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':';
-                    proposer.unread_words.extend(query.text.iter().flat_map(|text| text.split(separates)));
+                    proposer.unread_words.extend(text.split(separates).map(|word| (word, index)));
                 }
             }
         }
-        proposer.reads.retain(|read| !read.lists_targets(|label| sample.has_label(label)));
+        proposer.reads.retain(|(_, read)| {
+            !read.lists_targets(|label| sample.has_label(label)) && !read.asks_for_history()
+        });
+        let (menus, others): (Vec<_>, _) =
+            proposer.reads.drain(..).partition(|(_, read)| read.lists_values());
+        proposer.reads = others;
+        for (index, menu) in menus {
+            let names = proposer.metrics_that_fill(&menu);
+            proposer.reads.extend(names.iter().map(|name| (index, menu.of_one_metric(name))));
+        }
         proposer
     }
 
+    /// A menu such as `{cluster=~".+"}` needs only enough metrics to give all of its values.
+    fn metrics_that_fill(&self, menu: &Read) -> Vec<&'a str> {
+        let sample = self.sample;
+        let mut metrics: Vec<_> =
+            sample.metrics().filter(|(name, _)| menu.selection.matches_name(name)).collect();
+        metrics.sort_by_cached_key(|(name, metric)| {
+            (self.reads_of(name).next().is_none(), sample.series_count(metric))
+        });
+        let (mut values, mut seen) = (HashSet::default(), HashSet::default());
+        metrics.retain(|(_, metric)| {
+            let known = values.len();
+            if seen.insert(&metric.lists) {
+                values.extend(listed_values(sample, metric, menu));
+            }
+            values.len() > known
+        });
+        metrics.into_iter().map(|(name, _)| name).collect()
+    }
+
     /// In the order in which they must apply: the drops come last.
-    pub fn steps(&self, spared: &Spared) -> Vec<Step> {
+    pub fn steps(&self, spared: &Spared, counts: &mut Counts) -> Vec<Step> {
         let mut steps = Vec::new();
         let mut drops: BTreeMap<String, Step> = BTreeMap::new();
-        for (name, metric) in self.sample.metrics().filter(|(name, _)| !self.unread_words.contains(name)) {
+        for (name, metric) in self.sample.metrics().filter(|(name, _)| !self.unread_words.contains_key(name))
+        {
             let reads: Vec<_> = self.reads_of(name).collect();
-            let may_drop = !spared.dropping.contains(name);
-            let filters = self.filters(metric, &reads).filter(|_| may_drop && !spared.merging.contains(name));
-            let is_read = |labels: &Labels<'_>| match &filters {
-                Some(filters) => filters.iter().any(|tests| accepts(tests, labels)),
-                None => !reads.is_empty(),
-            };
-            let read: Vec<_> =
-                self.sample.series(metric).map(|(labels, _)| labels).filter(|it| is_read(it)).collect();
-            let unread = metric.series_count() - read.len();
-            let filters = filters.as_ref().filter(|_| unread > 0);
-
-            let aggregate = self.aggregate(metric, &reads, &read).filter(|_| !spared.merging.contains(name));
-            let kept = filters.map(|_| (Action::Keep, read.len()));
-            if let Some((action, series_out)) = aggregate.or(kept).filter(|_| !read.is_empty()) {
-                let selectors = match filters {
-                    Some(filters) => filters.iter().map(|tests| selector(name, metric, tests)).collect(),
-                    None => BTreeSet::from([selector(name, metric, &[])]),
-                };
+            let (may_drop, may_merge) =
+                (!spared.dropping.contains_key(name), !spared.merging.contains_key(name));
+            let mut filters = if may_drop && may_merge { self.filters(metric, &reads) } else { Vec::new() };
+            let series_in = if reads.is_empty() { 0 } else { self.count(metric, &filters, None, counts) };
+            let unread = self.sample.series_count(metric) - series_in;
+            if unread == 0 {
+                filters.clear();
+            }
+            let aggregate =
+                (series_in > 0 && may_merge).then(|| self.aggregate(metric, &reads, &filters, counts));
+            let aggregate = aggregate.flatten().filter(|(_, series_out)| *series_out < series_in);
+            let kept = (!filters.is_empty()).then_some((Action::Keep, series_in));
+            if let Some((action, series_out)) = aggregate.or(kept) {
+                let mut selectors =
+                    BTreeSet::from_iter(filters.iter().map(|tests| selector(name, metric, tests)));
+                selectors.extend(filters.is_empty().then(|| selector(name, metric, &[])));
                 let (selectors, names) = (Vec::from_iter(selectors), vec![name.to_owned()]);
-                steps.push(Step { selectors, action, names, series_in: read.len(), series_out });
+                steps.push(Step { selectors, action, names, series_in, series_out });
             }
             if unread > 0 && may_drop {
                 let selector = self.unread_glob(name, spared).unwrap_or_else(|| selector(name, metric, &[]));
@@ -85,28 +124,81 @@ impl<'a> Proposer<'a> {
     }
 
     fn reads_of(&self, name: &str) -> impl Iterator<Item = &Read> {
-        self.reads.iter().filter(move |read| read.selection.matches_name(name))
+        self.reads.iter().map(|(_, read)| read).filter(move |read| read.selection.matches_name(name))
+    }
+
+    /// The index of the query that keeps the most of the metric's series from being merged.
+    pub fn most_demanding_query(&self, name: &str, metric: &Metric) -> Option<usize> {
+        let demand = |(index, read): &&(usize, Read)| {
+            let cannot_merge = read.need.combine != Combine::Exists && merge_for(read).is_none();
+            let labels = metric.labels.iter().filter(|label| read.depends_on(label) || read.names(label));
+            (
+                cannot_merge,
+                labels.map(|label| self.sample.count_combinations(metric, &[label])).max(),
+                Reverse(*index),
+            )
+        };
+        let reads = self.reads.iter().filter(|(_, read)| read.selection.matches_name(name));
+        self.unread_words.get(name).copied().or_else(|| reads.max_by_key(demand).map(|(index, _)| *index))
     }
 
     /// Each read's fixed matchers on the metric's own labels, if every read has some and they find series.
-    fn filters<'r>(&self, metric: &Metric, reads: &[&'r Read]) -> Option<Vec<Vec<&'r Test>>> {
-        let own = |test: &&Test| {
-            let of_target = matches!(test.label.as_str(), "job" | "instance" | "le");
-            metric.labels.contains(&test.label) && !of_target && test.accepts("").is_some()
+    fn filters<'r>(&self, metric: &Metric, reads: &[&'r Read]) -> Vec<Vec<&'r Test>> {
+        let is_own = |test: &&Test| {
+            metric.labels.contains(&test.label)
+                && ![JOB, INSTANCE, "le"].contains(&&*test.label)
+                && !test.has_variable()
         };
         let filter = |read: &&'r Read| {
-            let tests: Vec<_> = read.selection.tests.iter().filter(own).collect();
+            let tests: Vec<_> = read.selection.tests.iter().filter(is_own).collect();
             // With `exported_x` about, the query's `x` is the target's and not the metric's.
-            let renamed = tests.iter().any(|test| read.names(&format!("exported_{}", test.label)));
-            let finds = self.sample.series(metric).any(|(labels, _)| accepts(&tests, labels));
-            (!tests.is_empty() && !renamed && finds).then_some(tests)
+            let is_renamed = tests.iter().any(|test| read.names(&format!("exported_{}", test.label)));
+            (!tests.is_empty() && !is_renamed).then_some(tests)
         };
-        reads.iter().map(filter).collect::<Option<Vec<_>>>().filter(|filters| !filters.is_empty())
+        let finds_series =
+            |tests: &Vec<&Test>| self.sample.series(metric).any(|it| self.sample.selects(tests, it));
+        let filters: Option<Vec<_>> = reads.iter().map(filter).collect();
+        filters.filter(|filters| filters.iter().all(finds_series)).unwrap_or_default()
     }
 
-    /// The aggregate that no read can notice, and its number of series, if it saves any.
-    fn aggregate(&self, metric: &Metric, reads: &[&Read], series: &[&Labels<'_>]) -> Option<(Action, usize)> {
-        let mut merges = reads.iter().filter(|read| read.need.combine != Combine::Exists).map(merge_for);
+    /// How many series pass the filters, or with `by`, how many groups they form.
+    fn count(
+        &self,
+        metric: &Metric,
+        filters: &Filters<'_>,
+        by: Option<&Groups<'_>>,
+        counts: &mut Counts,
+    ) -> usize {
+        let sample = self.sample;
+        let question =
+            format!("{:?} {by:?}", Vec::from_iter(filters.iter().map(|tests| Test::selector("", tests))));
+        let passes = |series: &Series| {
+            filters.is_empty() || filters.iter().any(|tests| sample.selects(tests, *series))
+        };
+        *counts.0.entry((metric.lists.clone(), question)).or_insert_with(|| match by {
+            None => sample.series(metric).filter(passes).count(),
+            Some(Groups { labels, across_targets: true }) => {
+                sample.combinations(sample.series(metric).filter(passes), labels).len()
+            }
+            Some(Groups { labels, .. }) => {
+                let groups = |list: &ListId| {
+                    sample.combinations(sample.list(*list).iter().copied().filter(passes), labels)
+                };
+                metric.lists.iter().map(|list| groups(list).len()).sum()
+            }
+        })
+    }
+
+    /// The aggregate that no read can notice, and its number of series.
+    fn aggregate(
+        &self,
+        metric: &Metric,
+        reads: &[&Read],
+        filters: &Filters<'_>,
+        counts: &mut Counts,
+    ) -> Option<(Action, usize)> {
+        let mut merges =
+            reads.iter().filter(|read| read.need.combine != Combine::Exists).map(|read| merge_for(read));
         let merge = merges.next().unwrap_or(Some(None))?;
         if merges.any(|other| other.as_ref() != Some(&merge)) {
             return None;
@@ -114,15 +206,19 @@ impl<'a> Proposer<'a> {
         // The parts of a histogram keep the same labels, so that it stays one histogram.
         let parts = self.sample.metrics().filter(|(_, other)| other.family == metric.family);
         let family_reads: Vec<_> = parts.flat_map(|(name, _)| self.reads_of(name)).collect();
-        let unused = |label: &&String| {
-            !matches!(label.as_str(), "le" | "quantile")
-                && !family_reads.iter().any(|read| read.depends_on(label) || read.names(label))
+        let is_used = |label: &&str| {
+            BOUND_LABELS.contains(label)
+                || family_reads.iter().any(|read| read.depends_on(label) || read.names(label))
         };
-        let without: Vec<_> = metric.labels.iter().filter(unused).cloned().collect();
-        let kept: Vec<_> = metric.labels.iter().filter(|label| !without.contains(label)).collect();
-        let groups = series.iter().map(|labels| Vec::from_iter(kept.iter().map(|label| labels.get(label))));
-        let groups = groups.collect::<HashSet<_>>().len();
-        (groups < series.len()).then_some((Action::Aggregate { without, merge }, groups))
+        let (labels, mut without): (Vec<&str>, Vec<&str>) =
+            metric.labels.iter().map(String::as_str).partition(is_used);
+        let names_a_target =
+            |read: &&Read| read.named_labels().any(|it| it != JOB && !metric.labels.contains(it));
+        let across_targets =
+            self.merges_targets && !is_used(&INSTANCE) && !family_reads.iter().any(names_a_target);
+        without.extend(across_targets.then_some(TARGET_LABELS));
+        let series = self.count(metric, filters, Some(&Groups { labels, across_targets }), counts);
+        Some((Action::Aggregate { without: without.into_iter().map(Into::into).collect(), merge }, series))
     }
 
     /// The widest `prefix_*` that covers this and another metric, and none that a query can read.
@@ -135,19 +231,20 @@ impl<'a> Proposer<'a> {
                     within(read.selection.name_prefix()) || prefix.starts_with(read.selection.name_prefix())
                 }
             };
-            !self.reads.iter().any(is_read)
-                && !self.unread_words.iter().any(|word| within(word))
-                && !spared.dropping.iter().any(|name| within(name))
+            !self.reads.iter().any(|(_, read)| is_read(read))
+                && !self.unread_words.keys().any(|word| within(word))
+                && !spared.dropping.keys().any(|name| within(name))
                 && self.sample.metrics().filter(|(name, _)| within(name)).count() > 1
         };
-        let mut prefixes = name.match_indices('_').map(|(at, _)| &name[..=at]);
+        let is_plain = |prefix: &&str| prefix.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c));
+        let mut prefixes = name.match_indices('_').map(|(at, _)| &name[..=at]).filter(is_plain);
         prefixes.find(|prefix| is_free(prefix)).map(|prefix| format!("{prefix}*"))
     }
 }
 
-/// The merge that the read cannot notice. `Some(None)` leaves it to the metric's meaning, so that a
+/// The merge that the read cannot notice. `Some(None)` leaves it to the metric's own merge, so that a
 /// counter or an age is never summed as if it were an amount.
-fn merge_for(read: &&Read) -> Option<Option<Merge>> {
+fn merge_for(read: &Read) -> Option<Option<Merge>> {
     match (&read.need.combine, read.need.view) {
         (Combine::Sum, View::Value) => Some(None),
         (Combine::Sum, View::Increase) => Some(Some(Merge::Counter)),
@@ -157,16 +254,17 @@ fn merge_for(read: &&Read) -> Option<Option<Merge>> {
     }
 }
 
-fn accepts(tests: &[&Test], labels: &Labels<'_>) -> bool {
-    tests.iter().all(|test| test.accepts(labels.get(&test.label)) == Some(true))
+/// What tells the groups of an aggregate apart.
+#[derive(Debug)]
+struct Groups<'a> {
+    labels: Vec<&'a str>,
+    across_targets: bool,
 }
 
 fn selector(name: &str, metric: &Metric, tests: &[&Test]) -> String {
-    let mut matchers: Vec<_> = tests.iter().map(|test| test.to_string()).collect();
     // A summary's own name would select its `_sum` and `_count` too.
     let only_quantiles = tests.iter().any(|test| test.label == "quantile" && test.accepts("") == Some(false));
-    if metric.kind == MetricType::Summary && metric.family == name && !only_quantiles {
-        matchers.push(r#"quantile!="""#.into());
-    }
-    if matchers.is_empty() { name.to_owned() } else { format!("{name}{{{}}}", matchers.join(", ")) }
+    let is_summary = metric.kind == MetricType::Summary && metric.family == name;
+    let has_quantile = Test::new("quantile", "!=", "").ok().filter(|_| is_summary && !only_quantiles);
+    Test::selector(name, &Vec::from_iter(tests.iter().copied().chain(&has_quantile)))
 }

@@ -2,26 +2,32 @@
 
 use std::collections::BTreeMap;
 
-use super::{Action, Step, Suggestion};
+use super::step::{Action, Step, Suggestion};
+use crate::author::table::counted;
+use crate::rules::{Merge, TARGET_LABELS};
 use crate::text::printable;
 
 /// A rule for each step, named by its index, so that the check can tell which step is at fault.
 pub(super) fn rule_for_each(steps: &[Step]) -> String {
-    let rules = steps.iter().enumerate().map(|(at, step)| rule(&format!("'{at}'"), &[step]));
+    let rules = steps.iter().enumerate().map(|(at, step)| rule(&at.to_string(), &[step]));
     list(rules.collect())
 }
 
 pub(super) fn file(suggestion: &Suggestion, steps: &[Step], queries: usize) -> String {
-    let Suggestion { series_before, series_after, unverified, .. } = suggestion;
+    let Suggestion { series_before, series_after, in_history, blocked, unverified, .. } = suggestion;
     let mut yaml = format!(
-        "# Suggested by promprune from one scrape and {}.\n\
-         # On that scrape, {series_before} series become {series_after}. What no rule names passes through.\n\
+        "# Suggested by promprune from a sample and {}.\n\
+         # On that sample, {series_before} series become {series_after}. What no rule names passes through.\n\
          # Whatever else reads these metrics was not considered, and may lose them.\n",
-        if queries == 1 { "1 query".to_owned() } else { format!("{queries} queries") }
+        counted(queries, "query", "queries")
     );
+    if *in_history > 0 {
+        let queries = counted(*in_history, "query is", "queries are");
+        yaml += &format!("# {queries} left to history: turn it on, and run `promprune migrate --history`.\n");
+    }
+    blocked.iter().for_each(|blocked| yaml += &format!("# {blocked}\n"));
     for query in unverified {
-        let place = format!("{}: {} {}", query.place.file, query.place.kind, query.place.name);
-        yaml += &format!("# Not verified ({}): {}\n", query.verdict, printable(place.trim_end()));
+        yaml += &format!("# Not verified ({}): {}\n", query.verdict, printable(&query.place.to_string()));
     }
     // Steps that do the same share a rule. Drops share one for each first word of a name.
     let mut groups: Vec<Vec<&Step>> = Vec::new();
@@ -52,7 +58,7 @@ pub(super) fn file(suggestion: &Suggestion, steps: &[Step], queries: usize) -> S
                 format!("Saves {saved} series ({share:.1}%): {series} become {left}.")
             }
         };
-        format!("  # {why}\n  # {effect}\n{}", rule(&name, group))
+        format!("  # {}\n  # {effect}\n{}", printable(&why), rule(&name, group))
     };
     yaml + &list(groups.iter().map(commented).collect())
 }
@@ -76,13 +82,15 @@ fn describe(step: &Step) -> (String, String) {
         Action::Drop => (format!("unread-{}", first_word(step)), "No query reads these.".into()),
         Action::Aggregate { without, merge } => {
             let taken = match merge {
-                Some(crate::rules::Merge::Counter) => "the sum of the rates".to_owned(),
+                Some(Merge::Counter) => "the sum of the rates".to_owned(),
                 Some(merge) => format!("the {merge}"),
                 None => "the sum, or a list of labels,".to_owned(),
             };
             let name = merge.as_ref().map_or("merge".into(), ToString::to_string);
-            let why = format!("The queries take only {taken} across {}.", without.join(", "));
-            (format!("{name}-without-{}", without.join("-")), why)
+            let labels: Vec<_> =
+                without.iter().map(|it| if it == TARGET_LABELS { "targets" } else { it }).collect();
+            let why = format!("The queries take only {taken} across {}.", labels.join(", "));
+            (format!("{name}-without-{}", labels.join("-")), why)
         }
     }
 }
@@ -99,14 +107,14 @@ fn rule(name: &str, steps: &[&Step]) -> String {
     };
     let selectors = steps.iter().flat_map(|step| &step.selectors);
     let selectors: String = selectors.map(|selector| format!("      - {}\n", scalar(selector))).collect();
-    format!("  - name: {name}\n    {verb}:\n{selectors}{options}")
+    format!("  - name: {}\n    {verb}:\n{selectors}{options}", scalar(name))
 }
 
 /// Quoted, unless YAML is sure to read it as this text.
 fn scalar(text: &str) -> String {
     let special = ["null", "true", "false", "nan", "inf", "yes", "no", "on", "off", "y", "n"];
-    let plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_*".contains(c))
+    let plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_*-".contains(c))
         && !special.contains(&text.to_lowercase().as_str());
     if plain { text.into() } else { format!("'{}'", text.replace('\'', "''")) }
 }

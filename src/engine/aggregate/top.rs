@@ -19,8 +19,6 @@ use crate::rules::Top;
 const LEAD: f64 = 0.5;
 /// What is left of a named value's peak after each round.
 const PEAK_DECAY: f64 = 0.8;
-/// This share of the places goes by plain value, whoever holds them.
-const LEADERS_ONE_IN: usize = 10;
 /// A value that has been in the true top for this many rounds in a row is named, whatever the lead of others.
 const STEADY_ROUNDS: u8 = 10;
 
@@ -129,7 +127,7 @@ impl Selection {
             let rounds = |it| self.rounds_in_top.get(it).map_or(start, |rounds| rounds.saturating_add(1));
             self.rounds_in_top = true_top.iter().map(|it| (*it, rounds(it))).collect();
         }
-        let leaders = true_top.iter().copied().take((count / LEADERS_ONE_IN).max(rankings.len())).collect();
+        let leaders = true_top.iter().copied().take(self.top.leaders()).collect();
         let with_lead = |it: &Candidate| {
             if it.is_named { it.peak.map(|peak| peak + peak.abs() * LEAD) } else { it.value }
         };

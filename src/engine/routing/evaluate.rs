@@ -14,11 +14,8 @@ use super::target_labels::TargetLabels;
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 use crate::exposition::reader::RawLabelsId;
 use crate::model::{Labels, NAME_LABEL};
-use crate::rules::{Action, Aggregate, Progress, RuleId, Writer};
+use crate::rules::{Action, Aggregate, OTHER, Progress, RuleId, Writer};
 use crate::sync::lock;
-
-/// What the labels of a series that `top` does not name become.
-const OTHER: &str = "__other__";
 
 #[derive(Default)]
 pub struct Route {

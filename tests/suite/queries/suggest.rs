@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use promprune::author::queries::{self, Job, Sample, Verdict};
+use promprune::author::queries::{self, Job, Sample, Targets, Verdict};
 use promprune::author::suggest::{Suggestion, suggest};
 use promprune::engine::{Engine, Options, Time};
 use promprune::rules;
@@ -11,15 +11,19 @@ use promprune::simulate::{Cluster, Config, Version};
 
 use super::generate;
 
+fn no_rules() -> Job {
+    Job::new(Arc::new(rules::parse("none", "").unwrap()), None)
+}
+
 /// Suggests rules, and holds them to the check and to the engine's count of series.
 #[track_caller]
 fn verified(scrape: &str, texts: &[String]) -> Suggestion {
     let (sample, panels) = (Sample::parse(scrape).unwrap(), generate::panels(texts));
-    let suggestion = suggest(&sample, &panels).unwrap();
+    let suggestion = suggest(&sample, &panels, &no_rules()).unwrap();
     let yaml = &suggestion.yaml;
     let plan = Arc::new(rules::parse("suggested.yaml", yaml).unwrap());
 
-    let job = Job { name: None, plan: Arc::clone(&plan), merges_targets: false };
+    let job = Job::new(Arc::clone(&plan), Some(Targets::Separate));
     for checked in queries::check(&panels, &[job], Some(&sample), SystemTime::now()).queries {
         assert_eq!(checked.verdict, Verdict::Unaffected, "{checked:#?}\n{yaml}");
     }
@@ -102,7 +106,7 @@ fn each_metric_is_cut_as_far_as_its_queries_allow() {
 #[test]
 fn metrics_that_an_unreadable_query_names_are_left_alone() {
     let panels = generate::panels(&["sum(app_size".into(), "sum(app_size)".into()]);
-    let suggestion = suggest(&Sample::parse(SCRAPE).unwrap(), &panels).unwrap();
+    let suggestion = suggest(&Sample::parse(SCRAPE).unwrap(), &panels, &no_rules()).unwrap();
     assert_eq!((suggestion.series_after, suggestion.unverified.len()), (3, 1));
     assert!(suggestion.yaml.contains("# Not verified (unreadable): generated.json: panel\n"));
 }

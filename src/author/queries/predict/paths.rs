@@ -1,15 +1,16 @@
-//! The ways through the rules that a series of a given name can take, whatever its labels and value.
-
-use std::time::SystemTime;
+//! The paths through the rules that a series of a given name can take, whatever its labels and value.
 
 use crate::author::queries::effect::probes;
+use crate::author::queries::job::{JOB, Scenario};
 use crate::author::queries::promql::Test;
-use crate::rules::{Action, Comparison, Plan, Relabel, Selector};
+use crate::author::queries::sample::Metric;
+use crate::model::{MetricType, Role};
+use crate::rules::{Action, Comparison, Progress, Relabel, Rule, Selector};
 
 /// Past this many steps the rules branch too much to follow.
 const MAX_STEPS: usize = 50_000;
 
-/// What is known of the series that take one way, and what happens to them.
+/// What is known of the series that take one path, and what happens to them.
 #[derive(Clone, Default)]
 pub(super) struct Path<'a> {
     /// Matchers that hold or fail for the labels as scraped.
@@ -20,14 +21,14 @@ pub(super) struct Path<'a> {
     /// The rules that feed another name.
     pub renamed_by: Vec<usize>,
     pub last_rule: Option<usize>,
-    /// Set if the way is only taken by series that may well not exist.
-    pub doubt: Option<String>,
+    /// Set if the path is only taken by series that may well not exist.
+    pub assumption: Option<String>,
     /// A rule whose relabelling may change the name, after which nothing is known.
     pub lost_at: Option<usize>,
     relabels: Vec<(usize, &'a Relabel)>,
-    /// How many relabel steps it had met when it was last kept.
-    kept: Option<usize>,
-    dropped: bool,
+    /// How many relabel steps it had met when it was last served as itself.
+    served_after: Option<usize>,
+    progress: Progress,
 }
 
 #[derive(Clone)]
@@ -47,14 +48,24 @@ pub(super) struct Subject<'a> {
     pub has: &'a dyn Fn(&str) -> Option<bool>,
     /// Nothing suggests that this job scrapes it, so only rules that name it count.
     pub foreign: bool,
+    /// The value of `job`, where that is known.
+    pub job: Option<&'a str>,
 }
 
-/// Every way, or `None` if there are too many.
-pub(super) fn paths<'a>(plan: &'a Plan, when: SystemTime, subject: &Subject<'_>) -> Option<Vec<Path<'a>>> {
+impl Subject<'_> {
+    /// The likeliest role of the metric's series.
+    pub fn role(&self, scraped: Option<&Metric>) -> Role {
+        let unscraped = if self.family_is_sure { MetricType::Histogram } else { MetricType::Untyped };
+        Role::of(self.name, scraped.map_or(unscraped, |metric| metric.kind))
+    }
+}
+
+/// Every path, or `None` if there are too many.
+pub(super) fn paths<'a>(scenario: &Scenario<'a>, subject: &Subject<'_>) -> Option<Vec<Path<'a>>> {
     let mut going = vec![Path::default()];
     let mut ended = Vec::new();
     let mut steps = 0;
-    for (at, rule) in plan.rules.iter().enumerate().filter(|(_, rule)| !rule.has_expired(when)) {
+    for (at, rule) in scenario.rules() {
         let mut matched = Vec::new();
         for selector in rule.selectors.iter().filter(|own| !(subject.foreign && own.matches_every_name())) {
             let by_name = selector.matches_name(subject.name);
@@ -72,23 +83,20 @@ pub(super) fn paths<'a>(plan: &'a Plan, when: SystemTime, subject: &Subject<'_>)
                 going.extend((!sure).then(|| path.clone()));
                 let Some(mut path) = path.split(selector, broad, subject, &mut going) else { continue };
                 if !sure {
-                    path.doubt = Some(format!("{} is a histogram or a summary", subject.family));
+                    path.assumption = Some(format!("{} is a histogram or a summary", subject.family));
                 }
                 matched.extend(path.split_by_value(rule.condition, &mut going));
             }
         }
-        let passes_on = rule.continues || matches!(rule.action, Action::Relabel(_));
-        for (path, goes_on) in matched.into_iter().flat_map(|path| path.apply(at, &rule.action, subject.name))
-        {
-            if goes_on && passes_on { going.push(path) } else { ended.push(path) }
+        for (path, progress) in matched.into_iter().flat_map(|path| path.apply(at, rule, subject.name)) {
+            match progress {
+                Some(progress) => going.push(Path { progress, ..path }),
+                None => ended.push(path),
+            }
         }
     }
-    for mut path in going {
-        if !path.dropped && path.kept.is_none() {
-            path.keep();
-        }
-        ended.push(path);
-    }
+    going.iter_mut().filter(|path| path.progress.passes_through()).for_each(Path::serve);
+    ended.extend(going);
     Some(ended)
 }
 
@@ -107,6 +115,13 @@ impl<'a> Path<'a> {
                 rest.push(self.clone());
                 continue;
             }
+            if let Some(job) = subject.job.filter(|_| label == JOB) {
+                if matcher.matches(job) {
+                    continue;
+                }
+                rest.push(self);
+                return None;
+            }
             let has = (subject.has)(label);
             let with = |holds| {
                 let mut path = self.clone();
@@ -120,7 +135,7 @@ impl<'a> Path<'a> {
             rest.extend(failing);
             self = holding?;
             if open && broad && has.is_none() {
-                self.doubt = Some(format!("{} has series with {matcher}", subject.name));
+                self.assumption = Some(format!("{} has series with {matcher}", subject.name));
             }
         }
         Some(self)
@@ -137,35 +152,42 @@ impl<'a> Path<'a> {
         with(true)
     }
 
-    /// Whether some value takes this way and passes the filter.
+    /// Whether some value takes this path and passes the filter.
     pub fn has_value_passing(&self, filter: Option<Comparison>) -> bool {
         let all = || self.conditions.iter().copied().chain(filter.map(|filter| (filter, true)));
         let values = probes(all().map(|(condition, _)| condition));
         values.into_iter().any(|value| all().all(|(condition, holds)| condition.holds(value) == holds))
     }
 
-    /// The ways that the action leaves, each with whether `continue` can take it further.
-    fn apply(mut self, rule: usize, action: &'a Action, name: &str) -> Vec<(Self, bool)> {
-        self.last_rule = Some(rule);
-        let (changes, filtered) = self.relabel(rule, action.relabel_steps(), name);
-        let mut ways = Vec::new();
-        if filtered != Filtered::None {
-            ways.push((self.clone(), matches!(action, Action::Aggregate(_))));
+    /// The paths that the rule leaves, each with its progress if later rules see it.
+    fn apply(mut self, at: usize, rule: &'a Rule, name: &str) -> Vec<(Self, Option<Progress>)> {
+        let (applies, progress) = (self.progress.applies(rule), self.progress.after(rule));
+        let is_relabel = matches!(rule.action, Action::Relabel(_));
+        if !applies && !is_relabel {
+            return vec![(self, progress)];
         }
-        match action {
-            _ if filtered == Filtered::All => return ways,
-            Action::Drop => self.dropped = true,
-            Action::Keep => self.keep(),
+        if applies {
+            self.last_rule = Some(at);
+        }
+        let (changes, filtered) = self.relabel(at, rule.action.relabel_steps(), name);
+        let mut paths = Vec::new();
+        if filtered != Filtered::None {
+            paths.push((self.clone(), progress.filter(|_| !is_relabel)));
+        }
+        match &rule.action {
+            _ if filtered == Filtered::All => return paths,
+            Action::Drop => {}
+            Action::Keep => self.serve(),
             Action::Relabel(_) => self.relabels.extend(changes),
-            Action::Aggregate(aggregate) if aggregate.rename.is_some() => self.renamed_by.push(rule),
+            Action::Aggregate(aggregate) if aggregate.rename.is_some() => self.renamed_by.push(at),
             Action::Aggregate(_) => {
                 let relabels = self.relabels.iter().copied().chain(changes).collect();
-                self.outputs.push(Served { relabels, aggregate: Some(rule) });
+                self.outputs.push(Served { relabels, aggregate: Some(at) });
             }
         }
-        let goes_on = self.lost_at.is_none();
-        ways.push((self, goes_on));
-        ways
+        let progress = progress.filter(|_| self.lost_at.is_none());
+        paths.push((self, progress));
+        paths
     }
 
     /// The steps that may change labels, and how many series the others drop.
@@ -192,8 +214,8 @@ impl<'a> Path<'a> {
         (changes, filtered)
     }
 
-    fn keep(&mut self) {
-        if self.kept.replace(self.relabels.len()) != Some(self.relabels.len()) {
+    fn serve(&mut self) {
+        if self.served_after.replace(self.relabels.len()) != Some(self.relabels.len()) {
             self.outputs.push(Served { relabels: self.relabels.clone(), aggregate: None });
         }
     }

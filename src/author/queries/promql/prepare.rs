@@ -4,12 +4,10 @@
 //! not Prometheus's. So durations become `5m`, and each matcher's value is lifted out and replaced
 //! by its index in a list.
 
-use std::sync::LazyLock;
-
 use promql_parser::util::unquote_string;
-use regex::Regex;
 
-use super::variables::{self, ANY_REFERENCE, REFERENCE, STRING};
+use super::syntax::{LABEL_LISTS, is_match_operator, is_range, tokens};
+use super::variables::{self, ANY_REFERENCE};
 use crate::author::queries::sources::{Variable, Variables};
 
 /// Stands for a label whose name a variable gives.
@@ -34,7 +32,7 @@ pub(super) enum Operands {
 }
 
 pub(super) fn prepare(text: &str, variables: &Variables, operands: Operands) -> Result<Prepared, String> {
-    let tokens = tokens(text);
+    let tokens: Vec<&str> = tokens(text).iter().map(|token| token.text).collect();
     let mut out: Vec<String> = Vec::new();
     let mut values = Vec::new();
     let mut operators = 0;
@@ -46,7 +44,7 @@ pub(super) fn prepare(text: &str, variables: &Variables, operands: Operands) -> 
         match token {
             "{" => in_matchers = true,
             "}" => in_matchers = false,
-            "(" => in_labels = follows(&["by", "without", "on", "ignoring", "group_left", "group_right"]),
+            "(" => in_labels = follows(&LABEL_LISTS),
             ")" => in_labels = false,
             _ => {}
         }
@@ -98,28 +96,10 @@ pub(super) fn prepare(text: &str, variables: &Variables, operands: Operands) -> 
     Ok(Prepared { text: out.join(" "), values })
 }
 
-/// The query's tokens without comments. A range is one token, and so is a word with variables in it.
-fn tokens(text: &str) -> Vec<&str> {
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        let word = format!(r"(?:[0-9.]+[eE][-+][0-9]+|{REFERENCE}|[\w:.])+");
-        let range = format!(r"\[(?:{REFERENCE}|[^\[\]])*\]");
-        Regex::new(&format!(r"#.*|{STRING}|{word}|{range}|[=!<>]=|[=!]~|\S")).expect("valid")
-    });
-    TOKEN.find_iter(text).map(|token| token.as_str()).filter(|token| !token.starts_with('#')).collect()
-}
-
 /// PromQL's keywords may be in any case.
 fn nests(token: &str) -> bool {
     const OPERATORS: &str = "( + - * / % ^ < > <= >= == != or and unless atan2";
     OPERATORS.split(' ').any(|operator| operator.eq_ignore_ascii_case(token))
-}
-
-fn is_match_operator(token: &str) -> bool {
-    matches!(token, "=" | "!=" | "=~" | "!~")
-}
-
-fn is_range(token: &str) -> bool {
-    token.len() > 1 && token.starts_with('[') && ANY_REFERENCE.find(token).is_none_or(|at| at.start() > 0)
 }
 
 /// Whether a word with a variable in it is a number. `pi()` then stands for it: a scalar whose

@@ -7,8 +7,11 @@ use promql_parser::util::escape_string;
 
 use super::prepare::{ANY_LABEL, ANY_NAME};
 use super::variables::ANY_REFERENCE;
-use crate::model::NAME_LABEL;
+use crate::model::{BOUND_LABELS, NAME_LABEL, normalized_bound, parse_bound, plain_bound};
 use crate::rules::{Matcher, Selector};
+
+/// A matcher on this label carries a selector's number through the parser, which keeps no positions.
+pub(super) const NUMBER_LABEL: &str = "__selector_number__";
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -18,6 +21,8 @@ pub struct Selection {
     pub tests: Vec<Test>,
     /// A variable gives a whole matcher or a label's name, so any label may be tested.
     pub tests_any_label: bool,
+    /// Which of the selectors in the query's text it is, if they were numbered.
+    pub number: Option<usize>,
 }
 
 /// One label matcher.
@@ -52,6 +57,7 @@ impl Selection {
             };
             match matcher.name.as_str() {
                 NAME_LABEL => selection.add_name_test(operator, value)?,
+                NUMBER_LABEL => selection.number = value.parse().ok(),
                 ANY_LABEL => selection.tests_any_label = true,
                 label => selection.tests.push(Test::new(label, operator, value)?),
             }
@@ -62,7 +68,7 @@ impl Selection {
     }
 
     /// A variable in a name may stand for anything, so the test is widened to all that it can match.
-    fn add_name_test(&mut self, operator: &'static str, value: &str) -> Result<(), String> {
+    pub(super) fn add_name_test(&mut self, operator: &'static str, value: &str) -> Result<(), String> {
         let test = match (operator, ANY_REFERENCE.find(value)) {
             (_, None) => Test::new(NAME_LABEL, operator, value)?,
             ("=", Some(_)) => {
@@ -127,7 +133,7 @@ impl fmt::Display for Selection {
 }
 
 impl Test {
-    fn new(label: &str, operator: &'static str, value: &str) -> Result<Test, String> {
+    pub fn new(label: &str, operator: &'static str, value: &str) -> Result<Test, String> {
         let mut test = Test { label: label.into(), operator, value: value.into(), matcher: None };
         if !ANY_REFERENCE.is_match(value) {
             // The rules' selectors have Prometheus's regexes.
@@ -136,6 +142,17 @@ impl Test {
             test.matcher = selector.matchers().first().cloned();
         }
         Ok(test)
+    }
+
+    /// A selector, as rules and queries write one.
+    pub fn selector(name: &str, tests: &[&Test]) -> String {
+        let mut matchers: Vec<String> = tests.iter().map(ToString::to_string).collect();
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_:".contains(c));
+        if !is_plain {
+            matchers.insert(0, serde_json::Value::from(name).to_string());
+        }
+        let name = if is_plain { name } else { "" };
+        if matchers.is_empty() { name.to_owned() } else { format!("{name}{{{}}}", matchers.join(", ")) }
     }
 
     /// Whether a series with this value is selected; `None` if that depends on a variable.
@@ -147,19 +164,33 @@ impl Test {
     /// bounds and quantiles as it stores them (`1` as `1.0`), so each spelling counts.
     pub fn may_give(&self, value: &str, holds: bool) -> bool {
         let gives = |spelling: &str| self.accepts(spelling) != Some(!holds);
-        let respelled = || {
-            let number = value.parse::<f64>().ok().filter(|number| number.is_finite())?;
-            let scientific = format!("{number:e}");
-            let (digits, exponent) = scientific.split_once('e')?;
-            let go = format!("{digits}e{:+03}", exponent.parse::<i32>().ok()?);
-            Some([number.to_string(), format!("{number:?}"), go].iter().any(|spelling| gives(spelling)))
-        };
-        gives(value) || (matches!(self.label.as_str(), "le" | "quantile") && respelled() == Some(true))
+        let number = BOUND_LABELS.contains(&self.label.as_str()).then(|| parse_bound(value)).flatten();
+        gives(value) || number.is_some_and(|it| gives(&normalized_bound(it)) || gives(&plain_bound(it)))
     }
 
     /// The one value that it accepts.
     pub fn only_value(&self) -> Option<&str> {
         (self.operator == "=" && self.matcher.is_some()).then_some(&self.value)
+    }
+
+    /// Whether its value has a variable in it.
+    pub fn has_variable(&self) -> bool {
+        self.matcher.is_none()
+    }
+
+    /// Whether it is `LABEL!="VALUE"`.
+    pub fn excludes_only(&self, value: &str) -> bool {
+        self.operator == "!=" && self.value == value
+    }
+
+    /// Whether it accepts this value and no other.
+    pub fn is_exactly(&self, value: &str) -> bool {
+        self.is_positive() && self.value == value
+    }
+
+    /// Whether it is `=` or `=~`.
+    pub fn is_positive(&self) -> bool {
+        self.operator.starts_with('=')
     }
 
     /// Whether it only asks if the label is there.
@@ -182,6 +213,9 @@ impl From<&Matcher> for Test {
 impl fmt::Display for Test {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Every escape that JSON writes is one of PromQL's too.
-        write!(f, "{}{}{}", self.label, self.operator, serde_json::Value::from(self.value.as_str()))
+        let quoted = |text: &str| serde_json::Value::from(text).to_string();
+        let is_plain = self.label.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let label = if is_plain { self.label.clone() } else { quoted(&self.label) };
+        write!(f, "{label}{}{}", self.operator, quoted(&self.value))
     }
 }

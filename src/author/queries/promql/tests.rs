@@ -1,7 +1,11 @@
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
-use super::*;
-use crate::author::queries::parse;
+use super::need::View;
+use super::read::Read;
+use super::reads::reads;
+use crate::author::queries::sources::parse;
 
 /// Each selector as `name combine labels`, of the labels a, b and c.
 fn needs(dashboard: &Value) -> Result<Vec<String>, String> {
@@ -12,7 +16,7 @@ fn needs(dashboard: &Value) -> Result<Vec<String>, String> {
         let line = format!("{} {rate}{} {labels}", read.selection, combine.split('(').next().unwrap());
         line.trim_end().to_owned()
     };
-    Ok(reads(&parse("d.json", &dashboard.to_string())[0])?.iter().map(line).collect())
+    Ok(reads(&parse("d.json", &dashboard.to_string())[0], &BTreeSet::new())?.iter().map(line).collect())
 }
 
 fn of_panel(query: &str) -> Result<Vec<String>, String> {
@@ -135,7 +139,7 @@ fn what_the_parser_lacks_is_made_up_for() {
         (r#"sum(x{a="1" or b="2"})"#, "x Sum; x Sum"),
     ]);
     let query = json!({"panels": [{"targets": [{"expr": r#"x{a=~`\Qa.b\E[\w-.].`}"#}]}]});
-    let read = reads(&parse("d.json", &query.to_string())[0]).unwrap().remove(0);
+    let read = reads(&parse("d.json", &query.to_string())[0], &BTreeSet::new()).unwrap().remove(0);
     let accepts = |value| read.selection.tests[0].accepts(value).unwrap();
     assert_eq!(["a.b-\n", "axb-c", "a.béc"].map(accepts), [true, false, false]);
 }
@@ -152,6 +156,21 @@ fn variable_queries_need_series_and_not_values() {
     ] {
         let dashboard = json!({"templating": {"list": [{"name": "v", "type": "query", "query": query}]}});
         assert_eq!(needs(&dashboard), Ok(vec![expected.to_owned()]), "{query}");
+    }
+}
+
+#[test]
+fn a_menu_whose_regex_takes_one_label_needs_only_that() {
+    for (query, regex, expected) in [
+        ("x", r#"/a="([^"]+)"/"#, "x Exists a"),
+        ("x", r#"/.*[^_]b=\"([^\"]+)\".*/"#, "x Exists b"),
+        ("query_result(sum by (a, b) (x))", r#"/.*a="$v-([^"]*).*/"#, "x Exists a"),
+        ("x", r#"/a="([^"]+)",b="1"/"#, "x Exists abc"),
+        ("x", r#"/a="(.+)"/"#, "x Exists abc"),
+        ("query_result(x)", r"/ (\d+) /", "x Each abc"),
+    ] {
+        let dashboard = json!({"templating": {"list": [{"name": "v", "query": query, "regex": regex}]}});
+        assert_eq!(needs(&dashboard), Ok(vec![expected.to_owned()]), "{regex}");
     }
 }
 

@@ -8,9 +8,11 @@ use promql_parser::parser::{
     AggregateExpr, BinaryExpr, Call, Expr, LabelModifier, VectorMatchCardinality, VectorSelector,
 };
 
+use super::need::{Combine, Join, LabelSet, Need, View};
 use super::prepare::ANY_LABEL;
+use super::read::Read;
+use super::selection::Selection;
 use super::variables::ANY_REFERENCE;
-use super::{Combine, Join, LabelSet, Need, Read, Selection, View};
 use crate::rules::Comparison;
 
 /// Functions that give one series for each that they take, with the same labels.
@@ -62,7 +64,7 @@ impl Walk {
         let plain = matchers.or_matchers.is_empty().then_some(&matchers.matchers);
         for alternative in matchers.or_matchers.iter().chain(plain) {
             let selection = Selection::new(selector.name.as_deref(), alternative, &self.values)?;
-            self.reads.push(Read { selection, need: need.clone() });
+            self.reads.push(Read { selection, need: need.clone(), greatest: None });
         }
         Ok(())
     }
@@ -85,7 +87,10 @@ impl Walk {
                 let chosen_by = if operator.starts_with("limit") { LabelSet::all() } else { groups };
                 let labels = outer.labels.union(&chosen_by);
                 let need = Need { labels, combine: Combine::Each(operator), filter: None, ..outer };
-                return self.expression(&aggregate.expr, need);
+                let first = self.reads.len();
+                self.expression(&aggregate.expr, need)?;
+                self.reads[first..].iter_mut().for_each(|read| read.greatest = greatest(aggregate));
+                return Ok(());
             }
         };
         let (labels, combine) = match (&outer.combine, own) {
@@ -206,6 +211,16 @@ impl Walk {
         }
         Ok(())
     }
+}
+
+/// K, if the aggregation is `topk(K, sum by (LABEL) (SELECTOR))`.
+fn greatest(top: &AggregateExpr) -> Option<usize> {
+    let (Expr::NumberLiteral(count), Expr::Aggregate(sum)) = (top.param.as_deref()?, &*top.expr) else {
+        return None;
+    };
+    let by_one_label = matches!(&sum.modifier, Some(LabelModifier::Include(by)) if by.labels.len() == 1);
+    let fits = top.op.to_string() == "topk" && top.modifier.is_none() && sum.op.to_string() == "sum";
+    (fits && by_one_label && matches!(*sum.expr, Expr::VectorSelector(_))).then_some(count.val as usize)
 }
 
 /// The need below an operation that changes each series' value and keeps its labels.

@@ -7,34 +7,50 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Place, Query, Role, Variable, Variables, items, text_of};
+use super::query::{Place, Query, Role, Site, Step, Unreadable, Variable, Variables};
+use super::value::{items, text_of};
 
-pub(super) fn queries(file: &str, document: &Value) -> Vec<Query> {
-    // The HTTP API wraps a dashboard in `dashboard`, and a Kubernetes-style resource in `spec`.
-    let wrapped = [&document["dashboard"], &document["spec"]].into_iter().find(|inner| inner.is_object());
-    let root = wrapped.unwrap_or(document);
-    let declared: Vec<_> = items(&root["templating"]["list"])
-        .iter()
-        .chain(items(&root["variables"]))
-        .map(Declared::new)
-        .collect();
+/// Why a library panel's queries are missing.
+pub(super) const LIBRARY_PANEL: &str =
+    "a library panel keeps its queries in Grafana; pass Grafana's URL, or export the dashboard for sharing";
+
+/// What the node's queries are for, if it is a dashboard, a lone panel or an alert of Grafana's own.
+pub(super) fn role_of_queries(node: &Value) -> Option<Role> {
+    let is_dashboard = ["panels", "rows"].iter().any(|key| node[key].is_array())
+        || ["templating", "elements"].iter().any(|key| node[key].is_object())
+        || node["annotations"]["list"].is_array();
+    if is_dashboard || items(&node["targets"]).iter().any(|target| !target["expr"].is_null()) {
+        return Some(Role::Panel);
+    }
+    items(&node["data"]).iter().any(|query| query["model"].is_object()).then_some(Role::Alert)
+}
+
+/// `path` leads to `root`.
+pub(super) fn queries(file: &str, root: &Value, role: Role, path: &[Step]) -> Vec<Query> {
+    let lists =
+        [(&["templating", "list"][..], &root["templating"]["list"]), (&["variables"], &root["variables"])];
+    let mut declared = Vec::new();
+    for (keys, list) in lists {
+        for (index, variable) in items(list).iter().enumerate() {
+            declared.push(Declared::new(variable, [joined(path, keys), vec![Step::Index(index)]].concat()));
+        }
+    }
     let variables = declared.iter().map(|variable| (variable.name().to_owned(), variable.values()));
     let mut dashboard = Dashboard {
         file,
         root,
         variables: Arc::new(variables.collect()),
         declared: &declared,
+        path: path.to_vec(),
         queries: Vec::new(),
     };
-    for variable in declared.iter().filter(|variable| variable.kind == "query") {
-        let query = &variable.fields["query"];
-        if dashboard.speaks_promql(variable.fields) && dashboard.speaks_promql(query) {
-            let text = variable.query().ok_or_else(|| "the variable's query is not text".to_owned());
-            dashboard.add(Role::Variable, variable.name(), text.map(str::to_owned));
-        }
-    }
-    dashboard.walk(root, Role::Panel, "", true);
+    declared.iter().filter(|variable| variable.kind == "query").for_each(|it| dashboard.add_variable(it));
+    dashboard.walk(root, Around { role, title: "", is_promql: true, panel_depth: None });
     dashboard.queries
+}
+
+fn joined(path: &[Step], keys: &[&str]) -> Vec<Step> {
+    path.iter().cloned().chain(keys.iter().map(|key| Step::Key((*key).into()))).collect()
 }
 
 struct Dashboard<'a> {
@@ -42,44 +58,107 @@ struct Dashboard<'a> {
     root: &'a Value,
     declared: &'a [Declared<'a>],
     variables: Arc<Variables>,
+    /// To the node that is being walked.
+    path: Vec<Step>,
     queries: Vec<Query>,
 }
 
+/// What the objects around a node say of the queries in it.
+#[derive(Clone, Copy)]
+struct Around<'a> {
+    role: Role,
+    title: &'a str,
+    is_promql: bool,
+    /// The length of the path to the panel.
+    panel_depth: Option<usize>,
+}
+
 impl Dashboard<'_> {
-    fn add(&mut self, kind: Role, name: &str, text: Result<String, String>) {
-        if text.as_ref().is_ok_and(|text| text.trim().is_empty()) {
-            return;
-        }
+    fn query(&self, kind: Role, name: &str, text: Result<String, Unreadable>) -> Query {
         let group = text_of(&self.root["title"]).into();
         let place = Place { file: self.file.into(), group, kind, name: name.into() };
-        self.queries.push(Query { place, text, variables: Arc::clone(&self.variables) });
+        Query { variables: Arc::clone(&self.variables), ..Query::new(place, text) }
     }
 
-    fn walk(&mut self, node: &Value, kind: Role, title: &str, promql: bool) {
-        for item in items(node) {
-            self.walk(item, kind, title, promql);
+    fn add_variable(&mut self, variable: &Declared<'_>) {
+        if !self.speaks_promql(variable.fields) || !self.speaks_promql(&variable.fields["query"]) {
+            return;
+        }
+        let found = variable.query_with_keys();
+        if found.is_some_and(|(text, _)| text.trim().is_empty()) {
+            return;
+        }
+        let text = found.map(|(text, _)| text.to_owned()).ok_or("the variable's query is not text".into());
+        let site =
+            |(_, keys)| Site { text: joined(&variable.path, keys), owner: Some(variable.path.clone()) };
+        let regex = variable.fields["regex"].as_str().filter(|regex| !regex.is_empty()).map(str::to_owned);
+        let query = self.query(Role::Variable, variable.name(), text);
+        self.queries.push(Query { regex, site: found.map(site), ..query });
+    }
+
+    fn walk<'v>(&mut self, node: &'v Value, mut around: Around<'v>) {
+        for (index, item) in items(node).iter().enumerate() {
+            self.walk_into(Step::Index(index), item, around);
         }
         let Some(fields) = node.as_object() else { return };
-        let own_title = &node[if kind == Role::Annotation { "name" } else { "title" }];
-        let title = own_title.as_str().unwrap_or(title);
-        let promql = if self.data_source(node).is_some() { self.speaks_promql(node) } else { promql };
-        if let Some(text) = node["expr"].as_str().filter(|_| promql) {
-            self.add(kind, title, Ok(text.to_owned()));
+        let title = &node[if around.role == Role::Annotation { "name" } else { "title" }];
+        around.title = title.as_str().unwrap_or(around.title);
+        if self.data_source(node).is_some() {
+            around.is_promql = self.speaks_promql(node);
         }
+        if around.role == Role::Panel && (node["targets"].is_array() || node["vizConfig"].is_object()) {
+            around.panel_depth = Some(self.path.len());
+        }
+        // Before Grafana 9, an alert was part of the panel whose queries it ran.
+        if node["alert"]["conditions"].is_array() {
+            around.role = Role::Alert;
+        }
+        self.add_target(node, around);
         if let Some(uid) = node["libraryPanel"]["uid"].as_str()
             && node["targets"].is_null()
             && self.root["__elements"][uid].is_null()
         {
-            let problem = "a library panel keeps its queries in Grafana; export the dashboard for sharing";
-            self.add(kind, node["libraryPanel"]["name"].as_str().unwrap_or(title), Err(problem.into()));
+            let name = node["libraryPanel"]["name"].as_str().unwrap_or(around.title);
+            let unreadable = Unreadable { problem: LIBRARY_PANEL.into(), content: uid.into() };
+            self.queries.push(self.query(around.role, name, Err(unreadable)));
         }
-        for (key, child) in fields {
-            match key.as_str() {
-                "templating" | "variables" => {}
-                "annotations" => self.walk(child, Role::Annotation, title, promql),
-                _ => self.walk(child, kind, title, promql),
+        for (key, child) in fields.iter().filter(|(_, child)| child.is_object() || child.is_array()) {
+            let role = if key == "annotations" && around.role == Role::Panel {
+                Role::Annotation
+            } else {
+                around.role
+            };
+            if !matches!(key.as_str(), "templating" | "variables") {
+                self.walk_into(Step::Key(key.clone()), child, Around { role, ..around });
             }
         }
+    }
+
+    fn walk_into<'v>(&mut self, step: Step, node: &'v Value, around: Around<'v>) {
+        self.path.push(step);
+        self.walk(node, around);
+        self.path.pop();
+    }
+
+    fn add_target(&mut self, node: &Value, around: Around<'_>) {
+        // Data sources that are built on Prometheus's do not all call it `expr`.
+        let is_prometheus = || self.data_source(node).is_some_and(|source| source.contains("prometheus"));
+        let key = if node["expr"].is_null() && node["query"].is_string() && is_prometheus() {
+            "query"
+        } else {
+            "expr"
+        };
+        let text = match &node[key] {
+            _ if !around.is_promql => return,
+            Value::Null => return,
+            Value::String(text) if text.trim().is_empty() => return,
+            Value::String(text) => Ok(text.clone()),
+            Value::Number(number) => Ok(number.to_string()),
+            other => Err(Unreadable { problem: "its `expr` is not text".into(), content: other.to_string() }),
+        };
+        let owner = around.panel_depth.map(|depth| self.path[..depth].to_vec());
+        let site = Some(Site { text: joined(&self.path, &[key]), owner });
+        self.queries.push(Query { site, ..self.query(around.role, around.title, text) });
     }
 
     /// The type of the node's data source, where the dashboard tells.
@@ -111,13 +190,21 @@ impl Dashboard<'_> {
 struct Declared<'a> {
     kind: String,
     fields: &'a Value,
+    /// To `fields`.
+    path: Vec<Step>,
 }
 
 impl<'a> Declared<'a> {
-    fn new(variable: &'a Value) -> Self {
+    fn new(variable: &'a Value, path: Vec<Step>) -> Self {
         match text_of(&variable["kind"]).strip_suffix("Variable") {
-            Some(kind) => Declared { kind: kind.to_lowercase(), fields: &variable["spec"] },
-            None => Declared { kind: variable["type"].as_str().unwrap_or("query").into(), fields: variable },
+            Some(kind) => Declared {
+                kind: kind.to_lowercase(),
+                fields: &variable["spec"],
+                path: joined(&path, &["spec"]),
+            },
+            None => {
+                Declared { kind: variable["type"].as_str().unwrap_or("query").into(), fields: variable, path }
+            }
         }
     }
 
@@ -126,11 +213,22 @@ impl<'a> Declared<'a> {
     }
 
     fn query(&self) -> Option<&'a str> {
-        let query = &self.fields["query"];
-        let spec = &query["spec"];
-        let places = [query, &query["query"], &query["expr"], &spec["query"], &spec["expr"]];
-        let older = [&spec["__legacyStringValue"], &self.fields["definition"]];
-        places.into_iter().chain(older).find_map(Value::as_str)
+        self.query_with_keys().map(|(text, _)| text)
+    }
+
+    /// Each release of Grafana has kept the text somewhere else.
+    fn query_with_keys(&self) -> Option<(&'a str, &'static [&'static str])> {
+        const PLACES: [&[&str]; 7] = [
+            &["query"],
+            &["query", "query"],
+            &["query", "expr"],
+            &["query", "spec", "query"],
+            &["query", "spec", "expr"],
+            &["query", "spec", "__legacyStringValue"],
+            &["definition"],
+        ];
+        let text_at = |keys: &[&str]| keys.iter().fold(self.fields, |node, key| &node[key]).as_str();
+        PLACES.into_iter().find_map(|keys| Some((text_at(keys)?, keys)))
     }
 
     fn values(&self) -> Variable {

@@ -1,10 +1,11 @@
 use serde_json::json;
 
-use super::*;
+use super::document::parse;
+use super::query::Query;
 
 fn found(file: &str, text: &str) -> Vec<String> {
     let line = |query: &Query| {
-        let text = query.text.clone().unwrap_or_else(|problem| format!("<{problem}>"));
+        let text = query.text.clone().unwrap_or_else(|it| format!("<{}>", it.problem));
         format!("{} {:?} {}: {text}", query.place.group, query.place.kind, query.place.name)
     };
     let mut lines: Vec<_> = parse(file, text).iter().map(line).collect();
@@ -39,7 +40,7 @@ fn a_dashboard_yields_panels_at_any_depth_variables_and_annotations() {
             "D Panel Collapsed: d",
             "D Panel In a row: c",
             "D Panel Mixed: e",
-            "D Panel Shared: <a library panel keeps its queries in Grafana; export the dashboard for sharing>",
+            "D Panel Shared: <a library panel keeps its queries in Grafana; pass Grafana's URL, or export the dashboard for sharing>",
             "D Variable new: query_result(b)",
             "D Variable old: label_values(a, topic)",
         ]
@@ -109,5 +110,72 @@ fn custom_and_constant_variables_have_known_values() {
     assert_eq!(
         format!("{variables:?}"),
         r#"{"by": OneOf(["topic", "topic,partition"]), "limit": Number, "prefix": Anything}"#
+    );
+}
+
+#[test]
+fn queries_are_found_wherever_manifests_and_helm_values_keep_them() {
+    let manifests = r#"
+kind: ConfigMap
+data:
+  alerts: |
+    groups: [{name: g, rules: [{alert: NoExtension, expr: a}]}]
+    # end
+  note: Ask before you change a query.
+---
+serverFiles:
+  alerting_rules.yml:
+    groups:
+      - name: h
+        rules:
+          - alert: Nested
+            expr: b
+            annotations: {summary: '{{ with printf "c{i=\"%s\"}" $labels.i | query }}{{ . }}{{ end }}'}
+---
+kind: ScaledObject
+metadata: {name: workers}
+spec: {triggers: [{type: prometheus, metadata: {query: d}}]}
+---
+groups: [{name: grafana, rules: [{title: Managed, condition: B, data: [{model: {expr: e}}]}]}]
+"#;
+    let found = found("all.yaml", manifests);
+    for expected in [
+        "Alert NoExtension: a",
+        "Alert Nested: b",
+        r#"of Nested: c{i="${any}"}"#,
+        "Other workers: d",
+        "Alert Managed: e",
+    ] {
+        assert!(found.iter().any(|line| line.ends_with(expected)), "{expected}: {found:#?}");
+    }
+    assert_eq!(found.len(), 5, "{found:#?}");
+}
+
+#[test]
+fn what_may_hold_a_query_and_cannot_be_read_is_unreadable() {
+    for (file, text) in [
+        ("d.yaml", "kind: GrafanaDashboard\nspec: {grafanaCom: {id: 1}}"),
+        ("d.yaml", "kind: GrafanaDashboard\nspec: {gzipJson: H4sI}"),
+        ("values.yaml", "grafana: {dashboards: {default: {pulsar: {gnetId: 1}}}}"),
+        ("c.yaml", "kind: ConfigMap\nbinaryData: {d.json.gz: H4sI}"),
+        ("s.yaml", "kind: Secret\ndata: {alerts: ZXhwcjogYQ==}"),
+        ("c.yaml", "kind: ConfigMap\ndata: {alerts: \"{{ if x }}\\n- expr: a\"}"),
+        ("main.tf", "resource \"rule\" \"a\" {\n  expr = \"a\"\n}"),
+        ("mixin.libsonnet", "local g = import 'g'; g.target('a')"),
+        ("d.json", r#"{"panels": [{"targets": [{"expr": ["a"]}]}]}"#),
+    ] {
+        let queries = parse(file, text);
+        assert!(queries.len() == 1 && queries[0].text.is_err(), "{text}: {queries:?}");
+    }
+    assert!(parse("notes.txt", "{").is_empty());
+}
+
+#[test]
+fn a_query_log_yields_each_query_once() {
+    let by_hand = r#"{"httpRequest":{"path":"/api/v1/query"},"params":{"query":"a"}}"#;
+    let by_rule = r#"{"params":{"query":"b"},"ruleGroup":{"name":"g"}}"#;
+    assert_eq!(
+        found("queries.log", &format!("{by_hand}\r\n\r\n{by_rule}\r\n{by_hand}\r\n{{\"par")),
+        [" File : <line 5 is not an entry of a query log>", " Logged : a", " Other : b"]
     );
 }

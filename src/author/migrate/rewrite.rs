@@ -1,0 +1,244 @@
+//! Finds a new text for one query that gives the old answer. Knows no files.
+//!
+//! A query's answer stays the same if each of its selectors finds what the query needs of it. So each selector
+//! is mended by itself, and the query check judges every candidate.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::menu::for_history;
+use super::outcome::Kind;
+use super::simplify::plain_sums;
+use crate::author::queries::promql::syntax::{Edit, SelectorText, edited};
+use crate::author::queries::promql::{HISTORY, Read, syntax_of};
+use crate::author::queries::{
+    AsksFor, Checker, History, JOB, Job, Query, Role, Sample, TARGET_UP, Targets, Verdict, is_never_scraped,
+};
+use crate::rules::{OTHER, ROLLUP};
+
+#[derive(Clone, Default)]
+pub(super) struct Rewrite {
+    /// Each is an edit of the old text.
+    pub edits: Vec<Edit>,
+    /// A menu's new regex.
+    pub regex: Option<String>,
+    pub kinds: BTreeSet<Kind>,
+}
+
+impl Rewrite {
+    fn of(kind: Kind, edits: Vec<Edit>) -> Rewrite {
+        Rewrite { kinds: BTreeSet::from_iter((!edits.is_empty()).then_some(kind)), edits, regex: None }
+    }
+
+    fn and(&self, other: &Rewrite) -> Rewrite {
+        Rewrite {
+            edits: [&self.edits[..], &other.edits].concat(),
+            regex: self.regex.clone().or(other.regex.clone()),
+            kinds: &self.kinds | &other.kinds,
+        }
+    }
+
+    pub fn apply(&self, query: &Query) -> Query {
+        let Ok(text) = &query.text else { return query.clone() };
+        let text = edited(text, self.edits.clone());
+        Query { regex: self.regex.clone().or(query.regex.clone()), ..query.with_text(text) }
+    }
+}
+
+/// Why a query cannot be mended.
+pub(super) struct Obstacle {
+    pub reason: String,
+    /// The reads for which storage has no equal.
+    pub reads: Vec<Read>,
+}
+
+/// A selector that the rules affect. It has several reads if a variable's options shape the query.
+struct Affected<'a> {
+    /// `None` if a variable holds the selector.
+    text: Option<(usize, &'a SelectorText<'a>)>,
+    reads: Vec<Read>,
+}
+
+pub(super) struct Rewriter<'a> {
+    pub checker: &'a Checker<'a>,
+    pub job: &'a Job,
+    pub sample: &'a Sample,
+}
+
+/// Whether the query may read history at all, whatever its selectors. If not, why.
+pub fn fits_history(query: &Query, history: History) -> Result<(), String> {
+    let shown = |duration| promql_parser::util::display_duration(&duration);
+    let lookback = syntax_of(query).lookback();
+    match history {
+        _ if !query.place.kind.may_read_history() => {
+            Err("only a panel or a menu may depend on history".into())
+        }
+        History::Off => Err("history is off".into()),
+        History::Retention(retention) if lookback > retention => Err(format!(
+            "it looks back {0}, while history keeps {1}: a retention of {0} would do",
+            shown(lookback),
+            shown(retention)
+        )),
+        History::Retention(_) => for_history(query).map(drop),
+    }
+}
+
+impl Rewriter<'_> {
+    pub fn rewrite(&self, query: &Query) -> Result<Rewrite, Obstacle> {
+        let syntax = syntax_of(query);
+        let selectors = syntax.selectors();
+        let ignoring =
+            if self.sample.has_label(ROLLUP.0) { Vec::new() } else { syntax.also_ignore(ROLLUP.0) };
+        let ignoring = Rewrite::of(Kind::Rollup, ignoring);
+        let summing = Rewrite::of(Kind::PlainSum, plain_sums(query, self.sample));
+
+        let (stored, unmended) = self.mend(query, &selectors, Rewrite::default());
+        if unmended.is_empty() {
+            return Ok(stored);
+        }
+        for shape in [ignoring.clone(), summing.clone(), ignoring.and(&summing)] {
+            if !shape.edits.is_empty()
+                && let (rewrite, unmended) = self.mend(query, &selectors, shape)
+                && unmended.is_empty()
+            {
+                return Ok(rewrite);
+            }
+        }
+        self.through_history(query, &unmended).map(|history| stored.and(&history)).map_err(|reason| {
+            Obstacle { reason, reads: unmended.into_iter().flat_map(|affected| affected.reads).collect() }
+        })
+    }
+
+    /// The reads of the rewritten query, by the number of their selector.
+    fn reads(&self, query: &Query, rewrite: &Rewrite) -> Option<BTreeMap<Option<usize>, Vec<Read>>> {
+        let mut by_number = BTreeMap::<_, Vec<_>>::new();
+        for read in self.checker.numbered_reads(&rewrite.apply(query)).ok()? {
+            by_number.entry(read.selection.number).or_default().push(read);
+        }
+        Some(by_number)
+    }
+
+    /// Adds to `shape` an equal for each affected selector that has one in storage, and lists the others.
+    fn mend<'s>(
+        &self,
+        query: &Query,
+        selectors: &'s [SelectorText<'s>],
+        shape: Rewrite,
+    ) -> (Rewrite, Vec<Affected<'s>>) {
+        let Some(reads) = self.reads(query, &shape) else {
+            return (shape, vec![Affected { text: None, reads: Vec::new() }]);
+        };
+        let (mut rewrite, mut unmended) = (shape.clone(), Vec::new());
+        for (number, reads) in reads {
+            if self.checker.verdict(query, &reads) == Verdict::Unaffected {
+                continue;
+            }
+            let affected = Affected { text: number.and_then(|at| Some((at, selectors.get(at)?))), reads };
+            match self.equal(query, &shape, &affected) {
+                Some(equal) => rewrite = rewrite.and(&equal),
+                None => unmended.push(affected),
+            }
+        }
+        (rewrite, unmended)
+    }
+
+    /// A selector of stored series that can take the place of this one.
+    fn equal(&self, query: &Query, shape: &Rewrite, affected: &Affected<'_>) -> Option<Rewrite> {
+        let ((number, selector), old) = (affected.text?, &affected.reads);
+        let text = query.text.as_deref().ok()?;
+        let name = &text[selector.name.clone()?];
+        if name == "up" {
+            return self.target_up(query, selector, old.first()?);
+        }
+        let new_reads = |candidate: &Rewrite| self.reads(query, &shape.and(candidate))?.remove(&Some(number));
+        let is_unaffected = |candidate: &Rewrite| {
+            new_reads(candidate).is_some_and(|new| self.checker.verdict(query, &new) == Verdict::Unaffected)
+        };
+        let is_replacement = |candidate: &Rewrite| {
+            new_reads(candidate).is_some_and(|new| {
+                new.len() == old.len()
+                    && old.iter().zip(&new).all(|(old, new)| self.checker.is_replacement(old, new))
+                    && self.checker.verdict(query, &new) == Verdict::Unaffected
+            })
+        };
+        let other_names = self.checker.other_names(name).into_iter();
+        let mut renamings = other_names.flat_map(|other| renamings(selector, &old[0], other));
+        renamings.find(is_replacement).or_else(|| without_other(selector, &old[0]).filter(is_unaffected))
+    }
+
+    fn target_up(&self, query: &Query, selector: &SelectorText<'_>, read: &Read) -> Option<Rewrite> {
+        let (text, name) = (query.text.as_deref().ok()?, selector.name.clone()?);
+        let matchers = &text[name.end..selector.range.end];
+        let for_people = query.place.kind.may_read_history();
+        let fallback = match self.checker.asks_for(read) {
+            _ if self.job.targets != Some(Targets::Merged) => return None,
+            AsksFor::OtherName | AsksFor::OtherJob => return None,
+            AsksFor::ThisJob if for_people || selector.is_under_absent => None,
+            // `label_values` takes nothing but a selector.
+            _ if selector.has_modifier || selector.is_under_absent || query.place.kind == Role::Variable => {
+                return None;
+            }
+            // When no target answers or promprune is down, there is only Prometheus's own `up` to fire on.
+            AsksFor::ThisJob => {
+                let job =
+                    selector.matchers.iter().filter(|(label, _)| *label == JOB).map(|(_, matcher)| *matcher);
+                Some(format!("up{{{}}} == 0", Vec::from_iter(job).join(", ")))
+            }
+            // The query may be about other jobs too, and they keep their `up`.
+            AsksFor::AnyJob => Some(format!("up{matchers} unless on ({JOB}) {TARGET_UP}")),
+        };
+        let edit = match fallback {
+            Some(fallback) => {
+                Edit::new(selector.range.clone(), format!("({TARGET_UP}{matchers} or {fallback})"))
+            }
+            None => Edit::new(name, TARGET_UP),
+        };
+        Some(Rewrite::of(Kind::TargetUp, vec![edit]))
+    }
+
+    fn through_history(&self, query: &Query, selectors: &[Affected<'_>]) -> Result<Rewrite, String> {
+        fits_history(query, self.job.history)?;
+        let menu = for_history(query)?;
+        let mut edits = menu.edits;
+        for Affected { text, reads } in selectors {
+            let (_, selector) = text.ok_or("a variable holds the selector")?;
+            if selector.is_under_absent {
+                return Err("`absent` would put the label history into its answer".into());
+            }
+            for read in reads {
+                let is_up = read.selection.name.as_deref() == Some("up");
+                match self.checker.asks_for(read) {
+                    AsksFor::OtherName | AsksFor::OtherJob => {
+                        return Err("history has this job under another name".into());
+                    }
+                    AsksFor::ThisJob
+                        if is_up || !read.selection.name.as_deref().is_some_and(is_never_scraped) => {}
+                    _ if self.checker.reads_scraped_series(read) => {}
+                    _ => {
+                        return Err(
+                            "nothing shows that this job scrapes the series, so history may lack them".into(),
+                        );
+                    }
+                }
+            }
+            edits.push(selector.add_matcher(&format!("{}=\"{}\"", HISTORY.0, HISTORY.1)));
+        }
+        Ok(Rewrite { regex: menu.regex, ..Rewrite::of(Kind::History, edits) })
+    }
+}
+
+/// The selector under another name: as it is, and without the matchers that only ask if a label is there.
+fn renamings(selector: &SelectorText<'_>, read: &Read, name: &str) -> Vec<Rewrite> {
+    let asks_for_value = |label: &str| !read.selection.tests_of(label).all(|test| test.is_about_presence());
+    let kept =
+        selector.matchers.iter().filter(|(label, _)| asks_for_value(label) || read.selection.tests_any_label);
+    let kept: Vec<&str> = kept.map(|(_, matcher)| *matcher).collect();
+    let shorter = if kept.is_empty() { name.to_owned() } else { format!("{name}{{{}}}", kept.join(", ")) };
+    let shorter = (kept.len() < selector.matchers.len()).then(|| Edit::new(selector.range.clone(), shorter));
+    let edits = selector.name.clone().map(|range| Edit::new(range, name)).into_iter().chain(shorter);
+    edits.map(|edit| Rewrite::of(Kind::OtherName, vec![edit])).collect()
+}
+
+fn without_other(selector: &SelectorText<'_>, read: &Read) -> Option<Rewrite> {
+    let label = read.greatest.and(read.need.labels.named().next())?;
+    Some(Rewrite::of(Kind::WithoutOther, vec![selector.add_matcher(&format!("{label}!=\"{OTHER}\""))]))
+}

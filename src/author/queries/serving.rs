@@ -1,0 +1,192 @@
+//! What the way of serving does to a selector, whatever the rules: `up`, target labels, `job` and history.
+
+use super::finding::{Finding, Verdict};
+use super::job::{History, INSTANCE, JOB, TARGET_UP, is_ordinary};
+use super::promql::{Combine, HISTORY, Read};
+use super::reading::{ABOUT_THE_SCRAPE, Reader, Reading};
+use super::sources::Role;
+
+/// Whom a selector's matchers on `job` ask for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AsksFor {
+    /// This job by its name, and no other.
+    ThisJob,
+    /// Any job, or one that cannot be told from this one.
+    AnyJob,
+    /// Another name, which may still be the one under which Prometheus stores this job.
+    OtherName,
+    /// Another name, while other queries call this job by its own.
+    OtherJob,
+}
+
+/// One selector, with what is known of the query around it.
+pub(super) struct Serving<'a> {
+    pub reader: &'a Reader<'a>,
+    pub read: &'a Read,
+    pub asks_for: AsksFor,
+    pub role: Role,
+    /// The query also reads `promprune_target_up`, so it knows what `up` has come to mean.
+    pub knows_target_up: bool,
+}
+
+const NAME_THE_JOB: &str =
+    "Give the job the name that Prometheus stores in `job`, in the config or with --job.";
+
+impl Serving<'_> {
+    pub fn reads_history(&self) -> bool {
+        let is_scraped = self.reader.sample.is_some_and(|sample| sample.has_label(HISTORY.0));
+        !is_scraped && self.read.asks_for_history()
+    }
+
+    /// For a selector that [reads history](Self::reads_history), which has the series as they were scraped.
+    pub fn history_findings(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if self.asks_for == AsksFor::OtherJob {
+            return findings;
+        }
+        if self.reader.scenario.job.history == History::Off {
+            let fix = "Turn on `history` in the job's config, or say with --history that it is on.";
+            findings.push(Finding::new(
+                Verdict::Broken,
+                "the query reads history, and the job keeps none",
+                fix,
+            ));
+        }
+        if !self.role.may_read_history() {
+            let reason = "a rule reads history, which is short and gives an empty answer when it fails";
+            findings.push(Finding::new(
+                Verdict::Changed,
+                reason,
+                "Keep the series that it needs in storage.",
+            ));
+        }
+        if self.asks_for == AsksFor::OtherName {
+            findings.push(self.other_name());
+        }
+        let is_in_sample = self.read.selection.name.as_ref().zip(self.reader.sample);
+        self.target_labels(
+            is_in_sample.is_some_and(|(name, sample)| sample.metric(name).is_some()),
+            &mut findings,
+        );
+        findings
+    }
+
+    pub fn findings(&self, reading: &Reading) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if self.asks_for == AsksFor::OtherJob {
+            return findings;
+        }
+        let selection = &self.read.selection;
+        findings.extend(self.about_the_scrape().map(|finding| match self.asks_for {
+            AsksFor::OtherName => {
+                finding.only_if(&format!("{} means this job", self.job_matchers()), NAME_THE_JOB)
+            }
+            _ => finding,
+        }));
+        let is_ours =
+            reading.is_in_sample || selection.name.as_ref().is_some_and(|it| self.reader.is_surely_ours(it));
+        if self.asks_for == AsksFor::OtherName && is_ours {
+            findings.push(self.other_name());
+        }
+        if self.reader.scenario.merges_targets
+            && (reading.may_be_ours || selection.name.as_deref() == Some(TARGET_UP))
+        {
+            self.target_labels(reading.is_in_sample, &mut findings);
+        }
+        findings
+    }
+
+    pub fn job_matchers(&self) -> String {
+        Vec::from_iter(self.read.selection.tests_of(JOB).map(ToString::to_string)).join(", ")
+    }
+
+    fn other_name(&self) -> Finding {
+        let name = self.reader.scenario.job.name.as_deref().unwrap_or_default();
+        let reason = format!("the query asks for {}, and the job is named {name}", self.job_matchers());
+        Finding::new(Verdict::Broken, reason, "").only_if("that means this job", NAME_THE_JOB)
+    }
+
+    /// Prometheus's own series describe its scrape of promprune, and no longer that of a target.
+    fn about_the_scrape(&self) -> Option<Finding> {
+        let (reader, selection) = (self.reader, &self.read.selection);
+        let is_scraped = |label: &str| reader.scenario.job.is_scraped_label(reader.sample, label);
+        let needs_a_scraped_label =
+            selection.tests.iter().any(|it| it.accepts("") == Some(false) && is_scraped(&it.label));
+        if selection.listed_names().is_none() && needs_a_scraped_label {
+            return None;
+        }
+        let name = ABOUT_THE_SCRAPE.into_iter().find(|name| selection.matches_name(name));
+        if !reader.scenario.merges_targets {
+            let reason = format!("{} describes the pruned scrape, not the target's", name?);
+            let fix = "promprune's own /-/metrics has the size and the duration of each target's scrape.";
+            return (self.read.need.combine != Combine::Exists)
+                .then(|| Finding::new(Verdict::Changed, reason, fix));
+        }
+        if self.read.lists_values() {
+            let reason =
+                "the job merges its targets, so promprune's own address is among the values of instance";
+            let fix = format!("List the values of {TARGET_UP}.");
+            return self.read.depends_on(INSTANCE).then(|| Finding::new(Verdict::Changed, reason, fix));
+        }
+        let (name, fix) = match name {
+            _ if selection.matches_name("up") && !self.knows_target_up => (
+                "up",
+                format!("Read {TARGET_UP}, which has one for each target, as `promprune migrate` does."),
+            ),
+            name => (
+                name?,
+                "promprune's own /-/metrics has the size and the duration of each target's scrape.".into(),
+            ),
+        };
+        let reason = format!("the job merges its targets, so Prometheus has one `{name}` for all of them");
+        Some(Finding { metric: Some(name.into()), ..Finding::new(Verdict::Broken, reason, fix) })
+    }
+
+    /// Prometheus no longer knows the targets, so their series have only the labels that promprune gives them.
+    fn target_labels(&self, is_in_sample: bool, findings: &mut Vec<Finding>) {
+        let (job, sample) = (self.reader.scenario.job, self.reader.sample);
+        let named = self
+            .read
+            .named_labels()
+            .filter(|label| is_ordinary(label) && !job.is_scraped_label(sample, label));
+        for label in named {
+            let reason = format!("promprune does not give the job's targets the label {label}");
+            let fix =
+                format!("Set {label} in the job's `relabel_configs` or `static_configs`, as Prometheus did.");
+            let finding = Finding::new(Verdict::Broken, reason, fix);
+            findings.push(match &job.target_labels {
+                Some(given) if given.contains(label) => continue,
+                Some(_) if is_in_sample => finding,
+                // Nothing shows that the metric is this job's, or that the label is not its own.
+                _ if sample.is_some()
+                    && !is_in_sample
+                    && self.asks_for != AsksFor::ThisJob
+                    && !self.is_surely_ours() =>
+                {
+                    continue;
+                }
+                Some(_) => {
+                    finding.only_if(&format!("{label} is a target label"), "Give a sample with --sample.")
+                }
+                None => Finding {
+                    verdict: Verdict::Undecided,
+                    reason: format!(
+                        "broken if {label} is a target label that promprune does not give the job's targets"
+                    ),
+                    cause: format!("it is not known whether the job's targets have the label {label}"),
+                    fix: "Name the labels that the job gives its targets, with --config or --target-labels."
+                        .into(),
+                    ..finding
+                },
+            });
+        }
+    }
+
+    fn is_surely_ours(&self) -> bool {
+        self.read
+            .selection
+            .name
+            .as_ref()
+            .is_none_or(|name| name == TARGET_UP || self.reader.is_surely_ours(name))
+    }
+}
