@@ -61,4 +61,4 @@ rules:
   # merge it, so it is dropped, and named in the log and on the status page.
   - name: pulsar-namespace-unknown
     drop: '{topic!=""}'
-    warn: the pulsar-namespace pack does not know these per-topic metrics, so it drops them
+    warn: they have a topic label and the pack does not know them, so they are dropped. To serve them, aggregate them before the pack

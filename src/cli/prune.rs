@@ -45,6 +45,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     for conflict in &report.conflicts {
         output::say(format!("warning: {conflict}"));
     }
+    for warning in &report.warnings {
+        output::say(format!("warning: {warning}"));
+    }
     let mut summary = format!("{} series in, {} out", read.series, report.series_out);
     if report.series_out > 0 && read.series > report.series_out {
         summary += &format!(" ({:.1} times fewer)", read.series as f64 / report.series_out as f64);
