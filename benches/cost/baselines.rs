@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use crate::upstream::{Input, Upstream};
-use crate::usage::{Cost, Process};
+use crate::usage::{Cost, Process, Steady};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Baseline {
@@ -19,7 +19,7 @@ pub enum Baseline {
 }
 
 impl Baseline {
-    pub fn measure(self, input: &Input, steady: usize) -> Result<Cost> {
+    pub fn measure(self, input: &Input, steady: Steady) -> Result<Cost> {
         let upstream = Upstream::start(input, usize::MAX)?;
         let name = self.to_possible_value().context("a baseline has a name")?;
         let mut command = Command::new(std::env::current_exe()?);

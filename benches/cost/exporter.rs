@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::BufRead;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -14,9 +15,12 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::upstream::{Body, Input, Upstream};
-use crate::usage::{Cost, Process, free_address};
+use crate::usage::{Cost, Process, Steady, free_address};
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_promprune");
+/// The build that is being measured.
+pub fn own() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_promprune"))
+}
 
 /// Values by `name{labels}`.
 pub type Gauges = HashMap<String, f64>;
@@ -37,7 +41,7 @@ pub struct Exporter {
 }
 
 impl Exporter {
-    pub fn start(rules: &str, upstream: &Upstream, gzip: bool) -> Result<Exporter> {
+    pub fn start(program: &Path, rules: &str, upstream: &Upstream, gzip: bool) -> Result<Exporter> {
         let (folder, address) = (TempDir::new()?, free_address()?);
         let targets: Vec<String> =
             upstream.addresses.iter().map(|it| format!("http://{it}/metrics")).collect();
@@ -46,7 +50,7 @@ impl Exporter {
         let config = folder.path().join("config.yaml");
         std::fs::write(&config, json!({"listen": address, "jobs": [job]}).to_string())?;
         std::fs::write(folder.path().join("rules.yaml"), rules)?;
-        let process = Process::serve(Command::new(BINARY).args(["serve", "--config"]).arg(config), address)?;
+        let process = Process::serve(Command::new(program).args(["serve", "--config"]).arg(config), address)?;
         Ok(Exporter { process, address, _folder: folder })
     }
 }
@@ -65,9 +69,10 @@ pub fn client() -> ClientBuilder {
     Client::builder().no_proxy().timeout(Duration::from_secs(600))
 }
 
-pub fn measure(rules: &str, input: &Input, way: Way, steady: usize) -> Result<Measured> {
+pub fn measure(program: &Path, rules: &str, input: &Input, way: Way, steady: Steady) -> Result<Measured> {
     let upstream = Upstream::start(input, usize::MAX)?;
-    let mut exporter = Exporter::start(rules, &upstream, matches!(input.targets[0][0], Body::Gzip(_)))?;
+    let mut exporter =
+        Exporter::start(program, rules, &upstream, matches!(input.targets[0][0], Body::Gzip(_)))?;
     let (own, broker) = (exporter.address, upstream.addresses[0]);
     let (client, url) = match way {
         Way::Job => (client(), format!("http://{own}/metrics")),

@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 use self::api_server::ApiServer;
 use crate::Bench;
-use crate::exporter::{BINARY, client, median};
+use crate::exporter::{client, median, own};
 use crate::report::{Table, count, megabytes, seconds};
 use crate::upstream::{Input, Upstream};
 use crate::usage::{Process, free_address};
@@ -41,7 +41,7 @@ impl Server {
         config["listen"] = json!(address);
         std::fs::write(folder.path().join("kube"), api.kubeconfig())?;
         std::fs::write(folder.path().join("config.yaml"), config.to_string())?;
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(own());
         let process =
             Process::serve(command.args(["serve", "--config=config.yaml"]).current_dir(&folder), address)?;
         let server = Server { process, address, client: client().build()?, _folder: folder };

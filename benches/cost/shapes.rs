@@ -1,4 +1,4 @@
-//! Every shape of input and of rules, each beside vmagent on the same shape.
+//! Every shape of input and of rules, beside the peers on the same shape.
 
 use std::io::Read;
 use std::path::Path;
@@ -11,7 +11,8 @@ use promprune::simulate::{Cluster, Config, Order, Version};
 use crate::exporter::{self, Way};
 use crate::report::{Table, count, megabytes, seconds, times};
 use crate::upstream::{Body, Input};
-use crate::{Bench, STEPS, pack, vmagent};
+use crate::usage::Steady;
+use crate::{Bench, STEPS, metric_gate, pack, vmagent};
 
 const RELABEL_ONLY: &str = r"
 rules:
@@ -33,71 +34,88 @@ const CAPTURES: &[(&str, &str)] = &[
 /// A capture is served by as many targets as make about this many bytes, but no more than 200.
 const CAPTURE_BYTES: usize = 30_000_000;
 
+/// From this size on, what a program spends on warming up is lost in one scrape.
+const LARGE_BYTES: u64 = 200_000_000;
+
 struct Shapes<'a> {
     bench: &'a Bench,
     table: Table,
-    /// What vmagent cost in the last row.
-    peer: Option<f64>,
+    /// The CPU a scrape of vmagent and of metric-gate in the last row.
+    peers: [Option<f64>; 2],
 }
 
-/// Whether vmagent would be given anything other than in the row before.
-#[derive(PartialEq)]
-enum Peer {
-    Again,
+#[derive(Clone, Copy, PartialEq)]
+enum Peers {
+    Both,
+    /// They would be given nothing other than in the row before.
     AsBefore,
+    /// The row is there to be compared with other rows.
+    Neither,
 }
 
 pub fn run(bench: &Bench, grouped: &Input) -> Result<()> {
-    let columns = [
-        "Shape",
-        "Series in",
-        "Series out",
-        "CPU a scrape",
-        "First scrape",
-        "Time",
-        "Peak memory",
-        "vmagent's CPU",
-        "Less CPU",
-    ];
-    let mut shapes = Shapes { bench, table: Table::new("Shapes", &columns), peer: None };
-    let (config, pulsar) = (bench.config(), pack("pulsar"));
-    let simulate = |config: Config| move || Input::simulate(&config, STEPS, 0.0);
+    full_size(bench, grouped)?;
+    tenth_of_the_size(bench)?;
+    captures(bench)
+}
+
+/// The shapes whose memory matters most. A peer takes half a minute for each, so most have none.
+fn full_size(bench: &Bench, grouped: &Input) -> Result<()> {
+    let mut shapes = Shapes::new(bench, "Shapes at full size");
+    let (config, pulsar, top) = (bench.config(), pack("pulsar"), pack("pulsar-top"));
+    let same = || Ok(grouped.clone());
+    shapes.measure("`pulsar`", &pulsar, Way::Job, Peers::Neither, same)?;
+    shapes.measure("`pulsar-top`", &top, Way::Job, Peers::Neither, same)?;
+    let one_partition = Input::simulate(&Config { partitions_per_topic: 1, ..config.clone() }, STEPS, 0.0)?;
+    for (name, rules) in [("`pulsar`", &pulsar), ("`pulsar-top`", &top)] {
+        let name = format!("{name}, topics of one partition");
+        shapes.measure(&name, rules, Way::Job, Peers::Neither, || Ok(one_partition.clone()))?;
+    }
+    drop(one_partition);
+    shapes.measure("`pulsar`, 200 targets", &pulsar, Way::Job, Peers::Neither, || {
+        Input::simulate(&Config { brokers: 200, ..config.clone() }, STEPS, 0.0)
+    })?;
+    shapes.job("Nothing dropped", "rules: []", same)?;
+    shapes.job("Relabel only", RELABEL_ONLY, same)?;
+    Ok(())
+}
+
+fn tenth_of_the_size(bench: &Bench) -> Result<()> {
+    let mut shapes = Shapes::new(bench, "Shapes at a tenth of the size");
+    let (config, pulsar) = (Config { topics: bench.topics / 10, ..bench.config() }, pack("pulsar"));
+    let grouped = Input::simulate(&config, STEPS, 0.0)?;
     let same = || Ok(grouped.clone());
 
-    shapes.measure("`pulsar`, sidecar", &pulsar, Way::Job, Peer::Again, same)?;
-    shapes.measure("`pulsar`, proxy", &pulsar, Way::Proxy, Peer::AsBefore, same)?;
-    shapes.measure("`pulsar`, `?target=`", &pulsar, Way::TargetParameter, Peer::AsBefore, same)?;
-    shapes.measure("`pulsar-top`", &pack("pulsar-top"), Way::Job, Peer::AsBefore, same)?;
+    shapes.job("`pulsar`, sidecar", &pulsar, same)?;
+    shapes.measure("`pulsar`, proxy", &pulsar, Way::Proxy, Peers::AsBefore, same)?;
+    shapes.measure("`pulsar`, `?target=`", &pulsar, Way::TargetParameter, Peers::AsBefore, same)?;
+    shapes.measure("`pulsar-top`", &pack("pulsar-top"), Way::Job, Peers::AsBefore, same)?;
     for (name, rules) in [("10 more rules", 10), ("10,000 more rules", 10_000)] {
-        shapes.measure(name, &topic_rules(&config, rules), Way::Job, Peer::AsBefore, same)?;
+        shapes.measure(name, &topic_rules(&config, rules), Way::Job, Peers::AsBefore, same)?;
     }
-    shapes.job(
-        "`pulsar`, central, 200 targets",
-        &pulsar,
-        simulate(Config { brokers: 200, ..config.clone() }),
-    )?;
-    shapes.job(
-        "Interleaved order",
-        &pulsar,
-        simulate(Config { order: Some(Order::Interleaved), ..config.clone() }),
-    )?;
-    shapes.job(
-        "Shuffled order",
-        &pulsar,
-        simulate(Config { order: Some(Order::Shuffled), ..config.clone() }),
-    )?;
-    shapes.job("Pulsar 2.7", &pulsar, simulate(Config { version: Version::V2_7, ..config.clone() }))?;
+    for (name, config) in [
+        ("Topics of one partition", Config { partitions_per_topic: 1, ..config.clone() }),
+        ("20 targets", Config { brokers: 20, ..config.clone() }),
+        ("Interleaved order", Config { order: Some(Order::Interleaved), ..config.clone() }),
+        ("Shuffled order", Config { order: Some(Order::Shuffled), ..config.clone() }),
+        ("Pulsar 2.7", Config { version: Version::V2_7, ..config.clone() }),
+    ] {
+        shapes.job(name, &pulsar, || Input::simulate(&config, STEPS, 0.0))?;
+    }
     shapes.job("gzip from the broker", &pulsar, || grouped.gzip())?;
     // Long enough for the caches to be compacted.
     shapes.job("5% of topics replaced each scrape", &pulsar, || Input::simulate(&config, 8, 0.05))?;
-    shapes.job("Nothing dropped", "rules: []", same)?;
-    shapes.job("Relabel only", RELABEL_ONLY, same)?;
     for name in ["pulsar-namespace", "pulsar-dashboards", "pulsar-partitions"] {
         shapes.job(&format!("`{name}`"), &pack(name), same)?;
     }
-    shapes.job("`pulsar-merge`, 20 sidecars", &pack("pulsar-merge"), || {
-        sidecars(&Config { brokers: 20, ..config.clone() })
-    })?;
+    let merge = pack("pulsar-merge");
+    shapes
+        .job("`pulsar-merge`, 20 sidecars", &merge, || sidecars(&Config { brokers: 20, ..config.clone() }))?;
+    Ok(())
+}
+
+fn captures(bench: &Bench) -> Result<()> {
+    let mut shapes = Shapes::new(bench, "Other systems, and a small body");
     for (name, file) in CAPTURES {
         let mut body = Vec::new();
         gunzip(&std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(file))?[..])
@@ -108,8 +126,8 @@ pub fn run(bench: &Bench, grouped: &Input) -> Result<()> {
         })?;
     }
 
-    let small = small_input(&config)?;
-    if let Some(through) = shapes.job("A 50 kB body", &pulsar, || Ok(small.clone()))? {
+    let small = small_input(&bench.config())?;
+    if let Some(through) = shapes.job("A 50 kB body", &pack("pulsar"), || Ok(small.clone()))? {
         let added = through - exporter::direct_seconds(&small, 2000)?;
         println!(
             "\nA scrape of {} bytes takes {} longer through promprune.",
@@ -120,9 +138,18 @@ pub fn run(bench: &Bench, grouped: &Input) -> Result<()> {
     Ok(())
 }
 
-impl Shapes<'_> {
+impl<'a> Shapes<'a> {
+    fn new(bench: &'a Bench, title: &str) -> Shapes<'a> {
+        let mut columns = vec!["Shape", "Series in", "Series out", "CPU a scrape", "First scrape", "Time"];
+        columns.extend(["Peak memory", "vmagent's CPU", "metric-gate's CPU", "Less CPU than the cheaper"]);
+        if bench.beside.is_some() {
+            columns.extend(["The other build's CPU", "Its first scrape", "Its memory"]);
+        }
+        Shapes { bench, table: Table::new(title, &columns), peers: [None; 2] }
+    }
+
     fn job(&mut self, name: &str, rules: &str, input: impl FnOnce() -> Result<Input>) -> Result<Option<f64>> {
-        self.measure(name, rules, Way::Job, Peer::Again, input)
+        self.measure(name, rules, Way::Job, Peers::Both, input)
     }
 
     /// Gives the seconds that a scrape takes, unless the shape is not asked for.
@@ -131,35 +158,59 @@ impl Shapes<'_> {
         name: &str,
         rules: &str,
         way: Way,
-        peer: Peer,
+        peers: Peers,
         input: impl FnOnce() -> Result<Input>,
     ) -> Result<Option<f64>> {
-        self.peer.take_if(|_| peer == Peer::Again);
+        if peers != Peers::AsBefore {
+            self.peers = [None; 2];
+        }
         if !self.bench.wants(name) {
             return Ok(None);
         }
         let input = input()?;
+        // A cluster whose topics come and go must not start again from its first body.
         let steps = input.targets[0].len();
-        let steady =
-            if steps > STEPS { steps - 1 } else { (3_000_000_000 / input.bytes as usize).clamp(4, 2000) };
-        let ours = exporter::measure(rules, &input, way, steady)?;
-        if let Some(program) = self.bench.peer("vmagent").filter(|_| self.peer.is_none()) {
-            self.peer = Some(vmagent::measure(&program, rules, &input)?.cost.steady.total());
+        let steady = if steps > STEPS { Steady::Scrapes(steps - 1) } else { Steady::AtLeast(3) };
+        let ours = exporter::measure(exporter::own(), rules, &input, way, steady)?;
+        if peers == Peers::Both {
+            self.peers = self.measure_peers(name, rules, &input);
         }
+
         let cpu = ours.cost.steady.total();
-        self.table.row(vec![
-            name.into(),
-            count(ours.series_in),
-            count(ours.series_out),
-            seconds(cpu),
-            // Less than a few of the clock's ticks says nothing.
-            Some(ours.cost.first.total()).filter(|&first| first >= 0.05).map_or_else(String::new, seconds),
+        let cheaper = self.peers.into_iter().flatten().reduce(f64::min);
+        let mut cells = vec![name.into(), count(ours.series_in), count(ours.series_out), seconds(cpu)];
+        cells.extend([
+            seconds(ours.cost.first.total()),
             seconds(ours.seconds),
             megabytes(ours.cost.peak_mib),
-            self.peer.map_or_else(String::new, seconds),
-            self.peer.map_or_else(String::new, |peer| times(peer / cpu)),
         ]);
+        cells.extend(self.peers.map(|peer| peer.map_or_else(String::new, seconds)));
+        cells.push(cheaper.map_or_else(String::new, |peer| times(peer / cpu)));
+        if let Some(program) = &self.bench.beside {
+            let other = exporter::measure(program, rules, &input, way, steady)?.cost;
+            cells.extend([
+                seconds(other.steady.total()),
+                seconds(other.first.total()),
+                megabytes(other.peak_mib),
+            ]);
+        }
+        self.table.row(cells);
         Ok(Some(ours.seconds))
+    }
+
+    /// A peer that cannot read a shape has no figure for it.
+    fn measure_peers(&self, name: &str, rules: &str, input: &Input) -> [Option<f64>; 2] {
+        let vmagent = self.bench.peer("vmagent").map(|program| {
+            vmagent::measure(&program, rules, input, vmagent::Purpose::Cost).map(|measured| measured.cost)
+        });
+        let steady = if input.bytes > LARGE_BYTES { Steady::AsFirst } else { Steady::Scrapes(1) };
+        let gate = self.bench.peer("metric-gate").map(|program| {
+            metric_gate::measure(&program, rules, input, steady).map(|measured| measured.cost)
+        });
+        [vmagent, gate].map(|cost| {
+            let cost = cost?.inspect_err(|error| eprintln!("a peer failed on {name}: {error:#}"));
+            Some(cost.ok()?.steady.total())
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
+use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -10,7 +11,7 @@ use promprune::simulate::Config;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::exporter::{Exporter, client, median};
+use crate::exporter::{Exporter, client, median, own};
 use crate::report::{Table, count, megabytes, seconds, times};
 use crate::translate::translate;
 use crate::upstream::{Input, Upstream};
@@ -21,9 +22,10 @@ const QUERY: &str = "topk(10, sum by (topic) (pulsar_msg_backlog))";
 const STEADY_SCRAPES: usize = 2;
 
 /// Disk is measured on a block of two hours at one scrape a minute, for this many topics.
-const DISK_TOPICS: usize = 400;
+const DISK_TOPICS: usize = 200;
 const DISK_SCRAPES: usize = 120;
 const DISK_HOURS: f64 = 2.0;
+const DISK_INTERVAL_MS: u64 = 300;
 
 #[derive(Clone, Copy)]
 enum Setup {
@@ -58,24 +60,39 @@ pub fn run(bench: &Bench, input: &Input) -> Result<()> {
             "Less memory",
         ],
     );
-    let mut raw = None;
-    for (name, setup, bytes_per_second) in [
-        ("Raw", Setup::Raw, 22_000_000),
-        ("`metric_relabel_configs`", Setup::DropRules, 35_000_000),
-        ("Behind `pulsar`", Setup::Behind("pulsar"), 150_000_000),
-        ("Behind `pulsar-top`", Setup::Behind("pulsar-top"), 150_000_000),
-    ] {
-        let disk_per_series_hour = {
-            let running = Running::start(&program, setup, &small, 250, DISK_SCRAPES - 1)?;
-            running.block_bytes()? / running.series()? / DISK_HOURS
-        };
-        let running = Running::start(
-            &program,
-            setup,
-            input,
-            1000 * input.bytes.div_ceil(bytes_per_second),
+    let single =
+        Input::simulate(&Config { partitions_per_topic: 1, ..bench.config() }, STEADY_SCRAPES + 1, 0.0)?;
+    // The last two figures are the bytes a second that the scrape interval allows for, and the steady scrapes.
+    let setups = [
+        ("Raw", Setup::Raw, input, 22_000_000, 1),
+        ("`metric_relabel_configs`", Setup::DropRules, input, 35_000_000, 1),
+        ("Behind `pulsar`", Setup::Behind("pulsar"), input, 150_000_000, STEADY_SCRAPES),
+        ("Behind `pulsar-top`", Setup::Behind("pulsar-top"), input, 200_000_000, STEADY_SCRAPES),
+        (
+            "Behind `pulsar-top`, topics of one partition",
+            Setup::Behind("pulsar-top"),
+            &single,
+            200_000_000,
             STEADY_SCRAPES,
-        )?;
+        ),
+    ];
+    // Sizes on disk do not depend on what else runs, so these all run at once.
+    let disk = thread::scope(|scope| {
+        let runs = setups.map(|(_, setup, ..)| {
+            let (program, small) = (&program, &small);
+            scope.spawn(move || {
+                let running = Running::start(program, setup, small, DISK_INTERVAL_MS, DISK_SCRAPES - 1)?;
+                anyhow::Ok(running.block_bytes()? / running.series()? / DISK_HOURS)
+            })
+        });
+        runs.into_iter().map(|run| run.join().expect("it does not panic")).collect::<Result<Vec<f64>>>()
+    })?;
+
+    let mut raw = None;
+    for ((name, setup, input, bytes_per_second, steady), disk_per_series_hour) in setups.into_iter().zip(disk)
+    {
+        let interval_ms = 1000 * input.bytes.div_ceil(bytes_per_second);
+        let running = Running::start(&program, setup, input, interval_ms, steady)?;
         let (query, series) = (running.query_seconds()?, running.series()?);
         let total = running.costs.iter().fold(Cost::default(), |sum, &cost| sum + cost);
         let (own, raw) = (running.costs.get(1), *raw.get_or_insert(total));
@@ -108,7 +125,7 @@ impl Running {
         let (exporter, relabel) = match setup {
             Setup::Raw => (None, Vec::new()),
             Setup::DropRules => (None, translate(&pack("pulsar"), &input.sample)?.metric_relabel_configs),
-            Setup::Behind(name) => (Some(Exporter::start(&pack(name), &upstream, false)?), Vec::new()),
+            Setup::Behind(name) => (Some(Exporter::start(own(), &pack(name), &upstream, false)?), Vec::new()),
         };
         let target = exporter.as_ref().map_or(upstream.addresses[0], |exporter| exporter.address);
         let interval = format!("{interval_ms}ms");

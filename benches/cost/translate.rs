@@ -1,4 +1,4 @@
-//! A rule file in the terms of vmagent and Prometheus, as cheaply as they can do the same job.
+//! A rule file in the terms of vmagent, metric-gate and Prometheus, as cheaply as they can do the same job.
 //!
 //! A sample scrape shows which names the rules need at all. The others are dropped by name before
 //! anything else runs, and rules that take no series are left out. `top` and `where` have no equivalent,
@@ -9,13 +9,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use promprune::engine::{Engine, Framing, Options, TargetLabels, Time};
-use promprune::rules::{self, Action, Grouping, Merge, Plan};
+use promprune::rules::{self, Action, Grouping, Merge, Plan, TARGET_LABELS};
 use serde_json::{Value, json};
 
 pub struct Translation {
     pub metric_relabel_configs: Vec<Value>,
     /// vmagent's stream aggregation, without its interval.
     pub aggregations: Vec<Value>,
+    /// For metric-gate, which adds up the series that a relabel list makes equal.
+    pub summing_list: Vec<Value>,
+    /// A second such list for the aggregates with `as`, since one list gives a series only one level.
+    pub renamed_summing_list: Option<Vec<Value>>,
 }
 
 pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
@@ -27,6 +31,7 @@ pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
     let router = engine.router(Time::now());
 
     let (mut needed, mut unneeded) = (BTreeSet::new(), BTreeSet::new());
+    let mut under_own_name = BTreeSet::new();
     let mut merges: BTreeMap<(usize, &str), BTreeSet<&str>> = BTreeMap::new();
     for metric in scrape.metrics() {
         unneeded.insert(metric.name());
@@ -35,6 +40,9 @@ pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
                 router.explain(metric.name(), metric.metric_type(), &scrape.labels(set), Some(value)).outputs
             {
                 needed.insert(metric.name());
+                if !output.rule.is_some_and(|rule| renames(&plan, rule)) {
+                    under_own_name.insert(metric.name());
+                }
                 if let (true, Some(rule), Some(merge)) = (output.aggregated, output.rule, &output.merge) {
                     merges.entry((rule, output_of(merge))).or_default().insert(metric.name());
                 }
@@ -45,7 +53,7 @@ pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
 
     let mut relabel = Vec::new();
     if !unneeded.is_empty() {
-        relabel.push(json!({"action": "keep", "source_labels": ["__name__"], "regex": any_of(&needed)}));
+        relabel.push(keep(&needed));
     }
     for (rule, written) in
         plan.rules.iter().zip(&written).filter(|(rule, _)| matches!(rule.action, Action::Relabel(_)))
@@ -66,7 +74,60 @@ pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
     }
     let aggregations =
         merges.iter().map(|(&(rule, output), names)| aggregation(&plan, rule, &written[rule], output, names));
-    Ok(Translation { metric_relabel_configs: relabel, aggregations: aggregations.flatten().collect() })
+
+    let (renaming, others): (Vec<_>, Vec<_>) =
+        merges.iter().partition(|((rule, _), _)| renames(&plan, *rule));
+    let summing = |names: Option<&BTreeSet<&str>>, merges: &[(&(usize, &str), &BTreeSet<&str>)]| {
+        let relabels =
+            (0..plan.rules.len()).filter(|&rule| matches!(plan.rules[rule].action, Action::Relabel(_)));
+        let relabels = relabels.filter(|&rule| needed.iter().any(|name| selects(&plan, rule, name)));
+        let rules: BTreeSet<usize> = merges.iter().map(|((rule, _), _)| *rule).chain(relabels).collect();
+        names.map(keep).into_iter().chain(summing_steps(&plan, &written, &rules)).collect::<Vec<_>>()
+    };
+    let renamed = renaming.iter().flat_map(|(_, names)| names.iter().copied()).collect();
+    let drops_names = under_own_name.len() < needed.len() + unneeded.len();
+    Ok(Translation {
+        metric_relabel_configs: relabel,
+        aggregations: aggregations.flatten().collect(),
+        summing_list: summing(drops_names.then_some(&under_own_name), &others),
+        renamed_summing_list: (!renaming.is_empty()).then(|| summing(Some(&renamed), &renaming)),
+    })
+}
+
+fn renames(plan: &Plan, rule: usize) -> bool {
+    plan.rules[rule].action.aggregate().is_some_and(|aggregate| aggregate.rename.is_some())
+}
+
+fn selects(plan: &Plan, rule: usize, name: &str) -> bool {
+    plan.rules[rule].selectors.iter().any(|selector| selector.matches_name(name))
+}
+
+fn keep(names: &BTreeSet<&str>) -> Value {
+    json!({"action": "keep", "source_labels": ["__name__"], "regex": any_of(names)})
+}
+
+/// The relabelling of these rules, and then the removal of the labels that they merge away. A list
+/// cannot tell one rule's series from another's, so it merges more, which only makes it cheaper.
+fn summing_steps(plan: &Plan, written: &[Value], rules: &BTreeSet<usize>) -> Vec<Value> {
+    let (mut steps, mut kept, mut removed) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    for &rule in rules {
+        for step in written[rule]["relabel_configs"].as_array().into_iter().flatten() {
+            if !steps.contains(step) {
+                steps.push(step.clone());
+            }
+        }
+        match plan.rules[rule].action.aggregate().map(|aggregate| &aggregate.grouping) {
+            Some(Grouping::By(labels)) => kept.extend(labels.iter().map(String::as_str).chain(["__name__"])),
+            Some(Grouping::Without(labels)) => removed.extend(labels.iter().map(String::as_str)),
+            None => {}
+        }
+    }
+    for (action, labels) in [("labelkeep", kept), ("labeldrop", removed)] {
+        if !labels.is_empty() {
+            steps.push(json!({"action": action, "regex": any_of(&labels)}));
+        }
+    }
+    steps
 }
 
 /// The rules as written, in the plan's order.
@@ -122,7 +183,11 @@ fn aggregation(
     let mut entry = json!({"match": selectors, "outputs": [output], "keep_metric_names": true});
     match &aggregate.grouping {
         Grouping::By(labels) => entry["by"] = labels.iter().map(String::as_str).chain(["le"]).collect(),
-        Grouping::Without(labels) => entry["without"] = labels.clone().into(),
+        Grouping::Without(labels) => {
+            // vmagent gives each series these labels of its target.
+            let own = |label: &String| if label == TARGET_LABELS { "job".into() } else { label.clone() };
+            entry["without"] = labels.iter().map(own).collect();
+        }
     }
     if !aggregate.relabel.is_empty() {
         entry["input_relabel_configs"] = written["relabel_configs"].clone();

@@ -68,6 +68,12 @@ impl Input {
         Input { targets: vec![vec![Body::Plain(body.clone())]; targets], bytes, sample: body }
     }
 
+    /// One target that gives the body of each of these in turn.
+    pub fn as_one_target(&self) -> Input {
+        let step = |step: usize| self.targets.iter().map(move |bodies| bodies[step].clone());
+        Input { targets: vec![(0..self.targets[0].len()).flat_map(step).collect()], ..self.clone() }
+    }
+
     /// At the level at which Java's servers compress.
     pub fn gzip(&self) -> Result<Input> {
         let mut input = self.clone();

@@ -72,6 +72,38 @@ impl Add for Cost {
     }
 }
 
+/// How many scrapes to measure after the first.
+#[derive(Clone, Copy)]
+pub enum Steady {
+    Scrapes(usize),
+    /// This many, and more until they have taken a second.
+    AtLeast(usize),
+    /// None, for a slow program that keeps nothing from one scrape to the next.
+    AsFirst,
+}
+
+impl Steady {
+    fn wants_more(self, done: usize, taken: Duration) -> bool {
+        match self {
+            Steady::Scrapes(count) => done < count,
+            Steady::AtLeast(count) => done < count || taken < Duration::from_secs(1),
+            Steady::AsFirst => false,
+        }
+    }
+}
+
+/// Of all threads of a process, also those that have ended.
+#[expect(unsafe_code, reason = "no crate of ours reads the CPU clock of another process")]
+fn exact_cpu_seconds(process: u32) -> Result<f64> {
+    let (process, mut clock, mut time) = (process.try_into()?, 0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call only writes the local variable that it is given.
+    let read = unsafe {
+        libc::clock_getcpuclockid(process, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
+    };
+    ensure!(read, "the process has ended");
+    Ok(time.tv_sec as f64 + time.tv_nsec as f64 / 1e9)
+}
+
 /// Killed when dropped.
 pub struct Process(pub Child);
 
@@ -95,7 +127,10 @@ impl Process {
     }
 
     pub fn cpu(&self) -> Result<Cpu> {
-        Cpu::read(&self.0.id().to_string(), 11)
+        // /proc counts in ticks, which is too coarse for a small scrape. The total is more exact.
+        let (total, ticks) = (exact_cpu_seconds(self.0.id())?, Cpu::read(&self.0.id().to_string(), 11)?);
+        let system = if ticks.total() > 0.0 { total * ticks.system / ticks.total() } else { 0.0 };
+        Ok(Cpu { user: total - system, system })
     }
 
     pub fn peak_mib(&self) -> Result<f64> {
@@ -108,16 +143,20 @@ impl Process {
     /// The cost of a process that scrapes when it is asked to, which `scrape` does.
     pub fn cost(
         &mut self,
-        steady: usize,
+        steady: Steady,
         mut scrape: impl FnMut(&mut Child, usize) -> Result<()>,
     ) -> Result<Cost> {
         let start = self.cpu()?;
         scrape(&mut self.0, 0)?;
         let warm = self.cpu()?;
-        for number in 1..=steady {
-            scrape(&mut self.0, number)?;
+        let (began, mut done) = (Instant::now(), 0);
+        while steady.wants_more(done, began.elapsed()) {
+            done += 1;
+            scrape(&mut self.0, done)?;
         }
-        Ok(Cost { first: warm - start, steady: (self.cpu()? - warm) / steady, peak_mib: self.peak_mib()? })
+        let first = warm - start;
+        let steady = if done == 0 { first } else { (self.cpu()? - warm) / done };
+        Ok(Cost { first, steady, peak_mib: self.peak_mib()? })
     }
 }
 

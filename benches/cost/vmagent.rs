@@ -28,13 +28,21 @@ pub struct Measured {
     requests: Vec<Bytes>,
 }
 
-pub fn measure(program: &Path, rules: &str, input: &Input) -> Result<Measured> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Quicker: the scrapes start at once, and one of a large body is enough.
+    Cost,
+    /// The scrapes wait for the start of an interval, so that each flush holds one whole scrape.
+    CostAndValues,
+}
+
+pub fn measure(program: &Path, rules: &str, input: &Input, purpose: Purpose) -> Result<Measured> {
     let seconds = input.bytes.div_ceil(BYTES_PER_SECOND);
     // A small job runs often, so that the clock's ticks and vmagent's idle work count for little.
     let (scrape_ms, steady) = if input.bytes < BYTES_PER_SECOND / 20 {
-        (100, 60)
+        (100, 20)
     } else {
-        (1000 * seconds, 2.max(6 / seconds as usize))
+        (1000 * seconds, if purpose == Purpose::Cost && seconds > 3 { 1 } else { 2 })
     };
     let upstream = Upstream::start(input, steady + 1)?;
 
@@ -43,8 +51,9 @@ pub fn measure(program: &Path, rules: &str, input: &Input) -> Result<Measured> {
         aggregation["interval"] = format!("{}ms", scrape_ms.max(1000)).into();
     }
     let interval = format!("{scrape_ms}ms");
+    let alignment = format!("{}ms", if purpose == Purpose::Cost { scrape_ms.min(1000) } else { scrape_ms });
     let job = json!({"job_name": "bench", "scrape_interval": interval, "scrape_timeout": interval,
-        "scrape_align_interval": interval, "stream_parse": true, "no_stale_markers": true, "honor_timestamps": false,
+        "scrape_align_interval": alignment, "stream_parse": true, "no_stale_markers": true, "honor_timestamps": false,
         "static_configs": [{"targets": upstream.addresses}], "metric_relabel_configs": translation.metric_relabel_configs});
     let folder = TempDir::new()?;
     std::fs::write(folder.path().join("scrape.yaml"), json!({"scrape_configs": [job]}).to_string())?;
