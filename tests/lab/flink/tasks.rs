@@ -21,7 +21,10 @@ pub fn checks(rig: &Rig, at: Moment) -> Vec<Check> {
             metric if metric.contains("KafkaConsumer_") || metric.contains("KafkaProducer_") => {
                 let (_, attribute) =
                     name.split_once("KafkaConsumer_").or(name.split_once("KafkaProducer_")).unwrap();
-                clients::meaning(&name[..name.len() - attribute.len()], attribute).check(name, &task)
+                clients::check(name, attribute, &task)
+            }
+            metric if metric.ends_with("Offset_position") => {
+                Of("sum", ">= 0").check_as(name, name.trim_end_matches("_position"), &task)
             }
             metric => match metric.strip_suffix("_max") {
                 Some(worst) => Max.check_as(name, &raw(&format!("{worst}{{quantile=~\"|0.99\"}}")), &task),
@@ -36,8 +39,6 @@ fn meaning(metric: &str) -> Meaning {
     let is = |endings: &[&str]| endings.iter().any(|ending| metric.ends_with(ending));
     if is(&["Watermark", "delayed_write_rate"]) {
         Of("min", "> 0")
-    } else if is(&["Offset"]) {
-        Of("sum", ">= 0")
     } else if is(&["idleTimeMsPerSecond"]) {
         Min
     } else if is(&["TimeMsPerSecond", "isBackPressured", "Usage", "QueueLength", "QueueSize"])
@@ -53,7 +54,7 @@ fn meaning(metric: &str) -> Meaning {
         "compaction_bytes",
     ]) {
         Sum
-    } else if is(&["In", "Out", "TimeMs", "Errors", "Dropped", "Timers", "Committables"])
+    } else if is(&["In", "Out", "TimeMs", "Errors", "Dropped", "Timers", "Committables", "Offset"])
         || is(&["commitsSucceeded", "commitsFailed", "cache_hit", "bytes_written", "stall_micros", "_errors"])
     {
         Counter

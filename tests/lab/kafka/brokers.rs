@@ -54,9 +54,12 @@ fn logs() -> Vec<Check> {
             checks.push(Sum.check_as(&format!("global_{raw}"), &raw, &by("instance, name")));
         }
     }
-    for (metric, meaning) in [("LogStartOffset", Sum), ("LogEndOffset", Sum), ("RetentionSizeInPercent", Max)]
-    {
+    for (metric, meaning) in [("LogEndOffset", Counter), ("RetentionSizeInPercent", Max)] {
         checks.extend(spellings("log_Log", metric).map(|raw| meaning.check(&raw, &replica)));
+    }
+    for raw in ["LogStartOffset", "LogEndOffset"].into_iter().flat_map(|metric| spellings("log_Log", metric))
+    {
+        checks.push(Sum.check_as(&suffixed(&raw, "_position"), &raw, &replica));
     }
     for raw in spellings("server_FetcherLagMetrics", "ConsumerLag") {
         checks.push(Of("sum", ">= 0").check(&raw, &replica));

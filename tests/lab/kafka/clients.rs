@@ -1,11 +1,19 @@
 //! What the metrics of Kafka's Java clients mean, wherever they are exported.
 
 use crate::compare::Check;
-use crate::meaning::Meaning;
+use crate::meaning::{Group, Meaning};
 use crate::rig::{Moment, Rig};
 
+/// Checks the served metric `name`, which ends in the client's `attribute`.
+pub fn check(name: &str, attribute: &str, group: Group) -> Check {
+    match attribute {
+        "buffer_available_bytes_min" => Meaning::Min.check_as(name, name.trim_end_matches("_min"), group),
+        _ => meaning(&name[..name.len() - attribute.len()], attribute).check(name, group),
+    }
+}
+
 /// The meaning of the client's metric `attribute`, whose siblings are named `prefix` + attribute.
-pub fn meaning(prefix: &str, attribute: &str) -> Meaning {
+fn meaning(prefix: &str, attribute: &str) -> Meaning {
     let per = |event: &str| Meaning::MeanWeightedBy(format!("{prefix}{event}"));
     match attribute {
         "fetch_latency_avg" | "fetch_size_avg" | "fetch_throttle_time_avg" => per("fetch_rate"),
@@ -14,11 +22,10 @@ pub fn meaning(prefix: &str, attribute: &str) -> Meaning {
         "rebalance_latency_avg" => per("rebalance_rate_per_hour"),
         "record_size_avg" => per("record_send_rate"),
         "time_between_poll_avg" | "bufferpool_wait_ratio" | "metadata_age" => Meaning::Max,
-        "poll_idle_ratio_avg" | "buffer_available_bytes" | "records_lead" | "records_lead_min" => {
-            Meaning::Min
-        }
+        "records_lag_avg" | "compression_rate" => Meaning::Max,
+        "poll_idle_ratio_avg" | "records_lead" | "records_lead_min" => Meaning::Min,
         "records_lag" | "assigned_partitions" | "connection_count" | "requests_in_flight" => Meaning::Sum,
-        "waiting_threads" | "buffer_total_bytes" => Meaning::Sum,
+        "waiting_threads" | "buffer_total_bytes" | "buffer_available_bytes" => Meaning::Sum,
         _ => match attribute.rsplit('_').next().unwrap() {
             "avg" => per("request_rate"),
             "max" | "ago" => Meaning::Max,
@@ -37,9 +44,9 @@ pub fn checks(rig: &Rig, at: Moment) -> Vec<Check> {
         format!(r#"max without (client) (label_replace({merged}, "client_id", "$1", "client", "(.+)"))"#)
     };
     let names = rig.served_names("kafka-clients", "kafka_.+", at);
-    let check = |name: &String| {
+    let check_name = |name: &String| {
         let (_, attribute) = name.split_once("_metrics_").unwrap();
-        meaning(&name[..name.len() - attribute.len()], attribute).check(name, &client)
+        check(name, attribute, &client)
     };
-    names.iter().map(check).collect()
+    names.iter().map(check_name).collect()
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::Value;
 
-use crate::java::{class_path, java};
+use crate::java::{class_path, installed_java, java_from};
 use crate::process::{Process, free_port, get, http};
 
 pub const CLUSTER: &str = "lab";
@@ -46,12 +46,16 @@ impl Broker {
         );
         fs::write(folder.join("standalone.conf"), config).unwrap();
 
-        let jars = class_path(
-            &format!("pulsar-{version}"),
-            &[&format!("org.apache.pulsar:pulsar-broker:{version}")],
-            &[&format!("org.apache.pulsar:pulsar:{version}")],
-        );
-        let mut command = java(900, &jars);
+        // Pulsar 5 needs Java 21, and its POM no longer settles the versions of its libraries.
+        let own_pom = format!("org.apache.pulsar:pulsar:{version}");
+        let (release, versions_from) = if version.starts_with("5.") {
+            (21, &["io.netty:netty-bom:4.2.22.Final", "com.fasterxml.jackson:jackson-bom:2.21.9"][..])
+        } else {
+            (17, &[own_pom.as_str()][..])
+        };
+        let broker = format!("org.apache.pulsar:pulsar-broker:{version}");
+        let jars = class_path(&format!("pulsar-{version}"), &[&broker], versions_from);
+        let mut command = java_from(&installed_java(release), 900, &jars);
         command.args(OPENED_PACKAGES.map(|package| format!("--add-opens={package}=ALL-UNNAMED")));
         command.args(["-XX:MaxDirectMemorySize=500m", "org.apache.pulsar.PulsarStandaloneStarter"]);
         command.args(["--config", "standalone.conf", "--no-functions-worker", "--no-stream-storage"]);

@@ -5,7 +5,7 @@ mod lockstep;
 
 use super::broker::Broker;
 use super::traffic::Traffic;
-use super::{NEWEST, SMALL};
+use super::{PULSAR_4, SMALL};
 use crate::harness::Release;
 use crate::process::{get, run_folder};
 use lockstep::Lockstep;
@@ -13,7 +13,7 @@ use lockstep::Lockstep;
 /// The broker's bodies are gathered first, so that it has stopped when the two sides must keep in step.
 #[test]
 fn gives_what_prometheus_stores_raw() {
-    let broker = Broker::start(&run_folder("pulsar-history"), NEWEST, "");
+    let broker = Broker::start(&run_folder("pulsar-history"), PULSAR_4, "");
     let mut traffic = Traffic::start(&broker, SMALL.topics, SMALL.partitioned_every);
     let mut bodies = Vec::new();
     for round in 0..12 {

@@ -6,26 +6,33 @@ use std::collections::BTreeSet;
 use crate::compare::Check;
 
 const COUNTERS: [&str; 4] = ["in_bytes_total", "in_messages_total", "out_bytes_total", "out_messages_total"];
-const TRAFFIC: [&str; 8] = [
+const TRAFFIC: [&str; 9] = [
     "rate_in",
     "rate_out",
     "throughput_in",
     "throughput_out",
     "msg_backlog",
+    "storage_backlog_size",
     "storage_backlog_age_seconds",
     "producers_count",
     "consumers_count",
 ];
-const SUBSCRIPTIONS: [&str; 3] =
-    ["subscription_back_log", "subscription_unacked_messages", "subscription_blocked_on_unacked_messages"];
-const SIZES: [&str; 4] =
-    ["storage_size", "storage_logical_size", "storage_backlog_size", "storage_offloaded_size"];
-const TROUBLE: [&str; 9] = [
+const SUBSCRIPTIONS: [&str; 4] = [
+    "subscription_back_log",
+    "subscription_storage_backlog_age_seconds",
+    "subscription_unacked_messages",
+    "subscription_blocked_on_unacked_messages",
+];
+const SIZES: [&str; 3] = ["storage_size", "storage_logical_size", "storage_offloaded_size"];
+const TROUBLE: [&str; 12] = [
     "publish_rate_limit_times",
     "subscription_unacked_messages",
     "subscription_msg_rate_redeliver",
     "subscription_msg_rate_expired",
+    "subscription_total_msg_expired",
     "subscription_msg_drop_rate",
+    "subscription_dispatch_throttled_*",
+    "entry_size_le_overflow",
     "compaction_failed_count",
     "ml_AddEntryErrors",
     "ml_ReadEntriesErrors",
@@ -42,7 +49,8 @@ impl Meanings {
     pub fn global(&self) -> Vec<Check> {
         let others = ["topics_count", "subscriptions_count", "storage_write_rate", "storage_read_rate"];
         let by_cluster = [&COUNTERS[..], &TRAFFIC, &SIZES, &TROUBLE, &others, &["storage_write_latency_*"]];
-        let levels = [(by_cluster.concat(), "cluster"), (vec!["replication_*"], "cluster, remote_cluster")];
+        let levels =
+            [(by_cluster.concat(), "cluster, reason"), (vec!["replication_*"], "cluster, remote_cluster")];
         let checks = levels.iter().flat_map(|(families, by)| {
             self.names(families).map(|name| check(format!("global_{name}"), name, by, str::to_owned))
         });
@@ -50,19 +58,19 @@ impl Meanings {
     }
 
     pub fn topics(&self) -> Vec<Check> {
-        self.key_families("cluster, namespace, topic", ", subscription", without_partition)
+        self.key_families("cluster, namespace, tier, topic", ", subscription", without_partition)
     }
 
     pub fn namespaces(&self) -> Vec<Check> {
-        let mut checks = self.key_families("cluster, namespace", "", str::to_owned);
+        let mut checks = self.key_families("cluster, namespace, tier", "", str::to_owned);
         let storage = [&SIZES[..], &["subscriptions_count"]].concat();
-        checks.extend(self.level(&storage, "cluster, namespace", str::to_owned));
+        checks.extend(self.level(&storage, "cluster, namespace, tier", str::to_owned));
         checks
     }
 
     /// Which topics are named is the pack's choice, so that alone is read from its output.
     pub fn top(&self) -> Vec<Check> {
-        self.key_families("cluster, namespace, topic", ", subscription", |series| {
+        self.key_families("cluster, namespace, tier, topic", ", subscription", |series| {
             let (series, named) = (without_partition(series), "pulsar_top:pulsar_rate_in");
             // `was` keeps the members apart until they are merged.
             let rest = format!(
@@ -76,13 +84,13 @@ impl Meanings {
 
     /// What the dashboards read by topic has no check, so it must be served unchanged.
     pub fn dashboards(&self) -> Vec<Check> {
-        let unread = ["storage_backlog_age_seconds", "subscription_blocked_*", "replication_rate_expired"];
+        let unread = ["*storage_backlog_age_seconds", "subscription_blocked_*", "replication_rate_expired"];
         let links = ["replication_delay_in_seconds", "replication_*connected_count"];
         let merged: BTreeSet<_> = self.names(&[&COUNTERS[..], &unread, &links].concat()).collect();
         let mut checks = self.global();
         checks.extend(self.topics().into_iter().filter(|check| merged.contains(&check.served)));
         let writes = "pulsar_storage_write_latency_count";
-        checks.push(Check::gauge(writes, format!("sum by (cluster, namespace) ({writes})")));
+        checks.push(Check::gauge(writes, format!("sum by (cluster, namespace, tier) ({writes})")));
         checks.extend(self.level(&["ml_AddEntryBytesRate"], "cluster", str::to_owned));
         checks
     }
@@ -111,12 +119,13 @@ fn check(served: String, name: &str, by: &str, rename: fn(&str) -> String) -> Ch
         // Printed again for each consumer.
         "pulsar_out_bytes_total" | "pulsar_out_messages_total" => format!(r#"{name}{{consumer_id=""}}"#),
         // Printed again for transaction logs, which are other ledgers.
-        _ if name.contains("_storage_") || name.contains("_entry_size_") => {
+        _ if name.starts_with("pulsar_storage_") || name.contains("_entry_size_") => {
             format!(r#"{name}{{subscription=""}}"#)
         }
         _ => name.to_owned(),
     };
-    if name.ends_with("_total") || name.contains("_compaction_") || name.contains("_cursor_persist") {
+    let running_counts = ["_total", "_compaction_", "_cursor_persist", "_throttled_"];
+    if running_counts.iter().any(|part| name.contains(part)) {
         return Check::counter(served, members, format!("sum by ({by}) ({})", rename("$increase")));
     }
     let members = rename(&members);

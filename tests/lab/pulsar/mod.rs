@@ -15,8 +15,9 @@ use broker::Broker;
 use meanings::Meanings;
 use traffic::Traffic;
 
-const NEWEST: &str = "4.2.4";
-const OLDER: &str = "3.0.7";
+const PULSAR_5: &str = "5.0.2";
+const PULSAR_4: &str = "4.2.4";
+const PULSAR_3: &str = "3.0.7";
 
 const EVERY_SWITCH: &str = "\
 exposeConsumerLevelMetricsInPrometheus=true
@@ -28,6 +29,11 @@ exposeSubscriptionBacklogSizeInPrometheus=true
 splitTopicAndPartitionLabelInPrometheus=true
 bookkeeperClientExposeStatsToPrometheus=true
 transactionCoordinatorEnabled=true";
+
+const NEW_IN_5: &str = "\
+exposeSubscriptionBacklogAgeInPrometheus=true
+exposeCustomTopicMetricLabelsEnabled=true
+allowedTopicPropertyKeysForMetrics=tier";
 
 const PACKS: [&str; 5] =
     ["pulsar", "pulsar-top", "pulsar-namespace", "pulsar-dashboards", "pulsar-partitions"];
@@ -42,7 +48,7 @@ struct Run {
 }
 
 const SMALL: Run =
-    Run { name: "", version: NEWEST, settings: "", topics: 12, partitioned_every: 2, packs: &PACKS };
+    Run { name: "", version: PULSAR_4, settings: "", topics: 12, partitioned_every: 2, packs: &PACKS };
 
 #[test]
 fn short() {
@@ -63,14 +69,19 @@ fn every_switch() {
 
 #[test]
 fn older_version() {
-    Run { name: "pulsar-older-version", version: OLDER, ..SMALL }.check();
+    Run { name: "pulsar-older-version", version: PULSAR_3, ..SMALL }.check();
+}
+
+#[test]
+fn newer_version() {
+    Run { name: "pulsar-newer-version", version: PULSAR_5, settings: NEW_IN_5, ..SMALL }.check();
 }
 
 /// With topic level off, the namespaces' series pass through and feed the global gauges.
 #[test]
 fn namespace_level() {
     let folder = run_folder("pulsar-namespace-level");
-    let broker = Broker::start(&folder, NEWEST, "exposeTopicLevelMetricsInPrometheus=false");
+    let broker = Broker::start(&folder, PULSAR_4, "exposeTopicLevelMetricsInPrometheus=false");
     let mut traffic = Traffic::start(&broker, SMALL.topics, SMALL.partitioned_every);
     let mut rig = Rig::start(&folder, &[&broker.metrics_url()], &["pulsar"]);
     traffic.send();
@@ -91,6 +102,9 @@ impl Run {
         let folder = run_folder(self.name);
         let broker = Broker::start(&folder, self.version, self.settings);
         let mut traffic = Traffic::start(&broker, self.topics, self.partitioned_every);
+        if self.version == PULSAR_5 {
+            traffic.label_one_topic();
+        }
         let mut rig = Rig::start(&folder, &[&broker.metrics_url()], self.packs);
         traffic.send();
         traffic.compact();
@@ -103,8 +117,13 @@ impl Run {
         println!("steady: {sent} messages sent, {counted} counted");
         assert_eq!(counted, sent);
         trouble_shows(&rig, steady);
-        if self.version == NEWEST {
+        if self.version != PULSAR_3 {
             assert!(rig.value("pulsar:global_pulsar_storage_backlog_age_seconds", steady) > 0.0);
+        }
+
+        if self.version == PULSAR_5 {
+            assert!(rig.value(r#"sum(pulsar:pulsar_rate_in{tier="gold"})"#, steady) > 0.0);
+            assert!(rig.value("max(pulsar:pulsar_subscription_storage_backlog_age_seconds)", steady) > 0.0);
         }
 
         let mut sent = traffic.send();

@@ -105,6 +105,11 @@ impl<'a> Traffic<'a> {
         }
     }
 
+    /// Gives a busy topic the property `tier`, which Pulsar 5 can print as a label.
+    pub fn label_one_topic(&self) {
+        self.broker.admin(Method::PUT, &format!("{}/properties", self.topics[5]), json!({"tier": "gold"}));
+    }
+
     /// Compacts a topic, which makes the broker print the compaction families for it.
     pub fn compact(&self) {
         self.broker.admin(Method::PUT, &format!("{}/compaction", self.topics[3]), Value::Null);
