@@ -8,6 +8,7 @@ COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
     cargo build --release --locked --bin promprune && cp target/release/promprune /promprune
+RUN mkdir /state
 
 FROM ${RUNTIME_IMAGE}
 LABEL org.opencontainers.image.title="promprune" \
@@ -15,9 +16,12 @@ LABEL org.opencontainers.image.title="promprune" \
       org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /promprune /usr/local/bin/promprune
 COPY LICENSE /usr/share/doc/promprune/LICENSE
+# For --state-dir. A new volume that is mounted here takes this folder's owner.
+COPY --from=build --chown=65532:65532 /state /var/lib/promprune
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 65532:65532
-ENV PROMPRUNE_LISTEN=0.0.0.0:9779
+# Every address, IPv4 and IPv6.
+ENV PROMPRUNE_LISTEN=:9779
 EXPOSE 9779
 ENTRYPOINT ["/usr/local/bin/promprune"]
 CMD ["serve", "--config", "/etc/promprune/promprune.yaml"]

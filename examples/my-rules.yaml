@@ -1,9 +1,13 @@
 # Rules to put in front of a pack: --rules examples/my-rules.yaml --rules pulsar
 rules:
-  # One topic in full: each partition, every family. The global_* totals stay as they were.
+  # One topic in full: each of its series is also served as raw_NAME, and no other series changes.
   # Add `until: 2030-01-31T18:00:00Z` and the rule ends by itself.
   - name: watch-orders
-    keep: '{topic=~"persistent://shop/prod/orders(-partition-\\d+)?"}'
+    aggregate: '{topic=~"persistent://shop/prod/orders(-partition-[0-9]+)?"}'
+    without: []
+    as: raw_*
+    merge: sum
+    continue: true
 
   # The pack keeps storage size only for the cluster. This adds it by namespace, for billing.
   - name: storage-by-namespace

@@ -6,6 +6,6 @@ jobs:
   - name: pulsar
     targets:
       - http://localhost:8080/metrics
-    # Your rules come first, because the first match wins. Paths are relative to this file.
+    # Your rules come first, because rules apply in order. Paths are relative to this file.
     rules: [./my-rules.yaml, pulsar]
     timeout: 50s

@@ -26,16 +26,22 @@ jobs:
     needs: test
     strategy:
       matrix:
-        # The older Ubuntu, so that the binaries also run on an older glibc.
+        # In a container of Ubuntu 22.04, so that the binaries run on glibc 2.35 whatever the runner has.
         include:
-          - {runner: ubuntu-22.04, platform: linux-amd64}
-          - {runner: ubuntu-22.04-arm, platform: linux-arm64}
+          - {runner: ubuntu-24.04, container: "buildpack-deps:jammy", platform: linux-amd64}
+          - {runner: ubuntu-24.04-arm, container: "buildpack-deps:jammy", platform: linux-arm64}
           - {runner: macos-15, platform: darwin-arm64}
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     env:
       NAME: promprune-${{ github.ref_name }}-${{ matrix.platform }}
     steps:
       - uses: actions/checkout@v4
+      - name: Install rustup in the container
+        if: matrix.container
+        run: |
+          curl --proto '=https' --fail --silent --show-error https://sh.rustup.rs | sh -s -- -y --profile minimal
+          echo "$HOME/.cargo/bin" >>"$GITHUB_PATH"
       - run: rustup default stable && rustup update stable
       - run: cargo build --release --locked
       - name: Pack

@@ -6,7 +6,14 @@ name: promprune-demo
 services:
   promprune:
     build: ../..
-    command: [demo, --listen, "0.0.0.0:9779"]
+    # For your own brokers: [serve, --target, "http://broker:8080/metrics", --rules, pulsar, --history, 6h]
+    command: [demo]
+    environment:
+      # Holds the history, and carries the counters' totals across a restart.
+      PROMPRUNE_STATE_DIR: /var/lib/promprune
+      # The demo keeps its history in a temporary folder instead.
+      TMPDIR: /var/lib/promprune
+    volumes: ["state:/var/lib/promprune"]
     ports: ["127.0.0.1:9779:9779"]
     read_only: true
     cap_drop: [ALL]
@@ -18,3 +25,6 @@ services:
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ../monitoring:/etc/monitoring:ro
     depends_on: [promprune]
+
+volumes:
+  state:

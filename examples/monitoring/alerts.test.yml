@@ -14,7 +14,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: promprune}
             exp_annotations:
-              summary: promprune cannot be scraped, so alerts on the brokers behind it cannot fire.
+              summary: promprune cannot be scraped. Unless a replica is up, alerts on the brokers behind it cannot fire.
 
   - name: the exporter leaves discovery
     interval: 1m
@@ -27,7 +27,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: promprune}
             exp_annotations:
-              summary: promprune cannot be scraped, so alerts on the brokers behind it cannot fire.
+              summary: promprune cannot be scraped. Unless a replica is up, alerts on the brokers behind it cannot fire.
 
   - name: some scrapes fail, and then all
     interval: 1m
@@ -55,6 +55,35 @@ tests:
           - exp_labels: {severity: warning, job_name: pulsar, target: "broker-1:8080"}
             exp_annotations:
               summary: broker-1:8080 cannot be read, so the totals of job pulsar lack its share.
+
+  - name: a broker comes back at another address, and later another leaves for good
+    interval: 1m
+    input_series:
+      - {series: 'promprune_target_up{job="broker", instance="10.0.0.1:8080"}', values: 1x5 stale}
+      - {series: 'promprune_target_up{job="broker", instance="10.0.0.3:8080"}', values: _x9 1x60}
+      - {series: 'promprune_target_up{job="broker", instance="10.0.0.2:8080"}', values: 1x30 stale}
+    alert_rule_test:
+      - {alertname: PrompruneTargetLeftDiscovery, eval_time: 29m, exp_alerts: []}
+      - alertname: PrompruneTargetLeftDiscovery
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: broker}
+            exp_annotations:
+              summary: Job broker has fewer targets than it had, so its totals may lack a broker.
+
+  - name: the lease changes hands, and later nobody can take it
+    interval: 1m
+    input_series:
+      - {series: 'promprune_replica_holder{job="promprune", instance="a:9779", pod="a"}', values: 1 1 0x15}
+      - {series: 'promprune_replica_holder{job="promprune", instance="b:9779", pod="b"}', values: 0 0 0 1x5 0x8}
+    alert_rule_test:
+      - {alertname: PrompruneNoLeaseHolder, eval_time: 5m, exp_alerts: []}
+      - alertname: PrompruneNoLeaseHolder
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: promprune}
+            exp_annotations:
+              summary: No replica holds the lease, so merged counters are not served. Check the API server and the RBAC.
 
   - name: discovery fails once, and later all the time
     interval: 1m
@@ -121,3 +150,31 @@ tests:
           - exp_labels: {severity: warning, job_name: pulsar}
             exp_annotations:
               summary: Job pulsar is at 90% of limits.series. Past it, scrapes fail.
+
+  - name: the process grows towards its memory limit
+    interval: 1m
+    input_series:
+      - {series: 'promprune_memory_charged_bytes{use="a"}', values: 600x20 800x20}
+      - {series: 'promprune_memory_charged_bytes{use="b"}', values: 100x41}
+      - {series: 'promprune_memory_chargeable_bytes', values: 1000x41}
+    alert_rule_test:
+      - {alertname: PrompruneNearMemoryLimit, eval_time: 20m, exp_alerts: []}
+      - alertname: PrompruneNearMemoryLimit
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: promprune uses 90% of what memory_limit allows. Past it, scrapes fail.
+
+  - name: the disk of a history is full for a moment, and later for good
+    interval: 1m
+    input_series:
+      - {series: 'promprune_history_failing{job_name="pulsar"}', values: 0 1 0x10 1x20}
+    alert_rule_test:
+      - {alertname: PrompruneHistoryFailing, eval_time: 15m, exp_alerts: []}
+      - alertname: PrompruneHistoryFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_name: pulsar}
+            exp_annotations:
+              summary: The history of job pulsar has a fault on its disk. The status page says which.

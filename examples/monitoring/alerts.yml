@@ -1,4 +1,4 @@
-# Alerts on promprune itself. They expect /-/metrics to be scraped as job="promprune".
+# Alerts on promprune itself. They expect /-/metrics to be scraped as job="promprune", from each replica.
 groups:
   - name: promprune
     rules:
@@ -7,7 +7,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: promprune cannot be scraped, so alerts on the brokers behind it cannot fire.
+          summary: promprune cannot be scraped. Unless a replica is up, alerts on the brokers behind it cannot fire.
 
       - alert: PrompruneJobFailing
         expr: |
@@ -25,6 +25,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.target }} cannot be read, so the totals of job {{ $labels.job_name }} lack its share."
+
+      # A broker that is no longer discovered is not down: it is just missing from every total. This
+      # counts targets, because a replaced pod has a new address. After a planned scale-down, silence it.
+      - alert: PrompruneTargetLeftDiscovery
+        expr: count by (job) (promprune_target_up) < max_over_time(count by (job) (promprune_target_up)[2h:1m])
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.job }} has fewer targets than it had, so its totals may lack a broker.
+
+      - alert: PrompruneNoLeaseHolder
+        expr: max without (instance, pod) (promprune_replica_holder) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica holds the lease, so merged counters are not served. Check the API server and the RBAC.
 
       - alert: PrompruneDiscoveryFailing
         expr: rate(promprune_job_discovery_failures_total[5m]) > 0
@@ -60,3 +76,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Job {{ $labels.job_name }} is at {{ $value | humanizePercentage }} of limits.series. Past it, scrapes fail.
+
+      - alert: PrompruneNearMemoryLimit
+        expr: sum without (use) (promprune_memory_charged_bytes) / promprune_memory_chargeable_bytes > 0.8
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: promprune uses {{ $value | humanizePercentage }} of what memory_limit allows. Past it, scrapes fail.
+
+      - alert: PrompruneHistoryFailing
+        expr: promprune_history_failing == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The history of job {{ $labels.job_name }} has a fault on its disk. The status page says which.

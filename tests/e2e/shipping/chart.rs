@@ -1,0 +1,234 @@
+//! The Helm chart and the sidecar values, checked by Helm, a Kubernetes API server and Prometheus.
+
+use std::fs;
+use std::process::Command;
+
+use base64::prelude::*;
+use promprune::simulate::{Cluster, Config, Server, SharedCluster};
+use serde_json::{Value, json};
+
+use crate::harness::{Kubernetes, Prometheus, Release, output, succeed, tool};
+use crate::support::exporter::{Exporter, Folder};
+
+const CHART: &str = "examples/helm/promprune";
+const SIDECAR: &str = "examples/sidecar/pulsar-values.yaml";
+const MONITOR: &str = "--set=serviceMonitor.enabled=true";
+
+/// The objects that a chart makes for the release `a` in the namespace `pulsar`.
+fn render(chart: &str, options: &[&str]) -> Vec<Value> {
+    let mut helm = tool("deploy", "helm");
+    let text = succeed(helm.args(["template", "a", chart, "--namespace=pulsar"]).args(options), "");
+    serde_saphyr::from_multiple(&text).unwrap()
+}
+
+fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
+    let found = objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name);
+    found.unwrap_or_else(|| panic!("there is no {kind} {name}"))
+}
+
+/// Refuses unknown fields, and pods that break the `restricted` Pod Security Standard.
+fn apply(cluster: &Kubernetes) -> Command {
+    let mut kubectl = cluster.kubectl();
+    kubectl.args([
+        "apply",
+        "--namespace=locked",
+        "--validate=strict",
+        "--warnings-as-errors",
+        "--filename=-",
+    ]);
+    kubectl
+}
+
+fn locked_down_cluster() -> Kubernetes {
+    let cluster = Kubernetes::start();
+    let labels = json!({
+        "pod-security.kubernetes.io/enforce": "restricted",
+        "pod-security.kubernetes.io/warn": "restricted",
+    });
+    let namespace =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "locked", "labels": labels}});
+    succeed(&mut apply(&cluster), &namespace.to_string());
+
+    // These stand in for the operators' definitions, and take any spec.
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    for (group, version, kind) in [
+        ("monitoring.coreos.com", "v1", "ServiceMonitor"),
+        ("operator.victoriametrics.com", "v1beta1", "VMServiceScrape"),
+    ] {
+        let plural = format!("{}s", kind.to_lowercase());
+        let definition = json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{group}")},
+            "spec": {
+                "group": group,
+                "scope": "Namespaced",
+                "names": {"kind": kind, "plural": plural},
+                "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+            },
+        });
+        succeed(&mut apply(&cluster), &definition.to_string());
+    }
+    succeed(
+        cluster.kubectl().args(["wait", "--for=condition=Established", "crd", "--all", "--timeout=2m"]),
+        "",
+    );
+    cluster
+}
+
+fn get(cluster: &Kubernetes, object: &str) -> Value {
+    let found = succeed(cluster.kubectl().args(["get", object, "--namespace=locked", "--output=json"]), "");
+    serde_json::from_str(&found).unwrap()
+}
+
+#[test]
+fn kubernetes_accepts_the_chart_and_the_sidecar() {
+    let cluster = locked_down_cluster();
+    let proxy_values = format!("--values={CHART}/values-proxy.yaml");
+    let history = ["--set=brokers.history.retention=6h,serviceMonitor.kind=VMServiceScrape", MONITOR];
+    let own_rules = [
+        "--set-file=ruleFiles.mine\\.yaml=examples/my-rules.yaml",
+        "--set-json=ruleFiles.inline={\"rules\":[{\"drop\":\"jvm_*\"}]}",
+        r#"--set-json=jobs=[{"name":"a","targets":["broker:8080"],"rules":["./mine.yaml","./inline","pulsar"]}]"#,
+        "--set=secrets={broker.token},nodeSelector.pool=metrics,priorityClassName=low,podLabels.team=data",
+    ];
+    for (name, kind, options) in [
+        ("central", "deployment", &[MONITOR][..]),
+        ("history", "statefulset", &history),
+        ("proxy", "deployment", &[&proxy_values, MONITOR]),
+        ("own", "deployment", &own_rules),
+    ] {
+        let arguments = [&[name, CHART, "--namespace=locked"], options].concat();
+        let rendered = succeed(cluster.helm().arg("template").args(&arguments), "");
+        succeed(apply(&cluster).arg("--dry-run=server"), &rendered);
+        succeed(cluster.helm().arg("install").args(&arguments), "");
+
+        let workload = get(&cluster, &format!("{kind}/{name}-promprune"));
+        assert_eq!(workload["spec"]["replicas"], 2);
+        assert_eq!(get(&cluster, &format!("pdb/{name}-promprune"))["spec"]["maxUnavailable"], 1);
+        let selector = get(&cluster, &format!("service/{name}-promprune"))["spec"]["selector"].take();
+        for (label, value) in selector.as_object().unwrap() {
+            assert_eq!(&workload["spec"]["template"]["metadata"]["labels"][label], value);
+        }
+
+        let mounted = Folder::new();
+        for (file, content) in get(&cluster, &format!("secret/{name}-promprune"))["data"].as_object().unwrap()
+        {
+            mounted.write(file, BASE64_STANDARD.decode(content.as_str().unwrap()).unwrap());
+        }
+        let mut check = Command::new(env!("CARGO_BIN_EXE_promprune"));
+        succeed(check.args(["check", "--config=promprune.yaml"]).current_dir(mounted.path("")), "");
+
+        // The server is really judging: a misspelt field and a loosened container are both refused.
+        for (right, wrong) in
+            [("readOnlyRootFilesystem", "readOnlyRoot"), ("Escalation: false", "Escalation: true")]
+        {
+            let result = output(apply(&cluster).arg("--dry-run=server"), &rendered.replace(right, wrong));
+            assert!(!result.status.success(), "{wrong} was accepted");
+        }
+    }
+
+    let values: Value = serde_saphyr::from_str(&fs::read_to_string(SIDECAR).unwrap()).unwrap();
+    let sidecars = &values["broker"]["initContainers"];
+    let broker =
+        json!({"name": "broker", "image": "pulsar", "securityContext": sidecars[0]["securityContext"]});
+    let spec = json!({"initContainers": sidecars, "containers": [broker]});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "broker-0"}, "spec": spec});
+    succeed(&mut apply(&cluster), &pod.to_string());
+}
+
+#[test]
+fn the_chart_lints_and_probes_through_tls() {
+    succeed(tool("deploy", "helm").args(["lint", "--strict", CHART]), "");
+    for (setting, probe) in [
+        ("--set=web.tls_server_config.cert_file=a", "HTTPS"),
+        ("--set=web.tls_server_config.client_auth_type=RequireAndVerifyClientCert", "tcpSocket"),
+    ] {
+        let deployment = find(&render(CHART, &[setting]), "Deployment", "a-promprune").to_string();
+        assert_eq!(deployment.matches(probe).count(), 2, "{setting}");
+    }
+}
+
+#[test]
+fn discovery_may_read_only_what_the_jobs_watch() {
+    let grants = |options: &[&str]| -> Vec<String> {
+        let mut roles = render(CHART, options);
+        roles.retain(|role| {
+            role["metadata"]["name"] == "a-promprune-pulsar-discovery" && role["rules"].is_array()
+        });
+        let grants = roles.iter().flat_map(|role| {
+            let place = role["metadata"]["namespace"].as_str().unwrap_or("everywhere");
+            role["rules"].as_array().unwrap().iter().map(move |rule| {
+                assert_eq!(rule["verbs"], json!(["list", "watch"]));
+                format!("{place} {}", rule["resources"][0].as_str().unwrap())
+            })
+        });
+        grants.collect()
+    };
+    let watching = |discovery: Value| {
+        grants(&[&format!(
+            "--set-json=jobs={}",
+            json!([{"name": "a", "kubernetes_sd_configs": [discovery]}])
+        )])
+    };
+    assert_eq!(grants(&[]), ["pulsar pods"]);
+    assert_eq!(grants(&[&format!("--values={CHART}/values-proxy.yaml")]), [""; 0]);
+    assert_eq!(watching(json!({"role": "pod"})), ["everywhere pods"]);
+    assert_eq!(
+        watching(json!({"role": "endpointslice", "namespaces": {"names": ["kafka"]}})),
+        ["kafka endpointslices", "kafka services", "kafka pods"]
+    );
+}
+
+/// The operator finds each replica's pod. With the monitor's relabelling they must be one target.
+#[test]
+fn the_monitor_scrapes_two_replicas_as_one_target() {
+    let cluster = SharedCluster::new(Cluster::new(Config { topics: 8, ..Config::default() }));
+    let broker = Server::start(&cluster, 0).unwrap();
+    let exporter = Exporter::job(&format!("targets: ['{}'], rules: [pulsar]", broker.url()));
+
+    let objects = render(CHART, &[MONITOR]);
+    let endpoint = &find(&objects, "ServiceMonitor", "a-promprune-jobs")["spec"]["endpoints"][0];
+    assert_eq!(endpoint["path"], "/metrics/broker");
+    let service = exporter.address().to_string();
+    let relabelings = endpoint["relabelings"].to_string().replace("targetLabel", "target_label");
+    let relabelings = relabelings.replace("a-promprune.pulsar.svc:9779", &service);
+    let pods = ["127.0.0.1:1", "127.0.0.1:2"].map(|address| {
+        let labels = json!({"pod": address, "container": "promprune", "namespace": "pulsar", "service": "a", "endpoint": "http"});
+        json!({"targets": [address], "labels": labels})
+    });
+    let job = json!({
+        "job_name": "serviceMonitor/pulsar/a-promprune-jobs/0",
+        "honor_labels": endpoint["honorLabels"],
+        "static_configs": pods,
+        "relabel_configs": serde_json::from_str::<Value>(&relabelings).unwrap(),
+    });
+    let prometheus = Prometheus::scraping(Release::Three, &json!([job]));
+    let totals = prometheus.wait_for("global_pulsar_topics_count");
+    let labels: Vec<_> = totals[0].labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    assert_eq!(
+        labels[1..],
+        ["cluster=us-east".to_owned(), format!("instance={service}"), "job=broker".into()]
+    );
+    // Two targets with equal labels would write one series twice as often, so count the targets.
+    let targets = prometheus.api("targets", &[]);
+    assert_eq!(targets["activeTargets"].as_array().unwrap().len(), 1);
+}
+
+/// The Apache Pulsar chart passes each entry of `extraDeploy` to `tpl`, as this stand-in does.
+#[test]
+fn the_sidecar_has_a_monitor_for_either_operator() {
+    let chart = Folder::new()
+        .with("Chart.yaml", "{apiVersion: v2, name: pulsar, version: 0.0.0}")
+        .with("values.yaml", "broker: {component: broker}")
+        .with("templates/extra.yaml", "{{ range .Values.extraDeploy }}{{ tpl . $ }}{{ end }}");
+    for (victoria, kind, relabelings) in
+        [(true, "VMPodScrape", "relabelConfigs"), (false, "PodMonitor", "relabelings")]
+    {
+        let stack = format!("--set=victoria-metrics-k8s-stack.enabled={victoria}");
+        let objects = render(chart.path("").to_str().unwrap(), &["--values", SIDECAR, &stack]);
+        let spec = &find(&objects, kind, "a-broker-promprune")["spec"];
+        assert_eq!(spec["selector"]["matchLabels"], json!({"release": "a", "component": "broker"}));
+        assert_eq!(spec["podMetricsEndpoints"][0][relabelings][0]["replacement"], "broker");
+    }
+}
