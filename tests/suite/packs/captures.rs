@@ -1,18 +1,13 @@
 //! Scrapes that the lab took from real servers.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{BufReader, read_to_string};
 
-use promprune::exposition::gunzip;
+use super::{Job, Scrape, fixture, pruned};
 
-use super::{Scrape, pruned};
-
-const TOPIC_LEVEL: [&str; 2] = ["4.2.4-every-switch", "3.0.7"];
+const TOPIC_LEVEL: [&str; 3] = ["5.0.2", "4.2.4-every-switch", "3.0.7"];
 
 fn capture(name: &str) -> String {
-    let file = File::open(format!("tests/fixtures/pulsar/{name}.prom.gz")).unwrap();
-    read_to_string(gunzip(BufReader::new(file))).unwrap()
+    fixture(&format!("pulsar/{name}"))
 }
 
 fn names_with(label: &str, scrape: &Scrape) -> BTreeSet<String> {
@@ -33,6 +28,25 @@ fn every_family_with_a_topic_is_decided() {
             assert_eq!(undecided.map(|key| &key.0).collect::<BTreeSet<_>>(), [].into(), "{pack} on {name}");
         }
         assert_eq!(names_with("topic", &pruned("pulsar-namespace", &body)), [].into(), "{name}");
+    }
+}
+
+#[test]
+fn a_topic_keeps_its_custom_label_and_loses_those_of_its_broker() {
+    let body = capture("5.0.2");
+    for pack in ["pulsar", "pulsar-top", "pulsar-namespace", "pulsar-dashboards"] {
+        let mut job = Job::new(pack, 1);
+        // As the Helm chart labels a broker. The series' own `cluster` wins.
+        job.targets[0].labels.set("cluster", "of-the-pod");
+        job.targets[0].labels.set("kubernetes_pod_name", "broker-0");
+        job.targets[0].honor_labels = true;
+        let served = job.scrape(std::slice::from_ref(&body));
+        let mut merged = served.named("pulsar_in_bytes_total").map(|(labels, _)| labels);
+        assert!(merged.any(|labels| labels.get("tier").is_some_and(|tier| tier == "gold")), "{pack}");
+        for (labels, _) in served.named("pulsar_in_bytes_total") {
+            assert_eq!((&*labels["cluster"], labels.get("kubernetes_pod_name")), ("lab", None), "{pack}");
+        }
+        assert!(names_with("kubernetes_pod_name", &served).contains("pulsar_broker_rate_in"));
     }
 }
 
@@ -79,4 +93,18 @@ fn a_bookie_keeps_every_count_and_no_thread() {
     let threads = served.0.keys().filter_map(|key| key.1.get("thread"));
     assert_eq!(threads.filter(|thread| !thread.ends_with("-OrderedExecutor")).count(), 0);
     assert!(served.0.len() * 3 < raw.0.len(), "{} of {}", served.0.len(), raw.0.len());
+}
+
+/// The OpenTelemetry Collector discards a quantile that has no `_count` with the same labels.
+#[test]
+fn a_bookies_quantiles_have_the_labels_of_their_count() {
+    let served = pruned("bookkeeper", &capture("bookie-4.17.3"));
+    assert!(names_with("quantile", &served).contains("bookkeeper_server_ADD_ENTRY"));
+    for (name, labels) in served.0.keys().filter(|key| key.1.contains_key("quantile")) {
+        let mut labels = labels.clone();
+        labels.remove("quantile");
+        for part in ["_sum", "_count"] {
+            assert!(served.0.contains_key(&(format!("{name}{part}"), labels.clone())), "{name}{labels:?}");
+        }
+    }
 }

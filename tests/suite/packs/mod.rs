@@ -1,19 +1,30 @@
 //! The packs, on captures of real servers and on the simulated cluster.
 
+mod budget;
 mod captures;
+mod claims;
+mod incident;
 mod simulated;
 mod streaming;
 mod top;
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufReader, read_to_string};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use promprune::engine::{Engine, Framing, Options, TargetLabels, Time};
-use promprune::exposition::{Line, parse_line};
+use promprune::exposition::{Line, gunzip, parse_line};
 
 const INTERVAL: Duration = Duration::from_secs(30);
+
+/// A scrape that the lab took from a real server.
+fn fixture(name: &str) -> String {
+    let file = File::open(format!("tests/fixtures/{name}.prom.gz")).unwrap();
+    read_to_string(gunzip(BufReader::new(file))).unwrap()
+}
 
 /// A metric name and its labels.
 type Key = (String, BTreeMap<String, String>);
@@ -61,6 +72,11 @@ impl Job {
         Job { engine, targets: (0..targets).map(labels).collect(), now: Time::now() }
     }
 
+    fn reload(&mut self, rules: &str) {
+        let plan = promprune::rules::load(&[rules], Path::new(".")).unwrap();
+        self.engine.reload(Arc::new(plan), Options::default());
+    }
+
     /// The answer when the targets give these bodies.
     fn text(&mut self, bodies: &[String]) -> String {
         self.now = self.now + INTERVAL;
@@ -76,6 +92,7 @@ impl Job {
         }
         let snapshot = self.engine.commit(round, scrapes, self.now);
         assert!(snapshot.report().conflicts.is_empty());
+        assert_eq!(snapshot.report().warnings, []);
         let mut text = Vec::new();
         snapshot.write_to(&mut text).unwrap();
         String::from_utf8(text).unwrap()

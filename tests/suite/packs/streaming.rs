@@ -2,11 +2,8 @@
 //! what it must never lose. The files in `rules/tests/` cover single rules.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::io::{BufReader, Read};
+use std::fs;
 use std::process::Command;
-
-use promprune::exposition::gunzip;
 
 /// Each series, as written, with its value.
 type Scrape = BTreeMap<String, f64>;
@@ -24,10 +21,8 @@ fn path(fixture: &str) -> String {
     format!("tests/fixtures/{fixture}.prom.gz")
 }
 
-fn raw(fixture: &str) -> Scrape {
-    let mut text = String::new();
-    gunzip(BufReader::new(File::open(path(fixture)).unwrap())).read_to_string(&mut text).unwrap();
-    parse(&text)
+fn raw(name: &str) -> Scrape {
+    parse(&super::fixture(name))
 }
 
 fn pruned(pack: &str, fixture: &str) -> Scrape {
@@ -61,6 +56,7 @@ fn each_pack_saves_what_its_page_says() {
         ("kafka-clients", "kafka/producer", 1.0),
         ("flink", "flink/taskmanager", 3.0),
         ("zookeeper", "zookeeper/leader", 1.0),
+        ("bookkeeper", "pulsar/bookie-4.17.3", 3.0),
     ] {
         let (before, after) = (raw(fixture).len(), pruned(pack, fixture).len());
         let saving = before as f64 / after as f64;
