@@ -101,11 +101,10 @@ metrics:
   - match: [kafka_consumergroup_lag, kafka_consumergroup_topic_offset]
     merge: sum
     ignore: ['< 0']
-  - match:
-      - kafka_consumergroup_current_offset
-      - kafka_topic_partition_current_offset
-      - kafka_topic_partition_oldest_offset
+  - match: [kafka_topic_partition_current_offset, kafka_topic_partition_oldest_offset]
     merge: counter # a partition whose look-up fails is left out, so a plain sum would dip
+  - match: kafka_consumergroup_current_offset
+    merge: counter
     ignore: ['< 0']
   - match:
       - kafka_topic_partition_replicas
