@@ -20,7 +20,7 @@ use super::spec::JobSpec;
 use super::status::JobStatus;
 use crate::config::address::HostPort;
 use crate::discovery::{Discovery, Target, too_many_targets};
-use crate::engine::{Checkpoint, Time};
+use crate::engine::{Checkpoint, RestoreError, Time};
 use crate::history::History;
 use crate::sync::lock;
 
@@ -127,6 +127,8 @@ impl Job {
             let mut state = LoopState::new(&self.context);
             match (block_in_place(|| state.engine.restore(checkpoint, age, Time::now())), &scope) {
                 (Ok(()), _) => drop(loops.insert(scope.clone(), self.start_loop(scope, state))),
+                // Nobody was asking for it even before the stop, as with a pod that has left. That is no loss.
+                (Err(RestoreError::TooOld { age: idle, retention }), _) if idle > age + retention => {}
                 (Err(error), Scope::Job) => refusals.push(format!("job {}: {error}", state.spec.name)),
                 (Err(error), Scope::Target(name)) => {
                     refusals.push(format!("job {}, target {name}: {error}", state.spec.name));

@@ -2,7 +2,9 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
+use promprune::engine::{Engine, Options, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{MERGE, SENT, sent};
@@ -37,12 +39,15 @@ fn total_at(exporter: &Exporter, target: &Target, path: &str, count: u64) -> f64
 }
 
 /// The same checkpoint, as if it had been taken at `time`.
-fn taken_at(checkpoint: &[u8], time: std::time::SystemTime) -> Vec<u8> {
+fn taken_at(checkpoint: &[u8], time: SystemTime) -> Vec<u8> {
     #[derive(Serialize, Deserialize)]
-    struct Start(std::time::SystemTime);
+    struct Start(SystemTime);
     let (Start(_), rest) = postcard::take_from_bytes(&checkpoint[CONTENT_AT..]).unwrap();
-    let content = [&postcard::to_stdvec(&Start(time)).unwrap(), rest].concat();
-    [&checkpoint[..CHECKSUM_AT], &crc32fast::hash(&content).to_le_bytes(), &content].concat()
+    with_content(checkpoint, &[&postcard::to_stdvec(&Start(time)).unwrap(), rest].concat())
+}
+
+fn with_content(checkpoint: &[u8], content: &[u8]) -> Vec<u8> {
+    [&checkpoint[..CHECKSUM_AT], &crc32fast::hash(content).to_le_bytes(), content].concat()
 }
 
 #[test]
@@ -75,7 +80,7 @@ fn a_checkpoint_in_doubt_is_named_and_ignored() {
     stop(first);
     let good = fs::read(state.path("checkpoint")).unwrap();
     let changed = |at: usize, byte: u8| [&good[..at], &[byte], &good[at + 1..]].concat();
-    let (now, hour) = (std::time::SystemTime::now(), std::time::Duration::from_secs(3600));
+    let (now, hour) = (SystemTime::now(), Duration::from_secs(3600));
     for (content, reason) in [
         (Vec::new(), "cut short"),
         (good[..good.len() - 1].to_vec(), "cut short"),
@@ -95,6 +100,21 @@ fn a_checkpoint_in_doubt_is_named_and_ignored() {
         );
         assert!(!state.path("checkpoint").exists());
     }
+}
+
+#[test]
+fn a_target_that_left_long_before_the_stop_is_no_reason_to_warn() {
+    let (state, target) = (Folder::new(), Target::serving(""));
+    stop(merging(&state, &target));
+    let mut engine = Engine::new(promprune::rules::parse("test", MERGE).unwrap().into(), Options::default());
+    let now = Time::now();
+    engine.scrape(sent(1).as_bytes(), now).unwrap();
+    let an_hour_later = Time { monotonic: now.monotonic + Duration::from_secs(3600), ..now };
+    let loops = vec![("a", Some("gone:80"), engine.checkpoint(an_hour_later))];
+    let content = postcard::to_stdvec(&(now.wall, None::<String>, loops)).unwrap();
+    state.write("checkpoint", with_content(&fs::read(state.path("checkpoint")).unwrap(), &content));
+    let exporter = merging(&state, &target);
+    assert_eq!((exporter.own(RESTORED), exporter.own(DISCARDED)), (Some(1.0), Some(0.0)));
 }
 
 #[test]
@@ -148,13 +168,14 @@ fn the_checkpoint_of_every_format_is_continued() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoints");
     let newest = folder.join(format!("format-{}", ours[VERSION_AT]));
     if !newest.exists() {
+        fs::create_dir_all(&folder).unwrap();
         fs::write(&newest, &ours).unwrap();
         panic!("this format had no fixture: commit {}", newest.display());
     }
 
     for fixture in fs::read_dir(folder).unwrap() {
         let stored = fs::read(fixture.unwrap().path()).unwrap();
-        state.write("checkpoint", taken_at(&stored, std::time::SystemTime::now()));
+        state.write("checkpoint", taken_at(&stored, SystemTime::now()));
         let exporter = fixture_job(&state, &proxy);
         // A new exporter would choose c and b, which is now a little ahead.
         proxy.serve(&fixture_body(3, 101));
