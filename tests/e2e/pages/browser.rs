@@ -23,7 +23,7 @@ const FLAGS: [&str; 6] = [
 ];
 
 type Size = (u32, u32);
-const WIDE: Size = (1360, 860);
+const WIDE: Size = (1280, 860);
 const NARROW: Size = (390, 1500);
 
 pub struct Browser {
@@ -54,10 +54,10 @@ impl Browser {
 
     #[track_caller]
     fn post(&self, path: &str, body: &Value) -> Value {
-        let mut answer: Value =
+        let mut response: Value =
             self.client.post(format!("{}{path}", self.session)).json(body).send().unwrap().json().unwrap();
-        assert!(answer["value"]["error"].is_null(), "{path}: {}", answer["value"]["message"]);
-        answer["value"].take()
+        assert!(response["value"]["error"].is_null(), "{path}: {}", response["value"]["message"]);
+        response["value"].take()
     }
 
     #[track_caller]
@@ -74,11 +74,52 @@ impl Browser {
         })
     }
 
-    /// Presses keys at the end of an input's text.
-    pub fn type_into(&self, selector: &str, text: &str) {
+    /// The text of each element that `selector` finds and that is displayed.
+    pub fn texts(&self, selector: &str) -> Vec<String> {
+        let all = format!("[...document.querySelectorAll({selector:?})]");
+        serde_json::from_value(
+            self.evaluate(&format!("{all}.filter(it => it.checkVisibility()).map(it => it.textContent)")),
+        )
+        .unwrap()
+    }
+
+    #[track_caller]
+    fn act(&self, selector: &str, action: &str, body: &Value) {
         let found = self.post("/element", &json!({"using": "css selector", "value": selector}));
         let element = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
-        self.post(&format!("/element/{element}/value"), &json!({"text": text}));
+        self.post(&format!("/element/{element}/{action}"), body);
+    }
+
+    /// Presses keys at the end of an input's text.
+    #[track_caller]
+    pub fn type_into(&self, selector: &str, text: &str) {
+        self.act(selector, "value", &json!({"text": text}));
+    }
+
+    /// Selects all of an input's text, and types over it.
+    #[track_caller]
+    pub fn type_over(&self, selector: &str, text: &str) {
+        const SELECT_ALL: &str = "\u{e009}a\u{e000}";
+        self.type_into(selector, &format!("{SELECT_ALL}{text}"));
+    }
+
+    #[track_caller]
+    pub fn click(&self, selector: &str) {
+        self.act(selector, "click", &json!({}));
+    }
+
+    pub fn reload(&self) {
+        self.post("/refresh", &json!({}));
+    }
+
+    pub fn download_to(&self, folder: &Path) {
+        self.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder}));
+    }
+
+    /// The page as the print dialog's defaults give it, which leave backgrounds out.
+    pub fn print(&self) -> Vec<u8> {
+        let pdf = self.devtools("Page.printToPDF", json!({"printBackground": false}));
+        BASE64_STANDARD.decode(pdf["data"].as_str().unwrap()).unwrap()
     }
 
     fn devtools(&self, command: &str, parameters: Value) -> Value {

@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::browser::Browser;
+use super::setup::{MARKUP, assert_savings_add_up, pulsar_scrape};
 use crate::support::exporter::{Exporter, Folder};
 use crate::support::target::{Target, response};
 
-const MARKUP: &str = "<img src=x onerror=document.body.remove()>";
 const RULES: &str = "rules: [{name: merge, aggregate: backlog, by: []}]";
 const BODY: &str = "backlog{p=\"0\"} 1\nbacklog{p=\"1\"} 2\nbacklog{p=\"2\"} 3\n";
 
@@ -35,6 +35,16 @@ fn it_shows_targets_errors_and_rules_as_text() {
     assert!(words(&browser, ".rules", MARKUP).contains(&format!("{MARKUP} 3 1")));
     assert_eq!(browser.evaluate("document.images.length"), 0);
     browser.assert_presentable("status");
+}
+
+#[test]
+fn the_savings_of_the_rules_add_up() {
+    let targets = [Target::serving(&pulsar_scrape())];
+    let exporter = exporter(&targets, "rules: [use: pulsar]");
+    exporter.get("/metrics");
+    let browser = Browser::open(&exporter.url);
+    assert_savings_add_up(&browser, ".rules");
+    browser.assert_presentable("status-rules");
 }
 
 #[test]
