@@ -53,6 +53,8 @@ function showParts(preview) {
     if (shown.get(id) !== html) element(id).innerHTML = html;
     shown.set(id, html);
   }
+  const caret = element("notes").querySelector("span");
+  if (caret) element("messages").scrollTop = caret.offsetTop + 2 * caret.offsetHeight - element("messages").clientHeight;
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
   right.dataset.results = preview.results;
   rules.ariaInvalid = String(preview.results !== "current");

@@ -33,7 +33,7 @@ fn it_follows_what_is_typed() {
 
     browser.type_into("#editor", &(BACKSPACE.repeat("dorp: jvm_*".len()) + "drop: jvm_*"));
     browser.wait_for("#lines > [data-kind=good]:last-child", "drop: jvm_*");
-    assert_eq!(browser.texts("#notes, #stale"), [""; 0]);
+    assert_eq!(browser.texts("#notes *, #stale"), [""; 0]);
     assert_ne!(browser.wait_for("#totals", "from"), totals);
 
     drop(daemon);
@@ -115,18 +115,21 @@ fn long_lines_keep_the_marks_and_the_caret_in_view() {
     let layout = browser.evaluate(
         "(() => {
             const [frame, editor, lines, notes, caret] =
-                ['.editor', '#editor', '#lines', '#notes', '.caret'].map(name => document.querySelector(name));
+                ['.editor', '#editor', '#lines', '#messages', '.caret'].map(name => document.querySelector(name));
             const culprit = new Range();
             culprit.setStart(caret.nextSibling, 0);
             culprit.setEnd(caret.nextSibling, 4);
             const [word, mark, box] = [culprit, caret, notes].map(part => part.getBoundingClientRect());
+            editor.style.height = 0;
+            const textHeight = editor.scrollHeight;
+            editor.style.height = '';
             return {
                 culprit: culprit.toString(),
                 caretIsUnderIt: Math.abs(word.left - mark.left) < 1 && Math.abs(word.top - mark.top) < 1,
                 caretIsInView: mark.right <= box.right && mark.bottom <= Math.min(box.bottom, innerHeight),
                 sideways: [frame, editor, notes].map(part => part.scrollWidth - part.clientWidth),
-                textIsBesideItsNumbers: editor.scrollHeight === lines.clientHeight && editor.scrollTop === 0,
-                followsTyping: frame.scrollHeight - frame.scrollTop - frame.clientHeight < 20,
+                textIsBesideItsNumbers: textHeight === lines.clientHeight - 40 && editor.scrollTop === 0,
+                followsTyping: lines.lastChild.getBoundingClientRect().bottom <= frame.getBoundingClientRect().bottom,
             };
         })()",
     );

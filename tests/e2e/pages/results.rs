@@ -58,7 +58,8 @@ fn a_table_is_paged_through_and_keeps_its_page_while_rules_are_typed() {
 
 #[test]
 fn a_search_shows_all_lines_of_a_topic_or_a_selector_before_beside_after() {
-    let scrape = pulsar_scrape();
+    let topic = regex::Regex::new("/[a-z-]+-0*([0-9]+)-partition-").unwrap();
+    let scrape = topic.replace_all(&pulsar_scrape(), "/topic-$1-partition-").into_owned();
     let (_daemon, browser) = workbench(folder(&scrape, PULSAR), &[]);
     browser.wait_for("#totals", "from");
     browser.click("#show-series");
