@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use humantime::format_rfc3339_seconds;
 
-use crate::engine::{Engine, Explained, Explanation, MergeOrigin, Met, Options, Time, Verdict};
+use crate::engine::{
+    Engine, Explained, Explanation, MergeOrigin, Met, Options, TargetLabels, Time, UnknownJob, Verdict,
+};
 use crate::model::{Labels, MetricType, Role};
 use crate::rules::{Action, Merge, Plan, Rule, Selector};
 use crate::text::printable;
+
+const JOB: &str = "job";
 
 /// The series that is asked about.
 pub struct Question<'a> {
@@ -16,17 +20,21 @@ pub struct Question<'a> {
     /// The TYPE of its family.
     pub kind: MetricType,
     pub value: Option<f64>,
+    /// The value of the label `job` that Prometheus will attach, which rules can read.
+    pub job: Option<&'a str>,
 }
 
 /// Lines of text for a terminal.
-pub fn explain(plan: &Arc<Plan>, question: &Question, now: Time) -> Vec<String> {
-    let Question { name, labels, kind, value } = *question;
-    let explanation =
-        Engine::new(Arc::clone(plan), Options::default()).router(now).explain(name, kind, labels, value);
+pub fn explain(plan: &Arc<Plan>, question: &Question, now: Time) -> Result<Vec<String>, UnknownJob> {
+    let Question { name, labels, kind, value, job } = *question;
+    let implied = job.iter().map(|job| (JOB, job.to_string())).collect();
+    let target = TargetLabels { implied, ..TargetLabels::default() };
+    let router = Engine::new(Arc::clone(plan), Options::default()).router(now);
+    let explanation = router.explain_for(&target, name, kind, labels, value)?;
     let mut printer = Printer { plan, question, now, lines: vec![format!("{name}{labels}"), String::new()] };
     printer.rules(&explanation);
     printer.outputs(&explanation.outputs);
-    printer.lines.iter().map(|line| printable(line).into_owned()).collect()
+    Ok(printer.lines.iter().map(|line| printable(line).into_owned()).collect())
 }
 
 /// A name and labels, as a series has them when it reaches a rule.
@@ -70,7 +78,11 @@ impl Printer<'_> {
             let value_fails = matches!(met.verdict, Verdict::ValueFails | Verdict::DependsOnValue);
             match (&rule.action, next) {
                 _ if value_fails => {}
-                (Action::Relabel(_), Some(next)) if next == series => self.detail("changes nothing"),
+                (Action::Relabel(_), Some(next))
+                    if next.0 == series.0 && self.with_job(next.1) == self.with_job(series.1) =>
+                {
+                    self.detail("changes nothing")
+                }
                 (Action::Relabel(_), Some(next)) => self.detail(format!("is now {}{}", next.0, next.1)),
                 _ if rule.continues => self.detail("goes on to the next rules, as `continue` says"),
                 (Action::Keep, Some(_)) => {
@@ -83,6 +95,15 @@ impl Printer<'_> {
         }
     }
 
+    /// The labels as rules read them.
+    fn with_job(&self, labels: &Labels) -> Labels<'static> {
+        let mut labels = labels.to_static();
+        if let Some(job) = self.question.job.filter(|_| labels.get(JOB).is_empty()) {
+            labels.set(JOB, job.to_owned());
+        }
+        labels
+    }
+
     fn matches_name(&self, selector: &Selector, name: &str) -> bool {
         selector.matches_name(name) || selector.matches_name(Role::of(name, self.question.kind).family(name))
     }
@@ -91,6 +112,7 @@ impl Printer<'_> {
         if let Some(until) = rule.until.filter(|_| rule.has_expired(self.now.wall)) {
             return self.detail(format!("expired at {}", format_rfc3339_seconds(until)));
         }
+        let labels = self.with_job(labels);
         let named: Vec<_> =
             rule.selectors.iter().filter(|selector| self.matches_name(selector, name)).collect();
         // Most rules are about other metrics, so those get a single line.
@@ -125,7 +147,9 @@ impl Printer<'_> {
             ),
         };
         self.heading(answer, rule);
-        let matches = |it: &&Selector| self.matches_name(it, &met.name) && it.matches_labels(&met.labels);
+        let matches = |it: &&Selector| {
+            self.matches_name(it, &met.name) && it.matches_labels(&self.with_job(&met.labels))
+        };
         let selector = rule.selectors.iter().find(matches).map(ToString::to_string).unwrap_or_default();
         self.detail(format!("matches {selector}{}", remark.map(|it| format!(", {it}")).unwrap_or_default()));
     }

@@ -1,4 +1,4 @@
-//! `promprune explain`: one series' way through the rules.
+//! `promprune explain`: what the rules do with one series.
 
 use std::io::Write;
 use std::path::Path;
@@ -18,7 +18,7 @@ use crate::text::printable;
 const KINDS: [MetricType; 5] =
     [MetricType::Counter, MetricType::Gauge, MetricType::Histogram, MetricType::Summary, MetricType::Untyped];
 
-/// Show each rule that one series meets, and the series that it ends up in
+/// Show what each rule does with one series, and which series it ends up in
 #[derive(clap::Args)]
 pub struct Args {
     /// A built-in pack or a rule file. Several act as one, in the order given
@@ -27,6 +27,9 @@ pub struct Args {
     /// The word on the TYPE line of the series' family
     #[arg(long = "type", value_name = "TYPE", default_value = "untyped", value_parser = kind_parser())]
     kind: MetricType,
+    /// The value of the label `job`, for rules that read it
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
     /// A line of a scrape, such as 'lag{topic="a"} 5'. The value matters only to rules with `where`
     series: String,
 }
@@ -50,7 +53,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     };
     let plan = rules::load(&args.rules, Path::new(""))?.into();
-    let question = Question { name: &name, labels: &labels, kind: args.kind, value };
-    writeln!(output::stdout(), "{}", explain(&plan, &question, Time::now()).join("\n"))?;
+    let question =
+        Question { name: &name, labels: &labels, kind: args.kind, value, job: args.job.as_deref() };
+    writeln!(output::stdout(), "{}", explain(&plan, &question, Time::now())?.join("\n"))?;
     Ok(ExitCode::SUCCESS)
 }

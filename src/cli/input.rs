@@ -76,11 +76,6 @@ pub fn open(source: &str) -> Result<Input> {
     Source::new(source, None)?.open()
 }
 
-/// `progress` follows the bytes as they are stored, and gets a length if they have one.
-pub fn open_with_progress(source: &str, progress: &ProgressBar) -> Result<Input> {
-    Source::new(source, None)?.open_with_progress(progress)
-}
-
 impl Source {
     /// An address is fetched as `job` fetches its targets.
     fn new(source: &str, job: Option<Arc<JobSpec>>) -> Result<Source> {

@@ -20,6 +20,7 @@ mod serve;
 mod subject;
 mod suggest;
 mod test;
+mod workbench;
 
 use std::process::ExitCode;
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::iter::Sum;
 use std::sync::Arc;
 
 use crate::rules::{Plan, RuleId, Writer};
@@ -39,6 +40,17 @@ impl Flow {
     /// Negative for a rule that adds series. The flows of a report add up to the saving of the whole round.
     pub fn saved(&self) -> i64 {
         self.series_decided as i64 - self.series_out as i64
+    }
+}
+
+impl Sum for Flow {
+    fn sum<I: Iterator<Item = Flow>>(flows: I) -> Flow {
+        flows.fold(Flow::default(), |sum, flow| Flow {
+            series_in: sum.series_in + flow.series_in,
+            series_decided: sum.series_decided + flow.series_decided,
+            unmergeable: sum.unmergeable + flow.unmergeable,
+            series_out: sum.series_out + flow.series_out,
+        })
     }
 }
 

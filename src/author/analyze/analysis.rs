@@ -1,19 +1,22 @@
-//! Runs the engine on a scrape, and gathers the numbers.
+//! Gathers the numbers of one scrape of each target.
 
-use std::io::BufRead;
 use std::sync::Arc;
 
+use anyhow::Result;
 use serde::Serialize;
 
 use super::census::{Census, Count};
 use super::estimate::{Cost, Storage};
+use super::sampled_job::SampledJob;
 use super::saving::Saving;
-use crate::engine::{Counters, Engine, Framing, Options, ReadError, Snapshot, TargetLabels, Time};
+use crate::engine::{Snapshot, StagedScrape, TargetReader};
 use crate::rules::Plan;
 
-/// Everything that is known about one scrape.
-#[derive(Debug, Serialize)]
+/// Everything that is known about the scrapes.
+#[derive(Serialize)]
 pub struct Analysis {
+    #[serde(skip)]
+    pub job: SampledJob,
     #[serde(flatten)]
     pub count: Count,
     pub bytes: u64,
@@ -29,46 +32,44 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    /// Reads the scrape once, with or without rules.
+    /// Calls `read` once for each target, with its number, whether there are rules or not.
     pub fn new(
-        plan: Option<Arc<Plan>>,
-        input: impl BufRead,
-        framing: Framing,
+        job: SampledJob,
+        plan: Option<&Arc<Plan>>,
         storage: Storage,
-    ) -> anyhow::Result<Analysis> {
-        let applied = match &plan {
-            Some(plan) => Arc::clone(plan),
-            None => Arc::new(crate::rules::parse("no rules", "")?),
-        };
-        let mut engine = Engine::new(applied, Options { stage_dropped: true, ..one_scrape() });
-        let now = Time::now();
-        let round = engine.start_round(now);
-        let staged = round.reader("", &TargetLabels::default()).read(input, framing)?;
-        let (read, census) = (staged.report(), Census::take(&staged));
-        let after =
-            plan.map(|plan| Saving::new(&plan, &census, &engine.commit(round, [staged], now), storage));
+        read: impl FnMut(usize, TargetReader) -> Result<StagedScrape>,
+    ) -> Result<Analysis> {
+        let no_rules = Arc::new(crate::rules::parse("no rules", "")?);
+        let staged = job.stage(plan.unwrap_or(&no_rules), true, read)?;
+        let labelled =
+            staged.scrapes().enumerate().map(|(number, scrape)| (job.labels_before(number), scrape));
+        let census = Census::take(&Vec::from_iter(labelled));
+        let reads: Vec<_> = staged.scrapes().map(StagedScrape::report).collect();
+        let first_invalid = reads.iter().zip(1..).find_map(|(read, number)| {
+            let target = if reads.len() > 1 { format!(" (target {number})") } else { String::new() };
+            Some(format!("{}{target}", read.first_invalid?))
+        });
         Ok(Analysis {
             count: census.total(),
-            bytes: read.bytes,
-            duplicates: read.duplicates,
-            invalid_lines: read.invalid_lines,
-            first_invalid: read.first_invalid.map(|line| line.to_string()),
+            bytes: reads.iter().map(|read| read.bytes).sum(),
+            duplicates: reads.iter().map(|read| read.duplicates).sum(),
+            invalid_lines: reads.iter().map(|read| read.invalid_lines).sum(),
+            first_invalid,
             storage,
             estimate: storage.cost(census.total()),
+            after: plan.map(|plan| Saving::new(plan, &census, &staged.commit(), storage)),
             census,
-            after,
+            job,
         })
     }
 
-    /// Tries other rules on the `body` that was analysed, without counting its labels again.
-    pub fn try_rules(&self, plan: Arc<Plan>, body: &[u8]) -> Result<(Saving, Snapshot), ReadError> {
-        let mut engine = Engine::new(Arc::clone(&plan), one_scrape());
-        let (_, snapshot) = engine.scrape(body, Time::now())?;
-        Ok((Saving::new(&plan, &self.census, &snapshot, self.storage), snapshot))
+    /// Tries other rules on the same scrapes, which `read` reads again, without counting their labels again.
+    pub fn try_rules(
+        &self,
+        plan: &Arc<Plan>,
+        read: impl FnMut(usize, TargetReader) -> Result<StagedScrape>,
+    ) -> Result<(Saving, Vec<Snapshot>)> {
+        let snapshots = self.job.stage(plan, false, read)?.commit();
+        Ok((Saving::new(plan, &self.census, &snapshots, self.storage), snapshots))
     }
-}
-
-/// One scrape has no history, so merged counters are plain sums, as in `prune`.
-fn one_scrape() -> Options {
-    Options { counters: Counters::PlainSums, ..Options::default() }
 }

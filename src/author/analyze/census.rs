@@ -7,12 +7,13 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::label_index::{LabelIndex, LabelUse};
-use crate::engine::{LabelSetId, StagedScrape};
+use crate::engine::{StagedMetric, StagedScrape, TargetLabels};
+use crate::model::Labels;
 
 /// How many of a label's values are named.
 const COMMON_VALUES: usize = 3;
 
-/// The series of one scrape, counted.
+/// The scraped series, counted.
 #[derive(Clone, Debug, Serialize)]
 pub struct Census {
     /// The largest first.
@@ -59,6 +60,9 @@ pub struct Value {
     pub series: u64,
 }
 
+/// Each metric with the number of its target.
+type MetricsByName<'a> = BTreeMap<&'a str, Vec<(usize, StagedMetric<'a>)>>;
+
 impl Count {
     pub(super) fn add(&mut self, value: f64) {
         self.series += 1;
@@ -67,32 +71,47 @@ impl Count {
 }
 
 impl Census {
-    /// Counts the staged series.
-    pub fn take(scrape: &StagedScrape) -> Census {
-        let mut by_family: BTreeMap<String, Vec<_>> = BTreeMap::new();
-        for metric in scrape.metrics() {
-            by_family.entry(metric.family().to_owned()).or_default().push(metric);
+    /// Counts the staged series, with the labels that each gets from its target.
+    pub fn take(scrapes: &[(TargetLabels, &StagedScrape)]) -> Census {
+        let mut by_family: BTreeMap<&str, MetricsByName> = BTreeMap::new();
+        // The index numbers the label sets of all targets, one target after the other.
+        let mut first_sets = vec![0];
+        for (target, (_, scrape)) in scrapes.iter().enumerate() {
+            first_sets.push(first_sets[target] + scrape.label_set_count());
+            for metric in scrape.metrics() {
+                by_family
+                    .entry(metric.family())
+                    .or_default()
+                    .entry(metric.name())
+                    .or_default()
+                    .push((target, metric));
+            }
         }
         let mut index = LabelIndex::default();
         // A broker gives dozens of families the very same label sets, so their labels are weighed once.
         let mut weighed: HashMap<Vec<Vec<u32>>, Vec<LabelUse>> = HashMap::default();
         let mut families = Vec::new();
-        for (name, metrics) in by_family {
-            let mut count = Count::default();
-            let mut count_series = |(id, value): (LabelSetId, f64)| {
-                let set = id.index() as u32;
-                index.count(set, || scrape.labels(id));
-                count.add(value);
-                set
-            };
-            let sets =
-                metrics.iter().map(|metric| metric.samples().map(&mut count_series).collect()).collect();
+        for (name, by_name) in by_family {
+            let (mut count, mut metric_type) = (Count::default(), None);
+            let mut sets = vec![Vec::new(); by_name.len()];
+            for (sets, metrics) in sets.iter_mut().zip(by_name.values()) {
+                for &(target, metric) in metrics {
+                    let (labels, scrape) = &scrapes[target];
+                    metric_type.get_or_insert(metric.metric_type());
+                    sets.extend(metric.samples().map(|(id, value)| {
+                        let set = (first_sets[target] + id.index()) as u32;
+                        index.count(set, || with_target_labels(scrape.labels(id), labels));
+                        count.add(value);
+                        set
+                    }));
+                }
+            }
             families.push(Family {
-                name,
-                metric_type: metrics[0].metric_type().as_str(),
+                name: name.to_owned(),
+                metric_type: metric_type.unwrap_or_default().as_str(),
                 count,
                 labels: weighed.entry(sets).or_insert_with_key(|sets| index.uses(sets)).clone(),
-                names: metrics.iter().map(|metric| metric.name().to_owned()).collect(),
+                names: by_name.into_keys().map(str::to_owned).collect(),
             });
         }
         families.sort_by_key(|family| Reverse(family.count.series));
@@ -106,6 +125,10 @@ impl Census {
             zero: counts().map(|count| count.zero).sum(),
         }
     }
+}
+
+fn with_target_labels(scraped: Labels<'static>, target: &TargetLabels) -> Labels<'static> {
+    if target.labels.is_empty() { scraped } else { target.attach(&scraped).to_static() }
 }
 
 fn labels(index: &LabelIndex, families: &[Family]) -> Vec<Label> {

@@ -94,11 +94,11 @@ impl LabelIndex {
     }
 
     /// The labels of one family, given the counted sets of each of its names. The costliest comes first.
-    pub fn uses(&self, columns: &[Vec<u32>]) -> Vec<LabelUse> {
+    pub fn uses(&self, metrics: &[Vec<u32>]) -> Vec<LabelUse> {
         let mut uses: HashMap<u32, LabelUse> = HashMap::default();
         let mut values = HashSet::default();
-        for column in columns {
-            let sets = || column.iter().map(|&set| &self.sets[set as usize]);
+        for metric in metrics {
+            let sets = || metric.iter().map(|&set| &self.sets[set as usize]);
             let mut remainders: HashMap<u32, Vec<u64>> = HashMap::default();
             for set in sets() {
                 for &number in self.pairs_of(set) {
@@ -115,7 +115,7 @@ impl LabelIndex {
             for (label, remainders) in remainders {
                 let series = remainders.len();
                 let mut left: HashSet<u64> = remainders.into_iter().collect();
-                if series < column.len() {
+                if series < metric.len() {
                     let whole: &HashSet<u64> =
                         whole.get_or_insert_with(|| sets().map(|set| set.fingerprint).collect());
                     left.retain(|rest| !whole.contains(rest));

@@ -39,9 +39,16 @@ impl Report {
         tables.extend([tables::families(analysis, saving, paging), tables::labels(&census.labels, paging)]);
         tables.extend(saving.map(|saving| tables::unmatched(&saving.unmatched, paging)));
         tables.retain(|table| !table.rows.is_empty());
+        let targets = match (analysis.job.targets.len(), analysis.job.merges_targets) {
+            (1, _) => String::new(),
+            (count, true) => format!(" They come from {count} targets, which promprune merges."),
+            (count, false) => {
+                format!(" They come from {count} targets, which Prometheus scrapes one by one.")
+            }
+        };
         Report {
             summary: format!(
-                "{} series in {} families, {} of text. {} of the series are zero.",
+                "{} series in {} families, {} of text. {} of the series are zero.{targets}",
                 grouped(count.series),
                 grouped(census.families.len() as u64),
                 size(analysis.bytes),

@@ -31,9 +31,9 @@ pub struct Saving {
     /// The families with series that pass through, the largest first.
     pub unmatched: Vec<Unmatched>,
     /// Pairs of rules that write the same series.
-    pub conflicts: Vec<String>,
+    pub conflicts: BTreeSet<String>,
     /// From the rules with `warn` that took series.
-    pub warnings: Vec<String>,
+    pub warnings: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -78,8 +78,8 @@ pub struct Unmatched {
 }
 
 impl Saving {
-    /// `snapshot` is what `plan` made of the scrape that `census` counted.
-    pub fn new(plan: &Plan, census: &Census, snapshot: &Snapshot, storage: Storage) -> Saving {
+    /// `snapshots` are what `plan` made of the scrapes that `census` counted.
+    pub fn new(plan: &Plan, census: &Census, snapshots: &[Snapshot], storage: Storage) -> Saving {
         let mut family_of = HashMap::default();
         for (number, family) in census.families.iter().enumerate() {
             family_of.extend(family.names.iter().map(|name| (name.as_str(), number)));
@@ -87,50 +87,52 @@ impl Saving {
         let mut count = Count::default();
         let mut written = vec![0; census.families.len()];
         let mut passed = written.clone();
-        let mut served = Vec::new();
-        for series in snapshot.series() {
+        let mut served = HashMap::default();
+        for series in snapshots.iter().flat_map(Snapshot::series) {
             count.add(series.value);
-            add_served(&mut served, &series);
+            let family = served.entry(series.family).or_insert_with(|| ServedFamily::like(&series));
+            family.count.add(series.value);
+            family.writers.insert(series.rule);
             if let Some(&family) = family_of.get(series.origin) {
                 written[family] += 1;
                 passed[family] += u64::from(series.rule.is_none());
             }
         }
-        served.sort_by_key(|family| Reverse(family.count.series));
+        let mut served: Vec<_> = served.into_values().collect();
+        served.sort_by(|a, b| (b.count.series, &a.family).cmp(&(a.count.series, &b.family)));
         let names = || census.families.iter().map(|family| family.name.clone());
         let passed = names().zip(passed).filter(|&(_, series)| series > 0);
         let mut unmatched: Vec<_> = passed.map(|(family, series)| Unmatched { family, series }).collect();
         unmatched.sort_by_key(|unmatched| Reverse(unmatched.series));
 
-        let report = snapshot.report();
-        let flows = report.rules.iter().enumerate();
+        let reports = || snapshots.iter().map(Snapshot::report);
+        let rule =
+            |index: usize| RuleSaving::new(plan, index, &reports().map(|it| it.rules[index]).sum(), census);
+        let conflicts = reports().flat_map(|report| &report.conflicts).map(ToString::to_string);
+        let warnings = reports().flat_map(|report| &report.warnings).map(ToString::to_string);
         Saving {
             count,
             estimate: storage.cost(count),
-            rules: flows.map(|(index, flow)| RuleSaving::new(plan, index, flow, census)).collect(),
-            passed_through: Figures::from(&report.unmatched),
+            rules: (0..plan.rules.len()).map(rule).collect(),
+            passed_through: Figures::from(&reports().map(|report| report.unmatched).sum()),
             families: names().zip(written).collect(),
             served,
             unmatched,
-            conflicts: report.conflicts.iter().map(ToString::to_string).collect(),
-            warnings: report.warnings.iter().map(ToString::to_string).collect(),
+            conflicts: conflicts.collect(),
+            warnings: warnings.collect(),
         }
     }
 }
 
-/// A snapshot gives each family's series together.
-fn add_served(served: &mut Vec<ServedFamily>, series: &SeriesView) {
-    if served.last().is_none_or(|last| last.family != series.family) {
-        served.push(ServedFamily {
+impl ServedFamily {
+    /// The family of this series, with nothing counted yet.
+    fn like(series: &SeriesView) -> ServedFamily {
+        ServedFamily {
             family: series.family.to_owned(),
             count: Count::default(),
             labels: series.labels().iter().map(|(name, _)| name.to_owned()).collect(),
             writers: BTreeSet::new(),
-        });
-    }
-    if let Some(family) = served.last_mut() {
-        family.count.add(series.value);
-        family.writers.insert(series.rule);
+        }
     }
 }
 

@@ -18,24 +18,6 @@ pub fn check(queries: &[Query], jobs: &[Job], sample: Option<&Sample>, now: Syst
     Checker::new(queries, jobs, sample, now).check(queries)
 }
 
-/// The queries that the rules are sure to change or break, each with the index of a rule that does. A query
-/// comes once for each such rule, with only that rule's findings.
-pub fn broken_by_rules(queries: &[Query], job: &Job, sample: &Sample) -> Vec<(usize, Checked)> {
-    let report = check(queries, std::slice::from_ref(job), Some(sample), SystemTime::now());
-    let mut broken = Vec::new();
-    for checked in report.queries.iter().filter(|checked| checked.verdict > Verdict::Undecided) {
-        for (index, rule) in job.plan.rules.iter().enumerate() {
-            let is_blamed =
-                |it: &&Finding| it.verdict > Verdict::Undecided && it.rule.as_ref() == Some(&rule.name);
-            let findings: Vec<Finding> = checked.findings.iter().filter(is_blamed).cloned().collect();
-            if let Some(verdict) = findings.first().map(|worst| worst.verdict) {
-                broken.push((index, Checked { verdict, findings, ..checked.clone() }));
-            }
-        }
-    }
-    broken
-}
-
 /// The labels that the queries ask of the sample's metrics, and that only a target can have given them.
 pub fn likely_target_labels(queries: &[Query], job: &Job, sample: &Sample) -> BTreeSet<String> {
     let reads: Vec<Read> =

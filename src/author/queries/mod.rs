@@ -27,7 +27,7 @@ mod sources;
 mod trace;
 
 pub use baseline::Baseline;
-pub use checker::{Checker, broken_by_rules, check, likely_target_labels};
+pub use checker::{Checker, check, likely_target_labels};
 pub use finding::{Checked, Finding, Verdict};
 pub use job::{History, INSTANCE, JOB, Job, PARTS, TARGET_UP, Targets};
 pub(super) use reading::{is_never_scraped, listed_values};

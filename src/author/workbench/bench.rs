@@ -7,11 +7,15 @@ use std::sync::Arc;
 use askama::Template;
 use serde::{Deserialize, Serialize};
 
+use super::listing::Listing;
 use super::marks::{self, EDITOR, Mark};
+use super::queries::{QueriesPart, QueryCheck};
 use super::search::Search;
-use super::series::{Listing, ROWS_PER_PAGE, SeriesPart};
+use super::series::{ROWS_PER_PAGE, SeriesPart};
 use crate::author::analyze::{Analysis, Paging, Report, Saving};
+use crate::author::queries;
 use crate::config::Error;
+use crate::engine::{Framing, TargetReader};
 use crate::rules;
 
 /// The state of the page's inputs.
@@ -44,10 +48,13 @@ enum Results {
     None,
 }
 
-/// One scrape, on which rules are tried.
+/// One scrape of each target, on which rules are tried.
 pub struct Bench {
-    scrape: Listing,
+    scrapes: Listing,
+    /// One for each scrape.
+    framings: Vec<Framing>,
     analysis: Analysis,
+    queries: Option<QueryCheck>,
     /// Packs and files from the command line, which follow the editor's rules.
     further_rules: Vec<String>,
     rows: usize,
@@ -59,6 +66,7 @@ struct Trial {
     rules: String,
     saving: Saving,
     output: Listing,
+    verdicts: Option<queries::Report>,
 }
 
 #[derive(Template)]
@@ -81,15 +89,25 @@ struct NotesPart<'a> {
 }
 
 impl Bench {
-    /// `analysis` is that of `body`. A page of a table has so many `rows`.
-    pub fn new(body: Vec<u8>, analysis: Analysis, further_rules: Vec<String>, rows: usize) -> Bench {
-        Bench { scrape: Listing::before(body, &analysis.census), analysis, further_rules, rows, last: None }
+    /// `analysis` is that of `bodies`. A page of a table has so many `rows`.
+    pub fn new(
+        bodies: Vec<(Vec<u8>, Framing)>,
+        analysis: Analysis,
+        queries: Option<QueryCheck>,
+        further_rules: Vec<String>,
+        rows: usize,
+    ) -> Bench {
+        let (bodies, framings) = bodies.into_iter().unzip();
+        let scrapes = Listing::before(bodies, &analysis);
+        Bench { scrapes, framings, analysis, queries, further_rules, rows, last: None }
     }
 
     pub fn preview(&mut self, edit: Edit) -> askama::Result<Preview> {
-        let error = self.try_rules(edit.rules).err();
+        let error = self.try_rules(edit.rules).err().map(placed);
         let (results, marks) = match (&error, &self.last) {
-            (None, Some(trial)) => (Results::Current, marks::of_rules(&trial.saving.rules)),
+            (None, Some(trial)) => {
+                (Results::Current, marks::of_rules(&trial.saving.rules, trial.verdicts.as_ref()))
+            }
             (_, last) => (
                 if last.is_some() { Results::Stale } else { Results::None },
                 error.iter().filter_map(marks::of_error).collect(),
@@ -102,35 +120,43 @@ impl Bench {
             let report = &Report::new(&self.analysis, Some(&trial.saving), &paging);
             parts.insert("summary", TotalsPart { report }.render()?);
             parts.insert("tables", TablesPart { report }.render()?);
+            if let Some(verdicts) = &trial.verdicts {
+                parts.insert("queries", QueriesPart::new(verdicts, &paging).render()?);
+            }
             if let Some(search) = &edit.search {
-                let (series, search_error) = match Search::new(search, &self.scrape.text) {
-                    Ok(search) => {
-                        let paging = Paging { rows: ROWS_PER_PAGE, ..paging };
-                        (SeriesPart::new([&self.scrape, &trial.output], &search, &paging).render()?, None)
-                    }
-                    Err(error) => (String::new(), Some(Error::new(error.to_string()))),
-                };
-                parts.insert("series", series);
                 parts
-                    .insert("search-error", NotesPart { error: search_error.as_ref(), marks: &[] }.render()?);
+                    .insert("series", self.search(search, trial, &Paging { rows: ROWS_PER_PAGE, ..paging })?);
             }
         }
         Ok(Preview { results, marks, parts })
     }
 
-    fn try_rules(&mut self, text: String) -> Result<(), Error> {
+    fn search(&self, text: &str, trial: &Trial, paging: &Paging) -> askama::Result<String> {
+        let scrapes: Vec<&[u8]> = self.scrapes.texts.iter().map(|(text, _)| &text[..]).collect();
+        match Search::new(text, &scrapes) {
+            Ok(search) => SeriesPart::new([&self.scrapes, &trial.output], &search, paging).render(),
+            Err(error) => NotesPart { error: Some(&placed(error)), marks: &[] }.render(),
+        }
+    }
+
+    fn try_rules(&mut self, text: String) -> anyhow::Result<()> {
         if self.last.as_ref().is_some_and(|trial| trial.rules == text) {
             return Ok(());
         }
         // Typed text can `use` packs, but never a file.
         let plan = Arc::new(rules::parse_then(EDITOR, &text, &self.further_rules, Path::new(""))?);
-        let (saving, snapshot) = self
-            .analysis
-            .try_rules(plan, &self.scrape.text)
-            .map_err(|error| Error::new(error.to_string()))?;
-        let output =
-            Listing::after(&snapshot, &self.scrape).map_err(|error| Error::new(error.to_string()))?;
-        self.last = Some(Trial { rules: text, saving, output });
+        let read = |number: usize, reader: TargetReader| {
+            Ok(reader.read(&self.scrapes.texts[number].0[..], self.framings[number])?)
+        };
+        let (saving, snapshots) = self.analysis.try_rules(&plan, read)?;
+        let output = Listing::after(&snapshots, &self.analysis.job, &self.scrapes)?;
+        let verdicts = self.queries.as_ref().map(|queries| queries.run(plan));
+        self.last = Some(Trial { rules: text, saving, output, verdicts });
         Ok(())
     }
+}
+
+/// The error with its place in a file, if it has one.
+fn placed(error: anyhow::Error) -> Error {
+    error.downcast().unwrap_or_else(|error| Error::new(format!("{error:#}")))
 }

@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 
 use super::marks::EDITOR;
 use crate::config::yaml::Document;
-use crate::model::BOUND_LABELS;
 use crate::rules::{self, Rule};
 
 const PASTED_KEY: &str = "metric_relabel_configs";
+/// Only a pasted list sees these labels as Prometheus would show them.
+const SEEN_AS_IN_PROMETHEUS: [&str; 3] = ["le", "quantile", "instance"];
 
 /// A file that does what `text` does when these packs and files follow it. Comments and layout stay, unless
 /// `rules` is written in brackets or the file is a pasted relabel list.
@@ -17,10 +18,11 @@ pub fn followed_by(text: &str, packs_and_files: &[String]) -> Result<String> {
         return Ok(text.to_owned());
     }
     let plan = rules::parse(EDITOR, text)?;
-    let reads_a_bound = |rule: &Rule| rule.is_pasted && BOUND_LABELS.iter().any(|label| rule.may_read(label));
+    let would_change =
+        |rule: &Rule| rule.is_pasted && SEEN_AS_IN_PROMETHEUS.iter().any(|label| rule.may_read(label));
     ensure!(
-        !plan.rules.iter().any(reads_a_bound),
-        "a pasted list that reads le or quantile would match differently in one file with other rules: \
+        !plan.rules.iter().any(would_change),
+        "a pasted list that reads le, quantile or instance would match differently in one file with other rules: \
          move it into a rule with \"relabel: '*'\" and \"relabel_configs\", and check the result here"
     );
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::queries::Harm;
 use crate::author::analyze::{Problem, RuleSaving};
+use crate::author::queries::Report;
 use crate::config::Error;
 use crate::text::{grouped, printable};
 
@@ -38,7 +40,7 @@ pub fn of_error(error: &Error) -> Option<Mark> {
 }
 
 /// A `use` gets one mark for all the rules that it brings in.
-pub fn of_rules(rules: &[RuleSaving]) -> Vec<Mark> {
+pub fn of_rules(rules: &[RuleSaving], queries: Option<&Report>) -> Vec<Mark> {
     let mut by_line: BTreeMap<usize, Vec<&RuleSaving>> = BTreeMap::new();
     for rule in rules {
         let (file, line) = rule.used_at.as_ref().map_or((&rule.file, rule.line), |it| (&it.file, it.line));
@@ -46,7 +48,16 @@ pub fn of_rules(rules: &[RuleSaving]) -> Vec<Mark> {
             by_line.entry(line).or_default().push(rule);
         }
     }
-    by_line.into_iter().map(|(line, rules)| mark(line, &rules)).collect()
+    let marks = by_line.into_iter().map(|(line, rules)| {
+        let names: Vec<&str> = rules.iter().map(|rule| rule.name.as_str()).collect();
+        let mut mark = mark(line, &rules);
+        if let Some(harm) = queries.and_then(|queries| Harm::of(queries, &names)) {
+            mark.notes.push(printable(&format!("{}, and {}", mark.text, harm.sentence)).into_owned());
+            (mark.kind, mark.text) = (Severity::Warn, harm.summary);
+        }
+        mark
+    });
+    marks.collect()
 }
 
 fn mark(line: usize, rules: &[&RuleSaving]) -> Mark {

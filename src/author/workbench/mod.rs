@@ -5,10 +5,13 @@
 mod bench;
 mod guard;
 mod join;
+mod listing;
 mod marks;
+mod queries;
 mod search;
 mod series;
 mod server;
 
 pub use bench::Bench;
+pub use queries::QueryCheck;
 pub use server::{Page, serve};

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use memchr::memmem::Finder;
 use regex::bytes::Regex;
 
+use crate::engine::TargetLabels;
 use crate::exposition::{Line, parse_line};
 use crate::rules::Selector;
 
@@ -19,16 +20,13 @@ pub struct Word {
     as_whole_value: Option<Regex>,
 }
 
-/// Whether the labels that are written so have matched. Many metrics share one label set.
-pub type Verdicts<'a> = HashMap<&'a [u8], bool>;
-
 impl Search {
-    /// `scrape` is the text before the rules.
-    pub fn new(text: &str, scrape: &[u8]) -> anyhow::Result<Search> {
+    /// `scrapes` are the texts before the rules.
+    pub fn new(text: &str, scrapes: &[&[u8]]) -> anyhow::Result<Search> {
         if text.contains(['{', '*']) {
             return Ok(Search::Selector(text.trim().parse()?));
         }
-        let words = text.split_whitespace().map(|word| Word::new(word, scrape));
+        let words = text.split_whitespace().map(|word| Word::new(word, scrapes));
         Ok(Search::Words(words.collect::<Result<_, _>>()?))
     }
 
@@ -46,14 +44,20 @@ impl Search {
         }
     }
 
-    /// `line` is a sample of a name that the search [`admits`](Self::admits).
-    pub fn matches<'a>(&self, name: &str, line: &'a [u8], verdicts: &mut Verdicts<'a>) -> bool {
-        match self {
-            Search::Words(words) => words.iter().all(|word| word.is_in(name, line)),
+    /// A test of one target's sample lines, each given with a name that the search [`admits`](Self::admits).
+    pub fn matcher<'a>(&self, target: &TargetLabels) -> impl FnMut(&str, &'a [u8]) -> bool {
+        let target_text = target.labels.to_string();
+        // Many metrics share one label set, which is then parsed once.
+        let mut verdicts: HashMap<&[u8], bool> = HashMap::default();
+        move |name, line| match self {
+            Search::Words(words) => {
+                words.iter().all(|word| word.is_in(name, line) || word.is_in("", target_text.as_bytes()))
+            }
             Search::Selector(selector) if selector.matchers().is_empty() => true,
-            Search::Selector(selector) => *verdicts.entry(label_text(line)).or_insert_with(
-                || matches!(parse_line(line), Ok(Line::Sample(it)) if selector.matches_labels(&it.labels)),
-            ),
+            Search::Selector(selector) => *verdicts.entry(label_text(line)).or_insert_with(|| {
+                let Ok(Line::Sample(sample)) = parse_line(line) else { return false };
+                selector.matches_labels(&target.attach(&sample.labels))
+            }),
         }
     }
 }
@@ -64,13 +68,13 @@ fn label_text(line: &[u8]) -> &[u8] {
 }
 
 impl Word {
-    fn new(text: &str, scrape: &[u8]) -> Result<Word, regex::Error> {
+    fn new(text: &str, scrapes: &[&[u8]]) -> Result<Word, regex::Error> {
         // A part of a path counts as a value, and a topic's partitions count as the topic.
         let whole = Regex::new(&format!(r#"["/]{}(?:-partition-[0-9]+)?["/]"#, regex::escape(text)))?;
         Ok(Word {
             text: text.to_owned(),
             finder: Finder::new(text).into_owned(),
-            as_whole_value: whole.is_match(scrape).then_some(whole),
+            as_whole_value: scrapes.iter().any(|scrape| whole.is_match(scrape)).then_some(whole),
         })
     }
 

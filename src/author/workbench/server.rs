@@ -28,6 +28,7 @@ pub struct Page {
     pub rules: String,
     /// The packs and files that follow the editor's rules.
     pub further_rules: Vec<String>,
+    pub has_queries: bool,
 }
 
 /// A status, and words for the page to show.

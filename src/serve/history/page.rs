@@ -135,7 +135,7 @@ fn look_up(reader: &mut Reader, plan: &Arc<Plan>, asked: &Parameters) -> Result<
 }
 
 fn explain_typed(job: &str, plan: &Arc<Plan>, text: &str) -> Result<String, QueryError> {
-    let (name, mut labels, value) = match (parse_line(text.as_bytes()), parse_series(text)) {
+    let (name, labels, value) = match (parse_line(text.as_bytes()), parse_series(text)) {
         (Ok(Line::Sample(sample)), _) => (sample.name, sample.labels, Some(sample.value)),
         (_, Ok((name, labels))) => (name, labels, None),
         (_, Err(error)) => {
@@ -143,11 +143,11 @@ fn explain_typed(job: &str, plan: &Arc<Plan>, text: &str) -> Result<String, Quer
             return Err(QueryError::Invalid(format!("cannot read the series ({error}): {advice}")));
         }
     };
-    if labels.get("job").is_empty() {
-        labels.set("job", job);
-    }
-    let question = Question { name: &name, labels: &labels, kind: MetricType::Untyped, value };
-    Ok(explain(plan, &question, Time::now()).join("\n"))
+    let question =
+        Question { name: &name, labels: &labels, kind: MetricType::Untyped, value, job: Some(job) };
+    let lines =
+        explain(plan, &question, Time::now()).map_err(|error| QueryError::Invalid(error.to_string()))?;
+    Ok(lines.join("\n"))
 }
 
 fn address(q: &str, since: &str, until: &str) -> String {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use promprune::simulate::{Cluster, Config};
 use serde_json::json;
 
-use super::MARKUP;
 use super::browser::Browser;
+use super::setup::MARKUP;
 use crate::support::exporter::{Exporter, Folder};
 use crate::support::target::Target;
 

@@ -90,7 +90,37 @@ fn a_search_shows_all_lines_of_a_topic_or_a_selector_before_beside_after() {
         |line: &str| line.starts_with("pulsar_rate_") && (is_of_topic(line) || line.contains("/topic-2-"));
     assert!(assert_finds(&browser, selector, &scrape, is_selected) > 0);
     browser.type_over("#search", "{topic=a}");
-    browser.wait_for("#search-error", "needs quotes");
+    browser.wait_for("#series [role=alert]", "needs quotes");
+}
+
+#[test]
+fn what_each_rule_breaks_is_shown_as_it_is_typed() {
+    let alerts = format!(
+        "groups: [{{name: a, rules: [
+          {{alert: Full, expr: 'pulsar_storage_size > 1'}},
+          {{alert: '{MARKUP}', expr: 'max by (topic) (pulsar_msg_backlog) > 1'}},
+          {{alert: Behind, expr: 'sum(pulsar_msg_backlog) > 1'}},
+          {{alert: Typo, expr: 'sum('}}]}}]"
+    );
+    let folder = folder(&pulsar_scrape(), "rules:\n  - drop: jvm_*\n");
+    std::fs::write(folder.path().join("alerts.yaml"), alerts).unwrap();
+    let (_daemon, browser) = workbench(folder, &["--targets", "merged", "--queries", "alerts.yaml"]);
+    browser.wait_for("[data-kind=good]", "jvm_*");
+    browser.click("#show-queries");
+    assert_eq!(browser.texts("#verdicts .badge"), ["3 unaffected", "1 unreadable"]);
+
+    browser.type_into(
+        "#editor",
+        "  - drop: pulsar_storage_size\n  - {aggregate: pulsar_msg_backlog, by: [cluster]}",
+    );
+    browser.wait_for("#notes", &format!("Line 4: saves 100, and breaks 1 of the queries: alert {MARKUP}"));
+    browser.wait_for("#notes", "Line 3: saves 100, and breaks 1 of the queries: alert Full");
+    browser.wait_for("[data-mark='breaks 1']", "pulsar_storage_size");
+    assert_eq!(browser.texts("#verdicts .badge"), ["1 unaffected", "2 broken", "1 unreadable"]);
+    browser.wait_for("#causes", "rule editor:3 drops");
+    browser.wait_for("#affected", "pulsar_storage_size > 1");
+    assert_eq!(browser.evaluate("document.images.length"), 0);
+    browser.assert_presentable("workbench-queries");
 }
 
 #[test]

@@ -215,6 +215,44 @@ fn a_url_gives_what_a_file_gives() {
 }
 
 #[test]
+fn several_targets_are_merged_unless_they_are_scraped_one_by_one() {
+    let folder = folder().with("other.prom", "lag{topic=\"a\",p=\"0\"} 1\nup 1\n");
+    let both = ["in.prom", "other.prom", "--rules", "r.yaml"];
+    let merged = analyze(&folder, &both);
+    let separate = analyze(&folder, &[&both[..], &["--targets", "separate"]].concat());
+    assert_eq!(
+        (&merged["series"], &merged["families"], &merged["labels"]),
+        (&json!(10), &separate["families"], &separate["labels"])
+    );
+    let instance =
+        merged["labels"].as_array().unwrap().iter().find(|label| label["name"] == "instance").unwrap();
+    assert_eq!([&instance["values"], &instance["adds"]], [2, 2]);
+    assert_eq!(merged["after"]["families"], json!({"lag": 3, "took": 0, "up": 2}));
+    assert_eq!(separate["after"]["families"], json!({"lag": 5, "took": 0, "up": 2}));
+    assert_eq!([&merged, &separate].map(|found| &found["after"]["rules"][1]["saved"]), [3, 2]);
+    assert_has(&run(&folder, &[&["analyze"], &both[..]].concat(), 0), &["2 targets, which promprune merges"]);
+}
+
+#[test]
+fn a_config_gives_the_targets_and_the_rules_and_so_the_series_that_are_served() {
+    let targets = [SCRAPE, "lag{topic=\"c\"} 1\n"].map(Target::serving);
+    let addresses = targets.each_ref().map(|target| target.address.to_string());
+    let config = json!({"jobs": [{"name": "a", "targets": addresses, "rules": ["r.yaml"]}]}).to_string();
+    let folder = folder().with("c.yaml", &config);
+    let found = analyze(&folder, &["--config", "c.yaml"]);
+    assert_eq!(
+        found["after"],
+        analyze(&folder, &[&addresses[0], &addresses[1], "--rules", "r.yaml"])["after"]
+    );
+    let page = run(&folder, &["analyze", "--config", "c.yaml", "--format", "html"], 0);
+    assert_has(&page, &[&addresses[1], "the rules <code>r.yaml</code>", "name: idle"]);
+
+    let served = folder.serve(&config).get("/metrics").text;
+    let series = served.lines().filter(|line| !line.starts_with('#') && !line.starts_with("promprune_"));
+    assert_eq!((&found["series"], &found["after"]["series"]), (&json!(9), &json!(series.count())));
+}
+
+#[test]
 fn names_and_values_stay_text() {
     let scrape = format!("{{\"{HOSTILE}\",\"<b>\"=\"{HOSTILE}\"}} 1\n");
     let folder = Folder::new().with("in.prom", scrape).with("r.yaml", "rules: [{name: <img>, drop: a}]");

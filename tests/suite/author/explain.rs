@@ -86,6 +86,27 @@ fn a_built_in_merge_is_traced_to_its_table() {
 }
 
 #[test]
+fn rules_read_the_job_that_is_given() {
+    let folder = Folder::new()
+        .with("pasted.yaml", "- {source_labels: [job], regex: a, action: drop}")
+        .with("r.yaml", "rules: [drop: '{job=\"b\"}']");
+    let explain = |job: &[&str], status| {
+        run(
+            &folder,
+            &[&["explain", "--rules", "pasted.yaml", "--rules", "r.yaml", "up"], job].concat(),
+            status,
+        )
+    };
+    assert_has(&explain(&[], 1), &["give its value with --job NAME"]);
+    assert_has(&explain(&["--job", "a"], 0), &["It is dropped."]);
+    assert_has(&explain(&["--job", "b"], 0), &["matches {job=\"b\"}", "It is dropped."]);
+    assert_has(
+        &explain(&["--job", "c"], 0),
+        &["changes nothing", "but the value is \"c\"", "passes through"],
+    );
+}
+
+#[test]
 fn odd_series_are_errors_or_text() {
     for series in ["", "# a", "age{topic=a}", "age{", "age many"] {
         assert_has(&explain(&[series], 1), &["error: cannot read"]);

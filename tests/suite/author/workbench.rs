@@ -84,7 +84,7 @@ fn a_search_takes_words_or_a_selector() {
         let preview = workbench.preview("", search);
         assert!(counts.iter().all(|count| part(&preview, "series").contains(count)), "{search}: {preview}");
     }
-    assert_has(part(&workbench.preview("", "lag{t="), "search-error"), &["needs quotes"]);
+    assert_has(part(&workbench.preview("", "lag{t="), "series"), &["needs quotes"]);
 }
 
 #[test]
@@ -110,6 +110,33 @@ fn the_first_rules_are_edited_and_the_others_follow() {
     let page = Page::of(http::request(&workbench.url)).has(200, " mine\nrules: []</textarea>");
     assert_eq!(page.text.matches("</textarea>").count(), 1);
     assert_has(part(&workbench.preview("", ""), "tables"), &["from-a-file"]);
+}
+
+#[test]
+fn a_config_gives_the_rules_that_the_editor_starts_with() {
+    let config = "jobs: [{name: a, targets: ['127.0.0.1:1'], rules: [first.yaml, further.yaml]}]";
+    let workbench = Workbench::start_in(folder().with("c.yaml", config), &["--config", "c.yaml"]);
+    Page::of(http::request(&workbench.url)).has(200, " mine\nrules: []</textarea>");
+    assert_has(part(&workbench.preview("", ""), "tables"), &["from-a-file"]);
+
+    let pasted = config.replace("rules:", "metric_relabel_configs: [{action: labeldrop, regex: p}], rules:");
+    let refusal =
+        run(&folder().with("c.yaml", pasted), &["analyze", "in.prom", "--web", "--config", "c.yaml"], 1);
+    assert_has(&refusal, &["cannot edit the metric_relabel_configs of job a"]);
+}
+
+#[test]
+fn the_lines_of_several_targets_have_their_instance() {
+    for (how, merged) in [("merged", "After: 1 series"), ("separate", "After: 2 series")] {
+        let workbench = Workbench::start(&["in.prom", "--targets", how]);
+        let series = |search| {
+            part(&workbench.preview("rules: [{aggregate: lag, by: []}]", search), "series").to_owned()
+        };
+        assert_has(&series("lag"), &["Before: 4 series", merged, "sample-2"]);
+        for search in ["odd sample-2", "odd{instance=\"sample-2\"}"] {
+            assert_has(&series(search), &["Before: 1 series", "After: 1 series"]);
+        }
+    }
 }
 
 #[test]
@@ -154,6 +181,8 @@ fn other_origins_and_host_names_are_refused() {
 fn what_cannot_work_is_refused_at_the_start() {
     let start =
         |options: &[&str], status| run(&folder(), &[&["analyze", "gone", "--web"], options].concat(), status);
+    assert_has(&run(&folder(), &["analyze", "in.prom", "--queries", "gone"], 2), &["--web"]);
+    assert_has(&start(&["--queries", "none.json"], 1), &["cannot read none.json"]);
     assert_has(&start(&["--format", "json"], 2), &["cannot be used with"]);
     assert_has(&start(&["--rules", "pulsr"], 1), &["did you mean \"pulsar\"?"]);
     assert_has(&start(&["--rules", "pulsar", "--rules", "gone.yaml"], 1), &["cannot read the rule file"]);
