@@ -76,7 +76,7 @@ pub fn run(_: &Bench, input: &Input) -> Result<()> {
 }
 
 fn replicas(input: &Input) -> Result<()> {
-    const IS_HOLDER: &str = "promprune_replica_holder 1";
+    const IS_HOLDER: &str = "\npromprune_replica_holder 1\n";
     let api = ApiServer::start();
     let upstreams = [Upstream::start(input, usize::MAX)?, Upstream::start(input, usize::MAX)?];
     let jobs =
