@@ -129,7 +129,7 @@ impl Process {
     pub fn cpu(&self) -> Result<Cpu> {
         // /proc counts in ticks, which is too coarse for a small scrape. The total is more exact.
         let (total, ticks) = (exact_cpu_seconds(self.0.id())?, Cpu::read(&self.0.id().to_string(), 11)?);
-        let system = if ticks.total() > 0.0 { total * ticks.system / ticks.total() } else { 0.0 };
+        let system = ticks.system.min(total);
         Ok(Cpu { user: total - system, system })
     }
 

@@ -15,6 +15,7 @@ use prost::Message;
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::STEPS;
 use crate::exporter::Gauges;
 use crate::translate::translate;
 use crate::upstream::{Input, Upstream};
@@ -37,12 +38,16 @@ pub enum Purpose {
 }
 
 pub fn measure(program: &Path, rules: &str, input: &Input, purpose: Purpose) -> Result<Measured> {
-    let seconds = input.bytes.div_ceil(BYTES_PER_SECOND);
-    // A small job runs often, so that the clock's ticks and vmagent's idle work count for little.
-    let (scrape_ms, steady) = if input.bytes < BYTES_PER_SECOND / 20 {
-        (100, 20)
-    } else {
-        (1000 * seconds, if purpose == Purpose::Cost && seconds > 3 { 1 } else { 2 })
+    let reading_ms = 1000 * input.bytes / BYTES_PER_SECOND;
+    let with_room = (reading_ms + 500).next_multiple_of(500).max(1000);
+    let (scrape_ms, steady) = match (purpose, reading_ms) {
+        // A small job runs often, so that vmagent's idle work counts for little.
+        (Purpose::Cost, ..50) => (100, 20),
+        (Purpose::Cost, ..3000) => (with_room, 2),
+        (Purpose::Cost, _) => (with_room, 1),
+        // The body that is compared comes twice, in case a short scrape straddles a flush.
+        (Purpose::CostAndValues, ..3000) => (with_room.next_multiple_of(2000), 2 + STEPS),
+        (Purpose::CostAndValues, _) => (with_room, 2),
     };
     let upstream = Upstream::start(input, steady + 1)?;
 
@@ -51,7 +56,7 @@ pub fn measure(program: &Path, rules: &str, input: &Input, purpose: Purpose) -> 
         aggregation["interval"] = format!("{}ms", scrape_ms.max(1000)).into();
     }
     let interval = format!("{scrape_ms}ms");
-    let alignment = format!("{}ms", if purpose == Purpose::Cost { scrape_ms.min(1000) } else { scrape_ms });
+    let alignment = format!("{}ms", if purpose == Purpose::Cost { scrape_ms.min(500) } else { scrape_ms });
     let job = json!({"job_name": "bench", "scrape_interval": interval, "scrape_timeout": interval,
         "scrape_align_interval": alignment, "stream_parse": true, "no_stale_markers": true, "honor_timestamps": false,
         "static_configs": [{"targets": upstream.addresses}], "metric_relabel_configs": translation.metric_relabel_configs});
