@@ -121,7 +121,8 @@ impl Bench {
             parts.insert("summary", TotalsPart { report }.render()?);
             parts.insert("tables", TablesPart { report }.render()?);
             if let Some(verdicts) = &trial.verdicts {
-                parts.insert("queries", QueriesPart::new(verdicts, &paging).render()?);
+                let queries = QueriesPart::new(verdicts, &paging);
+                parts.extend([("show-queries", queries.tab_title()), ("queries", queries.render()?)]);
             }
             if let Some(search) = &edit.search {
                 parts

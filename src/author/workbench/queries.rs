@@ -107,6 +107,11 @@ impl<'a> QueriesPart<'a> {
         }
     }
 
+    /// It has the number of affected queries, since rules from other files have no mark in the editor.
+    pub fn tab_title(&self) -> String {
+        format!("Queries ({})", grouped(self.page.total as u64))
+    }
+
     fn one_line(&self, text: impl ToString) -> String {
         printable(&Vec::from_iter(text.to_string().split_whitespace()).join(" ")).into_owned()
     }

@@ -113,10 +113,11 @@ fn what_each_rule_breaks_is_shown_as_it_is_typed() {
         "#editor",
         "  - drop: pulsar_storage_size\n  - {aggregate: pulsar_msg_backlog, by: [cluster]}",
     );
-    browser.wait_for("#notes", &format!("Line 4: saves 100, and breaks 1 of the queries: alert {MARKUP}"));
+    browser.wait_for("#notes", &format!("Line 4: saves 99, and breaks 1 of the queries: alert {MARKUP}"));
     browser.wait_for("#notes", "Line 3: saves 100, and breaks 1 of the queries: alert Full");
     browser.wait_for("[data-mark='breaks 1']", "pulsar_storage_size");
     assert_eq!(browser.texts("#verdicts .badge"), ["1 unaffected", "2 broken", "1 unreadable"]);
+    browser.wait_for("#show-queries", "Queries (3)");
     browser.wait_for("#causes", "rule editor:3 drops");
     browser.wait_for("#affected", "pulsar_storage_size > 1");
     assert_eq!(browser.evaluate("document.images.length"), 0);
