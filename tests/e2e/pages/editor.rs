@@ -43,7 +43,7 @@ fn it_follows_what_is_typed() {
 
 #[test]
 fn a_file_that_does_not_load_shows_the_error_alone_at_the_line_that_is_never_closed() {
-    for (closing, open, line) in [("}'\n", "}\n", "keep: '"), ("namespace]", "namespace", "by: [")] {
+    for (closing, open, line) in [("}'\n", "}\n", "'{topic"), ("namespace]", "namespace", "by: [")] {
         let broken = EXAMPLE.replacen(closing, open, 1);
         let number = broken.lines().position(|text| text.contains(line)).unwrap() + 1;
         let (_daemon, browser) = workbench(folder(SCRAPE, &broken), &[]);
