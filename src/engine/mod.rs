@@ -27,6 +27,7 @@ mod counters;
 mod ingest;
 mod options;
 mod output_labels;
+mod paged_map;
 mod report;
 mod retention;
 mod routing;

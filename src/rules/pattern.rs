@@ -30,6 +30,8 @@ enum Program {
     Globs(Vec<Glob>),
     /// `(.*)`, the default in relabelling.
     Whole,
+    /// `(.+)-partition-\d+` and its like, by the text between the group and the number.
+    Numbered(String),
     /// `size` is the first of `SIZES` that it fits in.
     Regex { regex: Regex, size: usize },
 }
@@ -40,6 +42,21 @@ fn compile(pattern: &str) -> Option<Program> {
         let regex = RegexBuilder::new(pattern).size_limit(size).build().ok()?;
         Some(Program::Regex { regex, size })
     })
+}
+
+/// The infix of a regex that takes a number off the end of a name. A first scrape runs that for each partition.
+fn numbered_infix(source: &str) -> Option<&str> {
+    let rest = source.strip_prefix("(.+)")?;
+    let infix = rest.strip_suffix(r"\d+").or(rest.strip_suffix("[0-9]+"))?;
+    (!infix.is_empty() && infix.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(&byte)))
+        .then_some(infix)
+}
+
+/// What stands before the infix and the number.
+fn before_number<'t>(text: &'t str, infix: &str) -> Option<&'t str> {
+    let rest =
+        Some(text.trim_end_matches(|c: char| c.is_ascii_digit())).filter(|rest| rest.len() < text.len())?;
+    rest.strip_suffix(infix).filter(|name| !name.is_empty())
 }
 
 impl Pattern {
@@ -53,6 +70,7 @@ impl Pattern {
             }
             Some(globs) => Program::Globs(globs),
             None if source == "(.*)" => Program::Whole,
+            None if let Some(infix) = numbered_infix(source) => Program::Numbered(infix.to_owned()),
             None => compile(&pattern).ok_or_else(|| Mistake::new(0, "this regex is too large to compile"))?,
         };
         Ok(Pattern { prefix, groups, program })
@@ -64,6 +82,7 @@ impl Pattern {
             Program::Literals(literals) => literals.binary_search_by(|own| own.as_str().cmp(text)).is_ok(),
             Program::Globs(globs) => globs.iter().any(|glob| glob.matches(text)),
             Program::Whole => true,
+            Program::Numbered(infix) => before_number(text, infix).is_some(),
             Program::Regex { regex, .. } => regex.is_match(text),
         }
     }
@@ -81,6 +100,7 @@ impl Pattern {
     pub(super) fn captures<'t>(&self, text: &'t str) -> Option<Captures<'t>> {
         match &self.program {
             Program::Regex { regex, .. } => regex.captures(text).map(Captures::Groups),
+            Program::Numbered(infix) => before_number(text, infix).map(|group| Captures::One { text, group }),
             _ => self.matches(text).then_some(Captures::Whole(text)),
         }
     }
@@ -89,6 +109,10 @@ impl Pattern {
 pub(super) enum Captures<'t> {
     /// Every group that exists is the whole text.
     Whole(&'t str),
+    One {
+        text: &'t str,
+        group: &'t str,
+    },
     Groups(regex::Captures<'t>),
 }
 
@@ -96,6 +120,7 @@ impl<'t> Captures<'t> {
     pub fn get(&self, group: usize) -> Option<&'t str> {
         match self {
             Captures::Whole(text) => Some(text),
+            Captures::One { text, group: first } => [*text, first].get(group).copied(),
             Captures::Groups(groups) => groups.get(group).map(|found| found.as_str()),
         }
     }
@@ -220,6 +245,18 @@ mod tests {
             patterns.get(source).unwrap();
         }
         assert!(patterns.get("b+").unwrap_err().message.ends_with("the limit of 512.0 MiB"));
+    }
+
+    #[test]
+    fn a_numbered_name_is_split_as_the_regex_would() {
+        let [plain, compiled] = [r"(.+)-p-\d+", r"(.+)-p-\d{1,}"].map(|source| Pattern::new(source).unwrap());
+        assert!(matches!((&plain.program, &compiled.program), (Program::Numbered(_), Program::Regex { .. })));
+        for text in ["a-p-1", "a-p-1-p-22", "é\n-p-0", "-p-1", "a-p-", "a-p-1x", "a-p-٧", "a-q-1", "1", ""]
+        {
+            let groups =
+                |pattern: &Pattern| pattern.captures(text).map(|it| [0, 1, 2].map(|group| it.get(group)));
+            assert_eq!(groups(&plain), groups(&compiled), "{text}");
+        }
     }
 
     #[test]

@@ -88,6 +88,19 @@ impl Accumulator {
         }
     }
 
+    /// The fast path of a sum. False if it has added nothing, because some value is NaN and must be skipped.
+    #[inline(always)]
+    pub fn add_to_sum(&mut self, values: &[f64]) -> bool {
+        debug_assert_eq!(self.operation, Operation::Sum);
+        let sum = values.iter().fold(self.value, |sum, value| sum + value);
+        if !sum.is_nan() {
+            self.value = sum;
+            self.members += values.len() as u32;
+            self.counted += values.len() as u32;
+        }
+        !sum.is_nan()
+    }
+
     pub fn has_known_value(&self) -> bool {
         self.counted > 0
     }

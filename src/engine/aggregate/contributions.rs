@@ -4,17 +4,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use memchr::memchr;
 use typed_index_collections::{TiSlice, TiVec};
 
 use super::accumulator::Operation;
+use super::families::FinishedName;
 use super::inputs::{InputId, Inputs, Scraped, ScrapedId};
 use super::top::Selections;
 use crate::engine::counters::MetricTotals;
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 use crate::engine::report::Tally;
 use crate::engine::routing::{Effect, Slot};
-use crate::model::id_type;
+use crate::model::{MetricType, id_type};
 use crate::rules::{Claim, Plan, Writer};
 
 /// Targets are taken name by name, so that each output name is soon complete and its contributions can go. With
@@ -25,9 +25,11 @@ id_type!(OutputId);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Membership {
-    /// One sample that is served as it is, unless it collides. Its raw value starts at this offset.
+    /// One sample that is served as it is, unless it collides. Its line is among the output name's raw values.
     AsIs {
-        raw_value: u32,
+        raw_start: u32,
+        raw_length: u8,
+        kind: MetricType,
     },
     Member,
     /// `top` has sent the samples to `__other__`, whose total takes their increases even if it is new.
@@ -61,6 +63,8 @@ impl Contribution {
 
 struct PendingOutput<'a> {
     name: &'a Arc<str>,
+    /// `Some` while there are contributions.
+    finished: Option<FinishedName>,
     contributions: Vec<Contribution>,
     /// The last metric in the schedule that reaches it.
     last_metric: ScrapedId,
@@ -94,6 +98,7 @@ impl<'a> Schedule<'a> {
                 let new = || {
                     outputs.push_and_get_key(PendingOutput {
                         name,
+                        finished: None,
                         contributions: Vec::new(),
                         last_metric: metric,
                     })
@@ -109,9 +114,24 @@ impl<'a> Schedule<'a> {
         std::mem::take(&mut self.order)
     }
 
+    /// The output name that an input reaches, ready for the input's next contribution.
+    #[inline(always)]
+    fn output(&mut self, input: InputId) -> (&mut FinishedName, &mut Vec<Contribution>) {
+        let PendingOutput { name, finished, contributions, .. } = &mut self.outputs[self.output_of[input]];
+        let scraped = || self.inputs.scraped_of(input).described;
+        let finished = finished.get_or_insert_with(|| {
+            *contributions = self.spare.pop().unwrap_or_default();
+            FinishedName::new(name, scraped().name())
+        });
+        if contributions.last().is_none_or(|last| last.input != input) {
+            finished.describe(scraped().help(), self.inputs.output(input));
+        }
+        (finished, contributions)
+    }
+
     #[inline(always)]
     fn add(&mut self, new: Contribution) {
-        let list = &mut self.outputs[self.output_of[new.input]].contributions;
+        let (_, list) = self.output(new.input);
         match list.last_mut() {
             Some(last)
                 if (last.labels, last.end, last.input) == (new.labels, new.start, new.input)
@@ -119,20 +139,26 @@ impl<'a> Schedule<'a> {
             {
                 last.end = new.end;
             }
-            Some(_) => list.push(new),
-            None => {
-                *list = self.spare.pop().unwrap_or_default();
-                list.push(new);
-            }
+            _ => list.push(new),
         }
     }
 
+    #[inline(always)]
+    fn add_as_is(&mut self, sample: Contribution, raw_value: &[u8], kind: MetricType) {
+        let (output, list) = self.output(sample.input);
+        let (raw_start, raw_length) = (output.add_raw_value(raw_value), raw_value.len() as u8);
+        debug_assert_eq!(usize::from(raw_length), raw_value.len(), "long raw values are staged afresh");
+        list.push(Contribution { membership: Membership::AsIs { raw_start, raw_length, kind }, ..sample });
+    }
+
     /// Calls `finish` for each output name that has all of its contributions once `metric` is collected.
-    pub fn finish_after(&mut self, metric: ScrapedId, mut finish: impl FnMut(&Arc<str>, &[Contribution])) {
+    pub fn finish_after(&mut self, metric: ScrapedId, mut finish: impl FnMut(FinishedName, &[Contribution])) {
         for input in self.inputs.scraped[metric].inputs() {
             let output = &mut self.outputs[self.output_of[input]];
-            if output.last_metric == metric && !output.contributions.is_empty() {
-                finish(output.name, &output.contributions);
+            if output.last_metric == metric
+                && let Some(finished) = output.finished.take()
+            {
+                finish(finished, &output.contributions);
                 output.contributions.clear();
                 self.spare.push(std::mem::take(&mut output.contributions));
             }
@@ -154,13 +180,14 @@ struct Stretch<'a> {
     scraped: &'a Scraped<'a>,
     samples: Range<usize>,
     labels: &'a TiSlice<Slot, OutputLabels>,
-    /// Where the first one's raw value starts, if it has one.
-    raw_value: u32,
+    /// Its line, if it is one sample that may be served as it is.
+    raw_value: &'a [u8],
 }
 
 impl Collector<'_> {
     pub fn collect(mut self, metric: ScrapedId, schedule: &mut Schedule) {
-        let (plan, scraped, mut raw_value) = (self.plan, &self.inputs.scraped[metric], 0);
+        let (plan, scraped) = (self.plan, &self.inputs.scraped[metric]);
+        let mut raw_values = scraped.samples.raw_values().split_inclusive(|&byte| byte == b'\n');
         scraped.samples.for_each_route(scraped.routes, |samples, route| {
             let (steps, labels) = (scraped.routes.steps(route), scraped.routes.labels(route));
             // The read has counted these, and staged them only to show them.
@@ -170,6 +197,7 @@ impl Collector<'_> {
             let together = if steps.may_serve || steps.tests_values() { 1 } else { samples.len() };
             let mut start = samples.start;
             while start < samples.end {
+                let raw_value = if steps.may_serve { raw_values.next().unwrap_or_default() } else { &[] };
                 let stretch = Stretch { scraped, samples: start..start + together, labels, raw_value };
                 steps.apply(plan, scraped.samples.values()[start], |applied| {
                     self.tally.count_in(
@@ -180,10 +208,6 @@ impl Collector<'_> {
                     );
                     self.apply(&stretch, applied.writer, applied.effect, schedule);
                 });
-                if steps.may_serve {
-                    let rest = &scraped.samples.raw_values()[raw_value as usize..];
-                    raw_value += memchr(b'\n', rest).map_or(0, |end| end as u32 + 1);
-                }
                 start += together;
             }
         });
@@ -200,20 +224,16 @@ impl Collector<'_> {
         let input = stretch.scraped.input(output.key);
         let (start, end) = (stretch.samples.start as u32, stretch.samples.end as u32);
         let labels = stretch.labels[output.labels];
-        let as_is = Membership::AsIs { raw_value: stretch.raw_value };
-        let contribution = Contribution { labels, input, writer, membership: as_is, start, end };
+        let contribution = Contribution { labels, input, writer, membership: Membership::Member, start, end };
+        let metric = stretch.scraped.output(output.key);
         if let Effect::Serve(_) = effect {
-            return schedule.add(contribution);
+            return schedule.add_as_is(contribution, stretch.raw_value, metric.role.kind);
         }
         if self.inputs.operation(input).is_none() {
             return self.tally.count_unmergeable(writer, stretch.samples.len());
         }
-        let rolls_up = stretch.scraped.output(output.key).rolls_up;
-        let member = Contribution {
-            labels: labels.rolled_up_if(rolls_up),
-            membership: Membership::Member,
-            ..contribution
-        };
+        let rolls_up = metric.rolls_up;
+        let member = Contribution { labels: labels.rolled_up_if(rolls_up), ..contribution };
         let Effect::AccumulateTop { top, candidate, folded, .. } = effect else {
             return schedule.add(member);
         };

@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::contributions::Contribution;
-use super::inputs::Inputs;
 use crate::engine::output_labels::{LabelTable, OutputLabels};
+use crate::engine::routing::OutputMetric;
 use crate::engine::snapshot::{Family, Series, SeriesName, SeriesValue};
 use crate::model::{MetricType, Part, Role};
 use crate::rules::{Merge, Writer};
 
-/// The series of one output name, in order.
+/// One output name of a round: what its inputs say about it, and then its series in order.
 pub struct FinishedName {
     name: SeriesName,
     series: Vec<Series>,
@@ -28,42 +27,49 @@ pub struct FinishedName {
 }
 
 impl FinishedName {
-    /// `contributions` are not empty.
-    pub fn new(
-        name: &Arc<str>,
-        contributions: &[Contribution],
-        inputs: &Inputs,
-        series: usize,
-    ) -> FinishedName {
-        let each_input = || contributions.chunk_by(|a, b| a.input == b.input).map(|alike| &alike[0]);
-        let aggregated = each_input().find(|it| it.claim().aggregated).unwrap_or(&contributions[0]);
+    /// `origin` is the first scraped name that reaches it.
+    pub fn new(name: &Arc<str>, origin: &Arc<str>) -> FinishedName {
         FinishedName {
-            name: SeriesName {
-                name: name.clone(),
-                origin: inputs.scraped_of(contributions[0].input).described.name().clone(),
-                raw_values: Vec::new(),
-            },
-            series: Vec::with_capacity(series),
-            help: each_input().find_map(|it| inputs.scraped_of(it.input).described.help()).cloned(),
-            part_of: each_input()
-                .map(|it| inputs.output(it.input).role)
-                .find(|role| role.part != Part::Whole),
+            name: SeriesName { name: name.clone(), origin: origin.clone(), raw_values: Vec::new() },
+            series: Vec::new(),
+            help: None,
+            part_of: None,
             kind: None,
-            merge: inputs.output(aggregated.input).merge.clone(),
+            merge: None,
             has_merged: false,
             has_totals: false,
         }
     }
 
-    pub fn has_series(&self) -> bool {
-        !self.series.is_empty()
+    pub fn name(&self) -> &Arc<str> {
+        &self.name.name
     }
 
-    /// `raw_values` starts with the series' line.
+    /// Takes in what one of its inputs says about it.
+    pub fn describe(&mut self, help: Option<&Arc<str>>, output: &OutputMetric) {
+        if self.help.is_none() {
+            self.help = help.cloned();
+        }
+        self.part_of = self.part_of.or(Some(output.role).filter(|role| role.part != Part::Whole));
+        if self.merge.is_none() || output.key.aggregate.is_some() {
+            self.merge.clone_from(&output.merge);
+        }
+    }
+
+    /// Keeps a value as it was written, with its newline, and gives its place.
     #[inline]
-    pub fn push_as_is(&mut self, labels: OutputLabels, writer: Writer, kind: MetricType, raw_values: &[u8]) {
-        let value = self.name.add_raw_value(raw_values);
-        self.push(labels, writer, kind, value);
+    pub fn add_raw_value(&mut self, line: &[u8]) -> u32 {
+        let start = self.name.raw_values.len() as u32;
+        self.name.raw_values.extend_from_slice(line);
+        start
+    }
+
+    pub fn reserve(&mut self, series: usize) {
+        self.series.reserve_exact(series);
+    }
+
+    pub fn has_series(&self) -> bool {
+        !self.series.is_empty()
     }
 
     #[inline]
@@ -86,7 +92,7 @@ impl FinishedName {
     }
 
     #[inline(always)]
-    fn push(&mut self, labels: OutputLabels, writer: Writer, kind: MetricType, value: SeriesValue) {
+    pub fn push(&mut self, labels: OutputLabels, writer: Writer, kind: MetricType, value: SeriesValue) {
         self.kind =
             Some(if self.kind.is_none_or(|known| known == kind) { kind } else { MetricType::Untyped });
         self.series.push(Series { labels, writer, value });

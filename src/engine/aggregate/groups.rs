@@ -12,6 +12,7 @@ use crate::engine::counters::{Increase, MetricTotals, Total};
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 use crate::engine::report::Tally;
 use crate::engine::retention::Moment;
+use crate::engine::snapshot::SeriesValue;
 use crate::model::MetricType;
 use crate::rules::{Claim, Writer};
 
@@ -43,7 +44,7 @@ impl<'a> Grouper<'a> {
     /// `None` if no series is left to serve.
     pub fn merge(
         &mut self,
-        name: &Arc<str>,
+        mut output: FinishedName,
         contributions: &[Contribution],
         totals: &mut MetricTotals,
         table: &LabelTable,
@@ -56,7 +57,8 @@ impl<'a> Grouper<'a> {
         );
         order.sort_unstable();
         let series_count = order.chunk_by(|a, b| a >> 32 == b >> 32).count();
-        let output = FinishedName::new(name, contributions, inputs, series_count);
+        output.reserve(series_count);
+        let name = &output.name().clone();
         let mut merger = Merger { name, inputs, now: *now, totals, table, tally, groups, output };
 
         let contribution = |key: &u64| &contributions[*key as u32 as usize];
@@ -106,15 +108,9 @@ impl Merger<'_> {
 
     #[inline(always)]
     fn serve_as_is(&mut self, contribution: &Contribution) {
-        if let Membership::AsIs { raw_value } = contribution.membership {
-            let raw_values = self.inputs.scraped_of(contribution.input).samples.raw_values();
-            let kind = self.inputs.output(contribution.input).role.kind;
-            self.output.push_as_is(
-                contribution.labels,
-                contribution.writer,
-                kind,
-                &raw_values[raw_value as usize..],
-            );
+        if let Membership::AsIs { raw_start: start, raw_length, kind } = contribution.membership {
+            let value = SeriesValue::Raw { start, end: start + u32::from(raw_length) };
+            self.output.push(contribution.labels, contribution.writer, kind, value);
             self.tally.count_out(contribution.writer);
         }
     }
@@ -180,11 +176,15 @@ impl Merger<'_> {
             members += contribution.samples().len();
             has_folded |= contribution.membership == Membership::Folded;
             let Some(accumulator) = &mut accumulator else { continue };
-            let operands = inputs.operands(contribution.input, contribution.samples());
+            let operands = || inputs.operands(contribution.input, contribution.samples());
             if contribution.membership == Membership::NewlyNamed {
-                operands.for_each(|operand| accumulator.add(Operand { increase: Increase::NONE, ..operand }));
-            } else {
-                operands.for_each(|operand| accumulator.add(operand));
+                operands()
+                    .for_each(|operand| accumulator.add(Operand { increase: Increase::NONE, ..operand }));
+            } else if !inputs
+                .plain_values(contribution.input, contribution.samples())
+                .is_some_and(|it| accumulator.add_to_sum(it))
+            {
+                operands().for_each(|operand| accumulator.add(operand));
             }
         }
         Some(Group { first: *first?, members, accumulator, has_folded })

@@ -63,6 +63,8 @@ struct Input<'a> {
     operation: Option<Operation>,
     /// One for each sample, if the merge is a weighted mean.
     weights: Option<Box<Cow<'a, [f64]>>>,
+    /// The samples' values, if the merge is a sum that ignores none.
+    summed_values: Option<&'a [f64]>,
 }
 
 pub struct Inputs<'a> {
@@ -140,7 +142,15 @@ impl<'a> Inputs<'a> {
                 _ => None,
             };
             let operation = output.merge.as_ref().map(|merge| Operation::of(merge, takes_increases));
-            self.list.push(Input { scraped: self.scraped.next_key(), key, operation, weights });
+            let is_plain_sum = operation == Some(Operation::Sum) && output.ignore.is_empty();
+            let summed_values = is_plain_sum.then(|| metric.staged().values());
+            self.list.push(Input {
+                scraped: self.scraped.next_key(),
+                key,
+                operation,
+                weights,
+                summed_values,
+            });
         }
         self.scraped.push(Scraped {
             described,
@@ -247,6 +257,12 @@ impl<'a> Inputs<'a> {
 
     fn increases_of(&self, scraped: &Scraped) -> &[Increase] {
         scraped.first_increase.map_or(&[], |first| &self.increases[first..][..scraped.samples.values().len()])
+    }
+
+    /// The values at these positions, if they are summed and `ignore` names none.
+    #[inline(always)]
+    pub fn plain_values(&self, id: InputId, samples: Range<usize>) -> Option<&[f64]> {
+        self.list[id].summed_values.map(|values| &values[samples])
     }
 
     /// What the samples at these positions bring to a merge.

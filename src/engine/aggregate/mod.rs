@@ -15,8 +15,6 @@ mod groups;
 mod inputs;
 mod top;
 
-use std::sync::Arc;
-
 use self::contributions::{Collector, Schedule};
 use self::groups::Grouper;
 use self::inputs::Inputs;
@@ -71,11 +69,12 @@ impl Aggregation<'_> {
             let (plan, totals) = (&*router.plan, &counters.totals);
             Collector { plan, inputs: &inputs, table, totals, selections, tally: &mut tally }
                 .collect(metric, &mut schedule);
-            schedule.finish_after(metric, |name: &Arc<str>, contributions| {
-                let mut totals = counters.totals.remove(name).unwrap_or_default();
+            schedule.finish_after(metric, |output, contributions| {
+                let name = output.name().clone();
+                let mut totals = counters.totals.remove(&name).unwrap_or_default();
                 table.sort();
-                finished.extend(grouper.merge(name, contributions, &mut totals, table, &mut tally));
-                counters.totals.extend((!totals.is_empty()).then(|| (name.clone(), totals)));
+                finished.extend(grouper.merge(output, contributions, &mut totals, table, &mut tally));
+                counters.totals.extend((!totals.is_empty()).then_some((name, totals)));
             });
         }
 

@@ -4,7 +4,6 @@
 //! [`StagedScrape`]. When either is dropped, the cache goes back.
 
 mod caches;
-mod paged_map;
 mod route_cache;
 mod samples;
 mod scrape;

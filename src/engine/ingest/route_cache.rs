@@ -7,8 +7,8 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use typed_index_collections::{TiSlice, TiVec};
 
-use super::paged_map::{Cursor, PagedMap};
 use crate::engine::output_labels::OutputLabels;
+use crate::engine::paged_map::{Cursor, PagedMap};
 use crate::engine::routing::{Applied, Dependence, OutputKeyId, OutputKeys, Slot, Steps};
 use crate::exposition::reader::{RawLabelsId, Renumbering};
 use crate::model::id_type;

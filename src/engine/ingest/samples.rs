@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use smallvec::{Array, SmallVec};
 use typed_index_collections::TiSlice;
 
-use super::paged_map::Cursor;
 use super::route_cache::{RouteCache, RouteId};
+use crate::engine::paged_map::Cursor;
 use crate::exposition::reader::{Interner, MetricId, RawLabelsId};
 use crate::exposition::{Value, write_number};
 
@@ -19,15 +20,16 @@ struct IdRun {
     end: u32,
 }
 
+/// Most names of a small target have a sample or two, which then need no memory elsewhere.
 #[derive(Default)]
 pub struct StagedSamples {
     /// The samples' raw labels are these runs and then `last_run`. Most names need few runs, or only one.
-    earlier_runs: Vec<IdRun>,
+    earlier_runs: SmallVec<[IdRun; 2]>,
     last_run: Option<IdRun>,
     /// One for each id in the runs.
-    values: Vec<f64>,
+    values: SmallVec<[f64; 2]>,
     /// A line for each sample whose route may serve it as it is: its value as written, and any timestamp.
-    raw_values: Vec<u8>,
+    raw_values: SmallVec<[u8; 16]>,
 }
 
 impl StagedSamples {
@@ -62,7 +64,11 @@ impl StagedSamples {
         let index = id.index() as u32;
         match &mut self.last_run {
             Some(run) if run.end == index => run.end += 1,
-            last => self.earlier_runs.extend(last.replace(IdRun { start: index, end: index + 1 })),
+            last => {
+                if let Some(run) = last.replace(IdRun { start: index, end: index + 1 }) {
+                    self.earlier_runs.push(run);
+                }
+            }
         }
         self.values.push(value);
     }
@@ -72,7 +78,9 @@ impl StagedSamples {
         if value.raw.len() <= MAX_RAW_VALUE {
             self.raw_values.extend_from_slice(value.raw);
         } else {
-            write_number(&mut self.raw_values, value.number);
+            let mut shortest = Vec::new();
+            write_number(&mut shortest, value.number);
+            self.raw_values.extend_from_slice(&shortest);
         }
         if let Some(milliseconds) = timestamp_ms {
             self.raw_values.push(b' ');
@@ -140,12 +148,11 @@ impl StagedSamples {
 
     /// Empties it, but keeps room for a little more than it held.
     pub fn clear(&mut self) {
-        fn clear<T>(list: &mut Vec<T>) {
-            let held = list.len();
-            list.clear();
-            if list.capacity() > 2 * held + 8 {
-                list.shrink_to(held);
+        fn clear<A: Array>(list: &mut SmallVec<A>) {
+            if list.capacity() > 2 * list.len() + 16 {
+                *list = SmallVec::with_capacity(list.len());
             }
+            list.clear();
         }
         clear(&mut self.earlier_runs);
         clear(&mut self.values);

@@ -10,6 +10,7 @@ use super::target_routes::TargetRoutes;
 use super::usage::{Allowance, Usage};
 use crate::engine::options::Options;
 use crate::engine::output_labels::LabelTable;
+use crate::engine::paged_map::Cursor;
 use crate::engine::report::Tally;
 use crate::engine::routing::{NameInfo, Router, UnknownJob};
 use crate::exposition::reader::{Consumer, Framing, Interner, KnownSample, MetricId, ReaderCache, Refusal};
@@ -82,8 +83,21 @@ impl Stager<'_> {
         let metric = self.routes.metric_mut(id);
         metric.cursor = cursor;
         self.usage.staged_bytes += self.samples[id].bytes() - staged_before;
-        self.usage.counters += if metric.info.may_be_counter { self.usage.series - series_before } else { 0 };
+        self.usage.counters += if metric.may_be_counter { self.usage.series - series_before } else { 0 };
         Ok(())
+    }
+
+    /// For a body in no order: waits for the routes of all samples at once, rather than for one after another.
+    #[inline(never)]
+    fn prefetch_routes(&self, samples: &[KnownSample<'_>]) {
+        let cache = |sample: &KnownSample| &self.routes.caches[self.routes.metric(sample.metric).cache];
+        let routes: Vec<_> =
+            samples.iter().map(|it| cache(it).find(it.labels, &mut Cursor::default())).collect();
+        let used = samples
+            .iter()
+            .zip(routes)
+            .map(|(it, route)| route.map_or(0, |route| usize::from(cache(it).steps(route).is_used)));
+        std::hint::black_box(used.sum::<usize>());
     }
 
     #[inline(never)]
@@ -169,6 +183,11 @@ impl Consumer for Stager<'_> {
     }
 
     fn take(&mut self, samples: &[KnownSample<'_>], cache: &ReaderCache) -> Result<(), Refusal> {
+        let is_unrelated =
+            |pair: &[KnownSample]| pair[0].metric != pair[1].metric && pair[0].labels != pair[1].labels;
+        if samples.len() > 16 && samples.windows(2).take(4).all(is_unrelated) {
+            self.prefetch_routes(samples);
+        }
         for of_one_name in samples.chunk_by(|a, b| a.metric == b.metric) {
             self.take_metric(of_one_name, None, cache.interner())?;
         }

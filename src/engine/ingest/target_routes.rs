@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 use typed_index_collections::TiVec;
 
-use super::paged_map::Cursor;
 use super::route_cache::{RouteCache, RouteId};
 use crate::engine::output_labels::{LabelTable, OutputLabels};
+use crate::engine::paged_map::Cursor;
 use crate::engine::routing::{
     ClassId, Dependence, Evaluation, KnownGroups, NameInfo, OutputMetrics, Route, Router, TargetLabels,
     UnknownJob, outputs_like,
@@ -30,9 +30,10 @@ struct CacheKey {
 
 pub struct MetricRoutes {
     pub info: Arc<NameInfo>,
-    /// As in `info`, which is shared and so further away.
+    /// These three are as in `info`, which is shared and so further away.
     role: Role,
     pub is_dropped: bool,
+    pub may_be_counter: bool,
     pub cache: CacheId,
     /// Valid within a read.
     pub cursor: Cursor,
@@ -62,12 +63,12 @@ impl TargetRoutes {
             cache_ids: HashMap::default(),
             metrics: TiVec::new(),
             cache_bytes: 0,
-            grouped: HashMap::default(),
+            grouped: KnownGroups::default(),
         }
     }
 
     pub fn bytes(&self) -> usize {
-        self.cache_bytes + self.metrics.len() * METRIC_BYTES + self.grouped.len() * 48
+        self.cache_bytes + self.metrics.len() * METRIC_BYTES + self.grouped.bytes()
     }
 
     pub fn output_labels(&self) -> impl Iterator<Item = OutputLabels> {
@@ -102,11 +103,13 @@ impl TargetRoutes {
                 self.cache_bytes += cache.bytes();
                 self.caches.push_and_get_key(cache)
             });
-            let (role, is_dropped) = (info.role, info.dropped_by.is_some());
+            let (role, is_dropped, may_be_counter) =
+                (info.role, info.dropped_by.is_some(), info.may_be_counter);
             self.metrics[id] = Some(MetricRoutes {
                 info,
                 role,
                 is_dropped,
+                may_be_counter,
                 cache,
                 cursor: Cursor::default(),
                 outputs: Arc::default(),
@@ -140,7 +143,7 @@ impl TargetRoutes {
             if !dependence.relabelled_groups.overlaps(difference) {
                 return Some(route);
             }
-            let known = |rule| grouped.get(&(rule, id)).copied();
+            let known = |rule| grouped.get(rule, id);
             let labels = outputs_like(router, &cache.steps(route).steps, cache.labels(route), known)?;
             Some(cache.route_like(route, &labels.raw))
         });
@@ -201,7 +204,7 @@ impl TargetRoutes {
 
     /// Follows a compaction of the reader's cache, which ends each read.
     pub fn compact(&mut self, compaction: &Compaction) {
-        self.grouped = HashMap::default();
+        self.grouped = KnownGroups::default();
         if let Some(live) = &compaction.names {
             let mut live = live.iter();
             self.metrics.retain(|_| live.next() == Some(&true));

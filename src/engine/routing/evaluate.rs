@@ -12,6 +12,7 @@ use super::router::{NameInfo, Router};
 use super::steps::{Effect, Output, OutputKey, OutputKeys, Slot, Step, StepId, Steps, TopId};
 use super::target_labels::TargetLabels;
 use crate::engine::output_labels::{LabelTable, OutputLabels};
+use crate::engine::paged_map::{Cursor, PagedMap};
 use crate::exposition::reader::RawLabelsId;
 use crate::model::{Labels, NAME_LABEL};
 use crate::rules::{Action, Aggregate, OTHER, Progress, RuleId, Writer};
@@ -39,7 +40,28 @@ pub enum Grouped {
 }
 
 /// What each aggregate that relabels has made of raw labels.
-pub type KnownGroups = HashMap<(RuleId, RawLabelsId), Grouped>;
+#[derive(Default)]
+pub struct KnownGroups {
+    by_rule: HashMap<RuleId, PagedMap<Grouped>>,
+    bytes: usize,
+}
+
+impl KnownGroups {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn get(&self, rule: RuleId, id: RawLabelsId) -> Option<Grouped> {
+        self.by_rule.get(&rule)?.get(id, &mut Cursor::default())
+    }
+
+    fn insert(&mut self, rule: RuleId, id: RawLabelsId, grouped: Grouped) {
+        let map = self.by_rule.entry(rule).or_default();
+        let bytes_before = map.bytes();
+        map.insert(id, grouped);
+        self.bytes += map.bytes() - bytes_before;
+    }
+}
 
 /// The labels of a series' own group under `top`, from the three that its route has.
 pub fn unfolded(
@@ -255,13 +277,13 @@ impl<'b> Run<'_, 'b> {
         }
         let is_as_scraped = matches!(reached.labels, Cow::Borrowed(_)) && !self.with.info.has_own_routes;
         let known = self.with.grouped.as_ref().filter(|_| is_as_scraped);
-        if let Some(&grouped) = known.and_then(|(id, known)| known.get(&(rule, *id))) {
+        if let Some(grouped) = known.and_then(|(id, known)| known.get(rule, *id)) {
             return Ok(Some((grouped, self.output_key(reached, reached))));
         }
         let Some(series) = self.relabel(rule, reached)? else { return Ok(None) };
         let grouped = self.with_table(|run, table| run.group(aggregate, &series.labels, table));
         if let Some((id, known)) = self.with.grouped.as_mut().filter(|_| is_as_scraped) {
-            known.insert((rule, *id), grouped);
+            known.insert(rule, *id, grouped);
         }
         Ok(Some((grouped, self.output_key(reached, &series))))
     }

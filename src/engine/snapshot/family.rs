@@ -35,15 +35,6 @@ pub struct SeriesName {
 }
 
 impl SeriesName {
-    /// Keeps the first of `lines`.
-    #[inline]
-    pub fn add_raw_value(&mut self, lines: &[u8]) -> SeriesValue {
-        let start = self.raw_values.len() as u32;
-        let length = lines.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-        self.raw_values.extend_from_slice(&lines[..length]);
-        SeriesValue::Raw { start, end: self.raw_values.len() as u32 }
-    }
-
     pub fn number(&self, value: SeriesValue) -> f64 {
         match value {
             SeriesValue::Merged(number) | SeriesValue::Total(number) => number,

@@ -11,7 +11,7 @@ use hashbrown::HashTable;
 use typed_index_collections::TiVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::lines::starts_with;
+use super::lines::{common_prefix_length, starts_with};
 use crate::exposition::parse_labels;
 use crate::model::{Labels, id_type};
 
@@ -263,7 +263,7 @@ impl Interner {
         labels: &Labels,
     ) -> Option<(RawLabelsId, usize, LabelMask)> {
         let (_, whole) = self.pieces(&self.entries[anchor.id]);
-        let head = whole.iter().zip(text).take_while(|(a, b)| a == b).count();
+        let head = common_prefix_length(whole, text);
         if head < text.len() / 2 || labels.len() != anchor.labels.len() {
             return None;
         }

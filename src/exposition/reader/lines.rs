@@ -33,3 +33,9 @@ pub fn starts_with(text: &[u8], prefix: &[u8]) -> bool {
         _ => text == prefix,
     }
 }
+
+pub fn common_prefix_length(a: &[u8], b: &[u8]) -> usize {
+    let chunks = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0).take_while(|(a, b)| a == b).count();
+    let same = 8 * chunks;
+    same + a[same..].iter().zip(&b[same..]).take_while(|(a, b)| a == b).count()
+}
