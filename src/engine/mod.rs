@@ -4,8 +4,8 @@
 //!
 //! 1. `ingest` reads each body, on any thread, and stages its values. It asks `routing` what the rules do with a
 //!    series, once, and caches the answer.
-//! 2. [`Engine::commit`] takes the scrapes that were read whole, so each applies whole or not at all. `counters`
-//!    turns values into increases, and `aggregate` merges them.
+//! 2. [`Engine::commit`] takes the scrapes that were read whole, so each applies whole or not at all. `aggregate`
+//!    has `counters` turn values into increases, and merges them.
 //! 3. The result is a [`Snapshot`].
 //!
 //! ```
@@ -65,10 +65,12 @@ const SWEEP_EVERY: u32 = 4;
 pub struct Engine {
     plan: Arc<Plan>,
     options: Options,
-    /// Made when it is first needed.
+    /// The rules and options as readers get them. Made when it is first needed.
     context: Option<Arc<ReadContext>>,
+    /// `limits.series`, which the targets divide among them.
     series_quota: Quota,
     caches: Caches,
+    /// The text of all output labels.
     labels: Arc<Mutex<LabelTable>>,
     rounds_since_sweep: u32,
 
@@ -195,9 +197,9 @@ impl Engine {
         coverage: Coverage,
         now: Time,
     ) -> (Vec<Family>, MergeReport) {
-        assert!(
+        debug_assert!(
             scrapes.iter().all(|it| Arc::ptr_eq(it.context(), &round.context)),
-            "a scrape is of another round"
+            "a scrape was read under other rules"
         );
         scrapes.iter_mut().for_each(|scrape| scrape.committed_at = Some(now.monotonic));
         let aggregation = Aggregation {
@@ -236,6 +238,12 @@ impl Engine {
         self.context = None;
         self.sweep(std::iter::empty());
         self.hold_memory(Time::now());
+    }
+
+    /// Says that a scraper has asked, whether or not that starts a round. Members are then remembered for 4 of
+    /// its scrapes, however often others ask. `scraper` is any number that tells it from the others.
+    pub fn note_scraper(&mut self, scraper: u64, now: Time) {
+        self.timeline.note_scraper(scraper, now.monotonic);
     }
 
     /// For how long a member that is absent is remembered, at the least.

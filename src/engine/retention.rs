@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 const MIN_TIME: Duration = Duration::from_secs(120);
@@ -17,6 +18,8 @@ const MIN_INTERVAL: Duration = Duration::from_secs(5);
 const INTERVAL_LIFETIME: Duration = Duration::from_secs(3600);
 /// Rounds within this time of each other are forgotten together, which bounds the list of them.
 const RESOLUTION: Duration = Duration::from_secs(1);
+
+const MAX_SCRAPERS: usize = 64;
 
 /// Of one metric, this many absent members or totals are always remembered in full.
 const MAX_ABSENT: usize = 10_000;
@@ -63,7 +66,11 @@ pub struct Timeline {
     last_round_at: Option<Duration>,
     /// The rounds that are remembered by their time, oldest first. Each entry stands for those up to the next.
     recent: VecDeque<(RoundNumber, Duration)>,
+    /// Between rounds, whoever asked for them.
     interval: ScrapeInterval,
+    /// Between the requests of each scraper, which a faster client does not hide. With the time of its last one.
+    #[serde(skip)]
+    scrapers: HashMap<u64, (Duration, ScrapeInterval)>,
     /// An instant, and the time on this timeline at that instant.
     #[serde(skip)]
     origin: Option<(Instant, Duration)>,
@@ -86,8 +93,20 @@ impl Timeline {
 
     /// For how long an absent member is remembered, however many rounds there are.
     pub fn retention(&self) -> Duration {
+        let of_scrapers = self.scrapers.values().map(|(_, interval)| interval.longest);
+        let longest = of_scrapers.fold(self.interval.longest, Duration::max);
         // Half an interval more, since scrapes are never quite on time.
-        MIN_TIME.max(self.interval.longest.saturating_mul(2 * MIN_ROUNDS + 1) / 2)
+        MIN_TIME.max(longest.saturating_mul(2 * MIN_ROUNDS + 1) / 2)
+    }
+
+    pub fn note_scraper(&mut self, scraper: u64, now: Instant) {
+        self.origin.get_or_insert((now, Duration::ZERO));
+        let time = self.time(now);
+        if self.scrapers.len() < MAX_SCRAPERS || self.scrapers.contains_key(&scraper) {
+            let (last_request, interval) =
+                self.scrapers.entry(scraper).or_insert((time, ScrapeInterval::default()));
+            interval.observe(time.saturating_sub(std::mem::replace(last_request, time)), time);
+        }
     }
 
     pub fn next(&mut self, now: Instant) -> Moment {
@@ -96,6 +115,8 @@ impl Timeline {
         self.interval.observe(self.idle_time(time), time);
         (self.last_round, self.last_round_at) = (round, Some(time));
 
+        self.scrapers
+            .retain(|_, (last_request, interval)| time.saturating_sub(*last_request) <= interval.lifetime());
         let retention = self.retention();
         while self.recent.pop_front_if(|(_, then)| time.saturating_sub(*then) > retention).is_some() {}
         if self.recent.back().is_none_or(|&(_, then)| time.saturating_sub(then) >= RESOLUTION) {
@@ -118,9 +139,12 @@ struct ScrapeInterval {
 }
 
 impl ScrapeInterval {
+    fn lifetime(&self) -> Duration {
+        INTERVAL_LIFETIME.max(self.longest.saturating_mul(2 * MIN_ROUNDS))
+    }
+
     fn observe(&mut self, gap: Duration, time: Duration) {
-        let lifetime = INTERVAL_LIFETIME.max(self.longest.saturating_mul(2 * MIN_ROUNDS));
-        if time.saturating_sub(self.confirmed_at.unwrap_or(self.last_gap_at)) > lifetime {
+        if time.saturating_sub(self.confirmed_at.unwrap_or(self.last_gap_at)) > self.lifetime() {
             (self.longest, self.confirmed_at) = (Duration::ZERO, None);
         }
         if gap < MIN_INTERVAL {
@@ -161,6 +185,19 @@ mod tests {
     fn a_fast_client_does_not_shorten_the_time() {
         assert_eq!(remembered(&[0, 300], [1; 2000]), 1350);
         assert_eq!(remembered(&[0, 300, 300], [10; 200]), 135);
+    }
+
+    #[test]
+    fn a_scraper_counts_beside_a_loop_that_never_stops() {
+        let (start, mut timeline) = (Instant::now(), Timeline::default());
+        for second in 0..10_000 {
+            let now = start + Duration::from_secs(second);
+            if second % 300 == 7 {
+                timeline.note_scraper(1, now);
+            }
+            timeline.next(now);
+        }
+        assert_eq!(timeline.retention(), Duration::from_secs(1350));
     }
 
     #[test]

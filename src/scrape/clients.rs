@@ -15,14 +15,19 @@ const TOLERANCE: Duration = Duration::from_millis(50);
 
 pub(super) struct Client {
     pub timeout: Duration,
+    /// Tells scrapers apart by the time-out that they state. `None` for one that states none, such as `curl`.
+    pub scraper: Option<u64>,
     deadline: Instant,
     reply: oneshot::Sender<Outcome>,
 }
 
 impl Client {
-    pub fn new(timeout: Duration) -> (Client, oneshot::Receiver<Outcome>) {
+    /// It waits for as long as it has stated, but no longer than `longest`.
+    pub fn new(stated: Option<Duration>, longest: Duration) -> (Client, oneshot::Receiver<Outcome>) {
         let (reply, outcome) = oneshot::channel();
-        (Client { timeout, deadline: Instant::now() + timeout, reply }, outcome)
+        let timeout = stated.map_or(longest, |stated| stated.min(longest));
+        let scraper = stated.map(|stated| stated.as_millis() as u64);
+        (Client { timeout, scraper, deadline: Instant::now() + timeout, reply }, outcome)
     }
 
     /// Whether a round whose fetches were given up after so long left out nothing that this client could have.

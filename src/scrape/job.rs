@@ -184,7 +184,7 @@ impl Job {
         let spec = self.spec();
         // The round enforces the job's own time-out. The slack keeps a client from ending it just before.
         let longest = spec.timeout + Duration::from_secs(3);
-        let (client, outcome) = Client::new(timeout.map_or(longest, |own| own.min(longest)));
+        let (client, outcome) = Client::new(timeout, longest);
         let _in_progress = self.enqueue(&spec, scope, client).inspect_err(|_| self.count_refusal())?;
         outcome.await.unwrap_or_else(|_| Err(Failure::Down(format!("job {} was stopped", spec.name))))
     }

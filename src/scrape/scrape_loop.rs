@@ -22,6 +22,7 @@ use super::scope::Scope;
 use super::spec::JobSpec;
 use super::status::{Coverage, LastRound};
 use crate::discovery::{TargetSet, too_many_targets};
+use crate::engine::Time;
 use crate::engine::{Engine, Options};
 use crate::history::Recorder;
 use crate::sync::lock;
@@ -162,6 +163,9 @@ impl<'a> ScrapeLoop<'a> {
     fn obey(&mut self, command: Command) {
         self.paused = matches!(command, Command::Pause);
         let Command::Scrape(client) = command else { return };
+        if let Some(scraper) = client.scraper {
+            self.engine.note_scraper(scraper, Time::now());
+        }
         let usable = |kept: &&Kept| {
             self.spec.interval.is_some()
                 || (kept.fresh_until > Instant::now() && client.accepts(kept.cut_after))

@@ -1,4 +1,7 @@
-//! The arithmetic of each merge, within one round. A new merge gets an [`Operation`] and its arms here.
+//! The arithmetic of each merge, within one round.
+//!
+//! A new merge starts as a variant of [`Merge`], with its word in `rules/schema.rs` and `rules/compile/mod.rs`. The
+//! compiler then asks for its [`Operation`] here, and for what it means to the query check.
 
 use crate::engine::counters::Increase;
 use crate::rules::Merge;

@@ -179,7 +179,7 @@ impl Merger<'_> {
             let operands = || inputs.operands(contribution.input, contribution.samples());
             if contribution.membership == Membership::NewlyNamed {
                 operands()
-                    .for_each(|operand| accumulator.add(Operand { increase: Increase::NONE, ..operand }));
+                    .for_each(|operand| accumulator.add(Operand { increase: Increase::ZERO, ..operand }));
             } else if !inputs
                 .plain_values(contribution.input, contribution.samples())
                 .is_some_and(|it| accumulator.add_to_sum(it))

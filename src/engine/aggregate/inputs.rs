@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use typed_index_collections::TiVec;
 
 use super::accumulator::{Operand, Operation};
-use crate::engine::counters::{CounterState, Increase, Member, Observed, TargetBaselines};
+use crate::engine::counters::{CounterSample, CounterState, Increase, Observed, TargetBaselines};
 use crate::engine::ingest::{ReadContext, RouteCache, StagedMetric, StagedSamples, StagedScrape};
 use crate::engine::options::Counters;
 use crate::engine::retention::Moment;
@@ -77,8 +77,8 @@ pub struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    /// This moves the counters' baselines on.
-    pub fn new(
+    /// Lists the scrapes' metrics, and moves the baselines of their counters on.
+    pub fn take_increases_of(
         scrapes: &'a [StagedScrape],
         context: &ReadContext,
         counters: &mut CounterState,
@@ -225,7 +225,7 @@ impl<'a> Inputs<'a> {
                     } else {
                         fingerprint
                     };
-                    Observed::new(Member { fingerprint, histogram, part, value }, &mut advance)
+                    Observed::against(CounterSample { fingerprint, histogram, part, value }, &mut advance)
                 }));
             }
         });
@@ -289,7 +289,7 @@ impl<'a> Inputs<'a> {
         let values = &self.scraped_of(id).samples.values()[samples.clone()];
         values.iter().zip(samples).map(move |(&value, at)| Operand {
             value,
-            increase: increases.get(at).copied().unwrap_or(Increase::NONE),
+            increase: increases.get(at).copied().unwrap_or(Increase::ZERO),
             weight: weights.map(|weights| weights[at]).filter(|weight| weight.is_finite()).unwrap_or(0.0),
             is_skipped: output.skips(value),
         })

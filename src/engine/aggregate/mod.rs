@@ -49,7 +49,7 @@ impl Aggregation<'_> {
     pub fn run(self, scrapes: &mut [StagedScrape], coverage: Coverage) -> (Vec<Family>, MergeReport) {
         let Aggregation { context, table, counters, selections, now } = self;
         let router = &*context.router;
-        let inputs = Inputs::new(scrapes, context, counters, now);
+        let inputs = Inputs::take_increases_of(scrapes, context, counters, now);
         selections.follow(router);
         if !scrapes.is_empty() {
             match coverage {
@@ -57,6 +57,7 @@ impl Aggregation<'_> {
                 _ => selections.update(&inputs, table, coverage == Coverage::AllTargets),
             }
         }
+        // Without a relabel rule nothing collides, so counters that once did are served as they are again.
         if !router.relabels {
             counters.totals.values_mut().for_each(|totals| totals.collisions.clear());
         }
@@ -81,6 +82,7 @@ impl Aggregation<'_> {
         let used: usize = scrapes.iter().map(StagedScrape::used_series).sum();
         let tracked_series = (used + counters.absent_members(now)) as u64;
         let report = MergeReport { resets: inputs.resets, tracked_series, ..tally.into_report() };
+        // The next commit of this round will find no increase in these scrapes, but must rank by the real ones.
         let counted = if coverage == Coverage::Early { inputs.ranking_increases(router) } else { Vec::new() };
         for (scrape, metric, increases) in counted {
             scrapes[scrape].counted.entry(metric).or_insert(increases);

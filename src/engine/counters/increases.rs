@@ -17,7 +17,7 @@ pub struct Increase(f64);
 impl Increase {
     /// A first value is a baseline. It adds nothing, since nobody saw it grow.
     pub const NEW_MEMBER: Increase = Increase(f64::NAN);
-    pub const NONE: Increase = Increase(0.0);
+    pub const ZERO: Increase = Increase(0.0);
 
     /// `None` for a new member.
     #[inline]
@@ -28,15 +28,15 @@ impl Increase {
 
 /// One series of a counter, with a finite value.
 #[derive(Clone, Copy)]
-pub struct Member {
+pub struct CounterSample {
     pub fingerprint: u64,
-    /// The fingerprint without `le`.
+    /// The fingerprint without `le`, which all series of one histogram share.
     pub histogram: u64,
     pub part: Part,
     pub value: f64,
 }
 
-/// A member beside its baseline.
+/// A sample beside its baseline.
 #[derive(Clone, Copy)]
 pub struct Observed {
     histogram: u64,
@@ -46,9 +46,12 @@ pub struct Observed {
 }
 
 impl Observed {
-    /// Makes the member's value its baseline.
+    /// Pairs the sample with its baseline, and makes its value the next baseline.
     #[inline]
-    pub fn new(Member { fingerprint, histogram, part, value }: Member, baselines: &mut Advance) -> Observed {
+    pub fn against(
+        CounterSample { fingerprint, histogram, part, value }: CounterSample,
+        baselines: &mut Advance,
+    ) -> Observed {
         Observed { histogram, part, value, baseline: baselines.replace(fingerprint, value) }
     }
 
@@ -57,7 +60,7 @@ impl Observed {
     }
 
     /// A `_sum` may fall without a reset, as observations can be negative.
-    fn decides(&self) -> bool {
+    fn shows_resets(&self) -> bool {
         matches!(self.part, Part::Bucket | Part::Count)
     }
 
@@ -115,7 +118,7 @@ impl TargetBaselines {
     /// sample that tells nothing, such as NaN.
     pub fn counter_increases(observed: &[Option<Observed>], increases: &mut Vec<Increase>) -> u64 {
         increases
-            .extend(observed.iter().map(|series| series.map_or(Increase::NONE, |it| it.increase(it.fell()))));
+            .extend(observed.iter().map(|series| series.map_or(Increase::ZERO, |it| it.increase(it.fell()))));
         observed.iter().flatten().filter(|series| series.fell()).count() as u64
     }
 
@@ -134,18 +137,18 @@ impl TargetBaselines {
                     .take_if(|baseline| resets.get(&series.histogram).is_some_and(|&it| baseline.round < it));
             }
         }
-        let members = |is_it: &dyn Fn(&Observed) -> bool| -> HashSet<u64> {
+        let histograms_with = |is_it: &dyn Fn(&Observed) -> bool| -> HashSet<u64> {
             observed.iter().flatten().filter(|series| is_it(series)).map(|series| series.histogram).collect()
         };
-        let new = members(&|series| series.decides() && series.baseline.is_none());
-        let mut reset = members(&|series| series.decides() && series.fell());
-        let fallen_sums = members(&|series| !series.decides() && series.fell());
+        let new = histograms_with(&|series| series.shows_resets() && series.baseline.is_none());
+        let mut reset = histograms_with(&|series| series.shows_resets() && series.fell());
+        let fallen_sums = histograms_with(&|series| !series.shows_resets() && series.fell());
         if !fallen_sums.is_empty() {
             // A `_sum` that stands alone is a plain counter.
-            reset.extend(fallen_sums.difference(&members(&Observed::decides)));
+            reset.extend(fallen_sums.difference(&histograms_with(&Observed::shows_resets)));
         }
         increases.extend(observed.iter().map(|series| match series {
-            None => Increase::NONE,
+            None => Increase::ZERO,
             Some(series) if new.contains(&series.histogram) => Increase::NEW_MEMBER,
             Some(series) => series.increase(reset.contains(&series.histogram)),
         }));
@@ -187,8 +190,8 @@ mod tests {
             for &(part, members) in names {
                 let mut advance = self.baselines.advance(part.suffix(), now);
                 for &(fingerprint, value) in members {
-                    observed.push(Some(Observed::new(
-                        Member { fingerprint, histogram: 0, part, value },
+                    observed.push(Some(Observed::against(
+                        CounterSample { fingerprint, histogram: 0, part, value },
                         &mut advance,
                     )));
                 }

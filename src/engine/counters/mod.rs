@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-pub use self::increases::{Increase, Member, Observed, TargetBaselines};
+pub use self::increases::{CounterSample, Increase, Observed, TargetBaselines};
 use self::shrink::shrink;
 pub use self::totals::{MetricTotals, Total};
 pub use self::types::CounterTypes;
