@@ -10,6 +10,8 @@
 //! - [`engine`] applies a plan to scrapes and keeps merged counters.
 //! - [`rules`] turns YAML into a plan.
 //! - [`exposition`] reads and writes the text format.
+//! - [`config`] has what every YAML file needs, and [`memory`] the limit on the process.
+//! - [`model`] has labels and metric types.
 //! - [`simulate`] is a Pulsar broker for the demo, the tests and the benchmarks.
 //! - [`text`] decodes files as people save them.
 
