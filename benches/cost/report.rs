@@ -31,7 +31,9 @@ pub fn seconds(seconds: f64) -> String {
 }
 
 pub fn user_and_system(cpu: Cpu) -> String {
-    format!("{} + {}", seconds(cpu.user), seconds(cpu.system))
+    // System time is counted in ticks, so it can come out a little above the exact total.
+    let user = cpu.user.max(0.0);
+    format!("{} + {}", seconds(user), seconds(cpu.total() - user))
 }
 
 pub fn megabytes(mib: f64) -> String {

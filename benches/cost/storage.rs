@@ -22,10 +22,10 @@ const QUERY: &str = "topk(10, sum by (topic) (pulsar_msg_backlog))";
 const STEADY_SCRAPES: usize = 2;
 
 /// Disk is measured on a block of two hours at one scrape a minute, for this many topics.
-const DISK_TOPICS: usize = 200;
+const DISK_TOPICS: usize = 400;
 const DISK_SCRAPES: usize = 120;
 const DISK_HOURS: f64 = 2.0;
-const DISK_INTERVAL_MS: u64 = 300;
+const DISK_INTERVAL_MS: u64 = 450;
 
 #[derive(Clone, Copy)]
 enum Setup {
