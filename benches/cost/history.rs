@@ -35,7 +35,8 @@ const RETENTION: Duration = Duration::from_secs(100 * 60 * 60);
 struct Measured {
     cpu: f64,
     peak_mib: f64,
-    bytes_a_round: f64,
+    /// In a compacted block, and in one that is still open.
+    bytes_a_round: [f64; 2],
     /// The seconds that each of `QUERIES` takes.
     queries: [f64; 6],
     peak_with_queries_mib: f64,
@@ -67,7 +68,9 @@ pub fn run(bench: &Bench, _: &Input) -> Result<()> {
     };
     row("CPU a scrape, with compaction", &|it| seconds(it.cpu));
     row("Peak memory", &|it| megabytes(it.peak_mib));
-    row("Disk a round", &|it| format!("{:.3} MB", it.bytes_a_round / 1e6));
+    for (at, name) in ["Disk a round", "Disk a round, before compaction"].into_iter().enumerate() {
+        row(name, &|it| format!("{:.3} MB", it.bytes_a_round[at] / 1e6));
+    }
     for (at, query) in QUERIES.into_iter().enumerate() {
         row(query, &|it| seconds(it.queries[at]));
     }
@@ -82,7 +85,6 @@ fn measure(config: &Config, hours: usize) -> Result<Measured> {
     let (folder, upstream) = (tempfile::tempdir()?, Upstream::start(&input, usize::MAX)?);
     let directory = job_directory(folder.path(), "bench");
     let mut times = record_earlier_rounds(&directory, &bodies, upstream.addresses[0], earlier)?;
-    let bytes_before = files(&directory)?.iter().sum::<u64>();
 
     let address = free_address()?;
     let history =
@@ -106,7 +108,7 @@ fn measure(config: &Config, hours: usize) -> Result<Measured> {
     let warm = process.cpu()?;
     scrape(BLOCK)?;
     let deadline = Instant::now() + Duration::from_secs(600);
-    while files(&directory).ok().is_none_or(|files| files.len() != 2 * (earlier / BLOCK + 2)) {
+    while !blocks(&directory).is_ok_and(|blocks| blocks.concat().len() == 2 * (earlier / BLOCK + 2)) {
         ensure!(Instant::now() < deadline, "the block was not compacted");
         std::thread::sleep(Duration::from_millis(50));
     }
@@ -115,19 +117,19 @@ fn measure(config: &Config, hours: usize) -> Result<Measured> {
     let peak_mib = process.peak_mib()?;
 
     let queries = time_queries(&client, address, config, &times)?;
-    let bytes_a_round = (files(&directory)?.iter().sum::<u64>() - bytes_before) as f64 / SCRAPED as f64;
+    let blocks = blocks(&directory)?;
+    let bytes_a_round = [(2, BLOCK), (1, SCRAPED - BLOCK)]
+        .map(|(from_end, rounds)| blocks[blocks.len() - from_end].iter().sum::<u64>() as f64 / rounds as f64);
     Ok(Measured { cpu, peak_mib, bytes_a_round, queries, peak_with_queries_mib: process.peak_mib()? })
 }
 
-/// The size of each file of each block.
-fn files(directory: &Path) -> Result<Vec<u64>> {
-    let mut sizes = Vec::new();
-    for block in std::fs::read_dir(directory)? {
-        for file in std::fs::read_dir(block?.path())? {
-            sizes.push(file?.metadata()?.len());
-        }
-    }
-    Ok(sizes)
+/// For each block in the order of time, the sizes of its files.
+fn blocks(directory: &Path) -> Result<Vec<Vec<u64>>> {
+    let paths = std::fs::read_dir(directory)?.map(|block| Ok(block?.path()));
+    let mut paths = paths.collect::<Result<Vec<_>>>()?;
+    paths.sort();
+    let sizes = |path| std::fs::read_dir(path)?.map(|file| Ok(file?.metadata()?.len())).collect();
+    paths.iter().map(sizes).collect()
 }
 
 /// Records a round a minute up to now, and gives their times.
