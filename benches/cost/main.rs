@@ -1,6 +1,7 @@
 //! What promprune costs beside its peers, all in one run. docs/performance.md has the method. Linux only.
 
 mod baselines;
+mod dashboards;
 mod exporter;
 mod growth;
 mod headline;
@@ -62,7 +63,7 @@ enum Part {
     Headline,
     /// Other orders, encodings, rules and ways in
     Shapes,
-    /// prune and analyze
+    /// prune, analyze, check, suggest and migrate
     Commands,
     /// Ten times the topics, and the first scrape with many labels or rules
     Scale,
@@ -137,27 +138,33 @@ fn commands(bench: &Bench, input: &Input) -> Result<()> {
     let mut table = Table::new("Commands", &["Command", "Time", "CPU", "Peak memory"]);
     let small = Input::simulate(&Config { topics: 100, ..bench.config() }, 1, 0.0)?;
     let first_only = Input { targets: vec![input.targets[0][..1].to_vec()], ..input.clone() };
+    let folder = tempfile::tempdir()?;
+    let mut measure = |title: String, arguments: &str| {
+        let run = |_| {
+            usage::run_once(Command::new(exporter::own()).args(arguments.split(' ')).current_dir(&folder))
+        };
+        let mut runs = (0..3).map(run).collect::<Result<Vec<_>>>()?;
+        runs.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let (cost, time) = runs[1];
+        table.row(vec![title, seconds(time), seconds(cost.steady.total()), megabytes(cost.peak_mib)]);
+        anyhow::Ok(())
+    };
     for (source, input) in
-        [("a file", input), ("a gzipped file", &first_only.gzip()?), ("100 topics", &small)]
+        [("100 topics", &small), ("a gzipped file", &first_only.gzip()?), ("a file", input)]
     {
-        let file = tempfile::NamedTempFile::new()?;
-        std::fs::write(&file, input.first_body()?)?;
+        std::fs::write(folder.path().join("scrape"), input.first_body()?)?;
         for command in ["prune", "analyze"] {
-            let run = |_| {
-                usage::run_once(
-                    Command::new(exporter::own()).args([command, "--rules", "pulsar"]).arg(file.path()),
-                )
-            };
-            let mut runs = (0..3).map(run).collect::<Result<Vec<_>>>()?;
-            runs.sort_by(|a, b| a.1.total_cmp(&b.1));
-            let (cost, time) = runs[1];
-            table.row(vec![
-                format!("`{command}`, {source}"),
-                seconds(time),
-                seconds(cost.steady.total()),
-                megabytes(cost.peak_mib),
-            ]);
+            measure(format!("`{command}`, {source}"), &format!("{command} --rules pulsar scrape"))?;
         }
+    }
+    std::fs::write(folder.path().join("queries.json"), dashboards::dashboard(&small.first_body()?))?;
+    for (command, arguments) in [
+        ("check", "--rules pulsar --targets merged --sample scrape --write-baseline known.yaml"),
+        ("suggest", "scrape"),
+        ("migrate", "--rules pulsar --history --sample scrape --out migrated"),
+    ] {
+        let title = format!("`{command}`, a file and {} queries", count(dashboards::QUERIES as f64));
+        measure(title, &format!("{command} {arguments} --queries queries.json"))?;
     }
     Ok(())
 }

@@ -11,6 +11,7 @@ mod discovery;
 mod estimate;
 mod history;
 mod manual;
+mod migrate;
 mod pages;
 mod queries;
 mod replicas;

@@ -5,7 +5,7 @@
 //! rule set makes of them into a later one. So both sides hold the very same scrapes.
 
 #[path = "../suite/queries/generate.rs"]
-mod generate;
+pub mod generate;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
