@@ -77,7 +77,7 @@ impl Job {
     }
 }
 
-/// False for the labels to which Prometheus or promprune give a meaning of their own.
+/// False for the labels that Prometheus or promprune set by themselves.
 pub(super) fn is_ordinary(label: &str) -> bool {
     ![JOB, INSTANCE, HISTORY.0].contains(&label)
         && !label.ends_with(ROLLUP.0)

@@ -126,7 +126,7 @@ impl<'a> Predictor<'a> {
             if let Some(aggregate) =
                 rule.action.aggregate().filter(|_| gives(name).or(family.and_then(gives)).is_some())
             {
-                if rename.is_some_and(|rename| rename.as_str().contains('*')) {
+                if rename.is_some_and(|rename| rename.as_str().contains('*') && rename.apply(name) != name) {
                     is_new_name = true;
                     self.labels_of_new_name(name, at, aggregate);
                 } else {

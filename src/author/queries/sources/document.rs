@@ -88,7 +88,14 @@ impl<'a> Search<'a> {
         if let Some(role) = dashboard::role_of_queries(node) {
             return self.queries.extend(dashboard::queries(self.file, node, role, &self.path));
         }
-        if node["alert"].is_string() || node["record"].is_string() {
+        // A baseline quotes queries that stand elsewhere.
+        if node["version"].is_number() && node["accepted"].is_array() {
+            return;
+        }
+        let is_in_rules = matches!(&self.path[..], [.., Step::Key(key), Step::Index(_)] if key == "rules");
+        if (node["alert"].is_string() || node["record"].is_string())
+            && (is_in_rules || !node["expr"].is_null())
+        {
             return self.rule(node);
         }
         let name = node["name"].as_str().or(node["metadata"]["name"].as_str()).unwrap_or(name);

@@ -17,7 +17,7 @@ use url::Url;
 use super::value::{items, text_of};
 use crate::config::Files;
 use crate::config::address::{Address, shown};
-use crate::config::http::{HttpSettings, Proxy, explain};
+use crate::config::http::{HttpSettings, Proxy, cause, explain};
 use crate::config::tls::{TlsConfig, client_config};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -45,7 +45,8 @@ pub(super) struct Fetched {
 }
 
 pub(super) fn fetch(url: &str, token: Option<&Token>) -> Result<Server> {
-    let base = url.parse::<Address>().and_then(|it| it.url("http", "/")).map_err(|cause| anyhow!(cause))?;
+    let base =
+        url.parse::<Address>().and_then(|it| it.url("http", "/")).map_err(|problem| anyhow!(problem))?;
     let url = shown(&base).trim_end_matches('/').to_owned();
     let mut server = Server { url: url.clone(), files: Vec::new(), library_panels: BTreeSet::new() };
     let read = || {
@@ -88,7 +89,10 @@ impl Api<'_> {
             request = request.bearer_auth(token.expose_secret());
         }
         self.runtime.block_on(async {
-            let mut response = request.send().await.map_err(explain)?;
+            let mut response = request.send().await.map_err(|error| {
+                // The client's advice names a key of the config, which has no say here.
+                anyhow!(cause(error).replace("tls_config.ca_file", "the file that SSL_CERT_FILE names"))
+            })?;
             let mut body = Vec::new();
             while let Some(chunk) = response.chunk().await.map_err(explain)? {
                 body.extend_from_slice(&chunk);

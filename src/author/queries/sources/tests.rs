@@ -167,7 +167,9 @@ fn what_may_hold_a_query_and_cannot_be_read_is_unreadable() {
         let queries = parse(file, text);
         assert!(queries.len() == 1 && queries[0].text.is_err(), "{text}: {queries:?}");
     }
-    assert!(parse("notes.txt", "{").is_empty());
+    for text in ["{", "slack: {alert: channel}", "version: 1\naccepted: [{query: a}]"] {
+        assert!(parse("notes.txt", text).is_empty(), "{text}");
+    }
 }
 
 #[test]

@@ -1,62 +1,19 @@
+//! Verdicts that follow from the rules, with a sample and without.
+
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
-use super::checker::check;
-use super::finding::Verdict::{self, *};
-use super::job::{History, Job, Targets};
-use super::report::Report;
-use super::sample::Sample;
-use super::sources::parse;
-
-const SCRAPE: &str = r#"
-# TYPE app_x gauge
-app_x{topic="a",partition="3"} 1
-app_x{topic="a",partition="4"} 2
-app_x{topic="b",partition="3"} 4
-# TYPE app_y gauge
-app_y{topic="a",partition="3"} 1
-app_y{topic="a",partition="4"} 2
-app_y{topic="a",partition="4",consumer="c"} 2
-# TYPE app_sent counter
-app_sent{topic="a",partition="3"} 10
-app_sent{topic="a",partition="4"} 20
-# TYPE app_age gauge
-app_age{topic="a-partition-0"} -1
-app_age{topic="a-partition-1"} 7
-# TYPE app_wait histogram
-app_wait_bucket{topic="a",partition="3",le="1"} 1
-app_wait_bucket{topic="a",partition="3",le="+Inf"} 2
-app_wait_count{topic="a",partition="3"} 2
-app_wait_bucket{topic="a",partition="4",le="1"} 1
-app_wait_bucket{topic="a",partition="4",le="+Inf"} 2
-app_wait_count{topic="a",partition="4"} 2
-app_wait_bucket{topic="b",partition="3",le="1"} 1
-app_wait_bucket{topic="b",partition="3",le="+Inf"} 2
-app_wait_bucket{topic="b",partition="4",le="+Inf"} 2
-# TYPE app_lag summary
-app_lag{partition="3",quantile="0.5"} 1
-app_lag_count{partition="3"} 1
-"#;
-
-const POLICIES: &str = "metrics: [{match: [app_x, app_y], merge: sum}, {match: app_sent, merge: counter}, \
-                        {match: app_age, merge: max, ignore: [-1]}]\n";
+use super::fixtures::{POLICIES, SCRAPE, job, panel};
+use crate::author::queries::Verdict::{self, *};
+use crate::author::queries::{Report, Sample, check, parse};
 
 fn run(rules: &str, file: &str, merges_targets: bool, with_sample: bool) -> Report {
     let plan = Arc::new(crate::rules::parse("r.yaml", &format!("{POLICIES}rules: [{rules}]")).unwrap());
     let sample = with_sample.then(|| Sample::parse(SCRAPE).unwrap());
     let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
     check(&parse("q.json", file), &[job(plan, merges_targets)], sample.as_ref(), now)
-}
-
-fn job(plan: Arc<crate::rules::Plan>, merges_targets: bool) -> Job {
-    let targets = if merges_targets { Targets::Merged } else { Targets::Separate };
-    Job { target_labels: Some([].into()), ..Job::new(plan, Some(targets)) }
-}
-
-fn panel(query: &str) -> String {
-    json!({"panels": [{"title": "P", "targets": [{"expr": query}]}]}).to_string()
 }
 
 /// Each row has a query, its verdict with the sample, and its verdict from the rules alone.
@@ -318,6 +275,7 @@ fn a_roll_up_is_named_in_place_of_what_it_replaces() {
         (r#"sum({__name__=~".*_x"})"#, Changed, Undecided),
     ];
     assert_verdicts("{aggregate: app_x, by: [], as: global_*, continue: true}", false, &table);
+    assert_verdicts("{aggregate: app_x, by: [], as: '*'}", false, &[("max(app_x)", Changed, Changed)]);
     assert_verdicts("{aggregate: app_x, by: [], continue: true}", false, &[("sum(app_x)", Changed, Changed)]);
 }
 
@@ -381,65 +339,4 @@ fn readers_of_recorded_series_share_their_verdict() {
         assert_eq!(verdicts, [Changed, Unaffected, Changed, Unaffected, Changed, Changed, Unaffected]);
         assert_eq!(report.queries[0].findings[0].rule.as_deref(), Some("summed"));
     }
-}
-
-/// The verdicts on some panels, with the sample, for a job that merges its targets and is then adjusted.
-fn verdicts(rules: &str, adjust: impl Fn(&mut Job), queries: &[&str]) -> Vec<Verdict> {
-    let plan = Arc::new(crate::rules::parse("r.yaml", &format!("{POLICIES}rules: [{rules}]")).unwrap());
-    let mut job = job(plan, true);
-    adjust(&mut job);
-    let queries: Vec<_> = queries.iter().flat_map(|query| parse("q.json", &panel(query))).collect();
-    let report = check(&queries, &[job], Some(&Sample::parse(SCRAPE).unwrap()), SystemTime::now());
-    report.queries.iter().map(|query| query.verdict).collect()
-}
-
-#[test]
-fn a_verdict_that_depends_on_whether_targets_are_merged_is_undecided() {
-    let queries =
-        ["sum(app_x)", "sum by (instance) (app_x)", "up", "max(app_x)", "sum by (partition) (app_x)"];
-    let found = verdicts("{aggregate: app_x, by: [topic]}", |job| job.targets = None, &queries);
-    assert_eq!(found, [Unaffected, Undecided, Undecided, Changed, Broken]);
-}
-
-#[test]
-fn target_labels_pass_through_unless_a_rule_removes_them() {
-    let rules =
-        "{aggregate: app_x, without: [__target_labels__]}, {aggregate: app_sent, without: [partition]}";
-    let queries =
-        ["sum by (pod) (app_x)", "sum by (pod) (rate(app_sent[5m]))", r#"app_y{pod="a"}"#, "sum(app_x)"];
-    let with_pod = verdicts(rules, |job| job.target_labels = Some(["pod".into()].into()), &queries);
-    assert_eq!(with_pod, [Broken, Unaffected, Unaffected, Unaffected]);
-    assert_eq!(
-        verdicts(rules, |job| job.target_labels = None, &queries),
-        [Broken, Undecided, Undecided, Unaffected]
-    );
-    assert_eq!(verdicts(rules, |_| {}, &queries), [Broken, Broken, Broken, Unaffected]);
-}
-
-#[test]
-fn another_job_name_excuses_a_query_only_if_others_use_this_one() {
-    let named = |job: &mut Job| job.name = Some("pulsar".into());
-    let queries =
-        [r#"up{job="broker"}"#, r#"app_y{job="broker"}"#, r#"app_x{job="broker"}"#, r#"up{job="pulsar"}"#];
-    assert_eq!(verdicts("{drop: app_x}", named, &queries), [Undecided, Undecided, Broken, Broken]);
-    let queries = [r#"app_y{job="pulsar"}"#, r#"up{job="bookie"}"#, r#"app_x{job="broker"}"#];
-    assert_eq!(verdicts("{drop: app_x}", named, &queries), [Unaffected, Unaffected, Undecided]);
-    assert_eq!(verdicts(r#"{drop: 'app_x{job="pulsar"}'}"#, named, &["app_x"]), [Broken]);
-    assert_eq!(verdicts(r#"{drop: 'app_x{job="other"}'}"#, named, &["app_x"]), [Unaffected]);
-    assert_eq!(verdicts(r#"{drop: 'app_x{job="other"}'}"#, |_| {}, &["app_x"]), [Changed]);
-}
-
-#[test]
-fn a_selector_that_reads_history_needs_it_to_be_on() {
-    let queries = [r#"app_x{history="true"}"#, r#"app_x{history="true", pod="a"}"#];
-    assert_eq!(verdicts("{drop: app_x}", |_| {}, &queries), [Broken, Broken]);
-    let on = |job: &mut Job| job.history = History::Retention(Duration::from_secs(3600));
-    assert_eq!(verdicts("{drop: app_x}", on, &queries), [Unaffected, Broken]);
-}
-
-#[test]
-fn a_menu_over_all_metrics_is_unaffected_while_one_has_every_value() {
-    let menu = [r#"group by (topic) ({topic=~".+"})"#];
-    assert_eq!(verdicts("{drop: [app_y, app_sent]}", |_| {}, &menu), [Unaffected]);
-    assert_eq!(verdicts("{drop: app_age}", |_| {}, &menu), [Changed]);
 }
