@@ -1,38 +1,58 @@
 //! Picks the few series of a metric that stand for all of them, so that the rules and hundreds of queries need
 //! not each look at every topic.
 //!
-//! Two series are alike if they have the same label names, every matcher of the rules and of the queries
-//! treats them alike, relabelling changes them alike, and the groups that they may join are made up alike. One
-//! series of each kind is picked, with enough members of its groups to show what merging does to it.
+//! Two series are alike if they have the same label names, every matcher of the rules and of the metric's
+//! queries treats them alike, relabelling changes them alike, and the groups that they may join are made up
+//! alike. One series of each kind is picked, with enough members of its groups to show what merging does to it.
 //!
 //! This ignores the order of the rules, and so tells apart more series than it must. It decides nothing: the
 //! engine routes the series that are picked.
 
 use std::hash::{BuildHasher, Hash};
-use std::rc::Rc;
 
 use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 
 use super::job::{JOB, Scenario};
-use super::promql::{Read, Test};
+use super::promql::Test;
 use super::sample::{ListId, Metric, Sample, Series};
 use crate::model::{Labels, NAME_LABEL};
-use crate::rules::{Action, Grouping, Relabel, Rule, Selector};
+use crate::rules::{Action, Grouping, Matcher, Relabel, Rule, Selector};
 
-pub(super) struct Picker<'a> {
-    scenario: &'a Scenario<'a>,
-    sample: &'a Sample,
-    /// Every matcher without a variable, by label.
-    tests: HashMap<String, Vec<Test>>,
-    /// The hash of what the matchers make of a label, by the hash of its name and value.
-    outcomes: HashMap<u64, u64>,
-    /// The same for all labels of each label set.
-    signatures: Vec<Option<u64>>,
-    picked: HashMap<Key, Rc<[Series]>>,
+/// A metric, and the matchers of the queries that read it or what it becomes.
+pub(super) struct Wanted<'a> {
+    pub name: &'a str,
+    pub metric: &'a Metric,
+    pub tests: Vec<&'a Test>,
 }
 
-/// Metrics for which this is equal have the same representatives.
+/// Hands each metric's representatives to `take`. No two of them have the same labels.
+pub(super) fn pick(
+    scenario: &Scenario<'_>,
+    sample: &Sample,
+    wanted: &[Wanted<'_>],
+    mut take: impl FnMut(&Wanted<'_>, &[Series]),
+) {
+    let mut alike = HashMap::<_, (Vec<&Rule>, Vec<&Wanted<'_>>)>::default();
+    for wanted in wanted {
+        let (key, rules) = rules_that_shape(scenario, wanted);
+        alike.entry(key).or_insert((rules, Vec::new())).1.push(wanted);
+    }
+    let mut values = Values::new(scenario, wanted);
+    // The costly part is the same for dozens of a broker's metrics, so it is done once for them all.
+    for (rules, metrics) in alike.into_values() {
+        let members = Members::new(scenario, sample, metrics[0], &rules, &mut values);
+        let mut by_tests = HashMap::<_, Vec<Series>>::default();
+        for wanted in metrics {
+            let tests = Vec::from_iter(wanted.tests.iter().map(ToString::to_string));
+            let picked =
+                by_tests.entry(tests).or_insert_with(|| members.pick(&values.outcomes(&wanted.tests)));
+            take(wanted, picked);
+        }
+    }
+}
+
+/// Metrics for which this is equal have the same [`Members`].
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
     lists: Vec<ListId>,
@@ -47,93 +67,123 @@ enum RuleKey {
     Relabels(usize),
 }
 
-/// One series, or all buckets of one histogram.
-#[derive(Default)]
-struct Member {
-    series: Vec<Series>,
-    signature: u64,
-    /// The hash of each set of labels under which it may be served.
-    groups: Vec<u64>,
+/// The rules that may change the metric's labels.
+fn rules_that_shape<'a>(
+    scenario: &Scenario<'a>,
+    &Wanted { name, metric, .. }: &Wanted<'_>,
+) -> (Key, Vec<&'a Rule>) {
+    let may_apply = |step: &Relabel| step.on_name_alone(name).is_none();
+    let changes_labels =
+        |rule: &Rule| rule.action.aggregate().is_some() || rule.action.relabel_steps().iter().any(may_apply);
+    let names_it = |it: &Selector| it.matches_name(name) || it.matches_name(&metric.family);
+    let mut rules: Vec<_> =
+        scenario.rules().filter(|(_, it)| it.selectors.iter().any(names_it) && changes_labels(it)).collect();
+    let steps = || rules.iter().flat_map(|(_, rule)| rule.action.relabel_steps());
+    let renames = steps().any(|step| step.writes_name() && may_apply(step));
+    let selects_by_name =
+        |(_, rule): &(usize, &Rule)| matches!(rule.action, Action::Relabel(_)) && rule.selectors.len() > 1;
+    let name_matters = renames || steps().any(Relabel::reads_name) || rules.iter().any(selects_by_name);
+    if renames {
+        rules =
+            scenario.rules().filter(|(_, it)| !matches!(it.action, Action::Drop | Action::Keep)).collect();
+    }
+    let rule_key = |&(index, rule): &(usize, &Rule)| match rule.action.aggregate() {
+        Some(aggregate) if aggregate.relabel.is_empty() => RuleKey::Groups(aggregate.grouping.clone()),
+        _ => RuleKey::Relabels(index),
+    };
+    let key = Key {
+        lists: metric.lists.clone(),
+        rules: rules.iter().map(rule_key).collect(),
+        name: name_matters.then(|| name.to_owned()),
+    };
+    (key, rules.into_iter().map(|(_, rule)| rule).collect())
 }
 
 fn hash(value: impl Hash) -> u64 {
     FixedState::default().hash_one(value)
 }
 
-impl<'a> Picker<'a> {
-    pub fn new(scenario: &'a Scenario<'a>, sample: &'a Sample, reads: &[&Read]) -> Self {
+/// The values of the labels that some matcher tests.
+struct Values<'a> {
+    /// The matchers of the rules, for each label that they or the queries test.
+    matchers: HashMap<&'a str, Vec<&'a Matcher>>,
+    /// The label, the value, and the hash of what the rules' matchers make of it.
+    all: Vec<(&'a str, String, u64)>,
+    index_by_hash: HashMap<u64, usize>,
+}
+
+impl<'a> Values<'a> {
+    fn new(scenario: &Scenario<'a>, wanted: &[Wanted<'a>]) -> Self {
         let plan = &scenario.job.plan;
         let selectors = plan
             .rules
             .iter()
             .map(|it| &it.selectors)
             .chain(plan.merge_policies.iter().map(|it| &it.selectors));
-        let of_rules = selectors.flatten().flat_map(|selector| selector.matchers()).map(Test::from);
-        let of_queries = reads.iter().flat_map(|read| &read.selection.tests).filter(|it| !it.has_variable());
-        let (mut tests, mut seen) = (HashMap::<_, Vec<_>>::default(), HashSet::default());
-        for test in of_rules.chain(of_queries.cloned()).filter(|test| seen.insert(test.to_string())) {
-            tests.entry(test.label.clone()).or_default().push(test);
+        let mut matchers = HashMap::<_, Vec<_>>::default();
+        for matcher in HashSet::from_iter(selectors.flatten().flat_map(Selector::matchers)) {
+            matchers.entry(matcher.label()).or_default().push(matcher);
         }
-        let signatures = vec![None; sample.label_set_count()];
-        Picker {
-            scenario,
-            sample,
-            tests,
-            outcomes: HashMap::default(),
-            signatures,
-            picked: HashMap::default(),
+        for test in wanted.iter().flat_map(|wanted| &wanted.tests) {
+            matchers.entry(test.label.as_str()).or_default();
         }
+        Values { matchers, all: Vec::new(), index_by_hash: HashMap::default() }
     }
 
-    /// No two of them have the same labels.
-    pub fn pick(&mut self, name: &str, metric: &Metric) -> Rc<[Series]> {
-        let changes_labels = |rule: &Rule| match &rule.action {
-            Action::Relabel(steps) => steps.iter().any(|step| step.on_name_alone(name).is_none()),
-            action => action.aggregate().is_some(),
-        };
-        let names_it = |rule: &Rule| {
-            rule.selectors.iter().any(|it| it.matches_name(name) || it.matches_name(&metric.family))
-        };
-        let mut rules: Vec<_> =
-            self.scenario.rules().filter(|(_, it)| names_it(it) && changes_labels(it)).collect();
-        let steps = || rules.iter().flat_map(|(_, rule)| rule.action.relabel_steps());
-        let renames = steps().any(|step| step.writes_name() && step.on_name_alone(name).is_none());
-        let selects_by_name = |(_, rule): &(usize, &Rule)| {
-            matches!(rule.action, Action::Relabel(_)) && rule.selectors.len() > 1
-        };
-        let name_matters = renames
-            || steps().any(|step| step.reads_name() && step.on_name_alone(name).is_none())
-            || rules.iter().any(selects_by_name);
-        if renames {
-            rules = self
-                .scenario
-                .rules()
-                .filter(|(_, it)| !matches!(it.action, Action::Drop | Action::Keep))
-                .collect();
-        }
-        let rule_key = |&(index, rule): &(usize, &Rule)| match rule.action.aggregate() {
-            Some(aggregate) if aggregate.relabel.is_empty() => RuleKey::Groups(aggregate.grouping.clone()),
-            _ => RuleKey::Relabels(index),
-        };
-        let key = Key {
-            lists: metric.lists.clone(),
-            rules: rules.iter().map(rule_key).collect(),
-            name: name_matters.then(|| name.to_owned()),
-        };
-        if let Some(picked) = self.picked.get(&key) {
-            return Rc::clone(picked);
-        }
-        let rules: Vec<&Rule> = rules.into_iter().map(|(_, rule)| rule).collect();
-        let picked: Rc<[Series]> = one_of_each_kind(&self.members(name, metric, &rules)).into();
-        self.picked.insert(key, Rc::clone(&picked));
-        picked
+    /// `None` if no matcher tests the label.
+    fn index_of(&mut self, label: &str, value: &str) -> Option<usize> {
+        let (label, matchers) = self.matchers.get_key_value(label)?;
+        Some(*self.index_by_hash.entry(hash((label, value))).or_insert_with(|| {
+            let outcome =
+                matchers.iter().fold(0, |outcome, matcher| hash((outcome, matcher.matches_label(value))));
+            self.all.push((label, value.to_owned(), outcome));
+            self.all.len() - 1
+        }))
     }
 
-    fn members(&mut self, name: &str, metric: &Metric, rules: &[&Rule]) -> Vec<Member> {
-        let (sample, scenario) = (self.sample, self.scenario);
+    /// For each value, the hash of what the rules' matchers and these make of it.
+    fn outcomes(&self, tests: &[&Test]) -> Vec<u64> {
+        let outcome = |(label, value, of_rules): &(&str, String, u64)| {
+            let tests = tests.iter().filter(|test| test.label == *label);
+            tests.fold(*of_rules, |outcome, test| hash((outcome, test.may_give(value, true))))
+        };
+        self.all.iter().map(outcome).collect()
+    }
+}
+
+/// What the rules can tell of a metric's members. A member is one series, or all buckets of one histogram, and
+/// goes by its index.
+#[derive(Default)]
+struct Members {
+    series: Vec<(usize, Series)>,
+    /// For each member, the hash of its label names and of how they are relabelled.
+    signatures: Vec<u64>,
+    /// A member, the hash of where it has a value that matchers test, and that value's index.
+    values: Vec<(usize, u64, usize)>,
+    /// The hash of a set of labels under which several members may be served, and one of those. Sorted.
+    groups: Vec<(u64, usize)>,
+}
+
+/// Follows one series through the rules.
+struct Follower<'a, 'v> {
+    members: &'a mut Members,
+    values: &'a mut Values<'v>,
+    member: usize,
+    family: &'a str,
+    signature: u64,
+}
+
+impl Members {
+    fn new(
+        scenario: &Scenario<'_>,
+        sample: &Sample,
+        wanted: &Wanted<'_>,
+        rules: &[&Rule],
+        values: &mut Values<'_>,
+    ) -> Members {
+        let (mut members, mut histograms) = (Members::default(), HashMap::default());
+        let (metric, mut seen) = (wanted.metric, vec![false; sample.label_set_count()]);
         let has_buckets = metric.labels.contains("le");
-        let (mut members, mut histograms) = (Vec::<Member>::new(), HashMap::default());
-        let mut seen = vec![false; sample.label_set_count()];
         let with_nan: HashSet<_> = sample.series(metric).filter(|it| it.is_nan).map(|it| it.labels).collect();
         for series in
             sample.series(metric).filter(|it| !std::mem::replace(&mut seen[it.labels.index()], true))
@@ -141,96 +191,121 @@ impl<'a> Picker<'a> {
             let series = Series { is_nan: with_nan.contains(&series.labels), ..series };
             let scraped = sample.labels(series.labels);
             let labels = scenario.target.attach(&scraped);
-            let signature = self.signatures[series.labels.index()].unwrap_or_else(|| self.signature(&labels));
-            self.signatures[series.labels.index()] = Some(signature);
-            let mut signature = hash((signature, series.is_nan, labels.get("le")));
+            let next = members.signatures.len();
+            let member =
+                if has_buckets { *histograms.entry(group(&labels, |_| true)).or_insert(next) } else { next };
+            members.signatures.resize(next.max(member + 1), 0);
+            members.series.push((member, series));
 
-            let at = match has_buckets {
-                true => *histograms.entry(group(&labels, |_| true)).or_insert(members.len()),
-                false => members.len(),
-            };
-            members.resize_with(members.len().max(at + 1), Member::default);
-            let member = &mut members[at];
+            let signature = hash((series.is_nan, labels.get("le")));
+            let mut follower =
+                Follower { members: &mut members, values, member, family: &metric.family, signature };
+            labels.iter().for_each(|(label, value)| follower.note(label, Some(value)));
             if !rules.is_empty() {
                 let mut labels = labels.into_owned();
-                labels.set(NAME_LABEL, name);
+                labels.set(NAME_LABEL, wanted.name);
                 if labels.get(JOB).is_empty() {
                     labels.set(JOB, scenario.target.implied.get(JOB));
                 }
-                signature = hash((signature, self.follow(rules, labels, &metric.family, &mut member.groups)));
-                member.groups.sort_unstable();
-                member.groups.dedup();
+                follower.follow(rules, labels);
             }
-            member.signature = member.signature.wrapping_add(signature);
-            member.series.push(series);
+            let signature = follower.signature;
+            members.signatures[member] = members.signatures[member].wrapping_add(signature);
         }
-        members
+        members.groups.sort_unstable();
+        members.groups.dedup();
+        let shared = members.groups.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1);
+        Members { groups: shared.flatten().copied().collect(), ..members }
     }
 
-    /// What the matchers make of the labels.
-    fn signature(&mut self, labels: &Labels<'_>) -> u64 {
-        labels.iter().fold(0, |sum, (name, value)| sum.wrapping_add(self.outcome(name, value)))
+    /// `outcomes` has a hash for each value that matchers test.
+    fn pick(&self, outcomes: &[u64]) -> Vec<Series> {
+        let mut signatures = self.signatures.clone();
+        for &(member, place, value) in &self.values {
+            signatures[member] = signatures[member].wrapping_add(hash((place, outcomes[value])));
+        }
+        let groups = || self.groups.chunk_by(|a, b| a.0 == b.0);
+        let (mut kinds, mut witnesses) = (signatures.clone(), Vec::new());
+        for group in groups() {
+            find_witnesses(group, &signatures, &mut witnesses);
+            let make_up = witnesses.iter().fold(0, |make_up, (signature, _)| hash((make_up, signature)));
+            group.iter().for_each(|&(_, member)| kinds[member] = kinds[member].wrapping_add(make_up));
+        }
+        let mut seen = HashSet::default();
+        let is_first: Vec<bool> = kinds.into_iter().map(|kind| seen.insert(kind)).collect();
+        let mut is_picked = is_first.clone();
+        for group in groups().filter(|group| group.iter().any(|&(_, member)| is_first[member])) {
+            find_witnesses(group, &signatures, &mut witnesses);
+            witnesses.iter().for_each(|&(_, member)| is_picked[member] = true);
+        }
+        self.series.iter().filter(|(member, _)| is_picked[*member]).map(|(_, series)| *series).collect()
+    }
+}
+
+/// Finds the first two members of the group with each signature. Those show all that more of them would.
+fn find_witnesses(group: &[(u64, usize)], signatures: &[u64], witnesses: &mut Vec<(u64, usize)>) {
+    witnesses.clear();
+    witnesses.extend(group.iter().map(|&(_, member)| (signatures[member], member)));
+    witnesses.sort_unstable();
+    let mut last_two = [None; 2];
+    witnesses.retain(|&(signature, _)| {
+        let is_third = last_two[0] == Some(signature);
+        last_two = [last_two[1], Some(signature)];
+        !is_third
+    });
+}
+
+impl Follower<'_, '_> {
+    /// Notes that the series has a label here, with its value if that is new.
+    fn note(&mut self, label: &str, new_value: Option<&str>) {
+        self.signature =
+            hash((self.signature, label, new_value.is_some(), new_value.filter(|_| label == NAME_LABEL)));
+        if let Some(value) = new_value.and_then(|value| self.values.index_of(label, value)) {
+            self.members.values.push((self.member, self.signature, value));
+        }
     }
 
-    fn outcome(&mut self, name: &str, value: &str) -> u64 {
-        let Some(tests) = self.tests.get(name) else { return hash(name) };
-        let outcomes = || tests.iter().map(|test| (test.may_give(value, true), test.may_give(value, false)));
-        *self.outcomes.entry(hash((name, value))).or_insert_with(|| hash((name, Vec::from_iter(outcomes()))))
+    fn join(&mut self, labels: &Labels<'_>, keeps: impl Fn(&str) -> bool) {
+        self.members.groups.push((group(labels, keeps), self.member));
     }
 
-    /// Collects the groups that the rules may put a series in, and hashes how they relabel it.
-    fn follow(
-        &mut self,
-        rules: &[&Rule],
-        mut labels: Labels<'_>,
-        family: &str,
-        groups: &mut Vec<u64>,
-    ) -> u64 {
-        let mut signature = 0;
+    fn follow(&mut self, rules: &[&Rule], mut labels: Labels<'_>) {
         for (at, rule) in rules.iter().enumerate() {
+            let family = self.family;
             let selects = |it: &Selector| {
                 (it.matches_name(labels.get(NAME_LABEL)) || it.matches_name(family))
                     && it.matches_labels(&labels)
             };
             match &rule.action {
                 Action::Aggregate(aggregate) if aggregate.relabel.is_empty() => {
-                    groups.push(group(&labels, |label| aggregate.keeps(label)));
+                    self.join(&labels, |it| aggregate.keeps(it))
                 }
                 Action::Aggregate(aggregate) => {
-                    let relabelled = self.relabel(&aggregate.relabel, &labels, &mut signature);
-                    groups.extend(relabelled.map(|labels| group(&labels, |label| aggregate.keeps(label))));
-                }
-                Action::Relabel(steps) if rule.selectors.iter().any(selects) => {
-                    match self.relabel(steps, &labels, &mut signature) {
-                        Some(relabelled) if rule.condition.is_some() => {
-                            signature =
-                                hash((signature, self.follow(&rules[at + 1..], relabelled, family, groups)));
-                        }
-                        Some(relabelled) => labels = relabelled,
-                        None => {}
+                    if let Some(relabelled) = self.relabel(&aggregate.relabel, &labels) {
+                        self.join(&relabelled, |label| aggregate.keeps(label));
                     }
                 }
+                Action::Relabel(steps) if rule.selectors.iter().any(selects) => match self
+                    .relabel(steps, &labels)
+                {
+                    Some(relabelled) if rule.condition.is_some() => self.follow(&rules[at + 1..], relabelled),
+                    Some(relabelled) => labels = relabelled,
+                    None => {}
+                },
                 _ => {}
             }
         }
-        groups.push(group(&labels, |_| true));
-        signature
+        self.join(&labels, |_| true);
     }
 
-    fn relabel<'l>(
-        &mut self,
-        steps: &[Relabel],
-        before: &Labels<'l>,
-        signature: &mut u64,
-    ) -> Option<Labels<'l>> {
+    /// `None` if the steps drop the series.
+    fn relabel<'l>(&mut self, steps: &[Relabel], before: &Labels<'l>) -> Option<Labels<'l>> {
         let mut after = before.clone();
         let is_kept = Relabel::apply_all(steps, &mut after);
-        *signature = hash((*signature, is_kept));
-        for (label, value) in after.iter() {
-            let change = (before.get(label) != value).then(|| self.outcome(label, value));
-            *signature =
-                hash((*signature, label, change, (label == NAME_LABEL && change.is_some()).then_some(value)));
-        }
+        self.signature = hash((self.signature, is_kept));
+        after
+            .iter()
+            .for_each(|(label, value)| self.note(label, (before.get(label) != value).then_some(value)));
         is_kept.then_some(after)
     }
 }
@@ -241,38 +316,4 @@ fn group(labels: &Labels<'_>, keeps: impl Fn(&str) -> bool) -> u64 {
         label != "le" && !Scenario::is_from_target(value) && (label == NAME_LABEL || keeps(label))
     };
     labels.iter().filter(counts).fold(0, |sum, pair| sum.wrapping_add(hash(pair)))
-}
-
-fn one_of_each_kind(members: &[Member]) -> Vec<Series> {
-    let entries = members
-        .iter()
-        .enumerate()
-        .flat_map(|(at, it)| it.groups.iter().map(move |group| (*group, it.signature, at)));
-    let mut entries: Vec<(u64, u64, usize)> = entries.collect();
-    entries.sort_unstable();
-    // Two members with one signature show all that more of them would.
-    let witnesses = |group: &[(u64, u64, usize)]| {
-        Vec::from_iter(
-            group.chunk_by(|a, b| a.1 == b.1).flat_map(|alike| alike.iter().take(2)).map(|entry| entry.2),
-        )
-    };
-    let mut kinds: Vec<u64> = members.iter().map(|member| member.signature).collect();
-    for group in entries.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1) {
-        let make_up = hash(Vec::from_iter(witnesses(group).into_iter().map(|at| members[at].signature)));
-        group.iter().for_each(|entry| kinds[entry.2] = kinds[entry.2].wrapping_add(make_up));
-    }
-    let mut seen = HashSet::default();
-    let is_first: Vec<bool> = kinds.into_iter().map(|kind| seen.insert(kind)).collect();
-    let mut is_picked = is_first.clone();
-    for group in
-        entries.chunk_by(|a, b| a.0 == b.0).filter(|group| group.iter().any(|entry| is_first[entry.2]))
-    {
-        witnesses(group).into_iter().for_each(|at| is_picked[at] = true);
-    }
-    members
-        .iter()
-        .zip(is_picked)
-        .filter(|(_, picked)| *picked)
-        .flat_map(|(member, _)| member.series.clone())
-        .collect()
 }

@@ -8,11 +8,13 @@ use foldhash::HashMap;
 use super::effect::{Skips, probes};
 use super::job::{INSTANCE, Scenario};
 use super::promql::Read;
-use super::representatives::Picker;
+use super::representatives::{Wanted, pick};
 use super::sample::{Metric, Sample, Series};
 use crate::engine::{Engine, Explained, Met, Options, Router, Time, Verdict};
-use crate::model::Labels;
-use crate::rules::{Action, Claim, Comparison, Merge, ROLLUP, RuleId, Selector, Writer, rollup_label};
+use crate::model::{Labels, Role};
+use crate::rules::{
+    Action, Claim, Comparison, Merge, OutputName, ROLLUP, Rule, RuleId, Selector, Writer, rollup_label,
+};
 
 /// The traces of a sample's metrics.
 #[derive(Default)]
@@ -80,29 +82,21 @@ impl Traces {
         let now = Time { wall: scenario.when, ..Time::now() };
         let router = Engine::new(Arc::clone(&scenario.job.plan), Options::default()).router(now);
         let tracer = Tracer { scenario, sample, router };
-        let mut picker = Picker::new(scenario, sample, reads);
+        let wanted: Vec<_> =
+            sample.metrics().filter_map(|(name, it)| wanted(scenario, name, it, reads)).collect();
         let mut traces = Traces::default();
-        for (name, metric) in sample.metrics() {
-            let meets = |it: &Selector| it.matches_name(name) || it.matches_name(&metric.family);
-            let met =
-                || scenario.rules().map(|(_, rule)| rule).filter(|rule| rule.selectors.iter().any(meets));
-            let is_relabelled =
-                met().flat_map(|rule| rule.action.relabel_steps()).any(|step| step.writes_name());
-            let is_renamed =
-                is_relabelled || met().any(|it| it.action.aggregate().is_some_and(|it| it.rename.is_some()));
-            if !is_renamed && !reads.iter().any(|read| read.selection.matches_name(name)) {
-                continue;
-            }
-            let conditions = match is_relabelled {
+        pick(scenario, sample, &wanted, |&Wanted { name, metric, .. }, series| {
+            let rules = rules_for(scenario, name, metric);
+            let conditions = match may_relabel_name(&rules) {
                 true => scenario.rules().filter_map(|(_, rule)| rule.condition).collect(),
-                false => met().filter_map(|rule| rule.condition).collect(),
+                false => rules.iter().filter_map(|rule| rule.condition).collect(),
             };
-            let trace = tracer.metric(name, metric, &picker.pick(name, metric), conditions);
+            let trace = tracer.metric(name, metric, series, conditions);
             for other in trace.other_names(name) {
                 traces.other_writers.entry(other.to_owned()).or_default().insert(name.to_owned());
             }
             traces.metrics.insert(name.to_owned(), trace);
-        }
+        });
         traces
     }
 
@@ -114,6 +108,41 @@ impl Traces {
             .flatten()
             .map(|writer| (writer.as_str(), &self.metrics[writer]))
     }
+}
+
+/// The rules that name the metric.
+fn rules_for<'a>(scenario: &Scenario<'a>, name: &str, metric: &Metric) -> Vec<&'a Rule> {
+    let names_it = |selector: &Selector| selector.matches_name(name) || selector.matches_name(&metric.family);
+    scenario.rules().map(|(_, rule)| rule).filter(|rule| rule.selectors.iter().any(names_it)).collect()
+}
+
+fn may_relabel_name(rules: &[&Rule]) -> bool {
+    rules.iter().flat_map(|rule| rule.action.relabel_steps()).any(|step| step.writes_name())
+}
+
+/// `None` if no read can find the metric, and no rule gives it another name.
+fn wanted<'a>(
+    scenario: &Scenario<'_>,
+    name: &'a str,
+    metric: &'a Metric,
+    reads: &[&'a Read],
+) -> Option<Wanted<'a>> {
+    let rules = rules_for(scenario, name, metric);
+    let output = |rule: &&Rule| {
+        OutputName::new(name, Role::of(name, metric.kind), name, rule.action.aggregate(), None).name
+    };
+    let names: BTreeSet<String> = rules.iter().map(output).chain([name.to_owned()]).collect();
+    let may_have_any_name = may_relabel_name(&rules);
+    let may_find =
+        |read: &&&Read| may_have_any_name || names.iter().any(|name| read.selection.matches_name(name));
+    let reads: Vec<&Read> = reads.iter().filter(may_find).copied().collect();
+    let tests = reads.iter().flat_map(|read| &read.selection.tests).filter(|test| !test.has_variable());
+    let tests: BTreeMap<String, _> = tests.map(|test| (test.to_string(), test)).collect();
+    (may_have_any_name || names.len() > 1 || !reads.is_empty()).then(|| Wanted {
+        name,
+        metric,
+        tests: tests.into_values().collect(),
+    })
 }
 
 /// Which of the conditions hold for the value.

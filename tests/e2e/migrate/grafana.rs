@@ -43,7 +43,7 @@ impl Grafana<'_> {
             labels.as_object_mut().unwrap().remove("__name__");
             (labels.to_string(), value)
         });
-        if !text.starts_with("topk") {
+        if !text.trim_start().starts_with("topk") {
             return series.collect();
         }
         // Prometheus breaks ties at random, so the series that tie for the last place go by their rank.
