@@ -157,7 +157,7 @@ fn commands(bench: &Bench, input: &Input) -> Result<()> {
             measure(format!("`{command}`, {source}"), &format!("{command} --rules pulsar scrape"))?;
         }
     }
-    std::fs::write(folder.path().join("queries.json"), dashboards::dashboard(&small.first_body()?))?;
+    std::fs::write(folder.path().join("queries.json"), dashboards::dashboard(small.first_body()?))?;
     for (command, arguments) in [
         ("check", "--rules pulsar --targets merged --sample scrape --write-baseline known.yaml"),
         ("suggest", "scrape"),
