@@ -1,4 +1,4 @@
-//! A translated regex always compiles, and the shortcuts that avoid compiling it give the same answers.
+//! A translated regex always compiles, and the shortcuts that avoid compiling it give the same results.
 //!
 //! The input is a pattern, a NUL, and a text to match.
 

@@ -9,7 +9,7 @@ use std::io::BufReader;
 use std::sync::{Arc, LazyLock};
 
 use promprune::engine::{Counters, Engine, Framing, Options, TargetLabels, Time};
-use promprune::exposition::{Line, parse_line};
+use promprune::exposition::{Line, NameEscaping, parse_line};
 use promprune::rules::{self, Plan};
 
 static PLANS: LazyLock<[Arc<Plan>; 2]> = LazyLock::new(|| {
@@ -34,7 +34,12 @@ fn serve(plan: &Arc<Plan>, body: &[u8], chunk: usize, framing: Framing) -> Optio
         let reader = round.reader("", &TargetLabels::default());
         let staged = reader.read(BufReader::with_capacity(chunk, body), framing).ok()?;
         let (invalid_lines, mut output) = (staged.report().invalid_lines, Vec::new());
-        engine.commit(round, [staged], Time::now()).write_to(&mut output).unwrap();
+        let snapshot = engine.commit(round, [staged], Time::now());
+        snapshot.write_to(&mut output).unwrap();
+        // Escaping names makes no two series one.
+        let mut escaped = Vec::new();
+        snapshot.write_with(&[], NameEscaping::Underscores, &mut escaped).unwrap();
+        assert_eq!(samples(&escaped).len() as u64, snapshot.report().series_out);
         Some((output, invalid_lines))
     });
     assert_eq!(first, second);
