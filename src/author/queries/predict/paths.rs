@@ -179,7 +179,11 @@ impl<'a> Path<'a> {
             Action::Drop => {}
             Action::Keep => self.serve(),
             Action::Relabel(_) => self.relabels.extend(changes),
-            Action::Aggregate(aggregate) if aggregate.rename.is_some() => self.renamed_by.push(at),
+            Action::Aggregate(aggregate)
+                if aggregate.rename.as_ref().is_some_and(|it| it.apply(name) != name) =>
+            {
+                self.renamed_by.push(at)
+            }
             Action::Aggregate(_) => {
                 let relabels = self.relabels.iter().copied().chain(changes).collect();
                 self.outputs.push(Served { relabels, aggregate: Some(at) });
