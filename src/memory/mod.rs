@@ -9,7 +9,7 @@ mod quota;
 mod system;
 
 pub use account::{Account, Charge};
-pub use allocator::release_free_memory;
+pub use allocator::{release_free_memory, tune_allocator};
 pub use limit::MemoryLimit;
 pub use quota::{OverQuota, Quota, Share};
 pub use system::available;

@@ -78,6 +78,13 @@ impl Fetcher {
         Fetcher { record: job.targets.get(&labelled.target), labelled, connection: Mutex::default() }
     }
 
+    /// Does nothing during a fetch.
+    pub fn close_connection(&self) {
+        if let Ok(mut connection) = self.connection.try_lock() {
+            *connection = Connection::default();
+        }
+    }
+
     pub async fn fetch(
         &self,
         context: &FetchContext,

@@ -36,7 +36,7 @@ pub(super) struct LoopHandle {
     task: JoinHandle<Engine>,
     /// Dropping it makes the task return.
     running: Option<oneshot::Sender<()>>,
-    _charge: Charge,
+    charge: Charge,
 }
 
 impl Drop for LoopHandle {
@@ -55,8 +55,9 @@ impl Drop for Request {
 }
 
 impl LoopHandle {
-    /// What a loop and its engine hold before they have read anything.
-    pub const BYTES: usize = 24 << 10;
+    /// What a loop holds before it has read anything. Most of it is its engine's index of the rules.
+    pub const BYTES: usize = 224 << 10;
+    const PAUSED_BYTES: usize = 16 << 10;
 
     pub fn start(job: &Arc<JobContext>, scope: Scope, state: LoopState, charge: Charge) -> LoopHandle {
         let (running, stop) = oneshot::channel();
@@ -71,7 +72,7 @@ impl LoopHandle {
             paused: false,
             task,
             running: Some(running),
-            _charge: charge,
+            charge,
         }
     }
 
@@ -83,7 +84,7 @@ impl LoopHandle {
 
     pub fn ask(&mut self, client: Client) -> Request {
         self.usual_gap = Some(self.usual_gap.map_or(Duration::ZERO, |gap| self.unasked_for().max(gap / 2)));
-        self.paused = false;
+        self.set_paused(false);
         let _ = self.commands.send(Command::Scrape(client));
         Request(self.last_asked.clone())
     }
@@ -108,18 +109,20 @@ impl LoopHandle {
         self.paused
     }
 
+    fn set_paused(&mut self, paused: bool) {
+        self.paused = paused;
+        self.charge.resize(if paused { LoopHandle::PAUSED_BYTES } else { LoopHandle::BYTES });
+    }
+
     /// Pauses a loop whose client is overdue.
     pub fn pause_if_unused(&mut self, scope: &Scope, spec: &JobSpec) {
         let least = match (spec.interval, scope) {
             (None, _) => PAUSE_AFTER,
             (Some(_), Scope::Target(_)) => spec.forget_after.unwrap_or(STOP_BACKGROUND_AFTER),
-            (Some(_), Scope::Job) => {
-                self.paused = false;
-                return;
-            }
+            (Some(_), Scope::Job) => return self.set_paused(false),
         };
         if !self.paused && self.unasked_for() >= least.max(2 * self.usual_gap.unwrap_or_default()) {
-            self.paused = true;
+            self.set_paused(true);
             let _ = self.commands.send(Command::Pause);
         }
     }

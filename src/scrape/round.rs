@@ -36,12 +36,14 @@ pub(super) struct Round {
 struct Fetch {
     fetcher: Arc<Fetcher>,
     started: Instant,
+    /// `None` while it runs.
+    took: Option<Duration>,
     state: FetchState,
 }
 
 enum FetchState {
     Running,
-    Read { staged: Box<StagedScrape>, took: Duration },
+    Read(Box<StagedScrape>),
     Failed(FetchError),
 }
 
@@ -57,8 +59,12 @@ impl Round {
         let (started, now) = (Instant::now(), Time::now());
         let timeout = wanted_by.map_or(spec.timeout, |wanted| spec.timeout.min(wanted - started));
         let context = FetchContext::new(job, spec, timeout);
-        let fetch =
-            |fetcher: &Arc<Fetcher>| Fetch { fetcher: fetcher.clone(), started, state: FetchState::Running };
+        let fetch = |fetcher: &Arc<Fetcher>| Fetch {
+            fetcher: fetcher.clone(),
+            started,
+            took: None,
+            state: FetchState::Running,
+        };
         let mut round = Round {
             _cancel_on_drop: context.cancel.clone().drop_guard(),
             context: Arc::new(context),
@@ -108,23 +114,24 @@ impl Round {
             Err(Err(_)) => std::future::pending().await,
         };
         let fetch = &mut self.fetches[at];
+        fetch.took = Some(fetch.started.elapsed());
         fetch.state = match result {
-            Ok(staged) => FetchState::Read { staged: Box::new(staged), took: fetch.started.elapsed() },
+            Ok(staged) => FetchState::Read(Box::new(staged)),
             Err(error) => FetchState::Failed(error),
         };
         self.repeated.retain(|&other| other != at);
         self.early_outcome = None;
     }
 
-    /// For a client that joins a round which a more patient one holds open, and would else get old values.
+    /// For a client that joins a round which a more patient one holds open, and would otherwise get old values.
     /// A target is left as it is if it might not answer again by `needed_by`.
     pub fn fetch_again_if_older_than(&mut self, age: Duration, needed_by: Option<Instant>) {
         let (now, needed_by) = (Instant::now(), needed_by.unwrap_or(self.deadline()).min(self.deadline()));
         for at in 0..self.fetches.len() {
             let fetch = &mut self.fetches[at];
-            let FetchState::Read { took, .. } = fetch.state else { continue };
+            let Some(took) = fetch.took else { continue };
             if fetch.started + age < now && now + 2 * took + Duration::from_secs(1) < needed_by {
-                (fetch.started, fetch.state) = (now, FetchState::Running);
+                (fetch.started, fetch.took, fetch.state) = (now, None, FetchState::Running);
                 self.spawn(at);
                 self.repeated.push(at);
                 self.early_outcome = None;
@@ -141,8 +148,8 @@ impl Round {
         let (places, mut staged): (Vec<_>, Vec<_>) = self.take_staged().unzip();
         let outcome = summary
             .outcome(|| block_in_place(|| engine.commit_early(&self.engine_round, &mut staged, Time::now())));
-        for ((at, took), staged) in places.into_iter().zip(staged) {
-            self.fetches[at].state = FetchState::Read { staged: Box::new(staged), took };
+        for (at, staged) in places.into_iter().zip(staged) {
+            self.fetches[at].state = FetchState::Read(Box::new(staged));
         }
         self.early_outcome.insert(outcome).clone()
     }
@@ -178,8 +185,7 @@ impl Round {
             let mut labels = target.labels.clone();
             labels.set("job", target.job.clone());
             labels.set("instance", target.instance.clone());
-            let scrape =
-                if let FetchState::Read { staged, .. } = &fetch.state { Some(&**staged) } else { None };
+            let scrape = if let FetchState::Read(staged) = &fetch.state { Some(&**staged) } else { None };
             let labels =
                 TargetLabels { labels, honor_labels: spec.config.honor_labels, ..TargetLabels::default() };
             ScrapedTarget { labels, scrape }
@@ -188,15 +194,15 @@ impl Round {
         block_in_place(|| recorder.record(&history, started, &targets.collect::<Vec<_>>()));
     }
 
-    /// Each staged scrape, with the position of its fetch and how long that took.
-    fn take_staged(&mut self) -> impl Iterator<Item = ((usize, Duration), StagedScrape)> {
+    /// Each staged scrape, with the position of its fetch.
+    fn take_staged(&mut self) -> impl Iterator<Item = (usize, StagedScrape)> {
         let read = self
             .fetches
             .iter_mut()
             .enumerate()
-            .filter(|(_, fetch)| matches!(fetch.state, FetchState::Read { .. }));
+            .filter(|(_, fetch)| matches!(fetch.state, FetchState::Read(_)));
         read.filter_map(|(at, fetch)| match std::mem::replace(&mut fetch.state, FetchState::Running) {
-            FetchState::Read { staged, took } => Some(((at, took), *staged)),
+            FetchState::Read(staged) => Some((at, *staged)),
             _ => None,
         })
     }
@@ -205,7 +211,7 @@ impl Round {
         let outcome = |fetch: &Fetch| TargetOutcome {
             fetcher: fetch.fetcher.clone(),
             result: match &fetch.state {
-                FetchState::Read { staged, .. } => Ok(staged.report()),
+                FetchState::Read(staged) => Ok(staged.report()),
                 FetchState::Failed(error) => Err(error.clone()),
                 FetchState::Running => {
                     Err(FetchError::timed_out(fetch.started, "waiting for the fetch in flight"))

@@ -29,8 +29,10 @@ use crate::sync::lock;
 
 pub(super) enum Command {
     Scrape(Client),
-    /// Free all but the counters, and scrape no more until a client asks.
+    /// Free all but the counters. A named target is then not scraped until a client asks, even with `interval`.
     Pause,
+    #[cfg(test)]
+    Panic,
 }
 
 /// An engine, and the spec whose rules it follows.
@@ -87,7 +89,10 @@ struct ScrapeLoop<'a> {
     kept: Option<Kept>,
     /// The one response whose memory the engine has allowed for.
     newest: Weak<Response>,
+    /// Only ever true for a named target.
     paused: bool,
+    /// A pause has been asked for, and nothing has been freed yet.
+    must_free: bool,
 }
 
 /// What `reuse_for` or `interval` lets us serve without a new round.
@@ -125,6 +130,7 @@ impl<'a> ScrapeLoop<'a> {
             kept: None,
             newest: Weak::new(),
             paused: false,
+            must_free: false,
         }
     }
 
@@ -139,13 +145,13 @@ impl<'a> ScrapeLoop<'a> {
     /// Returns when a round must start.
     async fn wait_for_work(&mut self) {
         loop {
-            let in_background = self.spec.interval.is_some() && (!self.paused || *self.scope == Scope::Job);
+            let in_background = self.spec.interval.is_some() && !self.paused;
             let fresh_until =
                 self.kept.as_ref().map(|kept| kept.fresh_until).filter(|&until| until > Instant::now());
             if !self.clients.is_empty() || (in_background && fresh_until.is_none()) {
                 return;
             }
-            if self.paused {
+            if std::mem::take(&mut self.must_free) {
                 self.free_all_but_counters();
             } else if fresh_until.is_none() {
                 self.kept = None;
@@ -161,8 +167,16 @@ impl<'a> ScrapeLoop<'a> {
     }
 
     fn obey(&mut self, command: Command) {
-        self.paused = matches!(command, Command::Pause);
-        let Command::Scrape(client) = command else { return };
+        match command {
+            Command::Scrape(client) => self.take_in(client),
+            Command::Pause => (self.must_free, self.paused) = (true, *self.scope != Scope::Job),
+            #[cfg(test)]
+            Command::Panic => panic!("on purpose"),
+        }
+    }
+
+    fn take_in(&mut self, client: Client) {
+        (self.must_free, self.paused) = (false, false);
         if let Some(scraper) = client.scraper {
             self.engine.note_scraper(scraper, Time::now());
         }
@@ -179,14 +193,13 @@ impl<'a> ScrapeLoop<'a> {
     fn free_all_but_counters(&mut self) {
         self.kept = None;
         self.recorder.close_block();
-        if !self.fetchers.is_empty() {
+        block_in_place(|| self.engine.drop_caches());
+        // A named target leaves the status page. A whole job stays there, with the age of its figures.
+        if self.paused {
             self.fetchers = Vec::new();
-            block_in_place(|| self.engine.drop_caches());
-        }
-        // A named target leaves the job's figures. The whole job's stay, with their age.
-        if *self.scope != Scope::Job {
             *lock(self.last_round) = None;
         }
+        self.fetchers.iter().for_each(|fetcher| fetcher.close_connection());
     }
 
     /// Takes on the job's present rules and targets. Targets that stay keep their connections.
@@ -221,7 +234,6 @@ impl<'a> ScrapeLoop<'a> {
     /// Runs one round, and replies to every client that it can satisfy.
     async fn scrape(&mut self) {
         self.job.discovery.settled().await;
-        self.paused &= *self.scope != Scope::Job;
         self.follow_changes();
         let spec = self.spec.clone();
         let wanted_by = self.clients.deadlines().max().filter(|_| spec.interval.is_none());
@@ -321,4 +333,33 @@ impl<'a> ScrapeLoop<'a> {
 
 fn engine_options(spec: &JobSpec, job: &JobContext) -> Options {
     Options { memory: job.process.memory.clone(), ..spec.options.clone() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Files;
+    use crate::scrape::{JobConfig, Process};
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_panic_is_counted_and_the_loop_starts_again() {
+        let config = JobConfig {
+            name: "a".to_owned(),
+            allow: vec!["127.0.0.1".parse().unwrap()],
+            ..JobConfig::default()
+        };
+        let spec = JobSpec::new(&config, &mut Files::new("".as_ref())).unwrap();
+        let job = Arc::new(JobContext::start(Arc::new(spec), Process::default()));
+        let ((commands, inbox), (_running, stop)) = (mpsc::unbounded_channel(), oneshot::channel());
+        tokio::spawn(run(job.clone(), Scope::Job, LoopState::new(&job), inbox, LastRound::default(), stop));
+
+        let (client, outcome) = Client::new(None, Duration::from_secs(60));
+        assert!(
+            [Command::Panic, Command::Scrape(client)]
+                .into_iter()
+                .all(|command| commands.send(command).is_ok())
+        );
+        assert!(matches!(outcome.await, Ok(Err(Failure::Down(cause))) if cause.contains("no targets")));
+        assert_eq!(lock(&job.record).totals.panics, 1);
+    }
 }

@@ -16,6 +16,10 @@ pub(super) async fn run(app: Arc<App>) {
     let (mut known_jobs, mut checked) = (Weak::new(), None);
     let mut release = Release::default();
     loop {
+        // First, so that what the jobs let go of in the last pass has been freed by now.
+        if release.is_due(app.process.memory.charged()) {
+            let _ = tokio::task::spawn_blocking(release_free_memory).await;
+        }
         let (jobs, now) = (app.jobs.load_full(), SystemTime::now());
         // A rule that is loaded after its time is logged too, since that is often a slip in the zone.
         let since = checked.filter(|_| known_jobs.ptr_eq(&Arc::downgrade(&jobs)));
@@ -25,9 +29,6 @@ pub(super) async fn run(app: Arc<App>) {
         }
         (known_jobs, checked) = (Arc::downgrade(&jobs), Some(now));
         drop(jobs);
-        if release.is_due(app.process.memory.charged()) {
-            let _ = tokio::task::spawn_blocking(release_free_memory).await;
-        }
         tokio::time::sleep(PERIOD).await;
     }
 }

@@ -61,7 +61,11 @@ fn withstands(keys: &str, flood: impl FnOnce(&Exporter) + Send) {
     let peak = data_bytes(&exporter, true) + RELEASE_CODE_BYTES;
     assert!(peak < limit(), "the peak was {} MiB", peak / MIB);
 
-    clock.advance(Duration::from_secs(10 * 60));
+    clock.advance(Duration::from_secs(8 * 60));
+    eventually("unused targets are paused", || {
+        exporter.own(r#"promprune_job_targets{job_name="a"}"#) <= Some(1.0)
+    });
+    clock.advance(Duration::from_secs(2 * 60));
     eventually("the memory has gone back", || data_bytes(&exporter, false) < before + 20 * MIB);
 }
 

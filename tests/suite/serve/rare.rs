@@ -58,3 +58,17 @@ fn a_target_that_has_gone_is_freed_and_gives_up_its_place() {
     clock.advance(3 * 24 * 60 * MINUTE);
     eventually("nothing is left", || charged() == 0.0);
 }
+
+#[test]
+fn a_whole_job_that_nobody_scrapes_keeps_its_counters_and_shows_its_age() {
+    let target = Target::serving(&sent(100));
+    let (exporter, clock) = start(&format!("targets: [{}]", target.yaml()));
+    exporter.get("/metrics").has(200, SENT);
+    let charged = || exporter.own(r#"promprune_memory_charged_bytes{use="fetches"}"#).unwrap();
+    let in_use = charged();
+    clock.advance(120 * MINUTE);
+    eventually("its connection is freed", || charged() < in_use);
+    exporter.get("/").has(200, ">was up<").has(200, "These figures are from 2h ago");
+    target.serve(&sent(130));
+    assert_eq!(exporter.get("/metrics").value(SENT), Some(30.0));
+}
