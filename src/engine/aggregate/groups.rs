@@ -196,7 +196,7 @@ impl Merger<'_> {
         if !groups.iter().any(Group::is_counter) {
             return members > 1;
         }
-        let unit = self.table.histogram(labels).unwrap_or(labels).rolled_up_if(true);
+        let unit = self.table.histogram(labels).unwrap_or(self.table.series_key(labels)).rolled_up_if(true);
         let collides = members > 1 || self.totals.collisions.contains_key(&unit);
         self.totals.collisions.extend(collides.then_some((unit, self.now.round)));
         collides

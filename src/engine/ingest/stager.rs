@@ -16,9 +16,13 @@ use crate::engine::routing::{NameInfo, Router, UnknownJob};
 use crate::exposition::reader::{Consumer, Framing, Interner, KnownSample, MetricId, ReaderCache, Refusal};
 use crate::memory::Quota;
 use crate::model::{Labels, Role};
+use crate::rules::{Merge, merge_by_type};
 
 /// Names that the rules drop count against no limit, so they are cached only while the target has fewer than this.
 const MAX_CACHED_NAMES: usize = 100_000;
+/// A dropped counter's TYPE decides how other targets' series of that name merge. So while a target has fewer names
+/// than this, it is cached even if memory is tight.
+const FEW_NAMES: usize = 1000;
 /// About what caching a dropped name costs.
 const DROPPED_NAME_BYTES: usize = 1200;
 
@@ -212,6 +216,7 @@ impl Consumer for Stager<'_> {
     ) -> Result<Option<Arc<str>>, Refusal> {
         let info = self.context.router.name_info(name, role);
         let has_room = self.context.options.stage_dropped
+            || (merge_by_type(name, role, false) == Some(Merge::Counter) && cache.metric_count() < FEW_NAMES)
             || (cache.metric_count() < MAX_CACHED_NAMES && self.has_room());
         if has_room || !Stager::count_dropped_name(self.tally, &info, 1) {
             return Ok(Some(info.name.clone()));

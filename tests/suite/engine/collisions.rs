@@ -96,3 +96,13 @@ fn a_kept_series_that_is_relabelled_back_is_not_merged_with_itself() {
     );
     assert_eq!(job.scrape(r#"a{pod="p"} 5"#), r#"a 5; a{copy="1"} 5"#);
 }
+
+#[test]
+fn a_collision_is_remembered_in_either_spelling_of_a_quantile() {
+    let mut job = Job::new(
+        "metrics: [{match: c, merge: counter}]\nmetric_relabel_configs: [{action: labeldrop, regex: pod}]",
+    );
+    let merged = |total| format!(r#"c{{quantile="1",rollup="true"}} {total}"#);
+    assert_eq!(job.scrape(r#"c{pod="a",quantile="1"} 5; c{pod="b",quantile="1.0"} 5"#), merged(0));
+    assert_eq!(job.scrape(r#"c{pod="b",quantile="1.0"} 7"#), merged(2));
+}

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use promprune::engine::Options;
+use promprune::memory::MemoryLimit;
+
 use super::job::{DOWN, Job, SUM_ALL};
 
 /// Plays a round for each entry, which has a letter for each target: `c` says counter, `g` says gauge, `u` has no
@@ -64,4 +67,20 @@ fn a_histogram_without_its_type_line_is_merged_with_the_others() {
     job.round(&[format!("# TYPE h histogram; {}", body(100)), body(200)]);
     let served = job.scrape_all(&[DOWN, &body(203)]);
     assert_eq!(served, r#"all_h_bucket{le="+Inf"} 3; all_h_sum 3; all_h_count 3"#);
+}
+
+#[test]
+fn the_type_of_a_dropped_name_counts_even_if_memory_is_tight() {
+    let memory = MemoryLimit::new(1 << 30);
+    let mut ballast = memory.share();
+    while !memory.is_tight_for_caches() {
+        ballast.resize(ballast.size() + (1 << 24));
+    }
+    // The family's name selects only the series of the target that has the TYPE line.
+    let rules = "rules: [drop: s, {aggregate: s_count, by: [], as: all_*}]";
+    let mut job = Job::with(rules, Options { memory, ..Options::default() });
+    assert_eq!(
+        job.scrape_all(&["a 1; # TYPE s summary; s_count 1", "s_count 500"]),
+        r#"a{instance="0"} 1; all_s_count 0"#
+    );
 }
