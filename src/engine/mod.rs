@@ -49,7 +49,7 @@ use self::output_labels::{LabelTable, OutputLabels};
 pub use self::report::{Conflict, Flow, MergeReport, Warning};
 use self::retention::{Moment, Timeline};
 pub use self::routing::{
-    Explained, Explanation, MergeOrigin, Met, Router, TargetLabels, UnknownJob, Verdict,
+    Explained, Explanation, MergeOrigin, Met, Router, SharedRouter, TargetLabels, UnknownJob, Verdict,
 };
 use self::snapshot::Family;
 pub use self::snapshot::{Format, OwnFamily, SeriesView, Snapshot};
@@ -135,7 +135,7 @@ impl Engine {
         self.context.take_if(|context| !context.router.holds_at(now.wall));
         self.context.get_or_insert_with(|| {
             Arc::new(ReadContext {
-                router: Arc::new(Router::new(self.plan.clone(), now.wall)),
+                router: self.options.router.get(&self.plan, now.wall),
                 options: self.options.clone(),
                 series: self.series_quota.clone(),
                 labels: self.labels.clone(),

@@ -3,6 +3,7 @@
 use std::ops::Add;
 use std::time::{Duration, Instant, SystemTime};
 
+use super::routing::SharedRouter;
 use crate::memory::MemoryLimit;
 
 /// How an engine reads and merges, apart from its rules.
@@ -11,6 +12,8 @@ pub struct Options {
     pub counters: Counters,
     pub limits: Limits,
     pub memory: MemoryLimit,
+    /// Clones of the options share it.
+    pub router: SharedRouter,
     /// A line that cannot be read fails the scrape, instead of being skipped and counted.
     pub fail_on_invalid_line: bool,
     /// Series that pass through keep their timestamps.

@@ -38,6 +38,29 @@ pub struct Router {
     known: Mutex<Known>,
 }
 
+/// Lets the engines of one job share a router. Each target that a request names has an engine of its own.
+#[derive(Clone, Debug, Default)]
+pub struct SharedRouter(Arc<Mutex<Weak<Router>>>);
+
+impl SharedRouter {
+    pub(in crate::engine) fn get(&self, plan: &Arc<Plan>, now: SystemTime) -> Arc<Router> {
+        let mut last = lock(&self.0);
+        let known = last.upgrade().filter(|router| Arc::ptr_eq(&router.plan, plan) && router.holds_at(now));
+        let router = known.unwrap_or_else(|| Arc::new(Router::new(plan.clone(), now)));
+        *last = Arc::downgrade(&router);
+        router
+    }
+}
+
+/// It only saves work, so it never makes two sets of options differ.
+impl PartialEq for SharedRouter {
+    fn eq(&self, _: &SharedRouter) -> bool {
+        true
+    }
+}
+
+impl Eq for SharedRouter {}
+
 /// What the rules make of one name and role.
 pub struct NameInfo {
     /// One copy for all targets, which then stays in the processor's cache.
