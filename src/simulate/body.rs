@@ -1,10 +1,9 @@
 //! Streams one broker's `/metrics` body, in any line order, without ever holding it.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::families::{self, Level, Line};
-use super::partition::{CLUSTER, Partition, namespace_name};
+use super::partition::{CLUSTER, Namespaces, Partition, namespace_name};
 use super::text::{Spelling, Text};
 use super::{Cluster, Order, Version, broker_series};
 
@@ -26,9 +25,6 @@ const PLACEHOLDERS: [&str; 12] = [
     "pulsar_storage_read_rate",
     "pulsar_msg_backlog",
 ];
-
-/// A broker's partitions, by the name of their namespace.
-pub(super) type Namespaces<'a> = BTreeMap<String, Vec<&'a Partition>>;
 
 impl Cluster {
     /// Writes a broker's body in large pieces, and returns its number of samples.

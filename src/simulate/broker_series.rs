@@ -2,9 +2,8 @@
 
 use std::io;
 
-use super::body::Namespaces;
 use super::families::{BACKLOG, ONE, STORAGE_SIZE, Value, ZERO};
-use super::partition::{CLUSTER, Partition};
+use super::partition::{CLUSTER, Namespaces, Partition};
 use super::text::Spelling::{Double, Long};
 use super::text::Text;
 use super::{Config, Version};

@@ -1,5 +1,6 @@
 //! One partition: its names, its traffic, and the counters that its broker keeps for it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -13,6 +14,9 @@ const SUBJECTS: [&str; 8] =
 const SUBSCRIPTIONS: [&str; 4] = ["indexer", "billing", "archiver", "analytics"];
 /// Seconds in which a backlog gets most of the way back to its usual size.
 const BACKLOG_SETTLES_IN: f64 = 60.0;
+
+/// A broker's partitions, by the name of their namespace.
+pub(super) type Namespaces<'a> = BTreeMap<String, Vec<&'a Partition>>;
 
 pub(super) fn namespace_name(namespace: usize) -> String {
     format!("{}/prod-{}", TENANTS[namespace % TENANTS.len()], namespace / TENANTS.len())
