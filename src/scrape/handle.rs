@@ -55,8 +55,8 @@ impl Drop for Request {
 }
 
 impl LoopHandle {
-    /// What a loop holds before it has read anything. Most of it is its engine's index of the rules.
-    pub const BYTES: usize = 224 << 10;
+    /// What a loop holds before it has read anything.
+    pub const BYTES: usize = 40 << 10;
     const PAUSED_BYTES: usize = 16 << 10;
 
     pub fn start(job: &Arc<JobContext>, scope: Scope, state: LoopState, charge: Charge) -> LoopHandle {
