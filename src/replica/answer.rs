@@ -146,9 +146,13 @@ impl<'a> Asked<'a> {
         self.waited += started.elapsed();
     }
 
-    /// The request, with its time-out shortened by the time that has passed.
+    /// The request, with its time-out shortened if it has had to wait. A brief delay fits in the margin, and
+    /// must not change the time-out, by which scrapers are told apart.
     fn with_time_left(&self) -> ScrapeRequest {
         let mut request = self.request.clone();
+        if self.timeout.is_none_or(|timeout| self.arrived.elapsed() < timeout / 20) {
+            return request;
+        }
         let left =
             self.timeout.map(|timeout| timeout.saturating_sub(self.arrived.elapsed()).max(timeout / 10));
         if let Some(Ok(left)) = left.map(|left| HeaderValue::try_from(format!("{:.3}", left.as_secs_f64()))) {
