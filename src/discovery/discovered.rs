@@ -70,4 +70,4 @@ impl Update {
 }
 
 /// Where a provider sends its updates.
-pub(super) type Sink = dyn Fn(Update) + Send + Sync;
+pub(super) type OnUpdate = dyn Fn(Update) + Send + Sync;

@@ -98,13 +98,13 @@ impl Discovery {
 
     fn run(&self, name: &str, provider: &Arc<Provider>, found: Found) -> Running {
         let (state, name, sender) = (Arc::downgrade(&self.state), name.to_owned(), provider.clone());
-        let sink = move |update| {
+        let on_update = move |update| {
             if let Some(state) = state.upgrade() {
                 lock(&state).apply(&name, &sender, update);
             }
         };
         let (mut task, running) = (JoinSet::new(), provider.clone());
-        task.spawn(async move { running.run(&sink).await });
+        task.spawn(async move { running.run(&on_update).await });
         Running { provider: provider.clone(), _task: task, found }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use tokio::time::{sleep, timeout};
 
-use super::discovered::{Sink, Update};
+use super::discovered::{OnUpdate, Update};
 use super::dns::DnsProvider;
 use super::file::FileProvider;
 use super::http::HttpProvider;
@@ -47,16 +47,16 @@ impl Provider {
     }
 
     /// Sends updates until it is dropped.
-    pub async fn run(&self, sink: &Sink) {
+    pub async fn run(&self, on_update: &OnUpdate) {
         loop {
             let (result, refresh) = match self {
                 Provider::Dns(dns) => (in_time(dns.look_up()).await, dns.refresh),
                 Provider::Http(http) => (in_time(http.fetch()).await, http.refresh),
-                Provider::File(file) => (read_however_long(file, sink).await, file.refresh),
-                Provider::Kubernetes(kubernetes) => return kubernetes.watch(sink).await,
+                Provider::File(file) => (read_however_long(file, on_update).await, file.refresh),
+                Provider::Kubernetes(kubernetes) => return kubernetes.watch(on_update).await,
             };
             let pause = if result.is_ok() { refresh } else { refresh.min(RETRY) };
-            sink(result.unwrap_or_else(Update::failed));
+            on_update(result.unwrap_or_else(Update::failed));
             sleep(pause).await;
         }
     }
@@ -67,12 +67,12 @@ async fn in_time(poll: impl Future<Output = anyhow::Result<Update>>) -> anyhow::
 }
 
 /// A read cannot be cancelled, so starting another would only use up the threads that all jobs share.
-async fn read_however_long(file: &FileProvider, sink: &Sink) -> anyhow::Result<Update> {
+async fn read_however_long(file: &FileProvider, on_update: &OnUpdate) -> anyhow::Result<Update> {
     let mut read = pin!(file.read());
     loop {
         match timeout(FILE_TIMEOUT, &mut read).await {
             Ok(result) => return result,
-            Err(_) => sink(Update::failed(anyhow!("the read does not return: is the disk stuck?"))),
+            Err(_) => on_update(Update::failed(anyhow!("the read does not return: is the disk stuck?"))),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A running replica: feeds its election with events and the time, and carries out what it decides.
+//! A running replica: gives its election the events and the time, and carries out what it decides.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex};

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// JVMs start slowly on a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(300);
+pub const DEADLINE: Duration = Duration::from_secs(300);
 
 /// Holds downloads and runs. It is outside the tree, and `tests/lab/run` chooses it.
 pub fn cache() -> PathBuf {
@@ -31,7 +31,7 @@ pub fn free_port() -> u16 {
 /// A client that ignores any proxy in the environment.
 pub fn http() -> reqwest::blocking::Client {
     let _ = promprune::config::tls::PROVIDER.as_ref().clone().install_default();
-    reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap()
+    reqwest::blocking::Client::builder().no_proxy().timeout(DEADLINE).build().unwrap()
 }
 
 /// The body of a successful GET.
@@ -41,7 +41,7 @@ pub fn get(url: &str) -> reqwest::Result<String> {
 
 /// Polls until `probe` gives a value.
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + DEADLINE;
     loop {
         if let Some(value) = probe() {
             return value;

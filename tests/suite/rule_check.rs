@@ -82,6 +82,6 @@ fn likely_mistakes_are_noted_and_do_not_fail() {
 fn bad_usage_says_what_to_do() {
     assert_check("", 2, "--config");
     assert_check("--config config.yaml --job none", 1, "the jobs are one, many");
-    assert_check("--rules pulsar --sample localhost:8080/metrics", 1, "A URL starts with http://");
+    assert_check("--rules pulsar --sample missing.prom", 1, "cannot read missing.prom");
     assert_check("--rules pulsr", 1, "did you mean \"pulsar\"?");
 }

@@ -7,12 +7,12 @@ use promprune::config::tls::PROVIDER;
 use reqwest::blocking::{Client, ClientBuilder, RequestBuilder};
 use reqwest::header::HeaderMap;
 
-use super::PATIENCE;
+use super::DEADLINE;
 
 /// A client that trusts no authority until it is given one.
 pub fn client() -> ClientBuilder {
     let _ = (**PROVIDER).clone().install_default();
-    Client::builder().no_proxy().timeout(PATIENCE).tls_certs_only([])
+    Client::builder().no_proxy().timeout(DEADLINE).tls_certs_only([])
 }
 
 pub fn request(url: &str) -> RequestBuilder {
@@ -60,7 +60,7 @@ impl Page {
 /// Sends bytes that no client library would, and leaves the connection open.
 pub fn send_raw(address: SocketAddr, text: &str) -> TcpStream {
     let mut stream = TcpStream::connect(address).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(DEADLINE)).unwrap();
     stream.write_all(text.as_bytes()).unwrap();
     stream
 }

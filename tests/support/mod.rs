@@ -12,14 +12,14 @@ pub mod target;
 use std::time::{Duration, Instant};
 
 /// How long a test waits for something that must happen. Only a failing test ever waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const DEADLINE: Duration = Duration::from_secs(60);
 
 /// Polls until `done` holds.
 #[track_caller]
 pub fn eventually(what: &str, mut done: impl FnMut() -> bool) {
     let started = Instant::now();
     while !done() {
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(started.elapsed() < DEADLINE, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(25));
     }
 }

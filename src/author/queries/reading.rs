@@ -25,7 +25,7 @@ pub(super) struct Reader<'a> {
 #[derive(Default)]
 pub(super) struct Reading {
     pub effects: Effects,
-    /// For each metric, the other names that its series feed.
+    /// For each metric, the other names that its series go into.
     pub replacements: BTreeMap<String, BTreeSet<String>>,
     /// The sample has series that the selector finds.
     pub is_in_sample: bool,

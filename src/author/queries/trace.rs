@@ -21,7 +21,7 @@ use crate::rules::{
 pub(super) struct Traces {
     /// By scraped name.
     pub metrics: BTreeMap<String, Trace>,
-    /// For each name that is served, the metrics of other names that feed it.
+    /// For each name that is served, the metrics of other names that go into it.
     pub other_writers: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -100,7 +100,7 @@ impl Traces {
         traces
     }
 
-    /// The traces of the other metrics that feed this name.
+    /// The traces of the other metrics that go into this name.
     pub fn writing<'a>(&'a self, name: &str) -> impl Iterator<Item = (&'a str, &'a Trace)> + use<'a> {
         self.other_writers
             .get(name)
@@ -241,7 +241,7 @@ impl Trace {
         self.outputs.iter().map(|output| output.name.as_str()).filter(|name| *name != own).collect()
     }
 
-    /// Adds a member to an output. A series counts once, in however many cases it feeds that output.
+    /// Adds a member to an output. A series counts once, in however many cases it reaches that output.
     fn add(&mut self, new: Output, known: &mut HashMap<(String, Labels<'static>), usize>) -> usize {
         let at = *known.entry((new.name.clone(), new.labels.clone())).or_insert(self.outputs.len());
         let Some(output) = self.outputs.get_mut(at) else {

@@ -14,7 +14,7 @@ use super::store::Store;
 use super::watch::{Namespace, Watcher};
 use crate::config::kubernetes::{ApiServer, check_name};
 use crate::discovery::config::{KubernetesSd, ObjectKind, Role, Selector};
-use crate::discovery::discovered::{Sink, Update};
+use crate::discovery::discovered::{OnUpdate, Update};
 use crate::sync::lock;
 
 /// Changes are collected for this long, so that a rollout of many pods makes few target sets.
@@ -87,7 +87,7 @@ impl KubernetesProvider {
     }
 
     /// Sends updates until it is dropped.
-    pub async fn watch(&self, sink: &Sink) {
+    pub async fn watch(&self, on_update: &OnUpdate) {
         let stores = Stores::default();
         let watcher = Watcher {
             server: ApiServer::new(self.kubeconfig.clone()),
@@ -113,7 +113,7 @@ impl KubernetesProvider {
                 watcher.changed.notified().await;
                 if let Some(update) = stores.take_changes(self.role, is_first) {
                     is_first &= update.existing.is_none();
-                    sink(update);
+                    on_update(update);
                     tokio::time::sleep(BATCH).await;
                 }
             }

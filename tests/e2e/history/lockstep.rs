@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::harness::{Prometheus, Release, now};
-use crate::support::PATIENCE;
+use crate::support::DEADLINE;
 use crate::support::exporter::{Exporter, Folder};
 use crate::support::target::{Target, ok, response};
 
@@ -112,7 +112,7 @@ impl Lockstep {
         }
         let mut is_scraped = vec![false; self.taps.len()];
         while is_scraped.contains(&false) {
-            let (number, body) = self.scrapes.recv_timeout(PATIENCE).unwrap();
+            let (number, body) = self.scrapes.recv_timeout(DEADLINE).unwrap();
             is_scraped[number] |= body == bodies[number];
             let (target, tap) = &self.taps[number];
             tap.lock().unwrap().for_exporter = body;

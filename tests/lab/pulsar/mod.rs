@@ -77,7 +77,7 @@ fn newer_version() {
     Run { name: "pulsar-newer-version", version: PULSAR_5, settings: NEW_IN_5, ..SMALL }.check();
 }
 
-/// With topic level off, the namespaces' series pass through and feed the global gauges.
+/// With topic level off, the namespaces' series pass through and add to the global gauges.
 #[test]
 fn namespace_level() {
     let folder = run_folder("pulsar-namespace-level");

@@ -16,7 +16,7 @@ impl WebSocket {
     pub fn connect(port: u16, path: &str) -> WebSocket {
         let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
         stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(crate::process::PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(crate::process::DEADLINE)).unwrap();
         let request = format!(
             "GET {path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
              Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"

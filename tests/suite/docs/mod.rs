@@ -97,7 +97,7 @@ impl Reader {
 
     fn run(&self, written: &str, status: i32) -> Result<(), String> {
         let arguments = regex(r"--listen[ =]\S+").replace(written, "");
-        let address = regex(r#"https?://[^\s'"]+|\b(?<before>--target )[\w.-]+:\d+"#);
+        let address = regex(r#"https?://[^\s'"]+|(?<before>--target )[\w.-]+:\d+"#);
         let exporter = arguments.starts_with("history ").then(|| self.exporter_with_history());
         let url = exporter.as_ref().map_or_else(|| self.broker.url(), |exporter| exporter.url.clone());
         let arguments = address.replace_all(&arguments, format!("${{before}}{url}"));

@@ -91,7 +91,7 @@ fn a_simulated_brokers_faults_are_named() {
     exporter.get("/metrics").has(502, &broker.address().to_string());
     broker.set_fault(Some(Fault::Html));
     exporter.get("/metrics").has(502, "an HTML page");
-    broker.set_fault(Some(Fault::Delay(crate::support::PATIENCE)));
+    broker.set_fault(Some(Fault::Delay(crate::support::DEADLINE)));
     exporter.scrape_within(1.0).has(504, "timed out");
     broker.set_fault(None);
     exporter.get("/metrics").has(200, "global_pulsar_rate_in");

@@ -7,7 +7,7 @@ use super::{MERGE, SENT, sent};
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::http::send_raw;
 use crate::support::target::{Target, UNTIL_CLOSE};
-use crate::support::{PATIENCE, eventually};
+use crate::support::{DEADLINE, eventually};
 
 /// `count` targets, all served by this one.
 fn many(target: &Target, count: usize) -> String {
@@ -19,7 +19,7 @@ fn stalling() -> Target {
     let target = Target::serving("");
     target.script(|_, out| {
         out.write_all((UNTIL_CLOSE.to_owned() + &"# padding\n".repeat(1000)).as_bytes())?;
-        std::thread::sleep(2 * PATIENCE);
+        std::thread::sleep(2 * DEADLINE);
         Ok(())
     });
     target

@@ -121,7 +121,7 @@ fn a_scrape_of_the_whole_job_does_not_delay_one_of_a_named_target() {
     let answer_only_the_second = AtomicBool::new(false);
     pair.slow.script(move |_, out| {
         if !answer_only_the_second.swap(true, SeqCst) {
-            thread::sleep(crate::support::PATIENCE);
+            thread::sleep(crate::support::DEADLINE);
         }
         out.write_all(&crate::support::target::ok(&sent(1)))
     });

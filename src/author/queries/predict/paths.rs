@@ -18,7 +18,7 @@ pub(super) struct Path<'a> {
     pub conditions: Vec<(Comparison, bool)>,
     /// The series that are served under the same name.
     pub outputs: Vec<Served<'a>>,
-    /// The rules that feed another name.
+    /// The rules that write another name.
     pub renamed_by: Vec<usize>,
     pub last_rule: Option<usize>,
     /// Set if the path is only taken by series that may well not exist.

@@ -19,7 +19,7 @@ pub(in crate::author::queries) struct Predictor<'a> {
     pub sample: Option<&'a Sample>,
     pub read: &'a Read,
     pub effects: &'a mut Effects,
-    /// The other names that the selected series feed.
+    /// The other names that the selected series go into.
     pub replacements: &'a mut BTreeSet<String>,
 }
 
