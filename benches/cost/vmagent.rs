@@ -47,7 +47,8 @@ pub fn measure(program: &Path, rules: &str, input: &Input, purpose: Purpose) -> 
         (Purpose::Cost, _) => (with_room, 1),
         // The body that is compared comes twice, in case a short scrape straddles a flush.
         (Purpose::CostAndValues, ..3000) => (with_room.next_multiple_of(2000), 2 + STEPS),
-        (Purpose::CostAndValues, _) => (with_room, 2),
+        // A scrape that outlasts its interval is cut short, and then no flush is whole.
+        (Purpose::CostAndValues, _) => ((with_room * 8 / 5).next_multiple_of(1000), 2),
     };
     let upstream = Upstream::start(input, steady + 1)?;
 
