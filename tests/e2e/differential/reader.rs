@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
 use promprune::engine::{Engine, Options, Time};
-use promprune::exposition::{Line, SyntaxError, legacy_name, parse_line};
+use promprune::exposition::{Line, SyntaxError, parse_line};
 use promprune::model::NAME_LABEL;
 use regex::bytes::Regex;
 
@@ -93,15 +93,6 @@ fn read_by_us(body: &[u8]) -> Option<Stored> {
     Some(output.split(|byte| *byte == b'\n').filter_map(stored).collect())
 }
 
-/// We serve names in the alphabet that every Prometheus accepts.
-fn with_legacy_names(stored: Stored) -> Stored {
-    let pair = |(name, value): (&str, &str)| match name {
-        NAME_LABEL => (name.to_owned(), legacy_name(value, true).into_owned()),
-        _ => (legacy_name(name, false).into_owned(), value.to_owned()),
-    };
-    stored.into_iter().map(|(labels, value)| (labels.iter().map(pair).collect(), value)).collect()
-}
-
 /// The differences that are meant.
 fn is_excused(body: &[u8], ours: &Option<Stored>, theirs: &Result<Stored, String>) -> bool {
     static DAMAGE_READ: LazyLock<Regex> =
@@ -132,7 +123,7 @@ fn lines_are_read_the_same() {
     let cases: Vec<Case> = (0..1500).map(|_| Case { body: line(rng), relabel_configs: Vec::new() }).collect();
     let (mut differences, mut valid, mut excused) = (Vec::new(), 0, 0);
     for (case, theirs) in cases.iter().zip(scraped_by_prometheus(&cases)) {
-        let (ours, theirs) = (read_by_us(&case.body), theirs.map(with_legacy_names));
+        let ours = read_by_us(&case.body);
         valid += usize::from(theirs.is_ok());
         if ours.as_ref() == theirs.as_ref().ok() {
             continue;
