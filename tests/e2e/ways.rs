@@ -89,7 +89,8 @@ fn compare_gauges(prometheus: &Prometheus) -> usize {
     });
     let least = (r#"min(least_pulsar_rate_in{job="central"})"#, r#"min(pulsar_rate_in{job="raw"})"#);
     let mut compared = eventually_ok(|| same(prometheus, least.0, least.1));
-    for name in names.iter().filter(|name| !name.ends_with("_total")) {
+    let is_counter = |name: &str| name.ends_with("_total") || name.ends_with("_total_msg_expired");
+    for name in names.iter().filter(|name| !is_counter(name)) {
         let merge = if name.ends_with("_seconds") { "max" } else { "sum" };
         let (input, by) = match name.strip_prefix("global_") {
             Some(input) => (input, "cluster, remote_cluster"),
