@@ -37,6 +37,13 @@ pub enum Purpose {
     CostAndValues,
 }
 
+/// The first whole number of seconds from `ms` on that divides a day, in milliseconds.
+/// At other intervals vmagent's flushes do not line up with its scrapes, and hold parts of two.
+fn dividing_a_day(ms: u64) -> u64 {
+    const DAY: u64 = 24 * 60 * 60;
+    1000 * (ms.div_ceil(1000)..DAY).find(|&seconds| DAY.is_multiple_of(seconds)).unwrap_or(DAY)
+}
+
 pub fn measure(program: &Path, rules: &str, input: &Input, purpose: Purpose) -> Result<Measured> {
     let reading_ms = 1000 * input.bytes / BYTES_PER_SECOND;
     let with_room = (reading_ms + 500).next_multiple_of(500).max(1000);
@@ -48,7 +55,7 @@ pub fn measure(program: &Path, rules: &str, input: &Input, purpose: Purpose) -> 
         // The body that is compared comes twice, in case a short scrape straddles a flush.
         (Purpose::CostAndValues, ..3000) => (with_room.next_multiple_of(2000), 2 + STEPS),
         // A scrape that outlasts its interval is cut short, and then no flush is whole.
-        (Purpose::CostAndValues, _) => ((with_room * 8 / 5).next_multiple_of(1000), 2),
+        (Purpose::CostAndValues, _) => (dividing_a_day(with_room * 7 / 5), 2),
     };
     let upstream = Upstream::start(input, steady + 1)?;
 
