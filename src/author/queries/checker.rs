@@ -38,7 +38,8 @@ struct JobChecker<'a> {
     /// Some query asks for this job's series by the job's name, so that is its name in Prometheus too.
     is_called_by_name: bool,
     other_names: Vec<&'a str>,
-    /// For now and for each `until` to come, a reader for each way in which the targets may be scraped.
+    /// One list for the rules at `now`, and one for after each later `until`.
+    /// Each list has a reader for each way in which the targets may be scraped.
     readers: Vec<Vec<Reader<'a>>>,
     now: SystemTime,
 }

@@ -69,7 +69,7 @@ pub struct Election {
     next_call: Instant,
     /// A standby has started scrape loops to answer without the holder.
     has_spare_loops: bool,
-    /// It has joined the replicas, or has found that it cannot for now. This is never taken back.
+    /// It has joined the replicas, or has tried to and failed. Once set, this stays set.
     is_settled: bool,
 }
 
