@@ -47,7 +47,7 @@ rules:
       - pulsar_entry_size_le_*
       - pulsar_entry_size_overflow
 
-  # Only the namespace dashboards read this. The rule continues, to feed the global_* total.
+  # Only the namespace dashboards read this. The rule continues, for the global_* total.
   - name: pulsar-dashboards-namespaces
     aggregate: pulsar_storage_write_latency_count{topic!=""}
     without: [topic, partition, subscription, instance, __target_labels__]

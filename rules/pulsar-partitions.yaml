@@ -22,7 +22,7 @@ rules:
       - pulsar_out_messages_total{consumer_name!=""}
       - pulsar_out_messages_total{consumer_id!=""}
 
-  # A broker prints these by topic or by namespace, never both, so either may feed the total.
+  # A broker prints these by topic or by namespace, never both, so either may count in the total.
   # With a `subscription` label, a storage series is about a transaction log, not about the topic.
   - name: pulsar-global
     aggregate:

@@ -47,6 +47,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
+/// A path for a message.
+pub fn printable_path(path: &Path) -> String {
+    printable(&path.to_string_lossy()).into_owned()
+}
+
 /// A number with commas between its thousands.
 pub fn grouped(number: impl Into<i128>) -> String {
     let number = number.into();

@@ -1,12 +1,13 @@
 //! vmagent on the same job, at its cheapest settings, writing to a receiver that keeps what it is sent.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use bytes::Bytes;
@@ -16,13 +17,13 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::STEPS;
-use crate::exporter::Gauges;
+use crate::exporter::{Gauges, client};
 use crate::translate::translate;
 use crate::upstream::{Input, Upstream};
 use crate::usage::{Cost, Process, free_address};
 
 /// The scrape interval leaves vmagent time for a body at this speed.
-const BYTES_PER_SECOND: u64 = 70_000_000;
+const BYTES_PER_SECOND: u64 = 35_000_000;
 
 pub struct Measured {
     pub cost: Cost,
@@ -49,13 +50,12 @@ pub fn measure(program: &Path, rules: &str, input: &Input, purpose: Purpose) -> 
     let with_room = (reading_ms + 500).next_multiple_of(500).max(1000);
     let (scrape_ms, steady) = match (purpose, reading_ms) {
         // A small job runs often, so that vmagent's idle work counts for little.
-        (Purpose::Cost, ..50) => (100, 20),
-        (Purpose::Cost, ..3000) => (with_room, 2),
+        (Purpose::Cost, ..100) => (100, 20),
+        (Purpose::Cost, ..6000) => (with_room, 2),
         (Purpose::Cost, _) => (with_room, 1),
         // The body that is compared comes twice, in case a short scrape straddles a flush.
-        (Purpose::CostAndValues, ..3000) => (with_room.next_multiple_of(2000), 2 + STEPS),
-        // A scrape that outlasts its interval is cut short, and then no flush is whole.
-        (Purpose::CostAndValues, _) => (dividing_a_day(with_room * 7 / 5), 2),
+        (Purpose::CostAndValues, ..6000) => (with_room.next_multiple_of(2000), 2 + STEPS),
+        (Purpose::CostAndValues, _) => (dividing_a_day(with_room), 2),
     };
     let upstream = Upstream::start(input, steady + 1)?;
 
@@ -100,11 +100,21 @@ pub fn measure(program: &Path, rules: &str, input: &Input, purpose: Purpose) -> 
     }
     let process = Process::serve(&mut command, address)?;
     let cost = upstream.cost(&[&process], steady)?[0];
+    ensure_no_scrape_failed(address)?;
     // Lets the last flush arrive.
     std::thread::sleep(Duration::from_millis(500));
     let requests = std::mem::take(&mut *requests.lock().expect("no holder panics"));
     ensure!(!requests.is_empty(), "vmagent wrote nothing");
     Ok(Measured { cost, requests })
+}
+
+/// A scrape that outlasts its interval is cut short, and would make vmagent look cheaper than it is.
+fn ensure_no_scrape_failed(address: SocketAddr) -> Result<()> {
+    let metrics = client().build()?.get(format!("http://{address}/metrics")).send()?.text()?;
+    let failed = metrics.lines().find_map(|line| line.strip_prefix("vm_promscrape_scrapes_failed_total "));
+    let failed = failed.context("vmagent does not count its failed scrapes")?;
+    ensure!(failed == "0", "{failed} of vmagent's scrapes failed");
+    Ok(())
 }
 
 impl Measured {

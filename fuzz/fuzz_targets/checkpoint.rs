@@ -22,12 +22,14 @@ backlog{topic="b"} 2
 sent_total{topic="a"} 2000
 sent_total{topic="b"} 3
 # TYPE wait histogram
-wait_bucket{le="+Inf"} 80
-wait_sum 2000
-wait_count 80
+wait_bucket{p="0",le="+Inf"} 80
+wait_sum{p="0"} 2000
+wait_count{p="0"} 80
 "#;
 static PLAN: LazyLock<Arc<Plan>> = LazyLock::new(|| {
-    let text = "rules: [{aggregate: '*', by: [topic], top: {count: 1, of: topic, rank_by: [backlog]}}]";
+    let text = "rules:
+      - {aggregate: [sent_total, backlog], by: [topic], top: {count: 2, of: topic, rank_by: backlog}}
+      - {aggregate: 'wait_*', by: []}";
     let mut plan = rules::parse("fuzz", text).unwrap();
     plan.merge_policies.clear();
     Arc::new(plan)

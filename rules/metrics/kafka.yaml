@@ -1,6 +1,6 @@
 # What the numbers of Kafka brokers, Kafka clients and kafka_exporter mean.
 #
-# The JMX exporter's rule files spell one MBean in several ways, and most declare counters as
+# The JMX exporter's rule files name one MBean in several ways, and most declare counters as
 # gauges or leave them untyped. An exporter with no rules ends a name in the MBean's attribute, and
 # puts the metric in the label `name`. `(?i)` matches a name in any letter case. From version 1.0
 # the exporter takes `_total` off every name that is not a counter.
@@ -114,7 +114,7 @@ metrics:
   - match: kafka_brokers
     merge: max
 
-  # Clients: averages, each weighted by the rate of what it averages. The spellings are the JMX
+  # Clients: averages, each weighted by the rate of what it averages. The names are the JMX
   # exporter's, Micrometer's, OpenTelemetry's and Flink's
   - match: '{__name__=~"kafka_consumer_consumer_fetch_manager_metrics_(fetch_latency|fetch_size|fetch_throttle_time|records_per_request)_avg"}'
     merge: mean

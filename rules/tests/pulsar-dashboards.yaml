@@ -1,6 +1,6 @@
 rule_files: [pulsar-dashboards]
 tests:
-  - name: each family keeps its name at one level only, and still feeds the total
+  - name: each family keeps its name at one level only, and still counts in the total
     input: |
       pulsar_storage_size{cluster="c",namespace="t/n",topic="a-partition-0"} 100
       pulsar_storage_size{cluster="c",namespace="t/n",topic="a-partition-1"} 200

@@ -36,7 +36,7 @@ tests:
       pulsar_ml_count{cluster="c"} 3
     exactly: true
 
-  - name: namespace-level series pass through, and only their gauges feed the totals
+  - name: namespace-level series pass through, and only their gauges count in the totals
     input: |
       pulsar_msg_backlog{cluster="c",namespace="t/n",remote_cluster="local"} 4
       pulsar_in_messages_total{cluster="c",namespace="t/n"} 50

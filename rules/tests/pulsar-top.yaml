@@ -1,4 +1,4 @@
-# More topics than the budget need a simulated cluster: see tests/suite/pulsar/top.rs.
+# More topics than the budget need a simulated cluster: see tests/suite/packs/top.rs.
 rule_files: [pulsar-top]
 tests:
   - name: within the budget, each topic has its name

@@ -1,6 +1,6 @@
 rule_files: [pulsar]
 tests:
-  - name: partitions merge into their topic, however they are spelled
+  - name: partitions merge into their topic, as a suffix or as a label
     input: |
       pulsar_msg_backlog{cluster="c",namespace="t/n",topic="a-partition-0"} 1
       pulsar_msg_backlog{cluster="c",namespace="t/n",topic="a-partition-10"} 2

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use humantime::format_rfc3339_seconds;
 
+use super::queries::JOB;
 use crate::engine::{
     Engine, Explained, Explanation, MergeOrigin, Met, Options, TargetLabels, Time, UnknownJob, Verdict,
 };
@@ -11,14 +12,12 @@ use crate::model::{Labels, MetricType, Role};
 use crate::rules::{Action, Merge, Plan, Rule, Selector};
 use crate::text::printable;
 
-const JOB: &str = "job";
-
 /// The series that is asked about.
 pub struct Question<'a> {
     pub name: &'a str,
     pub labels: &'a Labels<'a>,
     /// The TYPE of its family.
-    pub kind: MetricType,
+    pub metric_type: MetricType,
     pub value: Option<f64>,
     /// The value of the label `job` that Prometheus will attach, which rules can read.
     pub job: Option<&'a str>,
@@ -26,11 +25,11 @@ pub struct Question<'a> {
 
 /// Lines of text for a terminal.
 pub fn explain(plan: &Arc<Plan>, question: &Question, now: Time) -> Result<Vec<String>, UnknownJob> {
-    let Question { name, labels, kind, value, job } = *question;
+    let Question { name, labels, metric_type, value, job } = *question;
     let implied = job.iter().map(|job| (JOB, job.to_string())).collect();
     let target = TargetLabels { implied, ..TargetLabels::default() };
     let router = Engine::new(Arc::clone(plan), Options::default()).router(now);
-    let explanation = router.explain_for(&target, name, kind, labels, value)?;
+    let explanation = router.explain_for(&target, name, metric_type, labels, value)?;
     let mut printer = Printer { plan, question, now, lines: vec![format!("{name}{labels}"), String::new()] };
     printer.rules(&explanation);
     printer.outputs(&explanation.outputs);
@@ -105,7 +104,8 @@ impl Printer<'_> {
     }
 
     fn matches_name(&self, selector: &Selector, name: &str) -> bool {
-        selector.matches_name(name) || selector.matches_name(Role::of(name, self.question.kind).family(name))
+        selector.matches_name(name)
+            || selector.matches_name(Role::of(name, self.question.metric_type).family(name))
     }
 
     fn why_not(&mut self, rule: &Rule, (name, labels): Series) {
@@ -196,10 +196,10 @@ impl Printer<'_> {
                 let table = if policy.built_in { "the built-in table" } else { "`metrics`" };
                 format!("{table} at {}:{}", policy.location.file, policy.location.line)
             }
-            MergeOrigin::Type if self.question.kind == MetricType::Untyped => {
+            MergeOrigin::Type if self.question.metric_type == MetricType::Untyped => {
                 "its name, as no --type was given".to_owned()
             }
-            MergeOrigin::Type => format!("its TYPE, {}", self.question.kind.as_str()),
+            MergeOrigin::Type => format!("its TYPE, {}", self.question.metric_type.as_str()),
         };
         let weight = match merge {
             Merge::Mean { weight: Some(weight) } => format!(" weighted by {weight}"),

@@ -11,20 +11,25 @@ use crate::text::printable;
 pub(super) struct Table {
     columns: Vec<String>,
     rows: Vec<(String, Vec<usize>)>,
-    row_by_file: HashMap<String, usize>,
 }
 
 impl Table {
-    pub fn new(columns: impl IntoIterator<Item = String>) -> Table {
-        Table { columns: columns.into_iter().collect(), rows: Vec::new(), row_by_file: HashMap::new() }
-    }
-
-    pub fn count(&mut self, file: &str, column: usize) {
-        let row = *self.row_by_file.entry(file.to_owned()).or_insert(self.rows.len());
-        if row == self.rows.len() {
-            self.rows.push((printable(file).into_owned(), vec![0; self.columns.len()]));
+    /// Each entry is a file and one of the columns.
+    pub fn new<'a, C: PartialEq + ToString>(
+        columns: &[C],
+        entries: impl Iterator<Item = (&'a str, C)>,
+    ) -> Table {
+        let (mut rows, mut row_by_file) = (Vec::new(), HashMap::new());
+        for (file, entry) in entries {
+            let row = *row_by_file.entry(file).or_insert_with(|| {
+                rows.push((printable(file).into_owned(), vec![0; columns.len()]));
+                rows.len() - 1
+            });
+            if let Some(column) = columns.iter().position(|column| *column == entry) {
+                rows[row].1[column] += 1;
+            }
         }
-        self.rows[row].1[column] += 1;
+        Table { columns: columns.iter().map(ToString::to_string).collect(), rows }
     }
 }
 
@@ -54,5 +59,10 @@ pub(super) fn counted(count: usize, one: &str, many: &str) -> String {
 
 /// A query on one line of a terminal.
 pub(super) fn one_line(text: &str) -> String {
-    printable(&Vec::from_iter(text.split_whitespace()).join(" ")).into_owned()
+    printable(&single_spaced(text)).into_owned()
+}
+
+/// With one space for each run of white space, and none at the ends.
+pub(super) fn single_spaced(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
 }

@@ -145,7 +145,7 @@ fn names_in_config(subject: &Subject) -> Vec<String> {
 }
 
 fn open_workbench(args: &Args) -> Result<()> {
-    // The rules are not loaded here, since the editor is the place to mend them.
+    // The rules are not loaded here, since the editor is the place to fix them.
     let mut subject = args.job.subject(&[])?;
     let prepared = match &args.rules[..] {
         [] => args.web.prepare(&rules_of_job(&subject, args.job.config.as_deref())?),

@@ -16,7 +16,7 @@ use crate::author::queries::{self, Baseline, Detail, Report, Sample, Targets, Ve
 use crate::config::Period;
 use crate::engine::{Counters, Engine, Options, Time};
 use crate::rules::{self, Action, Aggregate, Rule};
-use crate::text::printable;
+use crate::text::{printable, printable_path};
 
 /// Validate a config or rules, try them on a sample, and list the queries that they would break
 #[derive(clap::Args)]
@@ -128,11 +128,15 @@ fn sources(given: &[String], subjects: &mut [Subject]) -> Result<Vec<Source>> {
 impl Args {
     fn use_baseline(&self, report: &mut Report, remarks: &mut String) -> Result<()> {
         let Some(path) = self.baseline.as_ref().or(self.write_baseline.as_ref()) else { return Ok(()) };
-        let name = printable(&path.to_string_lossy()).into_owned();
+        let name = printable_path(path);
         if self.write_baseline.is_some() {
-            let old = crate::text::read(path).unwrap_or_default();
-            let is_other_file = !old.trim().is_empty() && Baseline::parse(&name, &old).is_err();
-            ensure!(!is_other_file, "{name} is not a baseline, so it is not overwritten");
+            let may_overwrite = match crate::text::read(path) {
+                Ok(old) => old.trim().is_empty() || Baseline::parse(&name, &old).is_ok(),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => true,
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => false,
+                Err(error) => return Err(error).context(format!("cannot read {name}")),
+            };
+            ensure!(may_overwrite, "{name} is not a baseline, so it is not overwritten");
             std::fs::write(path, Baseline::text_for(report))
                 .with_context(|| format!("cannot write {name}"))?;
         }

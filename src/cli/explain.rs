@@ -15,7 +15,7 @@ use crate::model::MetricType;
 use crate::rules;
 use crate::text::printable;
 
-const KINDS: [MetricType; 5] =
+const TYPES: [MetricType; 5] =
     [MetricType::Counter, MetricType::Gauge, MetricType::Histogram, MetricType::Summary, MetricType::Untyped];
 
 /// Show what each rule does with one series, and which series it ends up in
@@ -25,8 +25,8 @@ pub struct Args {
     #[arg(long, short, required = true, value_name = "PACK|FILE")]
     rules: Vec<String>,
     /// The word on the TYPE line of the series' family
-    #[arg(long = "type", value_name = "TYPE", default_value = "untyped", value_parser = kind_parser())]
-    kind: MetricType,
+    #[arg(long = "type", value_name = "TYPE", default_value = "untyped", value_parser = type_parser())]
+    metric_type: MetricType,
     /// The value of the label `job`, for rules that read it
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
@@ -34,9 +34,10 @@ pub struct Args {
     series: String,
 }
 
-fn kind_parser() -> impl TypedValueParser<Value = MetricType> {
-    let kind = |word: String| KINDS.into_iter().find(|kind| kind.as_str() == word).unwrap_or_default();
-    PossibleValuesParser::new(KINDS.map(MetricType::as_str)).map(kind)
+fn type_parser() -> impl TypedValueParser<Value = MetricType> {
+    let metric_type =
+        |word: String| TYPES.into_iter().find(|metric_type| metric_type.as_str() == word).unwrap_or_default();
+    PossibleValuesParser::new(TYPES.map(MetricType::as_str)).map(metric_type)
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -53,8 +54,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     };
     let plan = rules::load(&args.rules, Path::new(""))?.into();
-    let question =
-        Question { name: &name, labels: &labels, kind: args.kind, value, job: args.job.as_deref() };
+    let question = Question {
+        name: &name,
+        labels: &labels,
+        metric_type: args.metric_type,
+        value,
+        job: args.job.as_deref(),
+    };
     writeln!(output::stdout(), "{}", explain(&plan, &question, Time::now())?.join("\n"))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -63,15 +63,9 @@ enum Format {
 pub fn run(args: Args) -> Result<ExitCode> {
     let range = TimeRange::parse(&args.since, &args.until, Timestamp::now())?;
     let query = Query::new(&args.selector, range)?;
-    let all = match exporter_url(&args.source)? {
-        Some(url) => {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            runtime.block_on(from_exporter(&url, &args, &query)).with_context(|| shown(&url))?
-        }
-        None => from_files(Path::new(&args.source), &args, &query)?,
-    };
+    let all = select(&args, &query)?;
     if all.is_empty() {
-        output::say(format!("No series matches from {} to {}.", range.start, range.end));
+        output::say(why_empty(&args, range));
     }
     let mut out = BufWriter::new(output::stdout());
     match args.format {
@@ -81,6 +75,33 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn select(args: &Args, query: &Query) -> Result<Vec<Series>> {
+    match exporter_url(&args.source)? {
+        Some(url) => {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(from_exporter(&url, args, query)).with_context(|| shown(&url))
+        }
+        None => from_files(Path::new(&args.source), args, query),
+    }
+}
+
+fn why_empty(args: &Args, range: TimeRange) -> String {
+    let during = format!("from {} to {}", range.start, range.end);
+    // Every round has an `up` for each target.
+    let up = Query::new("up", range).ok().and_then(|query| select(args, &query).ok());
+    if up.is_some_and(|up| up.is_empty()) {
+        format!(
+            "Nothing was recorded {during}. History records only when promprune is scraped, or if the job has an \
+             `interval`."
+        )
+    } else {
+        format!(
+            "No series matches {during}. History has the series as they were scraped, before any rule: so no \
+             global_* totals, and each partition under its own name. Try '{{topic=~\".*NAME.*\"}}'."
+        )
+    }
 }
 
 /// `None` if `source` is a directory.

@@ -1,11 +1,11 @@
 //! A command's SOURCE: a file, standard input, a URL, `host:port`, or the targets of a config's job.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::ProgressBar;
 use url::Url;
 
@@ -50,13 +50,18 @@ pub fn sources(given: &[String], subject: &mut Subject) -> Result<Vec<Source>> {
         ([], Some(spec)) => {
             let targets =
                 discover_targets(&spec).with_context(|| format!("cannot sample job {}", spec.name))?;
-            subject.learn_from(targets.iter().map(|(_, labels)| labels));
+            subject.set_labels_from(targets.iter().map(|(_, labels)| labels));
             let source = |(url, labels)| Source {
                 name: shown(&url),
                 discovered: Some(labels),
                 origin: Origin::Url(url, Some(Arc::clone(&spec))),
             };
             Ok(targets.into_iter().map(source).collect())
+        }
+        ([], None) if io::stdin().is_terminal() => {
+            bail!(
+                "there is no scrape to read: give a URL or a file, before any --queries, or - for standard input"
+            )
         }
         ([], None) => Ok(vec![Source::new("-", None)?]),
         (_, spec) => given.iter().map(|source| Source::new(source, spec.clone())).collect(),

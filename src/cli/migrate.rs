@@ -1,6 +1,6 @@
 //! `promprune migrate`: dashboards and rule files, written again for the pruned series.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -11,19 +11,19 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, ValueEnum};
 
 use super::query_flags::QueryFlags;
-use super::subject::{JobFlags, ServingFlags};
+use super::subject::{JobFlags, ServingFlags, Subject};
 use super::{input, output};
-use crate::author::migrate::{Outcome, migrate};
+use crate::author::migrate::{OtherJob, Outcome, migrate};
 use crate::author::queries::{Collection, Detail, Document, write_skipped};
 use crate::config::Period;
-use crate::text::printable;
+use crate::text::printable_path;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// Rewrite dashboards and alerts so that they give the same answers once the rules are on
 ///
 /// Each file is written again under --out, with only its queries changed. The exit status is 1 if a query
-/// could not be mended.
+/// could not be rewritten.
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("what").args(["config", "rules"]).required(true).multiple(true)))]
 #[command(mut_arg("queries", |queries| queries.required(true)))]
@@ -73,13 +73,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     check_destinations(&collection, &args.out)?;
     let sample = input::sample(&input::sources(&args.sample, &mut subject)?)?;
     args.serving.apply(args.history, &mut subject.job)?;
-    let migration = migrate(&collection, &subject.job, &sample, SystemTime::now());
+    let other_jobs: Vec<_> = subject.others().map(|other| other_job(other, args.sample.is_empty())).collect();
+    let migration = migrate(&collection, &subject.job, &other_jobs, &sample, SystemTime::now());
 
     for (document, text) in
         collection.documents.iter().zip(&migration.documents).filter(|(it, _)| !it.is_query_log)
     {
         let path = args.out.join(&document.name);
-        write(document, text.as_deref(), &path).with_context(|| format!("cannot write {}", shown(&path)))?;
+        write(document, text.as_deref(), &path)
+            .with_context(|| format!("cannot write {}", printable_path(&path)))?;
     }
     let mut out = BufWriter::new(output::stdout());
     match args.format {
@@ -90,6 +92,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
     write_skipped(&collection.without_queries, Detail::Examples, &mut output::stderr())?;
     let undecided = if args.allow.is_some() { 0 } else { migration.count(Outcome::Undecided) };
     Ok(if migration.count(Outcome::Left) + undecided == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// A job that cannot be fetched does not stop the migration of another.
+fn other_job(mut subject: Subject, may_fetch: bool) -> OtherJob {
+    let mut metrics = None;
+    if may_fetch && subject.spec.as_ref().is_some_and(|spec| spec.has_targets()) {
+        match metric_names(&mut subject) {
+            Ok(names) => metrics = Some(names),
+            Err(error) => output::say(format!(
+                "warning: only its rules and the queries show which metrics {} has: {error:#}",
+                subject.title
+            )),
+        }
+    }
+    OtherJob { job: subject.job, metrics }
+}
+
+fn metric_names(subject: &mut Subject) -> Result<BTreeSet<String>> {
+    let sample = input::sample(&input::sources(&[], subject)?)?;
+    Ok(sample.metrics().map(|(name, _)| name.to_owned()).collect())
 }
 
 /// No input may be overwritten, and no output by another.
@@ -104,13 +126,13 @@ fn check_destinations(collection: &Collection, out: &Path) -> Result<()> {
         ensure!(
             !is_input,
             "{} is one of the inputs, and those are never overwritten: choose another --out",
-            shown(&path)
+            printable_path(&path)
         );
-        let origin = document.file.as_deref().map_or("a server's file".into(), shown);
+        let origin = document.file.as_deref().map_or("a server's file".into(), printable_path);
         if let Some(other) = taken.insert(&document.name, origin.clone()) {
             bail!(
                 "{other} and {origin} would both be written to {}: pass a folder that holds both, or migrate them apart",
-                shown(&path)
+                printable_path(&path)
             );
         }
     }
@@ -131,8 +153,4 @@ fn write(document: &Document, new_text: Option<&str>, path: &Path) -> io::Result
     let mut file = fs::File::create(path)?;
     file.set_permissions(original.metadata()?.permissions())?;
     write!(file, "{mark}{text}")
-}
-
-fn shown(path: &Path) -> String {
-    printable(&path.to_string_lossy()).into_owned()
 }

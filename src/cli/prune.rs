@@ -1,4 +1,4 @@
-//! `promprune prune`: one scrape in, the slim scrape out.
+//! `promprune prune`: one scrape in, the pruned scrape out.
 
 use std::io::Write;
 use std::path::Path;

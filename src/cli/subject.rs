@@ -44,6 +44,8 @@ pub struct Subject {
     pub title: String,
     pub job: Job,
     pub spec: Option<Arc<JobSpec>>,
+    /// The config's other jobs.
+    other_specs: Vec<Arc<JobSpec>>,
 }
 
 impl JobFlags {
@@ -53,7 +55,7 @@ impl JobFlags {
         if let Some(path) = &self.config {
             let jobs = Setup::load(&Origin::File(path.clone()))?.jobs;
             let is_chosen = |job: &&Arc<JobSpec>| self.job.as_ref().is_none_or(|name| *name == job.name);
-            subjects.extend(jobs.iter().filter(is_chosen).map(Subject::of_job));
+            subjects.extend(jobs.iter().filter(is_chosen).map(|job| Subject::of_job(job, &jobs)));
             if let Some(name) = self.job.as_ref().filter(|_| subjects.is_empty()) {
                 let names: Vec<&str> = jobs.iter().map(|job| job.name.as_str()).collect();
                 bail!("there is no job {}: the jobs are {}", printable(name), names.join(", "));
@@ -62,7 +64,8 @@ impl JobFlags {
         if !rules.is_empty() || self.config.is_none() {
             let job =
                 Job { name: self.job.clone(), ..Job::new(rules::load(rules, Path::new(""))?.into(), None) };
-            subjects.push(Subject { title: printable(&rules.join(", ")).into_owned(), job, spec: None });
+            let title = printable(&rules.join(", ")).into_owned();
+            subjects.push(Subject { title, job, spec: None, other_specs: Vec::new() });
         }
         Ok(subjects)
     }
@@ -110,7 +113,7 @@ impl ServingFlags {
 }
 
 impl Subject {
-    fn of_job(spec: &Arc<JobSpec>) -> Subject {
+    fn of_job(spec: &Arc<JobSpec>, all: &[Arc<JobSpec>]) -> Subject {
         // They were compiled once already, when the job was loaded.
         let steps = spec.config.relabel_configs.compile("").unwrap_or_default();
         let job = Job {
@@ -121,15 +124,21 @@ impl Subject {
             honor_labels: spec.config.honor_labels,
             history: spec.history.map_or(History::Off, |history| History::Retention(history.retention)),
         };
-        Subject { title: format!("job {}", spec.name), job, spec: Some(Arc::clone(spec)) }
+        let other_specs = all.iter().filter(|other| other.name != spec.name).cloned().collect();
+        Subject { title: format!("job {}", spec.name), job, spec: Some(Arc::clone(spec)), other_specs }
+    }
+
+    /// The config's other jobs.
+    pub fn others(&self) -> impl Iterator<Item = Subject> {
+        self.other_specs.iter().map(|spec| Subject::of_job(spec, &[]))
     }
 
     pub fn options(&self) -> Options {
         self.spec.as_ref().map(|spec| spec.options.clone()).unwrap_or_default()
     }
 
-    /// Takes the job's labels from its targets, which knows more than the config.
-    pub fn learn_from<'a>(&mut self, targets: impl Iterator<Item = &'a TargetLabels>) {
+    /// Takes the job's labels from its discovered targets, which show more than the config does.
+    pub fn set_labels_from<'a>(&mut self, targets: impl Iterator<Item = &'a TargetLabels>) {
         let (mut labels, mut names) = (BTreeSet::new(), BTreeSet::new());
         for (label, value) in targets.flat_map(|target| target.labels.iter().chain(target.implied.iter())) {
             match label {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use super::output;
 use crate::author::rule_test::{self, Failure};
-use crate::text::printable;
+use crate::text::{printable, printable_path};
 
 /// Run unit tests for rules
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut out = output::stdout();
     let (mut passed, mut failed) = (0, 0);
     for (path, cases) in args.files.iter().zip(files) {
-        writeln!(out, "{}", printable(&path.to_string_lossy()))?;
+        writeln!(out, "{}", printable_path(path))?;
         for case in cases {
             let name = printable(&case.name);
             match case.run() {

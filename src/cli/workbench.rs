@@ -62,7 +62,7 @@ impl WebFlags {
             Some((first, further)) => (rule_text(first)?, further.to_vec()),
             None => (FIRST_RULES.to_owned(), Vec::new()),
         };
-        // Mistakes in the editor's text are shown on the page. Those in other files cannot be mended there.
+        // Mistakes in the editor's text are shown on the page. Those in other files cannot be fixed there.
         rules::load(&further_rules, Path::new(""))?;
         let listener = TcpListener::bind(self.listen)
             .with_context(|| format!("cannot listen on {} (--listen sets another address)", self.listen))?;

@@ -45,7 +45,10 @@ impl Address {
 
     /// The URL, with `scheme` and `path` where the address has none of its own.
     pub fn url(&self, scheme: &str, path: &str) -> Result<Url, String> {
-        let (scheme, rest) = self.0.split_once("://").unwrap_or((scheme, &self.0));
+        // A query may hold a URL or a path of its own, as in `exporter:9115?target=http://broker/`.
+        let own_scheme = self.0.split_once("://").filter(|(before, _)| !before.contains(['/', '?', '#']));
+        let (scheme, rest) = own_scheme.unwrap_or((scheme, &self.0));
+        let has_path = rest.split(['?', '#']).next().is_some_and(|before_query| before_query.contains('/'));
         if rest.is_empty() || rest.starts_with(['/', '.']) {
             return Err("it has no host".to_owned());
         }
@@ -56,7 +59,7 @@ impl Address {
         if !matches!(url.scheme(), "http" | "https") {
             return Err("the scheme must be http or https".to_owned());
         }
-        if !rest.contains('/') {
+        if !has_path {
             let (path, query) = path.split_once('?').map_or((path, None), |(p, q)| (p, Some(q)));
             url.set_path(path);
             if url.query().is_none() {
@@ -168,6 +171,8 @@ mod tests {
             ("[::1]:8080/own", "https://[::1]:8080/own"),
             ("http://broker:8080", "http://broker:8080/stats?all=1"),
             ("HTTP://broker:8080/", "http://broker:8080/"),
+            ("http://broker:8080?topic=a/b", "http://broker:8080/stats?topic=a/b"),
+            ("broker:8080/own?target=http://a", "https://broker:8080/own?target=http://a"),
         ] {
             let parsed: Address = address.parse().unwrap();
             assert_eq!(parsed.url("https", "/stats?all=1").unwrap().as_str(), url);

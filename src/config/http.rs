@@ -87,6 +87,8 @@ pub fn cause(error: reqwest::Error) -> String {
         " (does the target speak plain http?)"
     } else if cause.contains("invalid HTTP version") {
         " (does the target speak https, or no HTTP at all?)"
+    } else if cause.contains("closed before message completed") {
+        " (did it restart, or is this not its HTTP port?)"
     } else {
         ""
     };

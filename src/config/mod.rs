@@ -1,5 +1,6 @@
 //! What config files have in common: loading, errors that name their place, durations, addresses, TLS,
-//! credentials and watched files. Knows nothing of jobs or rules.
+//! credentials, watched files, and the HTTP and Kubernetes clients that these set up. Knows nothing of jobs
+//! or rules.
 
 pub mod address;
 pub mod credentials;

@@ -21,7 +21,7 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        // Anything longer is a slip, and would overflow the clock arithmetic.
+        // Anything longer is a mistake, and would overflow the clock arithmetic.
         const YEAR: Duration = Duration::from_secs(366 * 24 * 60 * 60);
         match humantime::parse_duration(text.trim()) {
             Ok(duration) if duration <= YEAR => Ok(Period(duration)),

@@ -24,7 +24,7 @@ pub struct StaticConfig {
 pub struct DnsSd {
     pub names: Vec<String>,
     #[serde(default, rename = "type")]
-    pub record: Record,
+    pub record: DnsRecordType,
     /// Needed for A and AAAA records.
     pub port: Option<u16>,
     /// The default is 30s.
@@ -33,7 +33,7 @@ pub struct DnsSd {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum Record {
+pub enum DnsRecordType {
     #[default]
     #[serde(alias = "srv")]
     Srv,

@@ -10,7 +10,7 @@ use crate::model::Labels;
 pub(super) const ADDRESS: &str = "__address__";
 
 /// Labels in one shared allocation. A pod has dozens, and a cluster has thousands of pods.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct PackedLabels(Arc<[u8]>);
 
 impl PackedLabels {
@@ -24,7 +24,7 @@ impl PackedLabels {
 }
 
 /// A target as discovery describes it. It shares most of its labels with the others of its pod or group.
-#[derive(Clone, PartialEq)]
+#[derive(PartialEq, Eq, Hash)]
 pub(super) struct DiscoveredTarget {
     /// Where two have the same label, the later one wins.
     layers: Box<[PackedLabels]>,

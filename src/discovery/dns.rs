@@ -9,7 +9,7 @@ use hickory_resolver::config::{ResolverConfig, ResolverOpts};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::rr::{Name, RData, Record, RecordType};
 
-use super::config::{DnsSd, Record as RecordKind};
+use super::config::{DnsRecordType, DnsSd};
 use super::discovered::{ADDRESS, DiscoveredTarget, PackedLabels, Update};
 use crate::config::positive;
 
@@ -30,10 +30,10 @@ impl DnsProvider {
         let refresh =
             positive("refresh_interval", config.refresh_interval)?.unwrap_or(Duration::from_secs(30));
         let (record, port) = match (config.record, config.port) {
-            (RecordKind::Srv, _) => (RecordType::SRV, None),
+            (DnsRecordType::Srv, _) => (RecordType::SRV, None),
             (_, None | Some(0)) => bail!("A and AAAA records have no port: give port"),
-            (RecordKind::A, port) => (RecordType::A, port),
-            (RecordKind::Aaaa, port) => (RecordType::AAAA, port),
+            (DnsRecordType::A, port) => (RecordType::A, port),
+            (DnsRecordType::Aaaa, port) => (RecordType::AAAA, port),
         };
         let provider = |written: &String| {
             let name = Name::from_utf8(written.trim()).ok().filter(|name| !name.is_empty());

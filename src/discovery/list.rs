@@ -10,10 +10,10 @@ use super::discovered::{ADDRESS, DiscoveredTarget, PackedLabels};
 /// Go programs write `null` for an empty list.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub(super) struct TargetList(Option<Vec<Entry>>);
+pub(super) struct TargetList(Option<Vec<TargetGroup>>);
 
 #[derive(Deserialize)]
-struct Entry {
+struct TargetGroup {
     /// It must be there, so that a misspelt key does not empty the job.
     #[serde(deserialize_with = "Option::deserialize")]
     targets: Option<Vec<String>>,
@@ -32,10 +32,10 @@ impl TargetList {
     /// The targets, each with a label that says where the list came from.
     pub fn targets(self, origin_label: &str, origin: &str) -> Vec<DiscoveredTarget> {
         let mut targets = Vec::new();
-        for entry in self.0.into_iter().flatten() {
-            let mut labels = entry.labels.unwrap_or_default();
+        for group in self.0.into_iter().flatten() {
+            let mut labels = group.labels.unwrap_or_default();
             labels.insert(origin_label.to_owned(), origin.to_owned());
-            targets.extend(with_labels(entry.targets.iter().flatten().map(String::as_str), &labels));
+            targets.extend(with_labels(group.targets.iter().flatten().map(String::as_str), &labels));
         }
         targets
     }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
 
-use super::discovered::Update;
+use super::discovered::{DiscoveredTarget, Update};
 use super::provider::Provider;
 use super::report::Report;
 use super::spec::{Spec, too_many_targets};
@@ -82,7 +83,7 @@ impl Discovery {
         let mut earlier = std::mem::take(&mut state.providers);
         for (name, provider) in &spec.providers {
             let mut running = match earlier.remove(name) {
-                Some(running) if running.provider.can_stand_for(provider) => running,
+                Some(running) if running.provider.can_keep_running_as(provider) => running,
                 Some(running) => self.run(name, provider, running.found),
                 None => self.run(name, provider, Found::default()),
             };
@@ -119,12 +120,18 @@ impl Discovery {
         targets
     }
 
-    /// The target set, after a short wait for providers that have only just started.
-    pub async fn settled(&self) -> Arc<TargetSet> {
+    /// The target set, after a short wait for providers that have only just started. It may still lack theirs.
+    pub async fn after_short_wait(&self) -> Arc<TargetSet> {
         if !self.current().settled {
             let deadline = lock(&self.state).settle_by;
-            let _ = timeout_at(deadline, self.subscribe().wait_for(|set| set.settled)).await;
+            let _ = timeout_at(deadline, self.settled()).await;
         }
+        self.current()
+    }
+
+    /// The target set, once every provider has given its targets or failed.
+    pub async fn settled(&self) -> Arc<TargetSet> {
+        let _ = self.subscribe().wait_for(|set| set.settled).await;
         self.current()
     }
 
@@ -201,7 +208,7 @@ impl State {
 }
 
 impl Found {
-    /// Relabels the groups that differ, and says whether anything has changed.
+    /// Takes over the groups that differ, and says whether anything has changed.
     fn update(&mut self, update: Update, settings: &TargetSettings) -> bool {
         let mut changed = !std::mem::replace(&mut self.has_answered, true);
         if let Some(existing) = &update.existing {
@@ -213,13 +220,49 @@ impl Found {
                 continue;
             }
             changed = true;
-            if targets.is_empty() {
-                self.groups.remove(&name);
-            } else {
-                let entries = targets.into_iter().map(|target| Entry::new(target, settings));
-                self.groups.insert(name, entries.collect());
+            let earlier = self.groups.remove(&name).unwrap_or_default();
+            if !targets.is_empty() {
+                self.groups.insert(name, relabel_new(targets, earlier, settings));
             }
         }
         changed
+    }
+}
+
+/// The entries of a group's `targets`. Only those that are not among its `earlier` ones are relabelled.
+fn relabel_new(targets: Vec<DiscoveredTarget>, earlier: Vec<Entry>, settings: &TargetSettings) -> Vec<Entry> {
+    let mut outcomes: HashMap<_, _> =
+        earlier.into_iter().map(|entry| (entry.discovered, entry.outcome)).collect();
+    let entry = |discovered| match outcomes.remove(&discovered) {
+        Some(outcome) => Entry { discovered, outcome },
+        None => Entry::new(discovered, settings),
+    };
+    targets.into_iter().map(entry).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::address::Scheme;
+    use crate::discovery::list::with_labels;
+
+    #[test]
+    fn a_change_to_a_group_copies_none_of_its_other_targets() {
+        let settings = TargetSettings {
+            job: "a".to_owned(),
+            scheme: Scheme::Http,
+            metrics_path: "/metrics".to_owned(),
+            params: BTreeMap::new(),
+            relabel_configs: Vec::new(),
+        };
+        let mut found = Found::default();
+        let mut targets_after = |addresses: [&str; 2]| {
+            let update = Update::whole_list(with_labels(addresses.into_iter(), &BTreeMap::new()));
+            assert!(found.update(update, &settings));
+            target_set::choose(&Vec::from_iter(found.groups.values().flatten()))
+        };
+        let (before, after) = (targets_after(["a:1", "b:1"]), targets_after(["c:1", "a:1"]));
+        assert!(Arc::ptr_eq(&before[0].1, &after[0].1));
+        assert_eq!(after[1].1.instance, "c:1");
     }
 }

@@ -18,7 +18,7 @@ mod spec;
 mod target;
 mod target_set;
 
-pub use config::{DnsSd, FileSd, HttpSd, KubernetesSd, Record, StaticConfig};
+pub use config::{DnsRecordType, DnsSd, FileSd, HttpSd, KubernetesSd, StaticConfig};
 pub use manager::Discovery;
 pub use report::{ActiveTarget, DroppedTarget, Report};
 pub use spec::{Config, Spec, too_many_targets};

@@ -26,7 +26,7 @@ pub(super) enum Provider {
 }
 
 impl Provider {
-    /// Names it in logs, and carries its targets across a reload.
+    /// Names it in logs. After a reload, a provider of the same name starts with its targets.
     pub fn name(&self) -> String {
         match self {
             Provider::Dns(dns) => dns.name(),
@@ -38,7 +38,7 @@ impl Provider {
 
     /// Whether it may keep running when a reload brings `new`. That spares the API server a new list, and
     /// us another thread for a stuck file.
-    pub fn can_stand_for(&self, new: &Provider) -> bool {
+    pub fn can_keep_running_as(&self, new: &Provider) -> bool {
         match (self, new) {
             (Provider::Kubernetes(old), Provider::Kubernetes(new)) => old == new,
             (Provider::File(old), Provider::File(new)) => old == new,

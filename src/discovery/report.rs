@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
+use super::discovered::ADDRESS;
 use super::target::{METRICS_PATH, Outcome, PARAM_PREFIX, Target, TargetSettings};
 use super::target_set::{self, Entry};
 use crate::config::address::shown;
@@ -49,7 +50,8 @@ impl Report {
         let chosen = target_set::choose(entries);
         for (index, target) in &chosen {
             let active = || ActiveTarget::new(target, discovered_labels(entries[*index], settings));
-            if search.is_empty() || found(&active().labels) || found(&active().discovered_labels) {
+            let matches = |active: ActiveTarget| found(&active.labels) || found(&active.discovered_labels);
+            if search.is_empty() || matches(active()) {
                 report.active_count += 1;
                 report.active_targets.extend((report.active_count <= limit).then(active));
             }
@@ -86,7 +88,7 @@ impl DroppedTarget {
             Outcome::Unusable(reason) => reason.clone(),
             Outcome::Kept(_) => "another target has the same URL".to_owned(),
         };
-        let parts = ["__address__", "__meta_kubernetes_pod_name"].map(|name| discovered_labels.get(name));
+        let parts = [ADDRESS, "__meta_kubernetes_pod_name"].map(|name| discovered_labels.get(name));
         let title = Vec::from_iter(parts.into_iter().flatten().map(String::as_str)).join(" ");
         DroppedTarget { title, discovered_labels, reason }
     }

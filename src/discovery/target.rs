@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv6Addr;
+use std::sync::Arc;
 
 use url::Url;
 use xxhash_rust::xxh3::xxh3_64;
@@ -17,7 +18,7 @@ pub(super) const METRICS_PATH: &str = "__metrics_path__";
 pub(super) const PARAM_PREFIX: &str = "__param_";
 
 /// Something to scrape.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Target {
     /// It may hold secrets.
     pub url: Url,
@@ -46,18 +47,18 @@ impl Target {
 }
 
 /// What relabelling made of a discovered target.
-#[derive(PartialEq)]
 pub(super) enum Outcome {
-    Kept(Box<Candidate>),
+    Kept(Candidate),
     Dropped,
     /// With the reason, which quotes no secret.
     Unusable(String),
 }
 
 /// A target that is scraped unless another has the same URL.
-#[derive(PartialEq)]
 pub(super) struct Candidate {
-    pub target: Target,
+    pub target: Arc<Target>,
+    /// [`Target::address`], which is compared with all others after each change.
+    pub address: String,
     /// A pod that has ended keeps its IP address in the API, though a new pod may have it by now.
     pub has_ended: bool,
 }
@@ -113,7 +114,8 @@ impl TargetSettings {
             if !Relabel::apply_all(&self.relabel_configs, &mut prepared.labels) {
                 return Ok(Outcome::Dropped);
             }
-            Ok(Outcome::Kept(Box::new(Candidate { target: self.target(prepared)?, has_ended })))
+            let target = Arc::new(self.target(prepared)?);
+            Ok(Outcome::Kept(Candidate { address: target.address(), target, has_ended }))
         });
         outcome.unwrap_or_else(Outcome::Unusable)
     }

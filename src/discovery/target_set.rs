@@ -1,6 +1,11 @@
 //! A job's targets at one moment: each URL once, and each under an `instance` of its own.
+//!
+//! A set is made anew after each change. It shares its targets with the set before it, so that a target
+//! that has not changed is not copied, and is compared by its pointer alone.
 
-use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use foldhash::{HashMap, HashSet};
 
 use super::discovered::DiscoveredTarget;
 use super::target::{Outcome, Target, TargetSettings};
@@ -9,23 +14,30 @@ use crate::config::address::HostPort;
 #[derive(Default)]
 pub struct TargetSet {
     /// In the order of their `instance`.
-    pub targets: Vec<Target>,
-    by_name: HashMap<String, usize>,
+    pub targets: Vec<Arc<Target>>,
+    /// The index of the first target at each `host:port`. It is built when a request first names a target.
+    by_host: OnceLock<HashMap<String, usize>>,
     /// Every provider has answered or failed once.
     pub settled: bool,
 }
 
 impl TargetSet {
-    pub(super) fn new(targets: Vec<Target>, settled: bool) -> TargetSet {
-        let hosts = targets.iter().map(|target| HostPort::of(&target.url).to_string()).enumerate().rev();
-        let instances = targets.iter().map(|target| target.instance.clone()).enumerate();
-        let by_name = instances.chain(hosts).map(|(index, name)| (name, index)).collect();
-        TargetSet { targets, by_name, settled }
+    pub(super) fn new(targets: Vec<Arc<Target>>, settled: bool) -> TargetSet {
+        TargetSet { targets, by_host: OnceLock::new(), settled }
     }
 
-    /// The target with this `host:port` or `instance`.
-    pub fn find(&self, name: &str) -> Option<&Target> {
-        self.by_name.get(name).map(|&index| &self.targets[index])
+    /// The first target at this `host:port`, or else the one with this `instance`.
+    pub fn find(&self, name: &str) -> Option<&Arc<Target>> {
+        let by_host = self.by_host.get_or_init(|| {
+            let hosts = self.targets.iter().map(|target| HostPort::of(&target.url).to_string());
+            hosts.enumerate().rev().map(|(index, host)| (host, index)).collect()
+        });
+        by_host.get(name).map(|&index| &self.targets[index]).or_else(|| self.with_instance(name))
+    }
+
+    pub fn with_instance(&self, instance: &str) -> Option<&Arc<Target>> {
+        let index = self.targets.binary_search_by_key(&instance, |target| &target.instance).ok()?;
+        Some(&self.targets[index])
     }
 }
 
@@ -40,7 +52,7 @@ impl Entry {
         Entry { outcome: settings.relabel(&discovered), discovered }
     }
 
-    /// About how much memory it takes, with the copy of its target in a [`TargetSet`].
+    /// About how much memory it takes, with the copy of its labels that a scrape loop keeps.
     pub fn bytes(&self) -> usize {
         const PER_TARGET: usize = 1024;
         const PER_LABEL: usize = 256;
@@ -52,10 +64,13 @@ impl Entry {
     }
 }
 
-/// The targets to scrape, in the order of their `instance`, each with its index in `entries`.
+/// A target to scrape, after the index of its entry.
+type Chosen = (usize, Arc<Target>);
+
+/// The targets to scrape, in the order of their `instance`.
 ///
 /// A URL that is discovered twice counts once, or its series would be added twice.
-pub(super) fn choose(entries: &[&Entry]) -> Vec<(usize, Target)> {
+pub(super) fn choose(entries: &[&Entry]) -> Vec<Chosen> {
     let mut candidates = Vec::new();
     for (index, entry) in entries.iter().enumerate() {
         if let Outcome::Kept(candidate) = &entry.outcome {
@@ -63,28 +78,29 @@ pub(super) fn choose(entries: &[&Entry]) -> Vec<(usize, Target)> {
         }
     }
     candidates.sort_by_key(|(_, candidate)| candidate.has_ended);
-    let mut seen = HashSet::new();
-    candidates.retain(|(_, candidate)| seen.insert(candidate.target.address()));
+    let mut seen = HashSet::default();
+    candidates.retain(|&(_, candidate)| seen.insert(candidate.address.as_str()));
 
     let mut chosen: Vec<_> = candidates.iter().map(|(index, kept)| (*index, kept.target.clone())).collect();
-    chosen.sort_by(|(_, a), (_, b)| a.url.cmp(&b.url));
+    sort(&mut chosen);
     tell_apart(&mut chosen, |target, _| target.url.path().to_owned());
     tell_apart(&mut chosen, |_, nth| format!("#{nth}"));
-    chosen.sort_by(|(_, a), (_, b)| a.instance.cmp(&b.instance));
     chosen
 }
 
-/// Appends a suffix to each `instance` that several targets share.
-fn tell_apart(chosen: &mut [(usize, Target)], suffix: impl Fn(&Target, usize) -> String) {
-    let mut sharing: HashMap<String, Vec<&mut Target>> = HashMap::new();
-    for (_, target) in chosen {
-        sharing.entry(target.instance.clone()).or_default().push(target);
-    }
-    for same in sharing.into_values().filter(|same| same.len() > 1) {
-        for (target, nth) in same.into_iter().zip(1..) {
-            target.instance += &suffix(target, nth);
+fn sort(chosen: &mut [Chosen]) {
+    chosen.sort_by(|(_, a), (_, b)| (&a.instance, &a.url).cmp(&(&b.instance, &b.url)));
+}
+
+/// Appends a suffix to each `instance` that several targets share. `chosen` is sorted, and stays so.
+fn tell_apart(chosen: &mut [Chosen], suffix: impl Fn(&Target, usize) -> String) {
+    for same in chosen.chunk_by_mut(|(_, a), (_, b)| a.instance == b.instance).filter(|same| same.len() > 1) {
+        for ((_, target), nth) in same.iter_mut().zip(1..) {
+            let suffix = suffix(target, nth);
+            Arc::make_mut(target).instance += &suffix;
         }
     }
+    sort(chosen);
 }
 
 #[cfg(test)]
@@ -108,7 +124,7 @@ mod tests {
         let list: TargetList = Document::new("test", list).parse().unwrap();
         let targets = list.targets("__meta_filepath", "test").into_iter();
         let entries: Vec<Entry> = targets.map(|target| Entry::new(target, &settings)).collect();
-        let describe = |(_, it): (usize, Target)| format!("{} {} {}", it.instance, it.url, it.labels);
+        let describe = |(_, it): Chosen| format!("{} {} {}", it.instance, it.url, it.labels);
         choose(&Vec::from_iter(&entries)).into_iter().map(describe).collect()
     }
 

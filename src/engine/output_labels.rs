@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use smallvec::SmallVec;
 use typed_index_collections::TiVec;
 
 use crate::exposition::{legacy_name, parse_labels, write_labels};
@@ -18,7 +19,9 @@ id_type!(
 );
 
 /// An entry of the table, with or without the rollup label. So a merged counter needs no entry of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+///
+/// They are ordered by their ids, which is of use only to bring equal ones together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OutputLabels(u32);
 
 impl OutputLabels {
@@ -161,17 +164,22 @@ impl LabelTable {
 
     /// Those of the labels whose names `keep` accepts.
     pub fn intern(&mut self, labels: &Labels, keep: impl Fn(&str) -> bool) -> OutputLabels {
-        if labels.iter().any(|(name, _)| name.ends_with(ROLLUP.0)) {
-            let mut kept = labels.clone();
-            kept.retain(keep);
-            let is_rolled_up = kept.remove(&rollup_label(&kept)).is_some();
-            return OutputLabels::new(self.intern_entry(&kept, &|_| true), is_rolled_up);
-        }
-        OutputLabels::new(self.intern_entry(labels, &keep), false)
+        self.intern_pairs(labels.iter().filter(|(name, _)| keep(name)))
     }
 
-    fn intern_entry(&mut self, labels: &Labels, keep: &dyn Fn(&str) -> bool) -> EntryId {
-        let kept = || labels.iter().filter(|(name, _)| keep(name));
+    /// The pairs are as in [`Labels`]: sorted by name, and with no empty value.
+    pub fn intern_pairs<'a>(&mut self, pairs: impl Iterator<Item = (&'a str, &'a str)>) -> OutputLabels {
+        let mut pairs: SmallVec<[_; 16]> = pairs.collect();
+        let count = pairs.len();
+        if pairs.iter().any(|(name, _)| name.ends_with(ROLLUP.0)) {
+            let rollup = rollup_label(&pairs.iter().copied().collect());
+            pairs.retain(|(name, _)| *name != rollup);
+        }
+        OutputLabels::new(self.intern_entry(&pairs), pairs.len() < count)
+    }
+
+    fn intern_entry(&mut self, pairs: &[(&str, &str)]) -> EntryId {
+        let kept = || pairs.iter().copied();
         self.buffer.clear();
         write_labels(&mut self.buffer, kept());
         let hash = self.hasher.hash_one(&self.buffer) as u32;
@@ -193,10 +201,11 @@ impl LabelTable {
         if let Some((name, value)) = kept().find(|(name, _)| BOUND_LABELS.contains(name))
             && let Some(number) = parse_bound(value)
         {
-            let mut other: Labels = kept().collect();
-            other.set(name, plain_bound(number));
-            let plain = self.intern_entry(&other, &|_| true);
-            let base = self.intern_entry(&other, &|label| label != name);
+            let plain_text = plain_bound(number);
+            let respelled =
+                kept().map(|(label, value)| (label, if label == name { &*plain_text } else { value }));
+            let plain = self.intern_entry(&respelled.collect::<Vec<_>>());
+            let base = self.intern_entry(&kept().filter(|(label, _)| *label != name).collect::<Vec<_>>());
             self.relations[id] = Relations { plain, base, is_bucket: name == "le", position: 0 };
         }
         id

@@ -15,11 +15,13 @@ pub struct PagedMap<T> {
     pages: Vec<[Option<T>; PAGE]>,
     /// Positions in `pages`, by page number.
     positions: HashMap<u32, u32>,
+    /// The page of the last insertion.
+    newest: Cursor,
 }
 
 impl<T> Default for PagedMap<T> {
     fn default() -> Self {
-        PagedMap { pages: Vec::new(), positions: HashMap::default() }
+        PagedMap { pages: Vec::new(), positions: HashMap::default(), newest: Cursor::default() }
     }
 }
 
@@ -39,10 +41,15 @@ impl<T: Copy> PagedMap<T> {
     }
 
     pub fn insert(&mut self, id: RawLabelsId, value: T) {
-        let position = *self.positions.entry((id.index() / PAGE) as u32).or_insert_with(|| {
-            self.pages.push([None; PAGE]);
-            self.pages.len() as u32 - 1
-        });
+        let page = (id.index() / PAGE) as u32;
+        let position = match self.newest.0 {
+            Some((known, position)) if known == page => position,
+            _ => *self.positions.entry(page).or_insert_with(|| {
+                self.pages.push([None; PAGE]);
+                self.pages.len() as u32 - 1
+            }),
+        };
+        self.newest = Cursor(Some((page, position)));
         self.pages[position as usize][id.index() % PAGE] = Some(value);
     }
 

@@ -62,7 +62,7 @@ pub fn write_json(out: &mut impl Write, all: &[Series]) -> io::Result<()> {
     writeln!(out, "\n]}}}}")
 }
 
-/// A line for each series, with its range of values and their course.
+/// A line for each series, with its range of values and their trend.
 pub fn write_table(out: &mut impl Write, all: &[Series]) -> io::Result<()> {
     let Some((first, last)) = time_span(all) else { return Ok(()) };
     let numbers = |series: &Series| {
@@ -90,7 +90,7 @@ fn trend(series: &Series, first: Timestamp, last: Timestamp, columns: usize) -> 
     let values = series.values().filter(|(_, value)| value.is_finite());
     let mut peaks: Vec<Option<f64>> = vec![None; columns];
     for (time, value) in values.clone() {
-        let share = (time.0 - first.0) as f64 / (last.0 - first.0).max(1) as f64;
+        let share = time.since(first).as_millis() as f64 / last.since(first).as_millis().max(1) as f64;
         let peak = &mut peaks[(share * (columns - 1) as f64).round() as usize];
         *peak = Some(peak.map_or(value, |peak| peak.max(value)));
     }

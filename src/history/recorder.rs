@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::config::HistorySettings;
 use super::files::{
-    BlockName, CHUNK_VALUES, LabelChunk, MAX_BLOCK_SPAN, SampleChunk, SetNumber, Stream, write_labels,
+    BlockName, CHUNK_VALUES, LabelChunk, LabelSetNumber, MAX_BLOCK_SPAN, SampleChunk, Stream, write_labels,
     write_samples,
 };
 use super::series::Metric;
@@ -23,7 +23,7 @@ use crate::model::{Labels, MetricType};
 /// More rounds would compress better, but a query for one instant reads all rounds of a block.
 const ROUNDS_IN_BLOCK: usize = 16;
 
-/// What encoding needs for each series at most, and for each label set.
+/// The most memory that encoding needs for each series, and for each label set.
 const BYTES_PER_SERIES: usize = 4;
 const BYTES_PER_LABEL_SET: usize = 48;
 
@@ -96,8 +96,8 @@ impl Recorder {
         time: Timestamp,
         targets: &[ScrapedTarget],
     ) -> Result<EncodedRound> {
-        // Two lines of samples over the same minutes would make counters go up and down. After a very large
-        // step it is the old times that were wrong, and waiting for them would stop recording for good.
+        // If the clock has stepped back, recording the same minutes again would make counters go up and down.
+        // After a very large step, the old times were the wrong ones, and waiting for them could take years.
         if let Some(last) = self.last.map(|last| last.time).filter(|&last| last > time) {
             ensure!(
                 last.since(time) > MAX_BLOCK_SPAN,
@@ -120,7 +120,7 @@ impl Recorder {
 struct BlockWriter {
     open: Arc<OpenBlock>,
     /// By a hash of the target's labels and the scraped ones. The texts are only on disk.
-    numbers: HashMap<u64, SetNumber>,
+    numbers: HashMap<u64, LabelSetNumber>,
     share: Share,
     rounds: usize,
     bytes: u64,
@@ -156,7 +156,7 @@ impl BlockWriter {
             .try_resize(targets.iter().filter_map(|target| target.scrape).map(needed).sum())
             .map_err(|_| anyhow!("there is no room to compress the round under {memory}"))?;
 
-        let (name, mut next) = (self.open.name(), SetNumber(self.numbers.len() as i32));
+        let (name, mut next) = (self.open.name(), LabelSetNumber(self.numbers.len() as i32));
         let mut numbering = Numbering::new(&mut self.numbers, targets);
         let mut samples = Vec::new();
         let chunks = by_name(targets).into_iter().flat_map(|(name, parts)| numbering.chunks(name, &parts));
@@ -174,17 +174,17 @@ impl BlockWriter {
 
         let bytes = samples.len() + labels.as_ref().map_or(0, Vec::len);
         share.resize(bytes);
-        self.share.resize(self.numbers.capacity() * (size_of::<(u64, SetNumber)>() + 3));
+        self.share.resize(self.numbers.capacity() * (size_of::<(u64, LabelSetNumber)>() + 3));
         self.rounds += 1;
         self.bytes += bytes as u64;
         Ok(EncodedRound { block: self.open.clone(), time, labels, samples, _share: share })
     }
 }
 
-/// What one target has of a name. `None` is the target's `up`.
-type Part<'a> = (usize, Option<StagedMetric<'a>>);
+/// The position of a target, and its series of one name. `None` is the target's `up`.
+type TargetMetric<'a> = (usize, Option<StagedMetric<'a>>);
 
-fn by_name<'a>(targets: &[ScrapedTarget<'a>]) -> BTreeMap<&'a str, Vec<Part<'a>>> {
+fn by_name<'a>(targets: &[ScrapedTarget<'a>]) -> BTreeMap<&'a str, Vec<TargetMetric<'a>>> {
     let mut names = BTreeMap::<_, Vec<_>>::new();
     for (at, target) in targets.iter().enumerate() {
         names.entry("up").or_default().push((at, None));
@@ -197,18 +197,18 @@ fn by_name<'a>(targets: &[ScrapedTarget<'a>]) -> BTreeMap<&'a str, Vec<Part<'a>>
 
 /// Gives the label sets of one round their numbers in the block.
 struct Numbering<'a> {
-    numbers: &'a mut HashMap<u64, SetNumber>,
+    numbers: &'a mut HashMap<u64, LabelSetNumber>,
     targets: &'a [ScrapedTarget<'a>],
     /// For each target, a hash of what it does to the labels of its series.
     target_hashes: Vec<u64>,
     /// For each target, by label set id: the numbers that this round has looked up.
-    known: Vec<Vec<Option<SetNumber>>>,
+    known: Vec<Vec<Option<LabelSetNumber>>>,
     /// The label sets that are new to the block, in the order of their numbers, each with its target.
     new_sets: Vec<(usize, Option<LabelSetId>)>,
 }
 
 impl<'a> Numbering<'a> {
-    fn new(numbers: &'a mut HashMap<u64, SetNumber>, targets: &'a [ScrapedTarget<'a>]) -> Numbering<'a> {
+    fn new(numbers: &'a mut HashMap<u64, LabelSetNumber>, targets: &'a [ScrapedTarget<'a>]) -> Numbering<'a> {
         let hash = |it: &ScrapedTarget| xxh3_64(format!("{:?}", it.labels).as_bytes());
         let unknown = |it: &ScrapedTarget| vec![None; it.scrape.map_or(0, StagedScrape::label_set_count)];
         Numbering {
@@ -221,7 +221,7 @@ impl<'a> Numbering<'a> {
     }
 
     #[inline]
-    fn number(&mut self, target: usize, set: LabelSetId) -> SetNumber {
+    fn number(&mut self, target: usize, set: LabelSetId) -> LabelSetNumber {
         self.known[target][set.index()].unwrap_or_else(|| {
             let number = self.look_up(target, Some(set));
             self.known[target][set.index()] = Some(number);
@@ -229,9 +229,9 @@ impl<'a> Numbering<'a> {
         })
     }
 
-    fn look_up(&mut self, target: usize, set: Option<LabelSetId>) -> SetNumber {
+    fn look_up(&mut self, target: usize, set: Option<LabelSetId>) -> LabelSetNumber {
         let scraped = self.targets[target].scrape.zip(set).map(|(scrape, set)| scrape.fingerprint(set));
-        let next = SetNumber(self.numbers.len() as i32);
+        let next = LabelSetNumber(self.numbers.len() as i32);
         *self.numbers.entry(self.target_hashes[target] ^ scraped.unwrap_or(0)).or_insert_with(|| {
             self.new_sets.push((target, set));
             next
@@ -239,7 +239,7 @@ impl<'a> Numbering<'a> {
     }
 
     /// All series of one name, from all targets.
-    fn chunks(&mut self, name: &str, parts: &[Part]) -> impl Iterator<Item = SampleChunk> + use<> {
+    fn chunks(&mut self, name: &str, parts: &[TargetMetric]) -> impl Iterator<Item = SampleChunk> + use<> {
         let mut series = Vec::new();
         for &(target, part) in parts {
             match part {

@@ -23,6 +23,9 @@ pub const MAX_REQUEST_BYTES: usize = 1 << 20;
 /// Prometheus sends one.
 const MAX_QUERIES: usize = 16;
 
+/// How much of a response is held uncompressed. Snappy looks back 64 KiB at most, so more would gain nothing.
+const PIECE_BYTES: usize = 256 << 10;
+
 /// In the order of their numbers in the protocol.
 const OPERATORS: [Operator; 4] =
     [Operator::Equal, Operator::NotEqual, Operator::Matches, Operator::NotMatches];
@@ -145,12 +148,13 @@ pub fn answer(request: &[u8], client: Client, reader: &mut Reader) -> Result<Vec
         let mut query = read_query(query)?;
         query.normalize_bounds = client == Client::Prometheus3;
         let (mut result, mut buffer) = (Compressed::default(), Vec::new());
-        for series in reader.select(&query)? {
+        for series in reader.select_iter(&query)? {
             // Messages that follow each other read as one, with their repeated fields joined.
             let part = wire::QueryResult { timeseries: Vec::from_iter(to_wire(&series, client)) };
             part.encode(&mut buffer).expect("a Vec grows");
-            if buffer.len() >= 1 << 20 {
-                result.push(&std::mem::take(&mut buffer));
+            if buffer.len() >= PIECE_BYTES {
+                result.push(&buffer);
+                buffer.clear();
             }
         }
         result.push(&buffer);

@@ -1,6 +1,7 @@
 //! Many small holdings that count as one when the limit looks for whoever grew most.
 
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use super::limit::MemoryLimit;
 use super::quota::{OverQuota, Share};
@@ -25,6 +26,11 @@ impl Account {
 
     pub fn bytes(&self) -> usize {
         lock(&self.share).size()
+    }
+
+    /// As [`Share::settle`]: what the account holds for some minutes no longer counts as growth.
+    pub fn settle(&self, now: Instant) {
+        lock(&self.share).settle(now);
     }
 
     /// Asks for room for something that can be refused.
@@ -69,7 +75,22 @@ impl Drop for Charge {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
+
+    #[test]
+    fn charges_that_have_lasted_do_not_excuse_a_smaller_growth() {
+        let limit = MemoryLimit::new(256 << 20);
+        let (account, mut grower) = (Account::new(&limit), limit.share());
+        let start = Instant::now();
+        account.settle(start);
+        let _connections = account.charge(limit.chargeable() - (1 << 20));
+        assert_eq!(grower.try_resize(2 << 20), Ok(()));
+        grower.resize(0);
+        [5, 10].into_iter().for_each(|minutes| account.settle(start + Duration::from_mins(minutes)));
+        assert_eq!(grower.try_resize(2 << 20), Err(OverQuota));
+    }
 
     #[test]
     fn a_flood_of_small_charges_is_refused_before_a_larger_single_one() {

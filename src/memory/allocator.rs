@@ -10,11 +10,9 @@ pub fn tune_allocator() {
         // HTTP client's buffers, or each of them is mapped anew, which doubles the CPU of a scrape.
         (libc::M_MMAP_THRESHOLD, 512 << 10),
         (libc::M_TRIM_THRESHOLD, 2 << 20),
-        // What is freed in one heap is of no use to the others, and by default there are 8 for each core.
-        (
-            libc::M_ARENA_MAX,
-            std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8) as i32),
-        ),
+        // What is freed in one heap is of no use to the others, and a commit runs on whichever thread is free.
+        // Threads hardly wait for the one heap, since a steady read allocates next to nothing.
+        (libc::M_ARENA_MAX, 1),
     ] {
         // SAFETY: it takes no pointer, and changes its settings under the allocator's own lock.
         #[expect(unsafe_code)]
@@ -24,10 +22,10 @@ pub fn tune_allocator() {
     }
 }
 
-/// Hands the free pages of all heaps back. It takes some milliseconds for each 100 MiB of heap.
+/// Hands the free pages of the heap back. It takes some milliseconds for each 100 MiB of heap.
 pub fn release_free_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it takes no pointer, locks each heap itself, and touches only free chunks.
+    // SAFETY: it takes no pointer, locks the heap itself, and touches only free chunks.
     #[expect(unsafe_code)]
     unsafe {
         libc::malloc_trim(0);

@@ -8,6 +8,8 @@ use super::quota::{Quota, Share};
 
 /// What the process needs before it holds any data: code, stacks and the runtime.
 const UNCHARGED: usize = 24 << 20;
+/// More than any machine has, and small enough that no sum overflows.
+const UNLIMITED: usize = usize::MAX / 4;
 
 /// The limit on the process's memory. Clones are the same limit. The default is no limit.
 ///
@@ -20,7 +22,7 @@ pub struct MemoryLimit {
 
 impl Default for MemoryLimit {
     fn default() -> MemoryLimit {
-        MemoryLimit::new(usize::MAX / 4)
+        MemoryLimit::new(UNLIMITED)
     }
 }
 
@@ -29,6 +31,11 @@ impl MemoryLimit {
         // The rest is room for the allocator's waste, and for tables that are held twice while they grow.
         let usable = bytes.saturating_sub(UNCHARGED).max(bytes / 2);
         MemoryLimit { bytes, quota: Quota::new(usable / 8 * 6, usable / 8 * 7) }
+    }
+
+    /// False for the default, which stands where the system does not say how much memory there is.
+    pub fn is_set(&self) -> bool {
+        self.bytes < UNLIMITED
     }
 
     pub fn bytes(&self) -> usize {

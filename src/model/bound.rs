@@ -34,7 +34,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn both_spellings() {
+    fn a_bound_has_a_plain_and_a_normalized_form() {
         for (written, plain, normalized) in [
             ("1.00", "1", "1.0"),
             ("-0", "0", "0.0"),

@@ -58,9 +58,9 @@ impl Part {
         }
     }
 
-    /// The family and the part that a name would have in a family of this kind.
-    pub fn split(name: &str, kind: MetricType) -> (&str, Part) {
-        let parts: &[Part] = match kind {
+    /// The family and the part that a name would have in a family of this type.
+    pub fn split(name: &str, metric_type: MetricType) -> (&str, Part) {
+        let parts: &[Part] = match metric_type {
             MetricType::Histogram => &[Part::Bucket, Part::Sum, Part::Count],
             MetricType::Summary => &[Part::Sum, Part::Count],
             _ => &[],
@@ -78,7 +78,7 @@ pub struct Role {
 }
 
 impl Role {
-    /// The role of a name that belongs to a family of this kind.
+    /// The role of a name that belongs to a family of this type.
     pub fn of(name: &str, kind: MetricType) -> Role {
         Role { kind, part: Part::split(name, kind).1 }
     }

@@ -7,8 +7,8 @@ use axum::response::{IntoResponse, Response};
 
 use super::driver::Replica;
 use super::election::{Event, Route};
-use super::exporter::{Exporter, MergedCounters, ScrapeRequest};
-use super::peer_client::{NOT_THE_HOLDER, PeerClient, SCRAPE_TIMEOUT};
+use super::exporter::{Exporter, MergedCounters, SCRAPE_TIMEOUT, ScrapeRequest};
+use super::peer_client::{NOT_THE_HOLDER, PeerClient};
 use super::record::Peer;
 
 /// How long a request waits for a hand-over, and for a sign of life from the holder. With a short scrape
@@ -19,11 +19,11 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Answers a scraper.
 pub(super) async fn answer(replica: &Replica, exporter: &dyn Exporter, request: ScrapeRequest) -> Response {
-    let mut asked = Asked::new(replica, exporter, request, Instant::now());
+    let mut open = OpenRequest::new(replica, exporter, request, Instant::now());
     loop {
-        let response = match asked.route() {
-            Route::Forward(holder) => asked.forward(holder).await,
-            route => asked.answer_here(route).await,
+        let response = match open.route() {
+            Route::Forward(holder) => open.forward(holder).await,
+            route => open.answer_here(route).await,
         };
         if let Some(response) = response {
             return response;
@@ -38,9 +38,9 @@ pub(super) async fn answer_forwarded(
     request: ScrapeRequest,
     arrived: Instant,
 ) -> Response {
-    let mut asked = Asked::new(replica, exporter, request, arrived);
+    let mut open = OpenRequest::new(replica, exporter, request, arrived);
     while replica.election(|election| election.keeps_totals()) {
-        if let Some(response) = asked.answer_here(asked.route()).await {
+        if let Some(response) = open.answer_here(open.route()).await {
             return response;
         }
     }
@@ -49,7 +49,7 @@ pub(super) async fn answer_forwarded(
 }
 
 /// A request in progress. Its methods return `None` where it must be routed again.
-struct Asked<'a> {
+struct OpenRequest<'a> {
     replica: &'a Replica,
     exporter: &'a dyn Exporter,
     request: ScrapeRequest,
@@ -61,18 +61,23 @@ struct Asked<'a> {
     has_given_up: bool,
 }
 
-impl<'a> Asked<'a> {
+impl<'a> OpenRequest<'a> {
     fn new(
         replica: &'a Replica,
         exporter: &'a dyn Exporter,
         request: ScrapeRequest,
         arrived: Instant,
     ) -> Self {
-        let seconds =
-            request.headers.get(SCRAPE_TIMEOUT).and_then(|value| value.to_str().ok()?.trim().parse().ok());
-        let timeout = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let timeout = timeout.filter(|timeout| !timeout.is_zero());
-        Asked { replica, exporter, request, arrived, timeout, waited: Duration::ZERO, has_given_up: false }
+        let timeout = request.timeout();
+        OpenRequest {
+            replica,
+            exporter,
+            request,
+            arrived,
+            timeout,
+            waited: Duration::ZERO,
+            has_given_up: false,
+        }
     }
 
     fn route(&self) -> Route {
@@ -85,14 +90,14 @@ impl<'a> Asked<'a> {
         match route {
             Route::Own(_) => {
                 let _in_progress = self.replica.answering.read().await;
-                // That wait was for a stop to begin, if there was one.
+                // A stop may have begun while we waited for the lock.
                 if self.route() != route {
                     return None;
                 }
                 let response = self.exporter.answer(self.with_time_left(), MergedCounters::Served).await;
                 // The proof may have run out meanwhile, or the totals may have gone into a checkpoint.
                 (self.route() == route).then(|| {
-                    self.replica.count_answer(|counts| counts.own += 1);
+                    self.replica.count_response(|counts| counts.own += 1);
                     response
                 })
             }
@@ -100,7 +105,7 @@ impl<'a> Asked<'a> {
                 let response = self.exporter.answer(self.with_time_left(), MergedCounters::Omitted).await;
                 let loops_were_replaced = self.replica.election(|election| election.epoch()) != epoch;
                 (!(loops_were_replaced && response.status().is_server_error())).then(|| {
-                    self.replica.count_answer(|counts| counts.without_counters += 1);
+                    self.replica.count_response(|counts| counts.without_counters += 1);
                     response
                 })
             }
@@ -122,7 +127,7 @@ impl<'a> Asked<'a> {
         match result {
             Ok(response) if response.status() != NOT_THE_HOLDER => {
                 self.replica.handle(Event::HolderAnswered);
-                self.replica.count_answer(|counts| counts.holder += 1);
+                self.replica.count_response(|counts| counts.holder += 1);
                 return Some(response);
             }
             // The Lease will name the successor shortly, if we can read it.
@@ -150,13 +155,11 @@ impl<'a> Asked<'a> {
     /// must not change the time-out, by which scrapers are told apart.
     fn with_time_left(&self) -> ScrapeRequest {
         let mut request = self.request.clone();
-        if self.timeout.is_none_or(|timeout| self.arrived.elapsed() < timeout / 20) {
-            return request;
-        }
-        let left =
-            self.timeout.map(|timeout| timeout.saturating_sub(self.arrived.elapsed()).max(timeout / 10));
-        if let Some(Ok(left)) = left.map(|left| HeaderValue::try_from(format!("{:.3}", left.as_secs_f64()))) {
-            request.headers.insert(SCRAPE_TIMEOUT, left);
+        let elapsed = self.arrived.elapsed();
+        if let Some(timeout) = self.timeout.filter(|&timeout| elapsed >= timeout / 20) {
+            let left = timeout.saturating_sub(elapsed).max(timeout / 10);
+            let seconds = HeaderValue::try_from(format!("{:.3}", left.as_secs_f64()));
+            request.headers.insert(SCRAPE_TIMEOUT, seconds.expect("a number is a valid header"));
         }
         request
     }

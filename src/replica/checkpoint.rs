@@ -4,7 +4,7 @@
 //! more, and then a `Header` and a list of [`SavedLoop`] in postcard's encoding. Any change to those types
 //! needs a new version, and a reader for the old one.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, bail, ensure};
@@ -15,6 +15,7 @@ use tracing::{info, warn};
 use super::exporter::{Exporter, SavedLoop};
 use super::record::Key;
 use super::status::CheckpointCounts;
+use crate::memory::{Account, Charge, MemoryLimit};
 use crate::sync::lock;
 
 const MAGIC: &[u8] = b"promprune checkpoint\n";
@@ -35,18 +36,30 @@ pub struct EncodedCheckpoint {
     /// The age is carried along, because the clocks of two machines may disagree.
     age: Duration,
     age_measured: Instant,
+    /// For `bytes`, which all clones share.
+    _charge: Arc<Charge>,
 }
 
 impl EncodedCheckpoint {
-    pub(super) fn new(bytes: Bytes, origin: String, age: Duration, age_measured: Instant) -> Self {
-        EncodedCheckpoint { bytes, origin, age, age_measured }
+    pub(super) fn new(
+        bytes: Bytes,
+        origin: String,
+        age: Duration,
+        age_measured: Instant,
+        memory: &Account,
+    ) -> Self {
+        EncodedCheckpoint { _charge: Arc::new(memory.charge(bytes.len())), bytes, origin, age, age_measured }
     }
 
     /// Checks the content of a file, and returns it with the replica that wrote it.
-    pub(super) fn from_file(bytes: Bytes, origin: String) -> anyhow::Result<(Self, Option<Key>)> {
+    pub(super) fn from_file(
+        bytes: Bytes,
+        origin: String,
+        memory: &Account,
+    ) -> anyhow::Result<(Self, Option<Key>)> {
         let (header, _) = open(&bytes)?;
         let age = header.taken_at.elapsed().ok().context("its time is in the future")?;
-        Ok((EncodedCheckpoint::new(bytes, origin, age, Instant::now()), header.replica))
+        Ok((EncodedCheckpoint::new(bytes, origin, age, Instant::now(), memory), header.replica))
     }
 
     pub(super) fn age(&self) -> Duration {
@@ -55,12 +68,19 @@ impl EncodedCheckpoint {
 }
 
 /// Takes and restores a process's checkpoints, and says in the log what became of each.
-#[derive(Default)]
-pub struct Checkpoints(Mutex<CheckpointCounts>);
+pub struct Checkpoints {
+    counts: Mutex<CheckpointCounts>,
+    /// An encoded checkpoint is charged to it, and never refused: that would lose the totals.
+    pub(super) memory: Account,
+}
 
 impl Checkpoints {
+    pub fn new(memory: &MemoryLimit) -> Checkpoints {
+        Checkpoints { counts: Mutex::default(), memory: Account::new(memory) }
+    }
+
     pub fn counts(&self) -> CheckpointCounts {
-        *lock(&self.0)
+        *lock(&self.counts)
     }
 
     /// Ends the scrape loops, and returns their state.
@@ -72,7 +92,13 @@ impl Checkpoints {
         let (header, started) = (Header { taken_at: SystemTime::now(), replica }, Instant::now());
         let loops = exporter.stop_loops().await;
         let bytes = tokio::task::spawn_blocking(move || encode(&header, &loops)).await??;
-        Ok(EncodedCheckpoint::new(bytes.into(), "this process".to_owned(), Duration::ZERO, started))
+        Ok(EncodedCheckpoint::new(
+            bytes.into(),
+            "this process".to_owned(),
+            Duration::ZERO,
+            started,
+            &self.memory,
+        ))
     }
 
     /// Starts the scrape loops, and says whether all of them continue from the checkpoint.
@@ -89,7 +115,7 @@ impl Checkpoints {
         };
         refusals.extend(exporter.start_loops(loops, checkpoint.age()));
         if refusals.is_empty() {
-            lock(&self.0).restored += 1;
+            lock(&self.counts).restored += 1;
             let (bytes, age) = (checkpoint.bytes.len(), checkpoint.age());
             info!(from = checkpoint.origin, bytes, ?age, "merged counters continue from a checkpoint");
         } else {
@@ -100,7 +126,7 @@ impl Checkpoints {
     }
 
     pub(super) fn discard(&self, origin: &str, reason: &str) {
-        lock(&self.0).discarded += 1;
+        lock(&self.counts).discarded += 1;
         let reason = crate::text::printable(reason);
         warn!(from = origin, %reason, "ignored a checkpoint; its merged counters start at 0");
     }
@@ -131,4 +157,23 @@ fn open(bytes: &[u8]) -> anyhow::Result<(Header, &[u8])> {
 
 fn decode(bytes: &[u8]) -> anyhow::Result<Vec<SavedLoop>> {
     postcard::from_bytes(open(bytes)?.1).context("its content cannot be read")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checkpoint_is_charged_until_its_last_clone_is_dropped() {
+        let limit = MemoryLimit::default();
+        let bytes = encode(&Header { taken_at: SystemTime::UNIX_EPOCH, replica: None }, &[]).unwrap();
+        let size = bytes.len();
+        let (checkpoint, _) =
+            EncodedCheckpoint::from_file(bytes.into(), String::new(), &Account::new(&limit)).unwrap();
+        let clone = checkpoint.clone();
+        drop(checkpoint);
+        assert_eq!(limit.charged(), size);
+        drop(clone);
+        assert_eq!(limit.charged(), 0);
+    }
 }

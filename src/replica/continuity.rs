@@ -14,6 +14,7 @@ use super::exporter::{Exporter, MergedCounters, ScrapeRequest};
 use super::peer_server::serve_peers;
 use super::state_dir::StateDir;
 use super::status::{CheckpointCounts, ReplicaStatus};
+use crate::memory::MemoryLimit;
 
 pub struct Continuity {
     checkpoints: Arc<Checkpoints>,
@@ -29,9 +30,10 @@ impl Continuity {
     pub async fn open(
         state_dir: Option<&Path>,
         replicas: Option<&ReplicasSpec>,
+        memory: &MemoryLimit,
     ) -> anyhow::Result<(Continuity, Opened)> {
         let state_dir = state_dir.map(StateDir::lock).transpose()?;
-        let checkpoints = Arc::new(Checkpoints::default());
+        let checkpoints = Arc::new(Checkpoints::new(memory));
         let (replica, inbox) = match replicas {
             Some(spec) => Some(Replica::bind(spec, checkpoints.clone()).await.context("replicas")?).unzip(),
             None => (None, None),
@@ -79,7 +81,7 @@ impl Continuity {
 
     /// A replica is ready once it could take over, or has found that the API server is out of reach.
     pub fn is_ready(&self) -> bool {
-        self.replica.as_ref().is_none_or(|replica| replica.election(|election| election.is_settled()))
+        self.replica.as_ref().is_none_or(|replica| replica.election(|election| election.is_ready()))
     }
 
     pub fn checkpoint_counts(&self) -> CheckpointCounts {

@@ -20,7 +20,7 @@ use super::peer_client::PeerClient;
 use super::peer_tls::Identity;
 use super::record::{Key, Peer};
 use super::state_dir::StateDir;
-use super::status::{AnswerCounts, ReplicaStatus};
+use super::status::{ReplicaStatus, ResponseCounts};
 use crate::config::kubernetes::ApiServer;
 use crate::fault::Fault;
 use crate::sync::lock;
@@ -35,7 +35,7 @@ type LoopActions = mpsc::UnboundedReceiver<LoopAction<EncodedCheckpoint>>;
 pub(super) struct Replica {
     pub(super) identity: Identity,
     pub(super) acceptor: TlsAcceptor,
-    /// Each answer with merged counters holds it while it is made, so that a stop can wait for them.
+    /// Each response with merged counters holds it while it is made, so that a stop can wait for them.
     pub(super) answering: RwLock<()>,
     address: SocketAddr,
     lease: LeaseClient,
@@ -59,7 +59,7 @@ struct Health {
     lease_failures: u64,
     lease_fault: Fault,
     forwarding_fault: Fault,
-    answers: AnswerCounts,
+    responses: ResponseCounts,
 }
 
 /// Where a replica's work comes from: the other replicas, and its own election.
@@ -69,7 +69,7 @@ pub(super) struct Inbox {
 }
 
 impl Replica {
-    /// The API server may be down.
+    /// Opens the port for the other replicas. It sends nothing to the API server, which may be down.
     pub async fn bind(
         spec: &ReplicasSpec,
         checkpoints: Arc<Checkpoints>,
@@ -169,7 +169,7 @@ impl Replica {
             other_holder: holder.filter(|peer| peer.key != self.identity.key).map(|peer| peer.address),
             lease_error: health.lease_error.clone(),
             lease_failures: health.lease_failures,
-            answers: health.answers,
+            responses: health.responses,
         }
     }
 
@@ -205,8 +205,8 @@ impl Replica {
         lock(&self.offered).clone()
     }
 
-    pub(super) fn count_answer(&self, count: impl FnOnce(&mut AnswerCounts)) {
-        count(&mut lock(&self.health).answers);
+    pub(super) fn count_response(&self, count: impl FnOnce(&mut ResponseCounts)) {
+        count(&mut lock(&self.health).responses);
     }
 
     pub(super) fn note_forwarding(&self, holder: Peer, error: Option<&anyhow::Error>) {
@@ -252,7 +252,10 @@ impl Replica {
         let inherited = lock(&self.inherited).take().filter(|(writer, _)| *writer == from.key);
         let fetched = match inherited {
             Some((_, checkpoint)) => Ok(checkpoint),
-            None => async { PeerClient::new(&self.identity, from)?.fetch_checkpoint().await }.await,
+            None => match PeerClient::new(&self.identity, from) {
+                Ok(client) => client.fetch_checkpoint(&self.checkpoints.memory).await,
+                Err(error) => Err(error),
+            },
         };
         let error = fetched.as_ref().err().map(|error| format!("it cannot be fetched: {error:#}"));
         self.handle(Event::Fetched { from: from.key, checkpoint: fetched.ok() });

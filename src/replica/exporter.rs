@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use axum::http::{HeaderMap, Uri};
+use axum::http::{HeaderMap, HeaderName, Uri};
 use axum::response::Response;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Checkpoint;
+
+pub(super) const SCRAPE_TIMEOUT: HeaderName = HeaderName::from_static("x-prometheus-scrape-timeout-seconds");
 
 /// The state of one scrape loop. It is part of the checkpoint's stored format.
 #[derive(Serialize, Deserialize)]
@@ -18,11 +20,19 @@ pub struct SavedLoop {
     pub state: Checkpoint,
 }
 
-/// A request for a job, for `?target=`, or through the proxy, whose sender may ask.
+/// A request for a job, for `?target=`, or through the proxy. Its password has been checked.
 #[derive(Clone)]
 pub struct ScrapeRequest {
     pub uri: Uri,
     pub headers: HeaderMap,
+}
+
+impl ScrapeRequest {
+    /// The time-out that the scraper states. One that is not a positive number of seconds is ignored.
+    pub fn timeout(&self) -> Option<Duration> {
+        let seconds = self.headers.get(SCRAPE_TIMEOUT)?.to_str().ok()?.trim().parse().ok()?;
+        Duration::try_from_secs_f64(seconds).ok().filter(|timeout| !timeout.is_zero())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

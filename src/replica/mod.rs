@@ -26,4 +26,4 @@ mod status;
 pub use config::{ReplicasConfig, ReplicasSpec};
 pub use continuity::{Continuity, Opened};
 pub use exporter::{Exporter, MergedCounters, SavedLoop, ScrapeRequest};
-pub use status::{AnswerCounts, CheckpointCounts, ReplicaStatus};
+pub use status::{CheckpointCounts, ReplicaStatus, ResponseCounts};

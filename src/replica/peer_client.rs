@@ -4,15 +4,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use axum::body::Body;
-use axum::http::{self, HeaderMap, HeaderName, StatusCode, header};
+use axum::http::{self, HeaderMap, StatusCode, header};
 use axum::response::Response;
 use tokio::time::sleep;
 
 use super::checkpoint::EncodedCheckpoint;
-use super::exporter::ScrapeRequest;
+use super::exporter::{SCRAPE_TIMEOUT, ScrapeRequest};
 use super::peer_tls::Identity;
 use super::record::Peer;
 use crate::config::http::{expect_ok, explain};
+use crate::memory::Account;
 
 /// A forwarded scrape request. It has the scraper's headers, and `URI` and `ELAPSED`.
 pub(super) const SCRAPE: &str = "/v1/scrape";
@@ -25,7 +26,6 @@ pub(super) const ALIVE: &str = "/v1/alive";
 pub(super) const URI: &str = "promprune-uri";
 /// The age of a request or a checkpoint, in milliseconds.
 pub(super) const ELAPSED: &str = "promprune-elapsed";
-pub(super) const SCRAPE_TIMEOUT: HeaderName = HeaderName::from_static("x-prometheus-scrape-timeout-seconds");
 /// The status of a forwarded request's response from a replica that does not keep the totals.
 pub(super) const NOT_THE_HOLDER: StatusCode = StatusCode::MISDIRECTED_REQUEST;
 
@@ -54,13 +54,13 @@ impl PeerClient {
         self.client.get(format!("https://{}{path}", self.peer.address))
     }
 
-    pub async fn fetch_checkpoint(&self) -> anyhow::Result<EncodedCheckpoint> {
+    pub async fn fetch_checkpoint(&self, memory: &Account) -> anyhow::Result<EncodedCheckpoint> {
         let asked = Instant::now();
         let response = self.get(CHECKPOINT).timeout(CHECKPOINT_TIMEOUT).send().await;
         let response = expect_ok(response.map_err(explain)?)?;
         let age = elapsed(response.headers()).context("it did not say the checkpoint's age")?;
         let origin = format!("the replica at {}", self.peer.address);
-        Ok(EncodedCheckpoint::new(response.bytes().await.map_err(explain)?, origin, age, asked))
+        Ok(EncodedCheckpoint::new(response.bytes().await.map_err(explain)?, origin, age, asked, memory))
     }
 
     /// The peer's response, whose body is passed on as it comes. It fails once the peer has shown no sign

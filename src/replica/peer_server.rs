@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use axum::http::{Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
@@ -26,13 +26,13 @@ use super::peer_tls::key_of;
 const ADMISSION_TIMEOUT: Duration = Duration::from_secs(3);
 /// Connections that have not shown yet whose they are. Those of replicas are not limited.
 const MAX_UNKNOWN: usize = 128;
-/// A connection carries one request. This frees an answer that a frozen replica has stopped reading.
+/// A connection carries one request. This frees a response that a frozen replica has stopped reading.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// Never returns.
 pub(super) async fn serve_peers(socket: TcpListener, replica: Arc<Replica>, exporter: Arc<dyn Exporter>) {
-    let places = Arc::new(Semaphore::new(MAX_UNKNOWN));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let permits = Arc::new(Semaphore::new(MAX_UNKNOWN));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let Ok((stream, client)) = socket.accept().await else {
             // Most likely there are no file descriptors left.
             sleep(Duration::from_millis(20)).await;
@@ -40,16 +40,16 @@ pub(super) async fn serve_peers(socket: TcpListener, replica: Arc<Replica>, expo
         };
         let (replica, exporter) = (replica.clone(), exporter.clone());
         tokio::spawn(async move {
-            if let Err(error) = converse(stream, place, &replica, &*exporter).await {
+            if let Err(error) = serve_peer(stream, permit, &replica, &*exporter).await {
                 debug!(%client, %error, "closed a connection to the replicas' port");
             }
         });
     }
 }
 
-async fn converse(
+async fn serve_peer(
     stream: TcpStream,
-    place: OwnedSemaphorePermit,
+    permit: OwnedSemaphorePermit,
     replica: &Replica,
     exporter: &dyn Exporter,
 ) -> anyhow::Result<()> {
@@ -61,12 +61,11 @@ async fn converse(
         anyhow::Ok(stream)
     };
     let admitted = timeout(ADMISSION_TIMEOUT, admit).await;
-    drop(place);
-    ensure!(admitted.is_ok(), "it did not prove to be a replica");
+    drop(permit);
+    let stream = admitted.ok().context("it did not prove to be a replica")??;
     let service =
         service_fn(|request| async { Ok::<_, Infallible>(respond(request, replica, exporter).await) });
-    let connection =
-        http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(admitted??), service);
+    let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
     Ok(timeout(CONNECTION_TIMEOUT, connection).await??)
 }
 

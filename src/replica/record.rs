@@ -42,7 +42,7 @@ pub(super) struct Record {
     pub holder: Option<Peer>,
     /// Rises with each write of a holder, which shows the others that it lives.
     pub renewals: u64,
-    /// The holder has given its last answer, and has a checkpoint for whoever takes the lease from it.
+    /// The holder has given its last response, and has a checkpoint for whoever takes the lease from it.
     pub released: bool,
     /// The replica whose checkpoint the holder may use. The holder clears it once it is done with that.
     pub predecessor: Option<Peer>,

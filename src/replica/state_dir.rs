@@ -56,7 +56,8 @@ impl StateDir {
             };
             // It must be gone for good before its totals are served, or a crash would bring it back.
             fs::remove_file(&path).and_then(|()| self.sync()).context("it cannot be removed")?;
-            EncodedCheckpoint::from_file(bytes.context("it cannot be read")?.into(), origin.clone()).map(Some)
+            let bytes = bytes.context("it cannot be read")?;
+            EncodedCheckpoint::from_file(bytes.into(), origin.clone(), &checkpoints.memory).map(Some)
         };
         take().inspect_err(|error| checkpoints.discard(&origin, &format!("{error:#}"))).ok()?
     }

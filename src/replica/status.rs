@@ -9,9 +9,9 @@ pub struct CheckpointCounts {
     pub discarded: u64,
 }
 
-/// Scrape requests by where their answer came from.
+/// Scrape requests by where their response came from.
 #[derive(Clone, Copy, Default)]
-pub struct AnswerCounts {
+pub struct ResponseCounts {
     pub own: u64,
     pub holder: u64,
     pub without_counters: u64,
@@ -27,5 +27,5 @@ pub struct ReplicaStatus {
     pub other_holder: Option<SocketAddr>,
     pub lease_error: Option<String>,
     pub lease_failures: u64,
-    pub answers: AnswerCounts,
+    pub responses: ResponseCounts,
 }

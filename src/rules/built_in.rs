@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use super::compile::Compiler;
 use super::pattern::Patterns;
+use super::plan::{Merge, MergePolicy};
 use super::schema::RuleFile;
-use super::{Merge, MergePolicy};
 use crate::config::Error;
 use crate::config::yaml::Document;
 
@@ -40,12 +40,13 @@ const GLOBAL: &str = "global_";
 
 /// The entries of every table.
 pub(super) fn merge_policies() -> Result<&'static [MergePolicy], Error> {
-    static POLICIES: LazyLock<Result<Vec<MergePolicy>, Error>> = LazyLock::new(|| compile(TABLES));
+    static POLICIES: LazyLock<Result<Vec<MergePolicy>, Error>> =
+        LazyLock::new(|| compile(TABLES, Patterns::deferred()));
     POLICIES.as_deref().map_err(Error::clone)
 }
 
-fn compile(tables: &[Pack]) -> Result<Vec<MergePolicy>, Error> {
-    let (mut merge_policies, mut patterns) = (Vec::new(), Patterns::default());
+fn compile(tables: &[Pack], mut patterns: Patterns) -> Result<Vec<MergePolicy>, Error> {
+    let mut merge_policies = Vec::new();
     for table in tables {
         let label = format!("rules/metrics/{}.yaml", table.name);
         let document = Document::new(&label, table.text);
@@ -73,7 +74,7 @@ mod tests {
 
     #[test]
     fn every_table_and_pack_loads() {
-        merge_policies().unwrap_or_else(|error| panic!("{error}"));
+        compile(TABLES, Patterns::default()).unwrap_or_else(|error| panic!("{error}"));
         for pack in packs() {
             let plan =
                 crate::rules::load(&[pack.name], "".as_ref()).unwrap_or_else(|error| panic!("{error}"));
@@ -85,7 +86,7 @@ mod tests {
     #[test]
     fn a_global_mean_is_weighed_by_the_global_weight() {
         let text = "metrics: [{match: '*_size', merge: mean, weight: rate}]";
-        let merge_policies = compile(&[Pack { name: "table", text }]).unwrap();
+        let merge_policies = compile(&[Pack { name: "table", text }], Patterns::default()).unwrap();
         for (name, weight) in [("a_size", "rate"), ("global_a_size", "global_rate")] {
             let found = merge_policies.iter().find(|policy| policy.selectors[0].matches_name(name)).unwrap();
             assert_eq!(found.merge, Some(Merge::Mean { weight: Some(weight.to_owned()) }));

@@ -9,7 +9,7 @@ use crate::config::Mistake;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Comparison {
     relation: Relation,
-    operand: f64,
+    threshold: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,19 +36,19 @@ const SYMBOLS: [(&str, Relation); 7] = [
 impl Comparison {
     /// The number that values are compared with.
     pub fn threshold(&self) -> f64 {
-        self.operand
+        self.threshold
     }
 
     /// As in PromQL, NaN fails every comparison but `!=`.
     #[inline]
     pub fn holds(&self, value: f64) -> bool {
         match self.relation {
-            Relation::Equal => value == self.operand,
-            Relation::NotEqual => value != self.operand,
-            Relation::AtLeast => value >= self.operand,
-            Relation::AtMost => value <= self.operand,
-            Relation::Above => value > self.operand,
-            Relation::Below => value < self.operand,
+            Relation::Equal => value == self.threshold,
+            Relation::NotEqual => value != self.threshold,
+            Relation::AtLeast => value >= self.threshold,
+            Relation::AtMost => value <= self.threshold,
+            Relation::Above => value > self.threshold,
+            Relation::Below => value < self.threshold,
         }
     }
 }
@@ -63,11 +63,11 @@ impl FromStr for Comparison {
         let (relation, number) = split.unwrap_or((Relation::Equal, written));
         let number = number.trim().to_ascii_lowercase().replace(".inf", "inf").replace(".nan", "nan");
         match number.parse::<f64>() {
-            Ok(operand) if operand.is_nan() => Err(Mistake::new(
+            Ok(threshold) if threshold.is_nan() => Err(Mistake::new(
                 0,
                 "nothing compares with NaN: merges skip it anyway, and where: '>= -Inf' leaves it out",
             )),
-            Ok(operand) => Ok(Comparison { relation, operand }),
+            Ok(threshold) => Ok(Comparison { relation, threshold }),
             Err(_) => Err(Mistake::new(
                 0,
                 format!(
@@ -81,7 +81,7 @@ impl FromStr for Comparison {
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let symbol = SYMBOLS.iter().find(|(_, it)| *it == self.relation).map_or("", |(symbol, _)| symbol);
-        write!(f, "{symbol} {}", self.operand)
+        write!(f, "{symbol} {}", self.threshold)
     }
 }
 

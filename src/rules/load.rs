@@ -7,21 +7,21 @@ use std::time::SystemTime;
 
 use bytesize::ByteSize;
 
+use super::built_in::{self, pack, packs};
 use super::compile::{Compiler, Entry};
+use super::overlap;
 use super::pasted::parse_rule_file;
 use super::pattern::Patterns;
-use super::plan::Validated;
-use super::relabel_list::RelabelConfigs;
-use super::{Action, MergePolicy, Plan, Rule, built_in, overlap, pack, packs};
-use crate::config::Error;
-use crate::config::advice;
+use super::plan::{Action, MergePolicy, Plan, Rule, Validated};
+use super::relabel::RelabelConfigs;
 use crate::config::yaml::{At, Document, Position};
+use crate::config::{Error, advice};
 
 /// The size of the largest rule file.
 pub const MAX_FILE_BYTES: u64 = 8 << 20;
 /// Each `relabel` rule with `where` doubles the routes that a series can take.
 pub const MAX_CONDITIONAL_RELABELS: usize = 8;
-/// Files that each `use` the next one twice would multiply without these three.
+/// Without these three limits, files that each `use` the next one twice would give rules without end.
 const MAX_FILES: usize = 10_000;
 const MAX_TOTAL_BYTES: u64 = 4 * MAX_FILE_BYTES;
 const MAX_DEPTH: usize = 32;
@@ -155,8 +155,8 @@ impl Loader {
         Ok(())
     }
 
-    /// Adds a file's entries. None of its rules outlasts `deadline`.
-    fn add(&mut self, file: File, deadline: Option<SystemTime>) -> Result<(), Error> {
+    /// Adds a file's entries. None of its rules outlasts `used_until`, the earliest `until` of the `use`s that led here.
+    fn add(&mut self, file: File, used_until: Option<SystemTime>) -> Result<(), Error> {
         let document = Document::new(&file.label, &file.text);
         let written = parse_rule_file(&document)?;
         let mut compiler = Compiler { document, patterns: &mut self.patterns };
@@ -169,11 +169,11 @@ impl Loader {
                                move the list into a rule with \"relabel: '*'\" and \"relabel_configs\"";
                 return Err(document.error(configs.position, message));
             }
-            self.rules.push(Rule { until: deadline, ..compiler.pasted(configs)? });
+            self.rules.push(Rule { until: used_until, ..compiler.pasted(configs)? });
         }
 
         let base = if let Origin::Disk { folder, .. } = &file.origin { Some(folder.as_path()) } else { None };
-        let earliest = |until: Option<SystemTime>| until.into_iter().chain(deadline).min();
+        let earliest = |until: Option<SystemTime>| until.into_iter().chain(used_until).min();
         let mut names = HashMap::new();
         self.open.push((file.label.clone(), file.origin.clone()));
         for entry in written.rules.iter().flatten() {

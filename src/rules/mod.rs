@@ -1,8 +1,9 @@
 //! Rule files in, a validated and immutable [`Plan`] out. Knows nothing of scrapes, state or time.
 //!
-//! [`load`] finds the files, [`yaml`](crate::config::yaml) reads each into the written form in `schema`, and `compile` checks
-//! that form and turns it into [`Rule`]s. What a plan means is stated once, for the engine and the query
-//! check: the order of rules in `order`, merges and output names in `output`, and collisions in `collision`.
+//! [`load`] finds the files, [`yaml`](crate::config::yaml) reads each into the written form in `schema`,
+//! and `compile` checks that form and turns it into [`Rule`]s. What a plan means is stated once, for the
+//! engine and the query check: the order of rules in `order`, merges and output names in `output`, and
+//! collisions in `collision`.
 //!
 //! ```
 //! let plan = promprune::rules::parse("mine.yaml", "rules: [drop: jvm_*]")?;
@@ -24,7 +25,6 @@ mod pattern;
 mod plan;
 pub mod re2;
 mod relabel;
-mod relabel_list;
 mod schema;
 mod selector;
 mod template;
@@ -41,7 +41,6 @@ pub use pattern::Pattern;
 pub use plan::{
     Action, Aggregate, Grouping, Merge, MergePolicy, OTHER, Plan, Rename, Rule, RuleId, TARGET_LABELS, Top,
 };
-pub use relabel::Relabel;
-pub use relabel_list::RelabelConfigs;
+pub use relabel::{Relabel, RelabelConfigs};
 pub use schema::json_schema;
 pub use selector::{Matcher, Operator, Selector};

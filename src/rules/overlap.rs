@@ -5,7 +5,9 @@
 
 use std::collections::HashMap;
 
-use super::{Action, Aggregate, Grouping, Progress, Rule, Selector};
+use super::order::Progress;
+use super::plan::{Action, Aggregate, Grouping, Rule};
+use super::selector::Selector;
 
 /// The indexes of the first such pair, the earlier rule first.
 pub(super) fn find(rules: &[Rule]) -> Option<(usize, usize)> {
@@ -30,7 +32,7 @@ pub(super) fn find(rules: &[Rule]) -> Option<(usize, usize)> {
     None
 }
 
-/// Whether nothing in the output shows which selector fed it.
+/// Whether nothing in the output shows which selector its members came from.
 fn hides_input(aggregate: &Aggregate, selector: &Selector) -> bool {
     let fixed_name = aggregate.rename.as_ref().is_some_and(|rename| !rename.as_str().contains('*'));
     fixed_name

@@ -1,12 +1,14 @@
 //! A regex that matches as it does in Prometheus 3. Plain ones run without being compiled.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytesize::ByteSize;
 use regex::{Regex, RegexBuilder};
+use regex_syntax::hir::literal::{Extractor, Seq};
 
-use super::{Glob, re2};
+use super::glob::Glob;
+use super::re2;
 use crate::config::Mistake;
 
 /// A regex does not tell its size, but it can be asked to fit one.
@@ -33,7 +35,40 @@ enum Program {
     /// `(.+)-partition-\d+` and its like, by the text between the group and the number.
     Numbered(String),
     /// `size` is the first of `SIZES` that it fits in.
-    Regex { regex: Regex, size: usize },
+    Regex {
+        regex: Regex,
+        size: usize,
+    },
+    Deferred(Box<Deferred>),
+}
+
+/// A regex of the built-in tables. It is compiled only when it first meets a text that starts like a match, so
+/// a job that scrapes Pulsar never compiles those for Kafka and Flink.
+#[derive(Debug)]
+struct Deferred {
+    pattern: String,
+    /// The first two bytes of every match.
+    starts: Seq,
+    regex: OnceLock<Regex>,
+}
+
+impl Deferred {
+    fn program(pattern: &str) -> Option<Program> {
+        let starts = Extractor::new().limit_literal_len(2).extract(&regex_syntax::parse(pattern).ok()?);
+        Some(Program::Deferred(Box::new(Deferred {
+            pattern: pattern.to_owned(),
+            starts,
+            regex: OnceLock::new(),
+        })))
+    }
+
+    /// `None` if the text cannot match.
+    fn regex_for(&self, text: &str) -> Option<&Regex> {
+        let may_match = (self.starts.literals())
+            .is_none_or(|starts| starts.iter().any(|start| text.as_bytes().starts_with(start.as_bytes())));
+        let compile = || Regex::new(&self.pattern).expect("a test compiles the built-in tables");
+        may_match.then(|| self.regex.get_or_init(compile))
+    }
 }
 
 /// The syntax is our own output, so only size and depth are left to fail.
@@ -61,6 +96,10 @@ fn before_number<'t>(text: &'t str, infix: &str) -> Option<&'t str> {
 
 impl Pattern {
     pub fn new(source: &str) -> Result<Pattern, Mistake> {
+        Pattern::with_compiler(source, compile)
+    }
+
+    fn with_compiler(source: &str, compile: fn(&str) -> Option<Program>) -> Result<Pattern, Mistake> {
         let re2::Translation { pattern, groups, prefix, globs } = re2::translate(source)?;
         let program = match globs {
             Some(globs) if globs.iter().all(|glob| glob.literal().is_some()) => {
@@ -84,6 +123,7 @@ impl Pattern {
             Program::Whole => true,
             Program::Numbered(infix) => before_number(text, infix).is_some(),
             Program::Regex { regex, .. } => regex.is_match(text),
+            Program::Deferred(deferred) => deferred.regex_for(text).is_some_and(|regex| regex.is_match(text)),
         }
     }
 
@@ -100,6 +140,7 @@ impl Pattern {
     pub(super) fn captures<'t>(&self, text: &'t str) -> Option<Captures<'t>> {
         match &self.program {
             Program::Regex { regex, .. } => regex.captures(text).map(Captures::Groups),
+            Program::Deferred(deferred) => deferred.regex_for(text)?.captures(text).map(Captures::Groups),
             Program::Numbered(infix) => before_number(text, infix).map(|group| Captures::One { text, group }),
             _ => self.matches(text).then_some(Captures::Whole(text)),
         }
@@ -131,14 +172,21 @@ impl<'t> Captures<'t> {
 pub(super) struct Patterns {
     known: HashMap<String, Arc<Pattern>>,
     size: usize,
+    defers: bool,
 }
 
 impl Patterns {
+    /// For regexes that are known to compile, and that most jobs never run.
+    pub fn deferred() -> Patterns {
+        Patterns { defers: true, ..Patterns::default() }
+    }
+
     pub fn get(&mut self, source: &str) -> Result<Arc<Pattern>, Mistake> {
         if let Some(pattern) = self.known.get(source) {
             return Ok(pattern.clone());
         }
-        let pattern = Arc::new(Pattern::new(source)?);
+        let pattern =
+            Arc::new(Pattern::with_compiler(source, if self.defers { Deferred::program } else { compile })?);
         if let Program::Regex { size, .. } = pattern.program {
             self.size += size;
         }
@@ -157,6 +205,16 @@ impl Patterns {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_deferred_regex_is_compiled_only_for_text_that_may_match() {
+        let pattern = Patterns::deferred().get(r"(?i)(kafka|flink)_.+_\d+").unwrap();
+        let Program::Deferred(deferred) = &pattern.program else { panic!("{pattern:?}") };
+        assert!(!pattern.matches("pulsar_a_1") && deferred.regex.get().is_none());
+        // The third starts with the Kelvin sign, which is a capital k.
+        let texts = ["KAFKA_a_1", "fLink_a_1", "\u{212a}afka_a_1", "kafka_a_b", ""];
+        assert_eq!(texts.map(|text| pattern.matches(text)), [true, true, true, false, false]);
+    }
 
     #[test]
     fn matches_as_go_does() {

@@ -4,13 +4,16 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::{Comparison, Relabel, Selector};
+use super::comparison::Comparison;
+use super::relabel::Relabel;
+use super::selector::Selector;
 use crate::config::Location;
 use crate::model::id_type;
 
-id_type!(
-/// A position in [`Plan::rules`].
-pub RuleId);
+id_type! {
+    /// A position in [`Plan::rules`].
+    pub RuleId
+}
 
 /// Every rule and merge policy of a set of rule files. Only [`load`](super::load) and
 /// [`parse`](super::parse) make one.

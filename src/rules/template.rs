@@ -4,24 +4,25 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::glob::Glob;
 use super::pattern::{Captures, Pattern};
 use crate::config::Mistake;
 
 #[derive(Clone, Debug)]
-pub(super) struct Template(Vec<Part>);
+pub(super) struct Template(Vec<Segment>);
 
 #[derive(Clone, Debug)]
-enum Part {
+enum Segment {
     Text(String),
     /// The first of these groups that took part in the match. Several may share a name.
     Group(Vec<usize>),
 }
 
 impl Template {
-    /// Go expands a group that does not exist to nothing, which is a mistake wherever it is spelled out.
+    /// Go expands a group that does not exist to nothing, which is a mistake wherever it is written out.
     /// The default, `$1`, is the exception: with a regex that has no group, it removes a label.
     pub fn new(source: &str, pattern: &Pattern) -> Result<Template, Mistake> {
-        let (mut parts, mut text, mut rest) = (Vec::new(), String::new(), source);
+        let (mut segments, mut text, mut rest) = (Vec::new(), String::new(), source);
         while let Some((before, after)) = rest.split_once('$') {
             text += before;
             let Some((name, after_name)) = reference(after) else {
@@ -33,42 +34,44 @@ impl Template {
             if groups.is_empty() && source != "$1" {
                 return Err(Mistake::new(source.len() - after.len() - 1, unknown_group(name, pattern)));
             }
-            parts.extend((!text.is_empty()).then(|| Part::Text(std::mem::take(&mut text))));
-            parts.extend((!groups.is_empty()).then_some(Part::Group(groups)));
+            segments.extend((!text.is_empty()).then(|| Segment::Text(std::mem::take(&mut text))));
+            segments.extend((!groups.is_empty()).then_some(Segment::Group(groups)));
             rest = after_name;
         }
         text += rest;
-        parts.extend((!text.is_empty()).then_some(Part::Text(text)));
-        Ok(Template(parts))
+        segments.extend((!text.is_empty()).then_some(Segment::Text(text)));
+        Ok(Template(segments))
     }
 
     pub fn expand(&self, captures: &Captures<'_>) -> String {
-        let parts = self.0.iter().map(|part| match part {
-            Part::Text(text) => text.as_str(),
-            Part::Group(groups) => groups.iter().find_map(|group| captures.get(*group)).unwrap_or_default(),
+        let segments = self.0.iter().map(|segment| match segment {
+            Segment::Text(text) => text.as_str(),
+            Segment::Group(groups) => {
+                groups.iter().find_map(|group| captures.get(*group)).unwrap_or_default()
+            }
         });
-        parts.collect()
+        segments.collect()
     }
 
     /// The only result, if it has no group.
     pub fn constant(&self) -> Option<&str> {
         match &self.0[..] {
             [] => Some(""),
-            [Part::Text(text)] => Some(text),
+            [Segment::Text(text)] => Some(text),
             _ => None,
         }
     }
 
     /// False only if no match can expand to `result`.
     pub fn may_give(&self, result: &str) -> bool {
-        let mut parts = vec![String::new()];
-        for part in &self.0 {
-            match part {
-                Part::Text(text) => parts.last_mut().into_iter().for_each(|last| *last += text),
-                Part::Group(_) => parts.push(String::new()),
+        let mut segments = vec![String::new()];
+        for segment in &self.0 {
+            match segment {
+                Segment::Text(text) => segments.last_mut().into_iter().for_each(|last| *last += text),
+                Segment::Group(_) => segments.push(String::new()),
             }
         }
-        super::Glob::from_parts(parts).matches(result)
+        Glob::from_parts(segments).matches(result)
     }
 }
 

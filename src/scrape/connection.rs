@@ -16,20 +16,28 @@ use super::spec::JobSpec;
 use crate::config::address::HostPort;
 use crate::config::http::{Proxy, explain};
 use crate::discovery::Target;
-use crate::memory::{Account, Charge};
+use crate::memory::{Account, Charge, MemoryLimit};
 
 /// An idle connection keeps its read buffer, which a large body grows to 400 kB and which reqwest cannot
-/// cap. So only this many such connections stay open. Beside a large body, connecting again costs little.
-static LARGE_AND_OPEN: Semaphore = Semaphore::const_new(32);
+/// cap. So such connections stay open only while their bodies add up to this many bytes. That favours small
+/// bodies, for which connecting again is a larger part of the cost.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(32 << 20);
 const LARGE_BODY: u64 = 100_000;
+/// A larger body counts as this many bytes, since it leaves no larger buffer.
+const MAX_COUNTED_BYTES: u64 = 1 << 20;
 const MAX_BUFFER_BYTES: u64 = 420_000;
 
 /// The client, its tasks and its first buffers.
-const PLAIN_BYTES: usize = 48 << 10;
-const TLS_BYTES: usize = 96 << 10;
+fn fixed_bytes(scheme: &str) -> usize {
+    if scheme == "https" { 96 << 10 } else { 48 << 10 }
+}
 
 #[derive(Default)]
-pub(super) struct Connection(Option<Open>);
+pub(super) struct Connection {
+    open: Option<Open>,
+    /// The target has been read before. Connecting to it again is no growth, and is never refused.
+    is_known: bool,
+}
 
 struct Open {
     /// Dropping it closes the socket.
@@ -37,13 +45,16 @@ struct Open {
     /// The spec whose TLS and proxy settings the client has.
     spec: Weak<JobSpec>,
     thread: &'static ReaderThread,
-    _fixed_cost: Charge,
-    buffer: Charge,
-    large_and_open: Option<SemaphorePermit<'static>>,
+    fixed_bytes: usize,
+    /// For `fixed_bytes` and the read buffer.
+    charge: Charge,
+    largest_body: u64,
+    /// Its part of `LARGE_BODIES`.
+    large_body: Option<SemaphorePermit<'static>>,
 }
 
 /// A request that must be sent from its `thread`.
-pub(super) struct Request {
+pub(super) struct TargetRequest {
     pub thread: &'static ReaderThread,
     builder: RequestBuilder,
     reuses_connection: bool,
@@ -55,32 +66,39 @@ impl Connection {
         spec: &Arc<JobSpec>,
         target: &Target,
         memory: &Account,
-    ) -> anyhow::Result<Request> {
-        let kept = self.0.take().filter(|open| open.spec.ptr_eq(&Arc::downgrade(spec)));
+    ) -> anyhow::Result<TargetRequest> {
+        let kept = self.open.take().filter(|open| open.spec.ptr_eq(&Arc::downgrade(spec)));
         let reuses_connection = kept.is_some();
-        let open = self.0.insert(kept.map_or_else(|| Open::new(spec, target, memory), Ok)?);
+        let open = match kept {
+            Some(kept) => kept,
+            None => Open::new(spec, target, self.charge(target.url.scheme(), memory)?)?,
+        };
+        let open = self.open.insert(open);
         let builder =
             for_metrics(open.client.get(target.url.clone()), &target.url, spec.config.enable_compression);
-        Ok(Request { thread: open.thread, builder, reuses_connection })
+        Ok(TargetRequest { thread: open.thread, builder, reuses_connection })
+    }
+
+    fn charge(&self, scheme: &str, memory: &Account) -> anyhow::Result<Charge> {
+        let bytes = fixed_bytes(scheme);
+        if self.is_known {
+            return Ok(memory.charge(bytes));
+        }
+        memory
+            .try_charge(bytes)
+            .map_err(|_| anyhow!("one more connection would take the process over {}", memory.limit()))
     }
 
     /// Ends a fetch that read so many bytes, or failed.
-    pub fn end_fetch(&mut self, bytes: Option<u64>) {
-        self.0 = self.0.take().zip(bytes).and_then(|(mut open, bytes)| {
-            if bytes >= LARGE_BODY && open.large_and_open.is_none() {
-                open.large_and_open = Some(LARGE_AND_OPEN.try_acquire().ok()?);
-            }
-            open.buffer.resize(bytes.next_power_of_two().min(MAX_BUFFER_BYTES) as usize);
-            Some(open)
-        });
+    pub fn end_fetch(&mut self, bytes: Option<u64>, memory: &MemoryLimit) {
+        self.is_known |= bytes.is_some();
+        self.open = self.open.take().zip(bytes).and_then(|(open, bytes)| open.after_body(bytes));
+        self.open.take_if(|open| open.large_body.is_some() && memory.is_tight_for_caches());
     }
 }
 
 impl Open {
-    fn new(spec: &Arc<JobSpec>, target: &Target, memory: &Account) -> anyhow::Result<Open> {
-        let fixed_cost = memory
-            .try_charge(if target.url.scheme() == "https" { TLS_BYTES } else { PLAIN_BYTES })
-            .map_err(|_| anyhow!("one more connection would take the process over {}", memory.limit()))?;
+    fn new(spec: &Arc<JobSpec>, target: &Target, charge: Charge) -> anyhow::Result<Open> {
         let mut builder = spec.http.client_builder()?;
         // Behind a proxy, only the proxy's own name is resolved here.
         if target.guarded && matches!(spec.http.proxy, Proxy::None) {
@@ -91,14 +109,29 @@ impl Open {
             client: builder.build().map_err(explain)?,
             spec: Arc::downgrade(spec),
             thread: ReaderThread::next().context("cannot start a thread")?,
-            _fixed_cost: fixed_cost,
-            buffer: memory.charge(0),
-            large_and_open: None,
+            fixed_bytes: fixed_bytes(target.url.scheme()),
+            charge,
+            largest_body: 0,
+            large_body: None,
         })
+    }
+
+    /// `None` if there is no room for the buffer that such a body leaves. That buffer never shrinks.
+    fn after_body(mut self, bytes: u64) -> Option<Open> {
+        if bytes > self.largest_body {
+            (self.largest_body, self.large_body) = (bytes, None);
+            if bytes >= LARGE_BODY {
+                let counted = bytes.min(MAX_COUNTED_BYTES) as u32;
+                self.large_body = Some(LARGE_BODIES.try_acquire_many(counted).ok()?);
+            }
+            let buffer_bytes = bytes.next_power_of_two().min(MAX_BUFFER_BYTES) as usize;
+            self.charge.resize(self.fixed_bytes + buffer_bytes);
+        }
+        Some(self)
     }
 }
 
-impl Request {
+impl TargetRequest {
     /// Sends the request, and once more if the target had just closed the kept-alive connection.
     pub async fn send(self, credentials: HeaderMap, timeout: Duration) -> anyhow::Result<Response> {
         let seconds = format!("{:.3}", timeout.as_secs_f64());
@@ -117,5 +150,21 @@ impl Request {
             (sent, _) => sent,
         };
         response.map_err(explain)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn at_the_memory_limit_only_a_new_target_is_refused_a_connection() {
+        let limit = MemoryLimit::new(64 << 20);
+        let (memory, mut connection) = (Account::new(&limit), Connection::default());
+        let _others = memory.charge(limit.chargeable());
+        connection.end_fetch(None, &limit);
+        assert!(connection.charge("http", &memory).is_err());
+        connection.end_fetch(Some(1000), &limit);
+        assert!(connection.charge("http", &memory).is_ok());
     }
 }

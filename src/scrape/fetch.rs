@@ -93,7 +93,8 @@ impl Fetcher {
         let (started, mut connection) = (Instant::now(), self.connection.lock().await);
         let result = self.read(context, &mut connection, reader, started).await;
         let report = result.as_ref().map(StagedScrape::report);
-        connection.end_fetch(report.as_ref().ok().map(|report| report.bytes));
+        connection
+            .end_fetch(report.as_ref().ok().map(|report| report.bytes), context.job.fetch_memory.limit());
         self.record.note_fetch(&context.spec.name, started.elapsed(), report.map_err(ToString::to_string));
         result
     }

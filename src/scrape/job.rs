@@ -80,6 +80,7 @@ impl Job {
     /// Frees what nobody asks for, and starts the loop that `interval` runs unasked. Call it every second.
     pub fn maintain(&self) {
         let spec = self.spec();
+        self.context.fetch_memory.settle(std::time::Instant::now());
         let memory_is_tight = self.context.process.memory.is_tight_for_clients();
         let mut loops = lock(&self.loops);
         loops.retain(|scope, handle| {
@@ -141,7 +142,7 @@ impl Job {
 
     /// The job's own target with this `instance` or `host:port`.
     pub async fn listed(&self, name: &str) -> Option<Scope> {
-        let set = self.context.discovery.settled().await;
+        let set = self.context.discovery.after_short_wait().await;
         set.find(name).map(|target| Scope::Target(target.instance.clone()))
     }
 
@@ -166,7 +167,8 @@ impl Job {
             return Ok(Scope::Target(name));
         }
         // A job may list several paths of one host.
-        let fits = |target: &&Target| HostPort::of(&target.url) == host && same_resource(&target.url, url);
+        let fits =
+            |target: &&Arc<Target>| HostPort::of(&target.url) == host && same_resource(&target.url, url);
         match set.targets.iter().find(fits) {
             Some(target) => Ok(Scope::Target(target.instance.clone())),
             None => {
@@ -194,11 +196,15 @@ impl Job {
         if let Some(handle) = loops.get_mut(&scope) {
             return Ok(handle.ask(client));
         }
-        make_room_for_a_target(&mut loops, spec).map_err(Failure::OverLimit)?;
         let memory = &self.context.fetch_memory;
-        let charge = memory.try_charge(LoopHandle::BYTES).map_err(|_| {
-            Failure::OverLimit(format!("one more target would take the process over {}", memory.limit()))
-        })?;
+        let charge = if scope == Scope::Job {
+            memory.charge(LoopHandle::BYTES)
+        } else {
+            make_room_for_a_target(&mut loops, spec).map_err(Failure::OverLimit)?;
+            memory.try_charge(LoopHandle::BYTES).map_err(|_| {
+                Failure::OverLimit(format!("one more target would take the process over {}", memory.limit()))
+            })?
+        };
         let handle = LoopHandle::start(&self.context, scope.clone(), LoopState::new(&self.context), charge);
         Ok(loops.entry(scope).or_insert(handle).ask(client))
     }
@@ -209,7 +215,9 @@ impl Job {
         let (discovery_failures, problems) = context.discovery.failures();
         let loops = lock(&self.loops);
         let mut status = JobStatus {
-            targets: context.targets.statuses(set.targets.iter().take(spec.discovery.max_targets)),
+            targets: context
+                .targets
+                .statuses(set.targets.iter().map(Arc::as_ref).take(spec.discovery.max_targets)),
             problems,
             discovery_failures,
             waiting: loops.values().map(LoopHandle::waiting).sum(),

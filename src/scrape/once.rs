@@ -21,7 +21,7 @@ use crate::discovery::{Discovery, too_many_targets};
 use crate::engine::{Framing, TargetLabels};
 use crate::memory::{Account, MemoryLimit};
 
-/// A JMX endpoint can take minutes to start its answer.
+/// A JMX endpoint can take minutes to start its response.
 const MAX_SILENCE: Duration = Duration::from_secs(10 * 60);
 const MAX_DISCOVERY: Duration = Duration::from_secs(60);
 
@@ -39,7 +39,11 @@ pub fn discover_targets(job: &JobSpec) -> anyhow::Result<Vec<(Url, TargetLabels)
         let (count, limit) = (set.targets.len(), job.discovery.max_targets);
         ensure!(count <= limit, too_many_targets(count, limit));
         ensure!(count > 0, "it has no targets at present");
-        Ok(Scope::Job.targets(job, &set).into_iter().map(|it| (it.target.url, it.labels)).collect())
+        Ok(set
+            .targets
+            .iter()
+            .map(|it| (it.url.clone(), Scope::Job.labelled(job, it.clone()).labels))
+            .collect())
     })
 }
 

@@ -13,7 +13,7 @@ use super::outcome::{Summary, TargetOutcome};
 use super::response::Outcome;
 use super::spec::JobSpec;
 use super::status::{Coverage, RoundRecord};
-use crate::engine::{self, Engine, StagedScrape, TargetLabels, Time};
+use crate::engine::{self, Engine, ReadReport, StagedScrape, TargetLabels, Time};
 use crate::history::{Recorder, ScrapedTarget};
 
 /// Dropping a round abandons its fetches, and applies none of them.
@@ -43,8 +43,18 @@ struct Fetch {
 
 enum FetchState {
     Running,
-    Read(Box<StagedScrape>),
+    /// `staged` is `None` while the engine has it.
+    Read {
+        report: ReadReport,
+        staged: Option<Box<StagedScrape>>,
+    },
     Failed(FetchError),
+}
+
+impl FetchState {
+    fn read(staged: StagedScrape) -> FetchState {
+        FetchState::Read { report: staged.report(), staged: Some(Box::new(staged)) }
+    }
 }
 
 impl Round {
@@ -116,7 +126,7 @@ impl Round {
         let fetch = &mut self.fetches[at];
         fetch.took = Some(fetch.started.elapsed());
         fetch.state = match result {
-            Ok(staged) => FetchState::Read(Box::new(staged)),
+            Ok(staged) => FetchState::read(staged),
             Err(error) => FetchState::Failed(error),
         };
         self.repeated.retain(|&other| other != at);
@@ -149,7 +159,7 @@ impl Round {
         let outcome = summary
             .outcome(|| block_in_place(|| engine.commit_early(&self.engine_round, &mut staged, Time::now())));
         for (at, staged) in places.into_iter().zip(staged) {
-            self.fetches[at].state = FetchState::Read(Box::new(staged));
+            self.fetches[at].state = FetchState::read(staged);
         }
         self.early_outcome.insert(outcome).clone()
     }
@@ -185,7 +195,8 @@ impl Round {
             let mut labels = target.labels.clone();
             labels.set("job", target.job.clone());
             labels.set("instance", target.instance.clone());
-            let scrape = if let FetchState::Read(staged) = &fetch.state { Some(&**staged) } else { None };
+            let scrape =
+                if let FetchState::Read { staged, .. } = &fetch.state { staged.as_deref() } else { None };
             let labels =
                 TargetLabels { labels, honor_labels: spec.config.honor_labels, ..TargetLabels::default() };
             ScrapedTarget { labels, scrape }
@@ -196,13 +207,8 @@ impl Round {
 
     /// Each staged scrape, with the position of its fetch.
     fn take_staged(&mut self) -> impl Iterator<Item = (usize, StagedScrape)> {
-        let read = self
-            .fetches
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, fetch)| matches!(fetch.state, FetchState::Read(_)));
-        read.filter_map(|(at, fetch)| match std::mem::replace(&mut fetch.state, FetchState::Running) {
-            FetchState::Read(staged) => Some((at, *staged)),
+        self.fetches.iter_mut().enumerate().filter_map(|(at, fetch)| match &mut fetch.state {
+            FetchState::Read { staged, .. } => Some((at, *staged.take()?)),
             _ => None,
         })
     }
@@ -211,7 +217,7 @@ impl Round {
         let outcome = |fetch: &Fetch| TargetOutcome {
             fetcher: fetch.fetcher.clone(),
             result: match &fetch.state {
-                FetchState::Read(staged) => Ok(staged.report()),
+                FetchState::Read { report, .. } => Ok(*report),
                 FetchState::Failed(error) => Err(error.clone()),
                 FetchState::Running => {
                     Err(FetchError::timed_out(fetch.started, "waiting for the fetch in flight"))

@@ -1,5 +1,7 @@
 //! Which targets a scrape covers, and the labels that each gives to its series.
 
+use std::sync::Arc;
+
 use super::spec::JobSpec;
 use crate::config::address::HostPort;
 use crate::discovery::{Target, TargetSet};
@@ -15,9 +17,8 @@ pub enum Scope {
     Target(String),
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct LabelledTarget {
-    pub target: Target,
+    pub target: Arc<Target>,
     pub labels: TargetLabels,
 }
 
@@ -29,36 +30,39 @@ impl Scope {
         })
     }
 
-    pub(super) fn targets(&self, spec: &JobSpec, set: &TargetSet) -> Vec<LabelledTarget> {
+    pub(super) fn targets(&self, spec: &JobSpec, set: &TargetSet) -> Vec<Arc<Target>> {
         match self {
             Scope::Job if set.targets.len() > spec.discovery.max_targets => Vec::new(),
-            Scope::Job => Vec::from_iter(set.targets.iter().map(|target| {
-                let mut served = target.labels.clone();
-                if spec.discovery.adds_instance {
-                    served.set("instance", target.instance.clone());
-                }
-                LabelledTarget::new(spec, target.clone(), served)
-            })),
-            // Whoever names a target attaches that target's labels, as Prometheus does.
-            Scope::Target(name) => Vec::from_iter(
-                named_target(name, spec, set)
-                    .map(|target| LabelledTarget::new(spec, target, Labels::default())),
-            ),
+            Scope::Job => set.targets.clone(),
+            Scope::Target(name) => Vec::from_iter(named_target(name, spec, set)),
         }
+    }
+
+    pub(super) fn labelled(&self, spec: &JobSpec, target: Arc<Target>) -> LabelledTarget {
+        // Whoever names a target attaches that target's labels, as Prometheus does.
+        if *self != Scope::Job {
+            return LabelledTarget::new(spec, target, Labels::default());
+        }
+        let mut served = target.labels.clone();
+        if spec.discovery.adds_instance {
+            served.set("instance", target.instance.clone());
+        }
+        LabelledTarget::new(spec, target, served)
     }
 }
 
-pub(super) fn named_target(name: &str, spec: &JobSpec, set: &TargetSet) -> Option<Target> {
+pub(super) fn named_target(name: &str, spec: &JobSpec, set: &TargetSet) -> Option<Arc<Target>> {
     let allowed = || {
         let host = HostPort::parse(name, spec.default_port()).filter(|host| spec.may_allow(host))?;
-        spec.discovery.unlisted_target(&host)
+        spec.discovery.unlisted_target(&host).map(Arc::new)
     };
-    set.find(name).cloned().or_else(allowed)
+    // The name may also be the `host:port` of another target.
+    set.with_instance(name).or_else(|| set.find(name)).cloned().or_else(allowed)
 }
 
 impl LabelledTarget {
     /// `job` and `instance` are implied unless they are among the labels that are `served`.
-    fn new(spec: &JobSpec, target: Target, served: Labels<'static>) -> LabelledTarget {
+    fn new(spec: &JobSpec, target: Arc<Target>, served: Labels<'static>) -> LabelledTarget {
         let job = (!spec.config.unnamed).then_some(("job", &target.job));
         let attached = job.into_iter().chain([("instance", &target.instance)]);
         let implied = attached.filter(|(name, _)| served.iter().all(|(own, _)| own != *name));

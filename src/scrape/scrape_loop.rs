@@ -21,7 +21,7 @@ use super::round::Round;
 use super::scope::Scope;
 use super::spec::JobSpec;
 use super::status::{Coverage, LastRound};
-use crate::discovery::{TargetSet, too_many_targets};
+use crate::discovery::{Target, TargetSet, too_many_targets};
 use crate::engine::Time;
 use crate::engine::{Engine, Options};
 use crate::history::Recorder;
@@ -221,11 +221,12 @@ impl<'a> ScrapeLoop<'a> {
         {
             kept.fresh_until = Instant::now();
         }
-        if !self.fetchers.iter().map(|fetcher| &fetcher.labelled).eq(&targets) {
-            let known: HashMap<_, _> = self.fetchers.iter().map(|old| (&old.labelled, old)).collect();
-            let fetcher = |target| match known.get(&target) {
-                Some(&old) => old.clone(),
-                None => Arc::new(Fetcher::new(target, self.job)),
+        if reloaded || !self.fetchers.iter().map(|fetcher| &fetcher.labelled.target).eq(&targets) {
+            let known: HashMap<_, _> =
+                self.fetchers.iter().map(|old| (&old.labelled.target.instance, old)).collect();
+            let fetcher = |target: Arc<Target>| match known.get(&target.instance) {
+                Some(&old) if !reloaded && old.labelled.target == target => old.clone(),
+                _ => Arc::new(Fetcher::new(self.scope.labelled(&self.spec, target), self.job)),
             };
             self.fetchers = targets.into_iter().map(fetcher).collect();
         }
@@ -233,7 +234,7 @@ impl<'a> ScrapeLoop<'a> {
 
     /// Runs one round, and replies to every client that it can satisfy.
     async fn scrape(&mut self) {
-        self.job.discovery.settled().await;
+        self.job.discovery.after_short_wait().await;
         self.follow_changes();
         let spec = self.spec.clone();
         let wanted_by = self.clients.deadlines().max().filter(|_| spec.interval.is_none());

@@ -73,6 +73,11 @@ impl App {
         self.jobs.load().iter().find(|job| job.spec().name == name).cloned()
     }
 
+    /// A request that names no job is for the first.
+    pub fn job_or_first(&self, name: Option<&str>) -> Option<Arc<Job>> {
+        name.map_or_else(|| self.jobs.load().first().cloned(), |name| self.job(name))
+    }
+
     pub fn statuses(&self) -> Vec<JobStatus> {
         self.jobs.load().iter().map(|job| job.status()).collect()
     }

@@ -1,4 +1,4 @@
-//! Lets checkpoints and replicas stop and start the jobs' scrape loops, and ask them for an answer.
+//! Lets checkpoints and replicas stop and start the jobs' scrape loops, and ask them for a response.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;

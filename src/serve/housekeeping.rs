@@ -13,7 +13,8 @@ use crate::scrape::Job;
 const PERIOD: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(app: Arc<App>) {
-    let (mut known_jobs, mut checked) = (Weak::new(), None);
+    let mut known_jobs = Weak::new();
+    let mut checked = None;
     let mut release = Release::default();
     loop {
         // First, so that what the jobs let go of in the last pass has been freed by now.
@@ -21,7 +22,7 @@ pub(super) async fn run(app: Arc<App>) {
             let _ = tokio::task::spawn_blocking(release_free_memory).await;
         }
         let (jobs, now) = (app.jobs.load_full(), SystemTime::now());
-        // A rule that is loaded after its time is logged too, since that is often a slip in the zone.
+        // A rule that is loaded after its time is logged too, since that is often a mistake in the time zone.
         let since = checked.filter(|_| known_jobs.ptr_eq(&Arc::downgrade(&jobs)));
         for job in jobs.iter() {
             job.maintain();
@@ -38,18 +39,19 @@ pub(super) async fn run(app: Arc<App>) {
 #[derive(Default)]
 struct Release {
     last: Option<Instant>,
-    most_charged_since: usize,
+    /// Since `last`.
+    peak_charged: usize,
 }
 
 impl Release {
     fn is_due(&mut self, charged: usize) -> bool {
         const EVERY: Duration = Duration::from_secs(60);
         const LARGE_FALL: usize = 16 << 20;
-        self.most_charged_since = self.most_charged_since.max(charged);
-        let has_fallen = self.most_charged_since - charged > LARGE_FALL.max(charged);
+        self.peak_charged = self.peak_charged.max(charged);
+        let has_fallen = self.peak_charged - charged > LARGE_FALL.max(charged);
         let is_due = has_fallen || self.last.is_none_or(|last| last.elapsed() >= EVERY);
         if is_due {
-            *self = Release { last: Some(Instant::now()), most_charged_since: charged };
+            *self = Release { last: Some(Instant::now()), peak_charged: charged };
         }
         is_due
     }

@@ -1,4 +1,4 @@
-//! Accepts connections, and closes those that hold a place without using it.
+//! Accepts connections, and closes those that are idle for too long or are in the way of new ones.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use tracing::{debug, warn};
 
 use super::app::App;
 use super::routes;
-use super::stalls::{HeldScrape, Peer, WatchedSocket};
+use super::stalls::{Client, HeldScrape, WatchedSocket};
 use crate::fault::Fault;
 use crate::memory::Charge;
 use crate::sync::lock;
@@ -25,7 +25,7 @@ use crate::sync::lock;
 /// How long responses in progress may take once the server is told to stop.
 const DRAIN: Duration = Duration::from_secs(10);
 
-/// When places are short: how long a client has to send a request, and then to finish reading a response.
+/// With no room for a new client: how long an old one has to send a request, and to finish reading a response.
 const CROWDED_IDLE: Duration = Duration::from_secs(1);
 const CROWDED_READ: Duration = Duration::from_secs(5);
 
@@ -67,6 +67,7 @@ pub(super) async fn serve(socket: TcpListener, app: Arc<App>, mut stop: watch::R
             }
         }
         while open.try_join_next().is_some() {}
+        // All earlier connections have closed, so the next shortage is logged again.
         if open.len() == 1 && app.web.load().max_connections > 1 {
             full.clear();
         }
@@ -98,31 +99,32 @@ struct Connection {
 impl Connection {
     async fn run(self, stream: TcpStream, _charge: Charge) {
         let _ = stream.set_nodelay(true);
-        let peer = Arc::new(Peer::default());
-        let stream = WatchedSocket::new(stream, peer.clone(), self.app.stalls.clone());
-        peer.disconnect.run_until_cancelled(self.greet(stream, &peer)).await;
+        let client = Arc::new(Client::default());
+        let stream = WatchedSocket::new(stream, client.clone(), self.app.stalls.clone());
+        client.disconnect.run_until_cancelled(self.serve_tcp(stream, &client)).await;
     }
 
-    async fn greet(mut self, stream: WatchedSocket, peer: &Peer) {
+    /// Makes the TLS handshake first, if the listener has TLS.
+    async fn serve_tcp(mut self, stream: WatchedSocket, client: &Client) {
         let web = self.app.web.load_full();
-        let Some(tls) = &web.tls else { return self.speak(stream, peer, web.idle_timeout).await };
+        let Some(tls) = &web.tls else { return self.serve_http(stream, client, web.idle_timeout).await };
         let handshake = tokio::select! {
             handshake = timeout(web.idle_timeout, tls.accept(stream)) => handshake,
             () = crowded_out(&self.crowded) => return,
             _ = self.stop.changed() => return,
         };
         match handshake {
-            Ok(Ok(stream)) => self.speak(stream, peer, web.idle_timeout).await,
+            Ok(Ok(stream)) => self.serve_http(stream, client, web.idle_timeout).await,
             // Not a warning: port scanners and TCP probes end here too.
             Ok(Err(error)) => debug!(%error, "a TLS handshake failed"),
             Err(_) => debug!("a TLS handshake timed out"),
         }
     }
 
-    async fn speak(
+    async fn serve_http(
         mut self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
-        peer: &Peer,
+        client: &Client,
         idle_timeout: Duration,
     ) {
         // True while the client waits for us. At all other times we wait for the client.
@@ -133,7 +135,7 @@ impl Connection {
             async move {
                 working.send_replace(true);
                 let response = response.await;
-                *lock(&peer.held) = response
+                *lock(&client.held) = response
                     .as_ref()
                     .ok()
                     .and_then(|response| response.extensions().get::<HeldScrape>().cloned());
@@ -160,7 +162,7 @@ impl Connection {
     }
 }
 
-/// Returns once a client has had its time to speak, and places are short.
+/// Returns once a client has had its time to send a request, and there is no room for a new one.
 async fn crowded_out(crowded: &Notify) {
     sleep(CROWDED_IDLE).await;
     crowded.notified().await;

@@ -97,9 +97,9 @@ fn write_continuity(out: &mut Writer, app: &App) {
     out.single("promprune_replica_holder", Gauge, help, Some(replica.is_holder.into()));
     let help = "Requests for the Lease that failed.";
     out.single("promprune_replica_lease_failures_total", Counter, help, Some(replica.lease_failures as f64));
-    let answers = replica.answers;
+    let counts = replica.responses;
     let sources =
-        [("own", answers.own), ("holder", answers.holder), ("without_counters", answers.without_counters)];
+        [("own", counts.own), ("holder", counts.holder), ("without_counters", counts.without_counters)];
     let help = "Scrapes answered as the holder, through the holder, or without merged counters.";
     out.family("promprune_replica_answers_total", Counter, help, sources.map(by("source")));
 }
@@ -144,10 +144,11 @@ fn write_jobs(out: &mut Writer, jobs: &[JobStatus]) {
 
 fn write_memory(out: &mut Writer, app: &App, jobs: &[JobStatus]) {
     let memory = &app.process.memory;
-    let limit = Some(memory.bytes() as f64);
+    let [limit, chargeable] =
+        [memory.bytes(), memory.chargeable()].map(|it| memory.is_set().then_some(it as f64));
     out.single("promprune_memory_limit_bytes", Gauge, "The memory_limit in force.", limit);
     let help = "The charged bytes above which whatever grew most is refused.";
-    out.single("promprune_memory_chargeable_bytes", Gauge, help, Some(memory.chargeable() as f64));
+    out.single("promprune_memory_chargeable_bytes", Gauge, help, chargeable);
     let transport = [
         ("fetches", jobs.iter().map(|job| job.fetch_bytes).sum()),
         ("responses", jobs.iter().map(|job| job.response_bytes).sum()),
@@ -173,8 +174,8 @@ fn write_process(out: &mut Writer) {
     out.single("process_threads", Gauge, "Threads.", stat.map(|stat| stat.num_threads as f64));
     let open = process.fd_count().ok().map(|count| count as f64);
     out.single("process_open_fds", Gauge, "Open file descriptors.", open);
-    let most = rlimit::Resource::NOFILE.get_soft().ok().map(|limit| limit as f64);
-    out.single("process_max_fds", Gauge, "The limit on open file descriptors.", most);
+    let max = rlimit::Resource::NOFILE.get_soft().ok().map(|limit| limit as f64);
+    out.single("process_max_fds", Gauge, "The limit on open file descriptors.", max);
 }
 
 fn unix(time: SystemTime) -> Option<f64> {

@@ -26,6 +26,7 @@ mod routes;
 mod scrape;
 mod server;
 mod settings;
+mod signals;
 mod stalls;
 mod targets;
 mod web;

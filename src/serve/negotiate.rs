@@ -5,12 +5,12 @@ use std::time::Duration;
 use axum::http::{HeaderMap, HeaderName, header};
 
 use crate::exposition::NameEscaping;
+use crate::replica::ScrapeRequest;
 use crate::scrape::{Encoding, Format};
 
 /// The scraper's time-out, less a margin in which to merge, compress and send.
-pub(super) fn timeout(headers: &HeaderMap) -> Option<Duration> {
-    let seconds = headers.get("X-Prometheus-Scrape-Timeout-Seconds")?.to_str().ok()?.trim().parse().ok()?;
-    let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|timeout| !timeout.is_zero())?;
+pub(super) fn timeout(request: &ScrapeRequest) -> Option<Duration> {
+    let timeout = request.timeout()?;
     Some(timeout - (timeout / 10).max(Duration::from_millis(250)).min(timeout / 2))
 }
 
@@ -56,7 +56,10 @@ mod tests {
 
     #[test]
     fn the_scrapers_time_out_loses_a_margin_and_nonsense_is_ignored() {
-        let left = |value| timeout(&one("x-prometheus-scrape-timeout-seconds", value)).map(|t| t.as_millis());
+        let left = |value| {
+            let headers = one("x-prometheus-scrape-timeout-seconds", value);
+            timeout(&ScrapeRequest { uri: Default::default(), headers }).map(|left| left.as_millis())
+        };
         assert_eq!(["10", "1.5", "0.25"].map(left), [Some(9000), Some(1250), Some(125)]);
         assert_eq!(["0", "-1", "NaN", "inf", "1e300", "soon", ""].map(left), [None; 7]);
     }

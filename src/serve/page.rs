@@ -30,8 +30,8 @@ const POLICY: &str =
 struct Page {
     started: SystemTime,
     reloads: Reloads,
-    memory_limit: ByteSize,
-    /// Of what may be charged before something is refused.
+    memory_limit: Option<ByteSize>,
+    /// What is charged, in percent of what may be charged before something is refused.
     memory_percent: usize,
     replica: Option<ReplicaStatus>,
     jobs: Vec<JobStatus>,
@@ -47,7 +47,7 @@ pub(super) async fn status(State(app): State<Arc<App>>) -> Response {
     let page = Page {
         started: app.started,
         reloads,
-        memory_limit: ByteSize(memory.bytes() as u64),
+        memory_limit: memory.is_set().then(|| ByteSize(memory.bytes() as u64)),
         replica: app.continuity.replica_status(),
         memory_percent: memory.charged() / (memory.chargeable() / 100),
         jobs,
@@ -141,7 +141,7 @@ mod tests {
             let page = Page {
                 started: then,
                 reloads,
-                memory_limit: ByteSize(0),
+                memory_limit: None,
                 memory_percent: 0,
                 replica: None,
                 jobs: vec![job],

@@ -21,14 +21,18 @@ use crate::sync::lock;
 
 const POLL: Duration = Duration::from_secs(1);
 
-/// Hears whether the reload worked.
+/// A request to reload now, which is told whether that worked.
 pub(super) type Request = oneshot::Sender<Result<(), String>>;
 
+/// A hash of each file's content, or `None` if it cannot be read.
 type Fingerprints = BTreeMap<PathBuf, Option<u64>>;
 
 fn fingerprint(path: &Path) -> Option<u64> {
     // A pipe, as in `--config <(…)`, can be read only once.
-    let content = std::fs::read(Some(path).filter(|path| path.is_file())?).ok()?;
+    if !path.is_file() {
+        return None;
+    }
+    let content = std::fs::read(path).ok()?;
     let mut hasher = DefaultHasher::new();
     content.hash(&mut hasher);
     Some(hasher.finish())

@@ -35,7 +35,7 @@ pub(super) async fn scrape(State(app): State<Arc<App>>, uri: Uri, headers: Heade
 }
 
 /// What a client asks for in its headers.
-struct Wishes {
+struct Negotiated {
     format: Format,
     timeout: Option<Duration>,
 }
@@ -44,21 +44,23 @@ struct Wishes {
 pub(super) async fn answer_here(app: &App, request: ScrapeRequest, counters: MergedCounters) -> Response {
     let ScrapeRequest { uri, headers } = &request;
     let format = Format { merged_counters: counters == MergedCounters::Served, ..negotiate::format(headers) };
-    let wishes = Wishes { format, timeout: negotiate::timeout(headers) };
+    let negotiated = Negotiated { format, timeout: negotiate::timeout(&request) };
     if uri.authority().is_some() {
-        return proxied(app, uri, &wishes).await;
+        return proxied(app, uri, &negotiated).await;
     }
-    let job = match uri.path().trim_end_matches('/').strip_prefix("/metrics/") {
-        Some(name) => app.job(name),
-        None => app.jobs.load().first().cloned(),
-    };
+    let job = app.job_or_first(uri.path().trim_end_matches('/').strip_prefix("/metrics/"));
     match Query::try_from_uri(uri) {
-        Ok(Query(parameters)) => direct(app, job, parameters, &wishes).await,
+        Ok(Query(parameters)) => direct(app, job, parameters, &negotiated).await,
         Err(rejection) => rejection.into_response(),
     }
 }
 
-async fn direct(app: &App, job: Option<Arc<Job>>, parameters: Parameters, wishes: &Wishes) -> Response {
+async fn direct(
+    app: &App,
+    job: Option<Arc<Job>>,
+    parameters: Parameters,
+    negotiated: &Negotiated,
+) -> Response {
     let Some(job) = job else {
         let names: Vec<_> = app.jobs.load().iter().map(|job| job.spec().name.clone()).collect();
         return plain(
@@ -69,7 +71,7 @@ async fn direct(app: &App, job: Option<Arc<Job>>, parameters: Parameters, wishes
     let spec = job.spec();
     let Some(target) = parameters.target else {
         if spec.has_targets() {
-            return respond(&job, Scope::Job, wishes).await;
+            return respond(&job, Scope::Job, negotiated).await;
         }
         let advice = format!("job {} has no targets of its own: add ?target=HOST:PORT", spec.name);
         return plain(StatusCode::BAD_REQUEST, advice);
@@ -80,14 +82,14 @@ async fn direct(app: &App, job: Option<Arc<Job>>, parameters: Parameters, wishes
         (listed, _) => listed,
     };
     match (scope, host) {
-        (Some(scope), _) => respond(&job, scope, wishes).await,
+        (Some(scope), _) => respond(&job, scope, negotiated).await,
         (None, Some(host)) => refuse(&[job], format!("job {} neither lists nor allows {host}", spec.name)),
         (None, None) => refuse(&[job], "target must be HOST:PORT, with no scheme, user or path".to_owned()),
     }
 }
 
 /// The request goes to the first job that fetches its host, path and query. The scheme is the job's.
-async fn proxied(app: &App, uri: &Uri, wishes: &Wishes) -> Response {
+async fn proxied(app: &App, uri: &Uri, negotiated: &Negotiated) -> Response {
     let is_plain_host = uri.authority().is_some_and(|host| HostPort::parse(host.as_str(), 80).is_some());
     let Some(url) = Url::parse(&uri.to_string()).ok().filter(|_| is_plain_host) else {
         return plain(StatusCode::BAD_REQUEST, "the URL must name HOST:PORT, with no user");
@@ -95,7 +97,7 @@ async fn proxied(app: &App, uri: &Uri, wishes: &Wishes) -> Response {
     let (jobs, mut other_paths) = (app.jobs.load_full(), Vec::new());
     for job in jobs.iter() {
         match job.admit_url(&url).await {
-            Ok(scope) => return respond(job, scope, wishes).await,
+            Ok(scope) => return respond(job, scope, negotiated).await,
             Err(ProxyRefusal::OtherPath(fetched)) => other_paths.push(fetched),
             Err(ProxyRefusal::OtherHost) => {}
         }
@@ -119,8 +121,8 @@ fn refuse(jobs: &[Arc<Job>], cause: String) -> Response {
 }
 
 /// Every scrape that a job takes is answered here.
-async fn respond(job: &Job, scope: Scope, wishes: &Wishes) -> Response {
-    match scrape_job(job, scope, wishes).await {
+async fn respond(job: &Job, scope: Scope, negotiated: &Negotiated) -> Response {
+    match scrape_job(job, scope, negotiated).await {
         Ok(response) => response,
         Err(Failure::Down(cause)) => plain(StatusCode::BAD_GATEWAY, cause),
         Err(Failure::TimedOut(cause)) => plain(StatusCode::GATEWAY_TIMEOUT, cause),
@@ -128,9 +130,9 @@ async fn respond(job: &Job, scope: Scope, wishes: &Wishes) -> Response {
     }
 }
 
-async fn scrape_job(job: &Job, scope: Scope, wishes: &Wishes) -> Result<Response, Failure> {
-    let format = wishes.format;
-    let response = job.scrape(scope.clone(), wishes.timeout).await?;
+async fn scrape_job(job: &Job, scope: Scope, negotiated: &Negotiated) -> Result<Response, Failure> {
+    let format = negotiated.format;
+    let response = job.scrape(scope.clone(), negotiated.timeout).await?;
 
     let mut headers = HeaderMap::new();
     let content_type =

@@ -15,6 +15,7 @@ use super::bind::bind;
 use super::config::{Origin, Setup};
 use super::reload::{Reloader, Request};
 use super::settings::{Settings, SettingsLayer};
+use super::signals::{Signal, Signals};
 use super::{housekeeping, listener};
 use crate::memory::{self, MemoryLimit};
 use crate::replica::Continuity;
@@ -53,24 +54,19 @@ impl Server {
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             warn!(%error, "cannot raise the limit on open files");
         }
-        // One worker is enough: it only moves finished responses. Reading, merging and writing run elsewhere.
-        // `memory_limit` bounds the threads that do, so that stalled clients cannot use up a fixed number.
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(1)
-            .max_blocking_threads(1 << 16)
-            .thread_name("serve")
-            .enable_all()
-            .build()?;
+        let runtime = new_runtime()?;
         let entered = runtime.enter();
         let socket = bind(listen)
             .and_then(TcpListener::from_std)
             .with_context(|| format!("cannot listen on {listen} (--listen sets another address)"))?;
-        let (continuity, opened) =
-            runtime.block_on(Continuity::open(settings.state_dir.as_deref(), setup.replicas.as_ref()))?;
+        let open = Continuity::open(settings.state_dir.as_deref(), setup.replicas.as_ref(), &process.memory);
+        let (continuity, opened) = runtime.block_on(open)?;
         let app = Arc::new(App::start(&setup, socket.local_addr()?, process, continuity));
+        // It reads the files now, because a restore can take seconds, and a change in that time must count.
+        let reloader = Reloader::new(app.clone(), origin, &setup);
         runtime.block_on(app.continuity.start(opened, app.clone()));
         let (reloads, requests) = mpsc::unbounded_channel();
-        runtime.spawn(Reloader::new(app.clone(), origin, &setup).run(requests));
+        runtime.spawn(reloader.run(requests));
         runtime.spawn(housekeeping::run(app.clone()));
         runtime.spawn(app.stalls.clone().enforce(app.process.memory.clone()));
         let (stop, stopping) = watch::channel(false);
@@ -130,48 +126,13 @@ impl Server {
     }
 }
 
-#[derive(PartialEq)]
-enum Signal {
-    #[cfg_attr(not(unix), allow(dead_code))]
-    Reload,
-    Stop,
-}
-
-#[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 3]);
-
-#[cfg(unix)]
-impl Signals {
-    fn new() -> std::io::Result<Signals> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Signals([
-            signal(SignalKind::hangup())?,
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        ]))
-    }
-
-    async fn next(&mut self) -> Signal {
-        let [hangup, terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = hangup.recv() => Signal::Reload,
-            _ = terminate.recv() => Signal::Stop,
-            _ = interrupt.recv() => Signal::Stop,
-        }
-    }
-}
-
-#[cfg(not(unix))]
-struct Signals;
-
-#[cfg(not(unix))]
-impl Signals {
-    fn new() -> std::io::Result<Signals> {
-        Ok(Signals)
-    }
-
-    async fn next(&mut self) -> Signal {
-        let _ = tokio::signal::ctrl_c().await;
-        Signal::Stop
-    }
+/// One worker is enough: it only moves finished responses. Reading, merging and writing run elsewhere.
+fn new_runtime() -> std::io::Result<Runtime> {
+    Builder::new_multi_thread()
+        .worker_threads(1)
+        // `memory_limit` bounds these threads. Stalled clients could use up a small, fixed number.
+        .max_blocking_threads(1 << 16)
+        .thread_name("serve")
+        .enable_all()
+        .build()
 }

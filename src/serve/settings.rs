@@ -94,12 +94,12 @@ fn listen_address(text: &str) -> anyhow::Result<String> {
 
 fn memory_limit(text: &str) -> anyhow::Result<usize> {
     /// Below this, the limit is more likely a number whose unit was forgotten.
-    const LEAST: ByteSize = ByteSize::mib(32);
+    const MIN: ByteSize = ByteSize::mib(32);
     let size: ByteSize = text
         .trim()
         .parse()
         .map_err(|_| anyhow!("memory_limit is {text:?}: expected a size such as 512MiB"))?;
-    ensure!(size >= LEAST, "memory_limit is {size}, and the process needs at least {LEAST}");
+    ensure!(size >= MIN, "memory_limit is {size}, and the process needs at least {MIN}");
     Ok(usize::try_from(size.0).unwrap_or(usize::MAX))
 }
 

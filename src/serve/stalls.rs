@@ -39,17 +39,17 @@ pub(super) struct HeldScrape {
 
 /// One client's connection.
 #[derive(Default)]
-pub(super) struct Peer {
+pub(super) struct Client {
     /// Cancelled to close the connection.
     pub disconnect: CancellationToken,
-    /// Of the last response.
+    /// What the last response keeps in memory.
     pub held: Mutex<Option<HeldScrape>>,
 }
 
 #[derive(Default)]
 pub(super) struct Stalls {
-    /// The peers whose socket takes no more bytes, and since when. The key is the peer's address in memory.
-    stalled: Mutex<HashMap<usize, (Instant, Arc<Peer>)>>,
+    /// The clients whose socket takes no more bytes, and since when. The key is the `Arc`'s address in memory.
+    stalled: Mutex<HashMap<usize, (Instant, Arc<Client>)>>,
     one_more: Notify,
     pub disconnected: AtomicU64,
 }
@@ -83,9 +83,9 @@ impl Stalls {
         stalled.sort_by_key(|(since, _)| std::cmp::Reverse(*since));
         let mut held_by_endpoint: HashMap<(String, Scope), Vec<Option<usize>>> = HashMap::new();
         let mut count = 0;
-        for (since, peer) in stalled.iter().filter(|(_, peer)| !peer.disconnect.is_cancelled()) {
+        for (since, client) in stalled.iter().filter(|(_, client)| !client.disconnect.is_cancelled()) {
             // How many scrapes of the same endpoint are held by clients that have read more lately.
-            let rank = lock(&peer.held).clone().map_or(0, |HeldScrape { job, scope, shared_at }| {
+            let rank = lock(&client.held).clone().map_or(0, |HeldScrape { job, scope, shared_at }| {
                 let held = held_by_endpoint.entry((job, scope)).or_default();
                 held.iter().position(|other| other.is_some() && *other == shared_at).unwrap_or_else(|| {
                     held.push(shared_at);
@@ -93,7 +93,7 @@ impl Stalls {
                 })
             });
             if allowed_at_rank(rank).into_iter().chain(longest).any(|allowed| since.elapsed() > allowed) {
-                peer.disconnect.cancel();
+                client.disconnect.cancel();
                 count += 1;
             }
         }
@@ -108,6 +108,7 @@ fn longest_stall(memory: &MemoryLimit) -> Option<Duration> {
     memory.is_tight_for_clients().then_some(if is_over { SHORTEST_STALL } else { LONGEST_STALL })
 }
 
+/// How long a client may stall while `rank` other scrapes of its endpoint are held. `None` is no limit.
 fn allowed_at_rank(rank: usize) -> Option<Duration> {
     rank.checked_sub(FREE_SCRAPES).map(|excess| (LONGEST_STALL / (1 << excess.min(8))).max(SHORTEST_STALL))
 }
@@ -115,23 +116,23 @@ fn allowed_at_rank(rank: usize) -> Option<Duration> {
 /// A socket that tells [`Stalls`] while it cannot be written to.
 pub(super) struct WatchedSocket {
     socket: TcpStream,
-    peer: Arc<Peer>,
+    client: Arc<Client>,
     stalls: Arc<Stalls>,
     is_stalled: bool,
 }
 
 impl WatchedSocket {
-    pub fn new(socket: TcpStream, peer: Arc<Peer>, stalls: Arc<Stalls>) -> WatchedSocket {
-        WatchedSocket { socket, peer, stalls, is_stalled: false }
+    pub fn new(socket: TcpStream, client: Arc<Client>, stalls: Arc<Stalls>) -> WatchedSocket {
+        WatchedSocket { socket, client, stalls, is_stalled: false }
     }
 
     fn set_stalled(&mut self, is_stalled: bool) {
         if std::mem::replace(&mut self.is_stalled, is_stalled) == is_stalled {
             return;
         }
-        let key = Arc::as_ptr(&self.peer).addr();
+        let key = Arc::as_ptr(&self.client).addr();
         if is_stalled {
-            lock(&self.stalls.stalled).insert(key, (Instant::now(), self.peer.clone()));
+            lock(&self.stalls.stalled).insert(key, (Instant::now(), self.client.clone()));
             self.stalls.one_more.notify_one();
         } else {
             lock(&self.stalls.stalled).remove(&key);
@@ -193,15 +194,15 @@ mod tests {
         memory_is_tight: bool,
     ) -> [bool; N] {
         let stalls = Stalls::default();
-        let peers = clients.map(|(job, shared_at, millis)| {
+        let clients = clients.map(|(job, shared_at, millis)| {
             let held = Some(HeldScrape { job: job.to_owned(), scope: Scope::Job, shared_at });
-            let peer = Arc::new(Peer { held: Mutex::new(held), ..Peer::default() });
+            let client = Arc::new(Client { held: Mutex::new(held), ..Client::default() });
             let since = Instant::now() - Duration::from_millis(millis);
-            lock(&stalls.stalled).insert(Arc::as_ptr(&peer).addr(), (since, peer.clone()));
-            peer
+            lock(&stalls.stalled).insert(Arc::as_ptr(&client).addr(), (since, client.clone()));
+            client
         });
         stalls.disconnect_overdue(memory_is_tight.then_some(LONGEST_STALL));
-        peers.map(|peer| peer.disconnect.is_cancelled())
+        clients.map(|client| client.disconnect.is_cancelled())
     }
 
     #[test]

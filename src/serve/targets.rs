@@ -46,7 +46,7 @@ struct Page<'a> {
 }
 
 pub(super) async fn targets(State(app): State<Arc<App>>, Query(parameters): Query<Parameters>) -> Response {
-    let job = parameters.job.as_ref().map_or_else(|| app.jobs.load().first().cloned(), |name| app.job(name));
+    let job = app.job_or_first(parameters.job.as_deref());
     let Some(job) = job else { return plain(StatusCode::NOT_FOUND, "there is no such job") };
     let search = parameters.search.trim();
     // A search reads every label of every target.

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use tokio_rustls::TlsAcceptor;
 
 use crate::config::tls::{self, PROVIDER, TlsVersion};
-use crate::config::{Files, Period, or_default};
+use crate::config::{Files, Period, or_default, positive};
 use crate::sync::lock;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -74,8 +74,7 @@ impl Web {
                 "basic_auth_users: the password of {user:?} is not a bcrypt hash: make one with htpasswd -nBC 10"
             );
         }
-        let idle_timeout = config.idle_timeout.map_or(Duration::from_secs(120), |period| period.0);
-        ensure!(!idle_timeout.is_zero(), "idle_timeout must be longer than 0s");
+        let idle_timeout = positive("idle_timeout", config.idle_timeout)?.unwrap_or(Duration::from_secs(120));
         ensure!(config.max_connections != Some(0), "max_connections must be above 0");
         let tls = config.tls_server_config.as_ref().map(|tls| acceptor(tls, files));
         Ok(Web {

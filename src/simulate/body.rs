@@ -2,10 +2,12 @@
 
 use std::io::{self, Write};
 
+use super::broker_series;
+use super::cluster::Cluster;
+use super::config::{Order, Version};
 use super::families::{self, Level, Line};
 use super::partition::{CLUSTER, Namespaces, Partition, namespace_name};
-use super::text::{Spelling, Text};
-use super::{Cluster, Order, Version, broker_series};
+use super::text::{JavaType, Text};
 
 const REMOTE_CLUSTER: &str = r#",remote_cluster="eu-west""#;
 /// The time at which every simulation starts, in milliseconds since 1970.
@@ -70,7 +72,7 @@ impl<'a> Body<'a> {
         if cluster.config.version == Version::V2_7 {
             for name in PLACEHOLDERS {
                 self.declare(name);
-                self.text.sample(name, &["cluster=\"", CLUSTER, "\""], Spelling::Long, 0.0)?;
+                self.text.sample(name, &["cluster=\"", CLUSTER, "\""], JavaType::Long, 0.0)?;
             }
         }
         for (namespace, partitions) in namespaces {
@@ -78,7 +80,7 @@ impl<'a> Body<'a> {
                 "pulsar_topics_count",
                 namespace,
                 "",
-                Spelling::Long,
+                JavaType::Long,
                 partitions.len() as f64,
             )?;
         }
@@ -148,7 +150,7 @@ impl<'a> Body<'a> {
             (Level::Replication, _) => text.push(REMOTE_CLUSTER),
             _ => {}
         }
-        text.end_sample(line.spelling, line.value(partition))
+        text.end_sample(line.java_type, line.value(partition))
     }
 
     fn write_namespace_sums(&mut self, namespaces: &Namespaces) -> io::Result<()> {
@@ -160,7 +162,7 @@ impl<'a> Body<'a> {
             };
             for (namespace, partitions) in namespaces {
                 let sum = partitions.iter().map(|partition| line.value(partition)).sum();
-                self.write_namespace(&line.name, namespace, labels, line.spelling, sum)?;
+                self.write_namespace(&line.name, namespace, labels, line.java_type, sum)?;
             }
         }
         Ok(())
@@ -171,12 +173,12 @@ impl<'a> Body<'a> {
         name: &'a str,
         namespace: &str,
         extra_labels: &str,
-        spelling: Spelling,
+        java_type: JavaType,
         value: f64,
     ) -> io::Result<()> {
         self.declare(name);
         let labels = ["cluster=\"", CLUSTER, "\",namespace=\"", namespace, "\"", extra_labels];
-        self.text.sample(name, &labels, spelling, value)
+        self.text.sample(name, &labels, java_type, value)
     }
 
     /// Pulsar calls every one of these a gauge, counters included.

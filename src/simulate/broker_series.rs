@@ -2,11 +2,11 @@
 
 use std::io;
 
+use super::config::{Config, Version};
 use super::families::{BACKLOG, ONE, STORAGE_SIZE, Value, ZERO};
 use super::partition::{CLUSTER, Namespaces, Partition};
-use super::text::Spelling::{Double, Long};
+use super::text::JavaType::{Double, Long};
 use super::text::Text;
-use super::{Config, Version};
 
 /// A line with the `cluster` label and then `labels`.
 fn sample(text: &mut Text, name: &str, labels: &str, value: f64) -> io::Result<()> {
@@ -195,7 +195,7 @@ fn write_ledger_sums(
     Ok(())
 }
 
-/// A ledger's name holds the partition whichever way the topic's labels spell it.
+/// A ledger's name holds the partition whether or not that is a label of its own.
 fn write_cursor(text: &mut Text, namespace: &str, partition: &Partition, declare: bool) -> io::Result<()> {
     let topic = &partition.topic;
     let local_name = topic.name.rsplit('/').next().unwrap_or_default();

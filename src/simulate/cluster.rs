@@ -5,21 +5,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::partition::{Partition, Topic};
+use super::config::{Config, Version};
+use super::partition::{Partition, Topic, Totals};
 use super::text::thousandths;
-use super::{Config, Version};
 
-/// Counters start with up to this many seconds of history, so a mishandled reset shows as a huge spike.
-const LONGEST_HISTORY: f64 = 7.0 * 86_400.0;
-
-/// What really passed through the cluster since it was made, whatever happened to the counters.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Totals {
-    pub in_messages: u64,
-    pub in_bytes: u64,
-    pub out_messages: u64,
-    pub out_bytes: u64,
-}
+/// Counters start with up to this many seconds of traffic, so a mishandled reset shows as a huge spike.
+const MAX_AGE_SECONDS: f64 = 7.0 * 86_400.0;
 
 /// The present values of a topic or of the cluster, from the values as the brokers print them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -76,7 +67,7 @@ impl Cluster {
             config,
         };
         while let missing @ 1.. = cluster.config.topics - cluster.partitions.len() {
-            let age = LONGEST_HISTORY * (0.1 + 0.9 * cluster.rng.f64());
+            let age = MAX_AGE_SECONDS * (0.1 + 0.9 * cluster.rng.f64());
             let topic = cluster.make_topic(missing.min(cluster.config.partitions_per_topic), age);
             cluster.partitions.extend(topic);
         }

@@ -1,8 +1,8 @@
 //! The lines that a broker prints for each partition: their names, levels and values.
 
+use super::config::{Config, Version};
 use super::partition::Partition;
-use super::text::Spelling::{self, Double, Long};
-use super::{Config, Version};
+use super::text::JavaType::{self, Double, Long};
 
 /// Decides the labels that a line has beyond the topic's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub(super) struct Row {
     /// Without the `pulsar_` prefix.
     name: &'static str,
     since: Version,
-    spelling: Spelling,
+    java_type: JavaType,
     value: Value,
 }
 
@@ -31,7 +31,7 @@ pub(super) struct Line {
     pub level: Level,
     /// Constant labels, with their leading comma.
     pub extra_labels: &'static str,
-    pub spelling: Spelling,
+    pub java_type: JavaType,
     source: Source,
 }
 
@@ -83,12 +83,14 @@ fn writes(partition: &Partition) -> f64 {
     (partition.rate_in * 60.0).floor()
 }
 
-const fn old(name: &'static str, spelling: Spelling, value: Value) -> Row {
-    Row { name, since: Version::V2_7, spelling, value }
+/// A line that 2.7 already prints.
+const fn old(name: &'static str, java_type: JavaType, value: Value) -> Row {
+    Row { name, since: Version::V2_7, java_type, value }
 }
 
-const fn new(name: &'static str, spelling: Spelling, value: Value) -> Row {
-    Row { name, since: Version::V4_0, spelling, value }
+/// A line that 2.7 lacks.
+const fn new(name: &'static str, java_type: JavaType, value: Value) -> Row {
+    Row { name, since: Version::V4_0, java_type, value }
 }
 
 pub(super) const ZERO: Value = |_| 0.0;
@@ -230,11 +232,11 @@ pub(super) fn lines(config: &Config) -> Vec<Line> {
             name: format!("pulsar_{}", row.name),
             level,
             extra_labels,
-            spelling: row.spelling,
+            java_type: row.java_type,
             source: Source::Field(row.value),
         })
     };
-    let bucket = |name, source| Line { name, level: Level::Topic, extra_labels: "", spelling: Long, source };
+    let bucket = |name, source| Line { name, level: Level::Topic, extra_labels: "", java_type: Long, source };
 
     let mut lines: Vec<Line> = rows(TOPIC, Level::Topic, "").collect();
     for quota_type in [r#",quota_type="size""#, r#",quota_type="time""#] {

@@ -18,7 +18,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tokio::sync::{mpsc, oneshot};
 
-use super::SharedCluster;
+use super::shared::SharedCluster;
 
 /// A way for a broker to misbehave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,10 +121,10 @@ impl Drop for Server {
 async fn metrics(State(broker): State<Arc<Broker>>, request: HeaderMap) -> Response {
     broker.requests.fetch_add(1, Ordering::SeqCst);
     let fault = *broker.fault.lock().unwrap_or_else(PoisonError::into_inner);
-    let mut allowance = usize::MAX;
+    let mut allowance = None;
     match fault {
         Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
-        Some(Fault::CutAfter(bytes)) => allowance = bytes,
+        Some(Fault::CutAfter(bytes)) => allowance = Some(bytes),
         Some(Fault::Html) => return Html("<html>\n<body>Please sign in</body>\n</html>\n").into_response(),
         None => {}
     }
@@ -160,13 +160,14 @@ async fn metrics(State(broker): State<Arc<Broker>>, request: HeaderMap) -> Respo
 /// Hands written bytes to the response, and fails once its allowance is used up.
 struct Pipe {
     sender: mpsc::Sender<io::Result<Bytes>>,
-    allowance: usize,
+    /// `None` is no limit.
+    allowance: Option<usize>,
 }
 
 impl Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let length = bytes.len().min(self.allowance);
-        self.allowance -= length;
+        let length = self.allowance.map_or(bytes.len(), |allowance| allowance.min(bytes.len()));
+        self.allowance = self.allowance.map(|allowance| allowance - length);
         let piece = Bytes::copy_from_slice(&bytes[..length]);
         self.sender.blocking_send(Ok(piece)).map_err(|_| io::ErrorKind::BrokenPipe)?;
         Ok(length)

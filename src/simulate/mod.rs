@@ -26,7 +26,8 @@ mod shared;
 mod tests;
 mod text;
 
-pub use cluster::{Cluster, Gauges, Totals};
+pub use cluster::{Cluster, Gauges};
 pub use config::{Config, Order, Version};
 pub use http::{Fault, Server};
+pub use partition::Totals;
 pub use shared::SharedCluster;

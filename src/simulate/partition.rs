@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{Config, Totals};
+use super::config::Config;
 
 pub(super) const CLUSTER: &str = "us-east";
 const TENANTS: [&str; 5] = ["payments", "shop", "search", "logistics", "platform"];
@@ -20,6 +20,15 @@ pub(super) type Namespaces<'a> = BTreeMap<String, Vec<&'a Partition>>;
 
 pub(super) fn namespace_name(namespace: usize) -> String {
     format!("{}/prod-{}", TENANTS[namespace % TENANTS.len()], namespace / TENANTS.len())
+}
+
+/// What really passed through the cluster since it was made, whatever happened to the counters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub in_messages: u64,
+    pub in_bytes: u64,
+    pub out_messages: u64,
+    pub out_bytes: u64,
 }
 
 /// What the partitions of a topic have in common.
@@ -88,7 +97,7 @@ impl Partition {
     ) -> Partition {
         let share = 0.75 + rng.f64() / 2.0;
         let (usual_rate, usual_backlog) = (topic.usual_rate * share, topic.usual_backlog * share);
-        let history = usual_rate * age;
+        let so_far = usual_rate * age;
         let name = &topic.name;
         let topic_labels = match (config.split_partition_label, index) {
             (true, Some(index)) => format!(r#"topic="{name}",partition="{index}""#),
@@ -106,10 +115,10 @@ impl Partition {
             rate_in: usual_rate,
             rate_out: usual_rate,
             backlog: usual_backlog,
-            stored: history + usual_backlog,
-            received: history,
-            delivered: history,
-            delivered_to_consumer: history,
+            stored: so_far + usual_backlog,
+            received: so_far,
+            delivered: so_far,
+            delivered_to_consumer: so_far,
             usual_rate,
             usual_backlog,
         }

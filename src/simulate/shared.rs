@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use super::Cluster;
+use super::cluster::Cluster;
 
 /// A handle on a cluster. A body is written from a snapshot, so a slow reader blocks no change.
 #[derive(Clone)]

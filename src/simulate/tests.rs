@@ -116,18 +116,18 @@ fn the_server_redirects_counts_compresses_and_cuts() {
     let get = |path: &str| {
         let mut stream = TcpStream::connect(server.address()).unwrap();
         write!(stream, "GET {path} HTTP/1.0\r\nAccept-Encoding: gzip\r\n\r\n").unwrap();
-        let mut answer = Vec::new();
-        stream.read_to_end(&mut answer).unwrap();
-        answer
+        let mut response = Vec::new();
+        stream.read_to_end(&mut response).unwrap();
+        response
     };
     let expected = cluster.snapshot().body(0);
     assert!(get("/metrics").starts_with(b"HTTP/1.0 302"));
     assert!(get("/metrics/").ends_with(expected.as_bytes()));
 
     server.offer_gzip(true);
-    let answer = get("/metrics/");
-    let start = memchr::memmem::find(&answer, b"\r\n\r\n").unwrap() + 4;
-    assert_eq!(std::io::read_to_string(flate2::read::GzDecoder::new(&answer[start..])).unwrap(), expected);
+    let response = get("/metrics/");
+    let start = memchr::memmem::find(&response, b"\r\n\r\n").unwrap() + 4;
+    assert_eq!(std::io::read_to_string(flate2::read::GzDecoder::new(&response[start..])).unwrap(), expected);
 
     server.set_fault(Some(Fault::CutAfter(100)));
     assert!(get("/metrics/").len() < 400);

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 const PIECE: usize = 128 * 1024;
 
-/// How a broker spells a value, which depends on its Java type.
+/// The type of a value in the broker, which decides how it is printed.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Spelling {
+pub(super) enum JavaType {
     /// `12`
     Long,
     /// `12.0`, `12.340`: cut after three decimals.
@@ -42,25 +42,25 @@ impl<'a> Text<'a> {
         parts.iter().for_each(|part| self.push(part));
     }
 
-    pub fn declare(&mut self, name: &str, kind: &str) {
-        self.push_all(&["# TYPE ", name, " ", kind, "\n"]);
+    pub fn declare(&mut self, name: &str, metric_type: &str) {
+        self.push_all(&["# TYPE ", name, " ", metric_type, "\n"]);
     }
 
     /// A whole line. `labels` are joined as they are.
-    pub fn sample(&mut self, name: &str, labels: &[&str], spelling: Spelling, value: f64) -> io::Result<()> {
+    pub fn sample(&mut self, name: &str, labels: &[&str], java_type: JavaType, value: f64) -> io::Result<()> {
         self.push_all(&[name, "{"]);
         self.push_all(labels);
-        self.end_sample(spelling, value)
+        self.end_sample(java_type, value)
     }
 
     /// Closes the labels and adds the value.
-    pub fn end_sample(&mut self, spelling: Spelling, value: f64) -> io::Result<()> {
+    pub fn end_sample(&mut self, java_type: JavaType, value: f64) -> io::Result<()> {
         self.push("} ");
         let mut digits = itoa::Buffer::new();
-        match spelling {
-            Spelling::Long => self.push(digits.format(value as i64)),
-            Spelling::Double if value.is_nan() => self.push("NaN"),
-            Spelling::Double => {
+        match java_type {
+            JavaType::Long => self.push(digits.format(value as i64)),
+            JavaType::Double if value.is_nan() => self.push("NaN"),
+            JavaType::Double => {
                 let fixed = thousandths(value);
                 self.push_all(&[digits.format(fixed / 1000), "."]);
                 let decimals = &digits.format(1000 + fixed % 1000)[1..];

@@ -1,4 +1,4 @@
-# The replicas elect one scraper through a Lease, and a scrape of any gives that one's answer.
+# The replicas elect one scraper through a Lease, and a scrape of any gives that one's response.
 replicas: 2
 
 image:

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::author::queries::INSTANCE;
 use crate::engine::{
     Counters, Engine, Options, Round, Snapshot, StagedScrape, TargetLabels, TargetReader, Time,
 };
 use crate::rules::Plan;
-
-const INSTANCE: &str = "instance";
 
 /// The targets that are analysed, and how they are served.
 pub struct SampledJob {

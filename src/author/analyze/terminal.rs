@@ -9,7 +9,7 @@ use super::table::Table;
 use crate::text::grouped;
 
 /// A longer name gets a line of its own, so that it does not push every number off the screen.
-const WIDEST_NAME: usize = 60;
+const MAX_NAME_WIDTH: usize = 60;
 
 /// A name, numbers that are aligned to the right, and a remark.
 type Line<'a> = (&'a str, Vec<&'a str>, &'a str);
@@ -50,7 +50,7 @@ fn align(f: &mut Formatter<'_>, lines: &[Line]) -> fmt::Result {
     // The formatter pads by characters, but some take two cells of a terminal and some none.
     let width = |text: &str| text.width();
     let names =
-        lines.iter().map(|(name, ..)| width(name)).filter(|&name| name <= WIDEST_NAME).max().unwrap_or(0);
+        lines.iter().map(|(name, ..)| width(name)).filter(|&name| name <= MAX_NAME_WIDTH).max().unwrap_or(0);
     let widest =
         |column: usize| lines.iter().map(|(_, numbers, _)| width(numbers[column])).max().unwrap_or(0);
     let widths: Vec<usize> =

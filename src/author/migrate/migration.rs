@@ -1,29 +1,33 @@
-//! Migrates every query of a collection, and proves the result by reading it back.
+//! Migrates every query of a collection, and checks the new queries together.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::SystemTime;
 
-use promql_parser::util::display_duration;
-
-use super::outcome::{Keep, Kind, Migrated, Migration, Outcome};
-use super::patch::{Change, Patch, patched};
+use super::document::new_text;
+use super::other_jobs::{OtherJob, OtherJobs};
+use super::outcome::{Keep, Migrated, Migration, Outcome, RewriteKind};
 use super::rewrite::{Obstacle, Rewrite, Rewriter};
-use crate::author::queries::promql::{Read, Test};
+use crate::author::queries::promql::{self, QueryMatcher, Read};
 use crate::author::queries::{
-    Checked, Checker, Collection, Document, History, Job, Query, Role, Sample, Step, Targets, Verdict,
-    likely_target_labels, parse,
+    Checked, Checker, Collection, History, JOB, Job, Query, Sample, Targets, Verdict, likely_target_labels,
 };
-
-/// Grafana's number for `query_result` in its editor for variables.
-const QUERY_RESULT: u8 = 3;
+use crate::author::table::counted;
 
 type Attempt = Result<Rewrite, Obstacle>;
 
-pub fn migrate(collection: &Collection, job: &Job, sample: &Sample, now: SystemTime) -> Migration {
+/// `other_jobs` are the rest of the job's config, if it has one.
+pub fn migrate(
+    collection: &Collection,
+    job: &Job,
+    other_jobs: &[OtherJob],
+    sample: &Sample,
+    now: SystemTime,
+) -> Migration {
     let queries = &collection.queries;
     let (job, mut assumptions) = with_defaults(job, queries, sample);
     let checker = Checker::new(queries, std::slice::from_ref(&job), Some(sample), now);
-    let rewriter = Rewriter { checker: &checker, job: &job, sample };
+    let other_jobs = OtherJobs::new(&job, sample, other_jobs, queries);
+    let rewriter = Rewriter { checker: &checker, job: &job, other_jobs, sample };
     let before = checker.check(queries).queries;
     let attempt = |(query, checked): (&Query, &Checked)| match checked.verdict {
         Verdict::Unaffected => Ok(Rewrite::default()),
@@ -34,46 +38,97 @@ pub fn migrate(collection: &Collection, job: &Job, sample: &Sample, now: SystemT
 
     // A query that is left can spoil those that read what it records, so this repeats until all hold.
     let documents = loop {
-        let new: Vec<Query> = queries.iter().zip(&attempts).map(|(query, it)| rewritten(query, it)).collect();
-        let mut is_settled = true;
-        for (attempt, checked) in attempts.iter_mut().zip(checker.check(&new).queries) {
-            if let (Ok(rewrite), Some(finding)) = (&attempt, checked.findings.first()) {
-                is_settled &= rewrite.edits.is_empty();
-                *attempt = Err(obstacle(&finding.reason));
-            }
-        }
-        let mut documents = Vec::new();
-        for document in &collection.documents {
-            let range = document.queries.clone();
-            let text = new_text(document, &queries[range.clone()], &attempts[range.clone()], job.history);
-            for at in
-                range.filter(|&at| text.is_err() || (queries[at].site.is_none() && !document.is_query_log))
-            {
-                if attempts[at].as_ref().is_ok_and(|rewrite| !rewrite.edits.is_empty()) {
-                    let new = rewritten(&queries[at], &attempts[at]).text.unwrap_or_default();
-                    attempts[at] =
-                        Err(obstacle(&format!("it cannot be edited where it stands; write {new}")));
-                    is_settled = false;
-                }
-            }
-            documents.push(text.unwrap_or_default());
-        }
-        if is_settled {
+        let count = rewrite_count(&attempts);
+        give_up_affected(&checker, queries, &mut attempts);
+        let documents = new_texts(collection, &mut attempts, job.history);
+        if rewrite_count(&attempts) == count {
             break documents;
         }
     };
 
     let mut costs = HashMap::new();
     let described = queries.iter().zip(before).zip(attempts);
-    let queries: Vec<_> =
+    let migrated: Vec<_> =
         described.map(|((query, checked), it)| describe(query, checked, it, sample, &mut costs)).collect();
+    assumptions.extend(assumptions_of_rewrites(queries, &migrated, sample));
+    Migration { queries: migrated, documents, assumptions }
+}
+
+fn is_rewrite(attempt: &Attempt) -> bool {
+    attempt.as_ref().is_ok_and(|rewrite| !rewrite.edits.is_empty())
+}
+
+fn rewrite_count(attempts: &[Attempt]) -> usize {
+    attempts.iter().filter(|attempt| is_rewrite(attempt)).count()
+}
+
+/// Fails each attempt whose query is still affected when all new queries are checked together.
+fn give_up_affected(checker: &Checker<'_>, queries: &[Query], attempts: &mut [Attempt]) {
+    let new: Vec<Query> = queries.iter().zip(&*attempts).map(|(query, it)| rewritten(query, it)).collect();
+    for (attempt, checked) in attempts.iter_mut().zip(checker.check(&new).queries) {
+        if let Some(finding) = checked.findings.first().filter(|_| attempt.is_ok()) {
+            *attempt = Err(obstacle(&finding.reason));
+        }
+    }
+}
+
+/// The new text of each document that changes. Fails each attempt that cannot be written into its document.
+fn new_texts(collection: &Collection, attempts: &mut [Attempt], history: History) -> Vec<Option<String>> {
+    let mut texts = Vec::new();
+    for document in &collection.documents {
+        let queries = &collection.queries[document.queries.clone()];
+        let attempts = &mut attempts[document.queries.clone()];
+        let rewrites = Vec::from_iter(queries.iter().zip(attempts.iter().map(|it| it.as_ref().ok())));
+        let text = new_text(document, &rewrites, history);
+        for (query, attempt) in queries.iter().zip(attempts) {
+            let is_written = text.is_ok() && query.site.is_some();
+            if is_rewrite(attempt) && !is_written && !document.is_query_log {
+                let new = rewritten(query, attempt).text.unwrap_or_default();
+                *attempt = Err(obstacle(&format!("it cannot be edited where it stands; write {new}")));
+            }
+        }
+        texts.push(text.ok().flatten());
+    }
+    texts
+}
+
+/// What the rewrites that were made rest on, and the sample cannot show.
+fn assumptions_of_rewrites(queries: &[Query], migrated: &[Migrated], sample: &Sample) -> Vec<String> {
+    let mut assumptions = Vec::new();
     let is_one_target = sample.metrics().all(|(_, metric)| metric.lists.len() == 1);
-    if is_one_target && queries.iter().any(|query| query.rewrites.contains(&Kind::PlainSum)) {
+    if is_one_target && migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::PlainSum)) {
         assumptions.push(
             "Each topic is on one target only. A sample of each target would show whether that holds.".into(),
         );
     }
-    Migration { queries, documents, assumptions }
+    let has_range_on_history = |(query, migrated): (&Query, &Migrated)| {
+        migrated.rewrites.contains(&RewriteKind::History)
+            && query.text.as_ref().is_ok_and(|text| text.contains('['))
+    };
+    if queries.iter().zip(migrated).any(has_range_on_history) {
+        assumptions.push(
+            "Each range on history is 1m or more. History keeps at most one scrape in 25s by default, so a \
+             shorter rate() would be empty."
+                .into(),
+        );
+    }
+    let reads_any_job = |read: &Read| {
+        read.selection.name.as_ref().is_none_or(|name| sample.metric(name).is_some())
+            && !read.selection.matchers_of(JOB).any(|matcher| matcher.listed_values().is_some())
+    };
+    let may_lose_series = |(query, migrated): &(&Query, &Migrated)| {
+        [RewriteKind::History, RewriteKind::OtherName].iter().any(|kind| migrated.rewrites.contains(kind))
+            && promql::reads(query, sample.label_names()).iter().flatten().any(reads_any_job)
+    };
+    let count = queries.iter().zip(migrated).filter(may_lose_series).count();
+    if count > 0 {
+        assumptions.push(format!(
+            "Only the jobs that the config or a query names have these metrics. {} without a matcher on \
+             `job` would lose the series of any other.",
+            counted(count, "new query", "new queries")
+        ));
+    }
+    assumptions
 }
 
 /// Fills in what the job leaves open as the manual sets promprune up, and says so.
@@ -110,60 +165,6 @@ fn rewritten(query: &Query, attempt: &Attempt) -> Query {
     attempt.as_ref().map_or_else(|_| query.clone(), |rewrite| rewrite.apply(query))
 }
 
-struct CannotEdit;
-
-/// The document with its rewrites, if it has any.
-fn new_text(
-    document: &Document,
-    queries: &[Query],
-    attempts: &[Attempt],
-    history: History,
-) -> Result<Option<String>, CannotEdit> {
-    let rewrites = queries.iter().zip(attempts).filter_map(|(query, it)| Some((query, it.as_ref().ok()?)));
-    let all: Vec<Patch> = rewrites.flat_map(|(query, rewrite)| patches(query, rewrite, history)).collect();
-    if all.is_empty() {
-        return Ok(None);
-    }
-    let text = patched(&document.text, &all).ok_or(CannotEdit)?;
-    let essence =
-        |query: Query| Some((Vec::from_iter(query.text.ok()?.split_whitespace()).join(" "), query.regex));
-    let editable = |(query, attempt): (&Query, _)| {
-        if query.site.is_some() { rewritten(query, attempt) } else { query.clone() }
-    };
-    let expected = queries.iter().zip(attempts).map(editable).filter_map(essence);
-    let found = parse(&document.name.to_string_lossy(), &text).into_iter().filter_map(essence);
-    if found.eq(expected) { Ok(Some(text)) } else { Err(CannotEdit) }
-}
-
-fn patches(query: &Query, rewrite: &Rewrite, history: History) -> Vec<Patch> {
-    let Some(site) = query.site.as_ref().filter(|_| !rewrite.edits.is_empty()) else { return Vec::new() };
-    let mut patches = vec![(site.text.clone(), Change::Edit(rewrite.edits.clone()))];
-    let Some(owner) = &site.owner else { return patches };
-    let at =
-        |keys: &[&str]| [owner.clone(), keys.iter().map(|key| Step::Key((*key).into())).collect()].concat();
-    if query.place.kind == Role::Variable && site.text != at(&["definition"]) {
-        // Grafana shows this copy of the query in its list of variables.
-        patches.push((
-            at(&["definition"]),
-            Change::Replace(rewrite.apply(query).text.unwrap_or_default().into()),
-        ));
-    }
-    if let Some(regex) = &rewrite.regex {
-        patches.push((at(&["regex"]), Change::Set(regex.clone())));
-        patches.push((at(&["query", "qryType"]), Change::Replace(QUERY_RESULT.into())));
-    }
-    if let (History::Retention(retention), Role::Panel) = (history, query.place.kind)
-        && rewrite.kinds.contains(&Kind::History)
-    {
-        let sentence = format!(
-            "This panel reads promprune's history, which reaches back {}.",
-            display_duration(&retention)
-        );
-        patches.push((at(&["description"]), Change::Append(sentence)));
-    }
-    patches
-}
-
 /// `costs` remembers how many series each selector keeps.
 fn describe(
     query: &Query,
@@ -186,8 +187,11 @@ fn describe(
     match attempt {
         Ok(rewrite) if rewrite.edits.is_empty() => {}
         Ok(rewrite) => {
-            migrated.outcome =
-                if rewrite.kinds.contains(&Kind::History) { Outcome::History } else { Outcome::Rewritten };
+            migrated.outcome = if rewrite.kinds.contains(&RewriteKind::History) {
+                Outcome::History
+            } else {
+                Outcome::Rewritten
+            };
             migrated.new_query = rewrite.apply(query).text.ok();
             (migrated.new_regex, migrated.rewrites) = (rewrite.regex, rewrite.kinds);
         }
@@ -213,13 +217,13 @@ fn describe(
 fn keep_for(read: &Read, sample: &Sample, costs: &mut HashMap<String, usize>) -> Option<Keep> {
     let name = read.selection.name.as_ref()?;
     let metric = sample.metric(name)?;
-    let narrows = |test: &&Test| {
-        test.is_positive() && test.accepts("") == Some(false) && metric.labels.contains(&test.label)
+    let narrows = |matcher: &&QueryMatcher| {
+        matcher.is_positive() && matcher.accepts("") == Some(false) && metric.labels.contains(&matcher.label)
     };
-    let tests: Vec<&Test> = read.selection.tests.iter().filter(narrows).collect();
-    let selector = Test::selector(name, &tests);
+    let matchers: Vec<&QueryMatcher> = read.selection.matchers.iter().filter(narrows).collect();
+    let selector = QueryMatcher::selector(name, &matchers);
     let series = *costs
         .entry(selector.clone())
-        .or_insert_with(|| sample.series(metric).filter(|it| sample.selects(&tests, *it)).count());
+        .or_insert_with(|| sample.series(metric).filter(|it| sample.selects(&matchers, *it)).count());
     Some(Keep { selector, series })
 }

@@ -1,12 +1,14 @@
 //! Rewrites dashboards and rule files so that they give the same answers once the rules are on.
 //!
-//! `rewrite` finds a new text for one query, with the help of `simplify` and `menu`, and puts each candidate
-//! to the query check. `patch` carries the change into the file, and leaves every other byte alone.
-//! `migration` does both for all queries, and `report` tells the result. Nothing here touches the disk.
+//! `rewrite` finds a new text for one query, with the help of `simplify`, `menu` and `other_jobs`, and puts each
+//! candidate to the query check. `document` and `patch` carry the change into the file, and leave every other
+//! byte alone. `migration` does both for all queries, and `report` tells the result. Nothing here touches the disk.
 
+mod document;
 mod layout;
 mod menu;
 mod migration;
+mod other_jobs;
 mod outcome;
 mod patch;
 mod report;
@@ -15,6 +17,7 @@ mod scalar;
 mod simplify;
 
 pub use migration::migrate;
-pub use outcome::{Keep, Kind, Migrated, Migration, Outcome};
+pub use other_jobs::OtherJob;
+pub use outcome::{Keep, Migrated, Migration, Outcome, RewriteKind};
 pub(super) use rewrite::fits_history;
 pub(super) use simplify::simplified;

@@ -25,7 +25,7 @@ pub struct Migrated {
     pub new_query: Option<String>,
     /// A menu's new regex.
     pub new_regex: Option<String>,
-    pub rewrites: BTreeSet<Kind>,
+    pub rewrites: BTreeSet<RewriteKind>,
     /// What the check says of the old query.
     pub findings: Vec<Finding>,
     /// Why a query is left.
@@ -61,10 +61,9 @@ impl fmt::Display for Outcome {
     }
 }
 
-/// A kind of rewrite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum RewriteKind {
     OtherName,
     TargetUp,
     Rollup,
@@ -73,15 +72,15 @@ pub enum Kind {
     History,
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for RewriteKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Kind::OtherName => "reads the total that a rule serves",
-            Kind::TargetUp => "reads promprune_target_up in place of up",
-            Kind::Rollup => "ignores the label rollup",
-            Kind::PlainSum => "sums directly, as the sample has one series in each inner group",
-            Kind::WithoutOther => "leaves __other__ out of the ranking",
-            Kind::History => "reads history",
+            RewriteKind::OtherName => "reads the total that a rule serves",
+            RewriteKind::TargetUp => "reads promprune_target_up in place of up",
+            RewriteKind::Rollup => "ignores the label rollup",
+            RewriteKind::PlainSum => "sums directly, as the sample has one series in each inner group",
+            RewriteKind::WithoutOther => "leaves __other__ out of the ranking",
+            RewriteKind::History => "reads history",
         })
     }
 }

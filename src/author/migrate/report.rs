@@ -33,13 +33,7 @@ impl Migration {
         }
         let is_shown = |outcome: &Outcome| *outcome != Outcome::Undecided || self.count(*outcome) > 0;
         let outcomes: Vec<Outcome> = OUTCOMES.into_iter().filter(is_shown).collect();
-        let mut table = Table::new(outcomes.iter().map(ToString::to_string));
-        for query in &self.queries {
-            table.count(
-                &query.place.file,
-                outcomes.iter().position(|it| *it == query.outcome).unwrap_or_default(),
-            );
-        }
+        let table = Table::new(&outcomes, self.queries.iter().map(|it| (&*it.place.file, it.outcome)));
         writeln!(out, "{table}")?;
         let count = |outcome: &Outcome| match outcome {
             Outcome::History => format!("{} sent to history", self.count(*outcome)),

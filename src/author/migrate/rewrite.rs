@@ -1,12 +1,13 @@
 //! Finds a new text for one query that gives the old answer. Knows no files.
 //!
 //! A query's answer stays the same if each of its selectors finds what the query needs of it. So each selector
-//! is mended by itself, and the query check judges every candidate.
+//! is rewritten by itself, and the query check judges every candidate.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::menu::for_history;
-use super::outcome::Kind;
+use super::other_jobs::{OtherJobs, Overlap};
+use super::outcome::RewriteKind;
 use super::simplify::plain_sums;
 use crate::author::queries::promql::syntax::{Edit, SelectorText, edited};
 use crate::author::queries::promql::{HISTORY, Read, syntax_of};
@@ -21,11 +22,11 @@ pub(super) struct Rewrite {
     pub edits: Vec<Edit>,
     /// A menu's new regex.
     pub regex: Option<String>,
-    pub kinds: BTreeSet<Kind>,
+    pub kinds: BTreeSet<RewriteKind>,
 }
 
 impl Rewrite {
-    fn of(kind: Kind, edits: Vec<Edit>) -> Rewrite {
+    fn of(kind: RewriteKind, edits: Vec<Edit>) -> Rewrite {
         Rewrite { kinds: BTreeSet::from_iter((!edits.is_empty()).then_some(kind)), edits, regex: None }
     }
 
@@ -44,7 +45,7 @@ impl Rewrite {
     }
 }
 
-/// Why a query cannot be mended.
+/// Why a query cannot be rewritten.
 pub(super) struct Obstacle {
     pub reason: String,
     /// The reads for which storage has no equal.
@@ -61,6 +62,7 @@ struct Affected<'a> {
 pub(super) struct Rewriter<'a> {
     pub checker: &'a Checker<'a>,
     pub job: &'a Job,
+    pub other_jobs: OtherJobs<'a>,
     pub sample: &'a Sample,
 }
 
@@ -88,24 +90,47 @@ impl Rewriter<'_> {
         let selectors = syntax.selectors();
         let ignoring =
             if self.sample.has_label(ROLLUP.0) { Vec::new() } else { syntax.also_ignore(ROLLUP.0) };
-        let ignoring = Rewrite::of(Kind::Rollup, ignoring);
-        let summing = Rewrite::of(Kind::PlainSum, plain_sums(query, self.sample));
+        let ignoring = Rewrite::of(RewriteKind::Rollup, ignoring);
+        let summing = Rewrite::of(RewriteKind::PlainSum, plain_sums(query, self.sample));
 
-        let (stored, unmended) = self.mend(query, &selectors, Rewrite::default());
-        if unmended.is_empty() {
+        let (stored, remaining) = self.with_equals(query, &selectors, Rewrite::default());
+        if remaining.is_empty() {
             return Ok(stored);
         }
         for shape in [ignoring.clone(), summing.clone(), ignoring.and(&summing)] {
             if !shape.edits.is_empty()
-                && let (rewrite, unmended) = self.mend(query, &selectors, shape)
-                && unmended.is_empty()
+                && let (rewrite, remaining) = self.with_equals(query, &selectors, shape)
+                && remaining.is_empty()
             {
                 return Ok(rewrite);
             }
         }
-        self.through_history(query, &unmended).map(|history| stored.and(&history)).map_err(|reason| {
-            Obstacle { reason, reads: unmended.into_iter().flat_map(|affected| affected.reads).collect() }
+        self.through_history(query, &remaining).map(|history| stored.and(&history)).map_err(|mut reason| {
+            let reads: Vec<Read> = remaining.into_iter().flat_map(|affected| affected.reads).collect();
+            reason.extend(reads.iter().find_map(|read| self.advice_on_other_jobs(read)));
+            Obstacle { reason, reads }
         })
+    }
+
+    /// A sentence to follow an obstacle, if narrowing the read to this job may remove it.
+    fn advice_on_other_jobs(&self, read: &Read) -> Option<String> {
+        let overlaps = self.other_jobs.overlaps(read);
+        let Overlap { metric, job_name, .. } = overlaps.first()?;
+        match (&self.job.name, self.checker.asks_for(read)) {
+            (None, _) => Some(format!(
+                ". The queries ask for {metric} under several jobs: say which is this one with --job NAME"
+            )),
+            (Some(name), AsksFor::AnyJob) => Some(format!(
+                ". The job {job_name} has {metric} too: if the query is only about {name}, add {JOB}=\"{name}\""
+            )),
+            _ => None,
+        }
+    }
+
+    /// Whether the other job serves its metrics under the same names as this one.
+    fn has_same_rules(&self, overlap: &Overlap<'_>) -> bool {
+        let own = || self.job.plan.rules.iter().map(|rule| &rule.location);
+        overlap.job.is_some_and(|other| other.plan.rules.iter().map(|rule| &rule.location).eq(own()))
     }
 
     /// The reads of the rewritten query, by the number of their selector.
@@ -118,7 +143,7 @@ impl Rewriter<'_> {
     }
 
     /// Adds to `shape` an equal for each affected selector that has one in storage, and lists the others.
-    fn mend<'s>(
+    fn with_equals<'s>(
         &self,
         query: &Query,
         selectors: &'s [SelectorText<'s>],
@@ -127,7 +152,7 @@ impl Rewriter<'_> {
         let Some(reads) = self.reads(query, &shape) else {
             return (shape, vec![Affected { text: None, reads: Vec::new() }]);
         };
-        let (mut rewrite, mut unmended) = (shape.clone(), Vec::new());
+        let (mut rewrite, mut remaining) = (shape.clone(), Vec::new());
         for (number, reads) in reads {
             if self.checker.verdict(query, &reads) == Verdict::Unaffected {
                 continue;
@@ -135,10 +160,10 @@ impl Rewriter<'_> {
             let affected = Affected { text: number.and_then(|at| Some((at, selectors.get(at)?))), reads };
             match self.equal(query, &shape, &affected) {
                 Some(equal) => rewrite = rewrite.and(&equal),
-                None => unmended.push(affected),
+                None => remaining.push(affected),
             }
         }
-        (rewrite, unmended)
+        (rewrite, remaining)
     }
 
     /// A selector of stored series that can take the place of this one.
@@ -160,7 +185,9 @@ impl Rewriter<'_> {
                     && self.checker.verdict(query, &new) == Verdict::Unaffected
             })
         };
-        let other_names = self.checker.other_names(name).into_iter();
+        let mut overlaps = old.iter().flat_map(|read| self.other_jobs.overlaps(read));
+        let may_rename = overlaps.all(|overlap| self.has_same_rules(&overlap));
+        let other_names = self.checker.other_names(name).into_iter().filter(|_| may_rename);
         let mut renamings = other_names.flat_map(|other| renamings(selector, &old[0], other));
         renamings.find(is_replacement).or_else(|| without_other(selector, &old[0]).filter(is_unaffected))
     }
@@ -192,7 +219,7 @@ impl Rewriter<'_> {
             }
             None => Edit::new(name, TARGET_UP),
         };
-        Some(Rewrite::of(Kind::TargetUp, vec![edit]))
+        Some(Rewrite::of(RewriteKind::TargetUp, vec![edit]))
     }
 
     fn through_history(&self, query: &Query, selectors: &[Affected<'_>]) -> Result<Rewrite, String> {
@@ -204,41 +231,50 @@ impl Rewriter<'_> {
             if selector.is_under_absent {
                 return Err("`absent` would put the label history into its answer".into());
             }
-            for read in reads {
-                let is_up = read.selection.name.as_deref() == Some("up");
-                match self.checker.asks_for(read) {
-                    AsksFor::OtherName | AsksFor::OtherJob => {
-                        return Err("history has this job under another name".into());
-                    }
-                    AsksFor::ThisJob
-                        if is_up || !read.selection.name.as_deref().is_some_and(is_never_scraped) => {}
-                    _ if self.checker.reads_scraped_series(read) => {}
-                    _ => {
-                        return Err(
-                            "nothing shows that this job scrapes the series, so history may lack them".into(),
-                        );
-                    }
-                }
-            }
+            reads.iter().try_for_each(|read| self.is_all_in_history(query, read))?;
             edits.push(selector.add_matcher(&format!("{}=\"{}\"", HISTORY.0, HISTORY.1)));
         }
-        Ok(Rewrite { regex: menu.regex, ..Rewrite::of(Kind::History, edits) })
+        Ok(Rewrite { regex: menu.regex, ..Rewrite::of(RewriteKind::History, edits) })
+    }
+
+    /// Whether history has every series that the read finds. If not, why.
+    fn is_all_in_history(&self, query: &Query, read: &Read) -> Result<(), String> {
+        let is_recorded = |name: &str| name == "up" || !is_never_scraped(name);
+        match self.checker.asks_for(read) {
+            AsksFor::OtherName | AsksFor::OtherJob => {
+                return Err("history has this job under another name".into());
+            }
+            AsksFor::ThisJob if read.selection.name.as_deref().is_none_or(is_recorded) => {}
+            _ if self.checker.reads_scraped_series(read) => {}
+            _ => {
+                return Err("nothing shows that this job scrapes the series, so history may lack them".into());
+            }
+        }
+        let has_history = |job: &Job| fits_history(query, job.history).is_ok();
+        if self.other_jobs.overlaps(read).iter().all(|overlap| overlap.job.is_some_and(has_history)) {
+            Ok(())
+        } else {
+            Err("history would lack the series of another job".into())
+        }
     }
 }
 
 /// The selector under another name: as it is, and without the matchers that only ask if a label is there.
 fn renamings(selector: &SelectorText<'_>, read: &Read, name: &str) -> Vec<Rewrite> {
-    let asks_for_value = |label: &str| !read.selection.tests_of(label).all(|test| test.is_about_presence());
-    let kept =
-        selector.matchers.iter().filter(|(label, _)| asks_for_value(label) || read.selection.tests_any_label);
+    let asks_for_value =
+        |label: &str| !read.selection.matchers_of(label).all(|matcher| matcher.is_about_presence());
+    let kept = selector
+        .matchers
+        .iter()
+        .filter(|(label, _)| asks_for_value(label) || read.selection.may_match_any_label);
     let kept: Vec<&str> = kept.map(|(_, matcher)| *matcher).collect();
     let shorter = if kept.is_empty() { name.to_owned() } else { format!("{name}{{{}}}", kept.join(", ")) };
     let shorter = (kept.len() < selector.matchers.len()).then(|| Edit::new(selector.range.clone(), shorter));
     let edits = selector.name.clone().map(|range| Edit::new(range, name)).into_iter().chain(shorter);
-    edits.map(|edit| Rewrite::of(Kind::OtherName, vec![edit])).collect()
+    edits.map(|edit| Rewrite::of(RewriteKind::OtherName, vec![edit])).collect()
 }
 
 fn without_other(selector: &SelectorText<'_>, read: &Read) -> Option<Rewrite> {
     let label = read.greatest.and(read.need.labels.named().next())?;
-    Some(Rewrite::of(Kind::WithoutOther, vec![selector.add_matcher(&format!("{label}!=\"{OTHER}\""))]))
+    Some(Rewrite::of(RewriteKind::WithoutOther, vec![selector.add_matcher(&format!("{label}!=\"{OTHER}\""))]))
 }

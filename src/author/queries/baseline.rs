@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::finding::{Checked, Verdict};
 use super::report::Report;
 use super::sources::Role;
+use crate::author::table::single_spaced;
 use crate::config::Error;
 use crate::config::yaml::{At, Document};
 
@@ -43,7 +44,7 @@ struct Key {
 
 impl Key {
     fn new(file: &str, kind: Role, name: &str, query: &str) -> Key {
-        let query = Vec::from_iter(query.split_whitespace()).join(" ");
+        let query = single_spaced(query);
         Key { file: file.trim_start_matches("./").into(), kind, name: name.into(), query }
     }
 

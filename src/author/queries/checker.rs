@@ -90,7 +90,7 @@ impl<'a> Checker<'a> {
             match reads {
                 Ok(reads) => self.jobs.iter().for_each(|job| job.judge(reads, checked)),
                 Err(problem) => {
-                    let fix = "Mend it, pass it in a form that is read, or accept it in a --baseline.";
+                    let fix = "Correct it, pass it in a form that is read, or accept it in a --baseline.";
                     checked.add(Finding::new(Verdict::Unreadable, problem, fix));
                 }
             }
@@ -141,16 +141,22 @@ impl<'a> Checker<'a> {
 
 /// Whether the read has a matcher that spells out jobs, and this one is among them.
 fn names_job(read: &Read, job: &str) -> bool {
-    let mut tests = read.selection.tests_of(JOB);
-    tests.any(|test| test.is_positive() && !test.is_about_presence() && test.accepts(job) == Some(true))
+    let mut matchers = read.selection.matchers_of(JOB);
+    matchers.any(|matcher| {
+        matcher.is_positive() && !matcher.is_about_presence() && matcher.accepts(job) == Some(true)
+    })
 }
 
 impl JobChecker<'_> {
     fn asks_for(&self, read: &Read) -> AsksFor {
         let Some(name) = &self.job.name else { return AsksFor::AnyJob };
-        let tests = || read.selection.tests_of(JOB);
-        if tests().all(|test| test.accepts(name) != Some(false)) {
-            if tests().any(|test| test.is_exactly(name)) { AsksFor::ThisJob } else { AsksFor::AnyJob }
+        let matchers = || read.selection.matchers_of(JOB);
+        if matchers().all(|matcher| matcher.accepts(name) != Some(false)) {
+            if matchers().any(|matcher| matcher.is_exactly(name)) {
+                AsksFor::ThisJob
+            } else {
+                AsksFor::AnyJob
+            }
         } else if self.is_called_by_name || self.other_names.iter().any(|other| names_job(read, other)) {
             AsksFor::OtherJob
         } else {
@@ -287,8 +293,8 @@ fn inherit(reads: &[Result<Vec<Read>, String>], checked: &mut [Checked]) {
             ["ALERTS", "ALERTS_FOR_STATE"].iter().any(|name| read.selection.matches_name(name))
                 && read
                     .selection
-                    .tests_of("alertname")
-                    .all(|test| test.accepts(&writer.place.name) != Some(false))
+                    .matchers_of("alertname")
+                    .all(|matcher| matcher.accepts(&writer.place.name) != Some(false))
         }
         _ => false,
     };
@@ -304,7 +310,7 @@ fn inherit(reads: &[Result<Vec<Read>, String>], checked: &mut [Checked]) {
                 source.place.kind, source.place.name, source.verdict
             ),
             cause: "the query reads what an affected rule writes".into(),
-            fix: "Mend that alert or recording rule.".into(),
+            fix: "Fix that alert or recording rule.".into(),
             ..cause.clone()
         };
         let reads_it =

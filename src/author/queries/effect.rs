@@ -3,7 +3,7 @@
 //! Effects are observed in a sample or predicted from the rules; both kinds are judged here.
 
 use super::finding::Verdict;
-use super::promql::{Combine, Read, View};
+use super::promql::{Combine, Quantity, Read};
 use crate::rules::{Comparison, Merge, ROLLUP};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,7 +63,8 @@ pub(super) enum Skips {
 
 impl Skips {
     pub fn of(ignore: &[Comparison]) -> Skips {
-        let is_low = |test: &Comparison| test.threshold() <= 0.0 && !test.holds(f64::INFINITY);
+        let is_low =
+            |comparison: &Comparison| comparison.threshold() <= 0.0 && !comparison.holds(f64::INFINITY);
         match ignore {
             [] => Skips::Nothing,
             _ if ignore.iter().all(is_low) => Skips::Lowest,
@@ -96,7 +97,9 @@ impl Effect {
             )),
             Change::Merged(merged) => changed(merged.judge(metric, read)?),
             Change::Extra => changed(format!("writes series of {metric} that the query did not read before")),
-            Change::MovesByValue if read.need.view == View::Increase && read.need.combine.reads_values() => {
+            Change::MovesByValue
+                if read.need.quantity == Quantity::Increase && read.need.combine.reads_values() =>
+            {
                 changed(format!("moves series of {metric} in and out of a group as their values change"))
             }
             Change::MovesByValue => None,
@@ -147,7 +150,7 @@ impl Change {
 
 impl Merged {
     fn judge(&self, metric: &str, read: &Read) -> Option<String> {
-        let (combine, view) = (&read.need.combine, read.need.view);
+        let (combine, quantity) = (&read.need.combine, read.need.quantity);
         let merges = match self.merge {
             Merge::Sum | Merge::Counter => format!("sums series of {metric}"),
             Merge::Min => format!("keeps the least of several series of {metric}"),
@@ -163,13 +166,13 @@ impl Merged {
             (_, Combine::Exists) => None,
             (_, Combine::Count) => self.many.then(|| format!("{merges}, so there are fewer to count")),
             (Merge::Count, _) => Some(merges),
-            (Merge::Counter, _) if view == View::Value => Some(format!(
+            (Merge::Counter, _) if quantity == Quantity::Value => Some(format!(
                 "makes {metric} a merged counter, which starts at 0 with the exporter: read it with rate or increase"
             )),
             (Merge::Counter, Combine::Sum) => too_high(Skips::Nothing),
             (Merge::Counter, _) if !self.many => too_high(Skips::Nothing),
             _ if !self.many => None,
-            (merge, _) if view == View::Increase && *merge != Merge::Counter => {
+            (merge, _) if quantity == Quantity::Increase && *merge != Merge::Counter => {
                 Some(format!("{merges} as a gauge, so a rate over it jumps when a member comes or goes"))
             }
             (Merge::Sum, Combine::Sum) => too_high(Skips::Nothing),
@@ -202,7 +205,8 @@ impl Effects {
 
 /// One value from each stretch of the number line on which all of the comparisons are constant.
 pub(super) fn probes(comparisons: impl IntoIterator<Item = Comparison>) -> Vec<f64> {
-    let around =
-        |test: Comparison| [test.threshold().next_down(), test.threshold(), test.threshold().next_up()];
+    let around = |comparison: Comparison| {
+        [comparison.threshold().next_down(), comparison.threshold(), comparison.threshold().next_up()]
+    };
     comparisons.into_iter().flat_map(around).chain([f64::NAN]).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::effect::{Change, Effects, Merged, probes};
 use super::job::{JOB, PARTS, Scenario};
-use super::promql::{Read, Test};
+use super::promql::{QueryMatcher, Read};
 use super::trace::{Input, Output, Route, Trace, case_of};
 use crate::model::Labels;
 use crate::rules::{Merge, OTHER, Top};
@@ -83,7 +83,7 @@ impl<'a> Observer<'a> {
         let outputs = || self.trace.outputs.iter().filter(|output| output.name == self.served_name);
         let needs = |label: &&str| {
             read.need.labels.named().any(|named| named == *label)
-                || read.selection.tests_of(label).any(|test| test.accepts("") != Some(true))
+                || read.selection.matchers_of(label).any(|matcher| matcher.accepts("") != Some(true))
         };
         let is_gone = |label: &&str| self.has(label) && outputs().all(|it| it.labels.get(label).is_empty());
         let gone: Vec<&str> = read.named_labels().filter(needs).filter(is_gone).collect();
@@ -112,7 +112,7 @@ impl<'a> Observer<'a> {
 
     /// A matcher with a variable selects series without the label too, but is not written for them.
     fn can_be_typical(&self) -> bool {
-        self.read.selection.tests.iter().any(|test| test.has_variable() && self.has(&test.label))
+        self.read.selection.matchers.iter().any(|matcher| matcher.has_variable() && self.has(&matcher.label))
     }
 
     /// For each case, whether a value of that case can pass the query's own comparison.
@@ -127,12 +127,12 @@ impl<'a> Observer<'a> {
 
     /// A matcher that the labels fail. A variable or a target's label may have any value. A label that this
     /// metric never has may come from Prometheus, so its absence rules no series out.
-    fn rejection<'r>(&self, read: &'r Read, labels: &Labels<'_>) -> Option<&'r Test> {
-        read.selection.tests.iter().filter(|test| !test.has_variable()).find(|test| {
-            match labels.get(&test.label) {
-                "" if !self.has(&test.label) || self.scenario.target_labels.contains(&test.label) => false,
-                value => !Scenario::is_from_target(value) && !test.may_give(value, true),
-            }
+    fn rejection<'r>(&self, read: &'r Read, labels: &Labels<'_>) -> Option<&'r QueryMatcher> {
+        read.selection.matchers.iter().filter(|matcher| !matcher.has_variable()).find(|matcher| match labels
+            .get(&matcher.label)
+        {
+            "" if !self.has(&matcher.label) || self.scenario.target_labels.contains(&matcher.label) => false,
+            value => !Scenario::is_from_target(value) && !matcher.may_give(value, true),
         })
     }
 
@@ -146,15 +146,15 @@ impl<'a> Observer<'a> {
                 continue;
             }
             match self.rejection(self.served_read, &output.labels) {
-                Some(test) if output.labels.get(&test.label).is_empty() && outcome.is_err() => {
+                Some(matcher) if output.labels.get(&matcher.label).is_empty() && outcome.is_err() => {
                     outcome = Ok(());
                     if self.served(route).count() == 1 {
-                        self.add(output.rule, Change::Removed(test.label.clone()));
+                        self.add(output.rule, Change::Removed(matcher.label.clone()));
                     } else {
                         outcome = lost(output.rule, None);
                     }
                 }
-                Some(test) => outcome = outcome.or(lost(output.rule, Some(test.label.clone()))),
+                Some(matcher) => outcome = outcome.or(lost(output.rule, Some(matcher.label.clone()))),
                 None => {
                     if outcome.is_ok() {
                         self.add(
@@ -176,13 +176,13 @@ impl<'a> Observer<'a> {
 
     /// A series that the selector does not find may be merged into one that it does.
     fn unselected(&mut self, input: &Input, route: &'a Route) {
-        let Some(test) = self.rejection(self.read, &input.labels) else { return };
+        let Some(matcher) = self.rejection(self.read, &input.labels) else { return };
         for (_, output) in self.served(route) {
             if self.finds(output) {
-                let removed = output.labels.get(&test.label).is_empty() && !test.is_about_presence();
+                let removed = output.labels.get(&matcher.label).is_empty() && !matcher.is_about_presence();
                 self.add(
                     output.rule,
-                    if removed { Change::Removed(test.label.clone()) } else { Change::Extra },
+                    if removed { Change::Removed(matcher.label.clone()) } else { Change::Extra },
                 );
             }
         }
@@ -191,7 +191,7 @@ impl<'a> Observer<'a> {
     fn compare(&mut self, before: &Labels<'_>, output: &Output) {
         let (read, after) = (self.read, &output.labels);
         for (label, value) in before.iter().filter(|(label, value)| after.get(label) != *value) {
-            let is_tested = self.served_read.selection.tests_of(label).next().is_some();
+            let is_tested = self.served_read.selection.matchers_of(label).next().is_some();
             let matters = read.depends_on(label) || (is_tested && Scenario::is_from_target(value));
             let removed = after.get(label).is_empty();
             if removed && (matters || read.selection.looks_at(label)) {
@@ -241,11 +241,11 @@ impl<'a> Observer<'a> {
 /// Whether the query is a `topk` over all of a metric that `top` ranks by, leaves out `__other__`, and asks
 /// for no more values than are always named.
 pub(super) fn asks_for_the_leaders(read: &Read, name: &str, top: &Top) -> bool {
-    let leaves_out_other = |test: &Test| test.label == top.of && test.excludes_only(OTHER);
-    let tests = &read.selection.tests;
+    let leaves_out_other = |matcher: &QueryMatcher| matcher.label == top.of && matcher.excludes_only(OTHER);
+    let matchers = &read.selection.matchers;
     read.greatest.is_some_and(|count| count <= top.leaders() / top.rank_by.len().max(1))
         && top.rank_by.iter().any(|ranked| ranked == name)
         && read.need.labels.named().eq([top.of.as_str()])
-        && tests.iter().any(leaves_out_other)
-        && tests.iter().all(|test| test.label == JOB || leaves_out_other(test))
+        && matchers.iter().any(leaves_out_other)
+        && matchers.iter().all(|matcher| matcher.label == JOB || leaves_out_other(matcher))
 }

@@ -229,7 +229,8 @@ impl<'a> Reader<'a> {
 
 /// The options that one metric gives a read that [lists values](Read::lists_values).
 pub fn listed_values(sample: &Sample, metric: &Metric, read: &Read) -> HashSet<Vec<TextId>> {
-    let tests: Vec<_> = read.selection.tests.iter().filter(|test| sample.has_label(&test.label)).collect();
-    let selected = sample.series(metric).filter(|series| sample.selects(&tests, *series));
+    let matchers: Vec<_> =
+        read.selection.matchers.iter().filter(|matcher| sample.has_label(&matcher.label)).collect();
+    let selected = sample.series(metric).filter(|series| sample.selects(&matchers, *series));
     sample.combinations(selected, &read.listed_labels())
 }

@@ -37,6 +37,11 @@ impl Report {
         self.queries.iter().filter(|query| query.verdict == verdict).count()
     }
 
+    /// How many queries were judged from the rules alone.
+    pub fn count_not_in_sample(&self) -> usize {
+        self.queries.iter().filter(|query| !query.in_sample && query.verdict != Verdict::Unreadable).count()
+    }
+
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
         let counts = VERDICTS.iter().map(|verdict| (verdict.to_string(), self.count(*verdict).into()));
         let summary: serde_json::Map<_, _> = counts.collect();
@@ -49,13 +54,7 @@ impl Report {
     pub fn write_text(&self, detail: Detail, out: &mut impl Write) -> io::Result<()> {
         let is_shown = |verdict: &Verdict| VERDICTS[..3].contains(verdict) || self.count(*verdict) > 0;
         let verdicts: Vec<Verdict> = VERDICTS.into_iter().filter(is_shown).collect();
-        let mut table = Table::new(verdicts.iter().map(ToString::to_string));
-        for query in &self.queries {
-            table.count(
-                &query.place.file,
-                verdicts.iter().position(|it| *it == query.verdict).unwrap_or_default(),
-            );
-        }
+        let table = Table::new(&verdicts, self.queries.iter().map(|it| (&*it.place.file, it.verdict)));
         writeln!(out, "{table}")?;
         for (cause, queries) in self.by_cause() {
             write_cause(cause, &queries, detail, out)?;
@@ -84,8 +83,7 @@ impl Report {
         if accepted > 0 {
             writeln!(out, "The baseline accepts {accepted} of them.")?;
         }
-        let unseen =
-            self.queries.iter().filter(|it| !it.in_sample && it.verdict != Verdict::Unreadable).count();
+        let unseen = self.count_not_in_sample();
         if !self.with_sample && self.count(Verdict::Unaffected) < self.queries.len() {
             writeln!(out, "Judged from the rules alone. --sample SOURCE shows what they do to real series.")?;
         } else if self.with_sample && unseen > 0 {

@@ -14,7 +14,7 @@ use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 
 use super::job::{JOB, Scenario};
-use super::promql::Test;
+use super::promql::QueryMatcher;
 use super::sample::{ListId, Metric, Sample, Series};
 use crate::model::{Labels, NAME_LABEL};
 use crate::rules::{Action, Grouping, Matcher, Relabel, Rule, Selector};
@@ -23,7 +23,7 @@ use crate::rules::{Action, Grouping, Matcher, Relabel, Rule, Selector};
 pub(super) struct Wanted<'a> {
     pub name: &'a str,
     pub metric: &'a Metric,
-    pub tests: Vec<&'a Test>,
+    pub matchers: Vec<&'a QueryMatcher>,
 }
 
 /// Hands each metric's representatives to `take`. No two of them have the same labels.
@@ -42,11 +42,12 @@ pub(super) fn pick(
     // The costly part is the same for dozens of a broker's metrics, so it is done once for them all.
     for (rules, metrics) in alike.into_values() {
         let members = Members::new(scenario, sample, metrics[0], &rules, &mut values);
-        let mut by_tests = HashMap::<_, Vec<Series>>::default();
+        let mut by_matchers = HashMap::<_, Vec<Series>>::default();
         for wanted in metrics {
-            let tests = Vec::from_iter(wanted.tests.iter().map(ToString::to_string));
-            let picked =
-                by_tests.entry(tests).or_insert_with(|| members.pick(&values.outcomes(&wanted.tests)));
+            let matchers = Vec::from_iter(wanted.matchers.iter().map(ToString::to_string));
+            let picked = by_matchers
+                .entry(matchers)
+                .or_insert_with(|| members.pick(&values.outcomes(&wanted.matchers)));
             take(wanted, picked);
         }
     }
@@ -75,9 +76,8 @@ fn rules_that_shape<'a>(
     let may_apply = |step: &Relabel| step.on_name_alone(name).is_none();
     let changes_labels =
         |rule: &Rule| rule.action.aggregate().is_some() || rule.action.relabel_steps().iter().any(may_apply);
-    let names_it = |it: &Selector| it.matches_name(name) || it.matches_name(&metric.family);
     let mut rules: Vec<_> =
-        scenario.rules().filter(|(_, it)| it.selectors.iter().any(names_it) && changes_labels(it)).collect();
+        scenario.rules().filter(|(_, it)| metric.is_named_by(name, it) && changes_labels(it)).collect();
     let steps = || rules.iter().flat_map(|(_, rule)| rule.action.relabel_steps());
     let renames = steps().any(|step| step.writes_name() && may_apply(step));
     let selects_by_name =
@@ -103,9 +103,9 @@ fn hash(value: impl Hash) -> u64 {
     FixedState::default().hash_one(value)
 }
 
-/// The values of the labels that some matcher tests.
+/// The values of the labels that some matcher reads.
 struct Values<'a> {
-    /// The matchers of the rules, for each label that they or the queries test.
+    /// The matchers of the rules, for each label that they or the queries read.
     matchers: HashMap<&'a str, Vec<&'a Matcher>>,
     /// The label, the value, and the hash of what the rules' matchers make of it.
     all: Vec<(&'a str, String, u64)>,
@@ -124,13 +124,13 @@ impl<'a> Values<'a> {
         for matcher in HashSet::from_iter(selectors.flatten().flat_map(Selector::matchers)) {
             matchers.entry(matcher.label()).or_default().push(matcher);
         }
-        for test in wanted.iter().flat_map(|wanted| &wanted.tests) {
-            matchers.entry(test.label.as_str()).or_default();
+        for matcher in wanted.iter().flat_map(|wanted| &wanted.matchers) {
+            matchers.entry(matcher.label.as_str()).or_default();
         }
         Values { matchers, all: Vec::new(), index_by_hash: HashMap::default() }
     }
 
-    /// `None` if no matcher tests the label.
+    /// `None` if no matcher reads the label.
     fn index_of(&mut self, label: &str, value: &str) -> Option<usize> {
         let (label, matchers) = self.matchers.get_key_value(label)?;
         Some(*self.index_by_hash.entry(hash((label, value))).or_insert_with(|| {
@@ -142,10 +142,10 @@ impl<'a> Values<'a> {
     }
 
     /// For each value, the hash of what the rules' matchers and these make of it.
-    fn outcomes(&self, tests: &[&Test]) -> Vec<u64> {
+    fn outcomes(&self, matchers: &[&QueryMatcher]) -> Vec<u64> {
         let outcome = |(label, value, of_rules): &(&str, String, u64)| {
-            let tests = tests.iter().filter(|test| test.label == *label);
-            tests.fold(*of_rules, |outcome, test| hash((outcome, test.may_give(value, true))))
+            let matchers = matchers.iter().filter(|matcher| matcher.label == *label);
+            matchers.fold(*of_rules, |outcome, matcher| hash((outcome, matcher.may_give(value, true))))
         };
         self.all.iter().map(outcome).collect()
     }
@@ -158,7 +158,7 @@ struct Members {
     series: Vec<(usize, Series)>,
     /// For each member, the hash of its label names and of how they are relabelled.
     signatures: Vec<u64>,
-    /// A member, the hash of where it has a value that matchers test, and that value's index.
+    /// A member, the hash of where it has a value that matchers read, and that value's index.
     values: Vec<(usize, u64, usize)>,
     /// The hash of a set of labels under which several members may be served, and one of those. Sorted.
     groups: Vec<(u64, usize)>,
@@ -218,7 +218,7 @@ impl Members {
         Members { groups: shared.flatten().copied().collect(), ..members }
     }
 
-    /// `outcomes` has a hash for each value that matchers test.
+    /// `outcomes` has a hash for each value that matchers read.
     fn pick(&self, outcomes: &[u64]) -> Vec<Series> {
         let mut signatures = self.signatures.clone();
         for &(member, place, value) in &self.values {

@@ -1,4 +1,4 @@
-//! Scrapes of one or more targets, held so that their series can be looked up by name. Knows no rules.
+//! Scrapes of one or more targets, held so that their series can be looked up by name. Applies no rules.
 //!
 //! A broker prints dozens of metrics for the same topics in the same order. So each text, each label set and
 //! each list of series is held once, and what is worked out for one list holds for all metrics that share it.
@@ -9,10 +9,10 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use foldhash::{HashMap, HashSet};
 
-use super::promql::Test;
+use super::promql::QueryMatcher;
 use crate::engine::{Engine, Framing, Options, ReadError, StagedScrape, TargetLabels, TargetReader, Time};
 use crate::model::{Labels, MetricType, id_type};
-use crate::rules::Plan;
+use crate::rules::{Plan, Rule};
 use crate::sync::lock;
 
 id_type!(
@@ -42,11 +42,20 @@ type CountKey = (Vec<ListId>, Vec<String>);
 pub struct Metric {
     /// For `x_bucket` of a histogram, `x`.
     pub family: String,
-    pub kind: MetricType,
+    pub metric_type: MetricType,
     /// The labels that any of its series has.
     pub labels: BTreeSet<String>,
     /// One for each target that has the metric.
     pub lists: Vec<ListId>,
+}
+
+impl Metric {
+    /// Whether a selector of the rule matches the metric's name, or that of its family.
+    pub(super) fn is_named_by(&self, name: &str, rule: &Rule) -> bool {
+        rule.selectors
+            .iter()
+            .any(|selector| selector.matches_name(name) || selector.matches_name(&self.family))
+    }
 }
 
 /// Values change, so all that is kept of one is whether a sum would skip it.
@@ -94,7 +103,7 @@ impl Sample {
             let names = names_by_list.entry(list).or_insert_with(|| self.names_in(&series));
             let metric = self.metrics.entry(staged.name().to_owned()).or_insert_with(|| Metric {
                 family: staged.family().to_owned(),
-                kind: staged.metric_type(),
+                metric_type: staged.metric_type(),
                 labels: BTreeSet::new(),
                 lists: Vec::new(),
             });
@@ -130,11 +139,11 @@ impl Sample {
         Labels { pairs: self.pairs(labels).iter().map(pair).collect() }
     }
 
-    /// Whether no test rules the series out.
-    pub fn selects(&self, tests: &[&Test], series: Series) -> bool {
-        tests.iter().all(|test| {
-            let found = self.pairs(series.labels).iter().find(|(name, _)| self.text(*name) == test.label);
-            test.may_give(found.map_or("", |(_, value)| self.text(*value)), true)
+    /// Whether no matcher rules the series out.
+    pub fn selects(&self, matchers: &[&QueryMatcher], series: Series) -> bool {
+        matchers.iter().all(|matcher| {
+            let found = self.pairs(series.labels).iter().find(|(name, _)| self.text(*name) == matcher.label);
+            matcher.may_give(found.map_or("", |(_, value)| self.text(*value)), true)
         })
     }
 

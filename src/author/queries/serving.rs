@@ -97,7 +97,7 @@ impl Serving<'_> {
     }
 
     pub fn job_matchers(&self) -> String {
-        Vec::from_iter(self.read.selection.tests_of(JOB).map(ToString::to_string)).join(", ")
+        Vec::from_iter(self.read.selection.matchers_of(JOB).map(ToString::to_string)).join(", ")
     }
 
     fn other_name(&self) -> Finding {
@@ -111,7 +111,7 @@ impl Serving<'_> {
         let (reader, selection) = (self.reader, &self.read.selection);
         let is_scraped = |label: &str| reader.scenario.job.is_scraped_label(reader.sample, label);
         let needs_a_scraped_label =
-            selection.tests.iter().any(|it| it.accepts("") == Some(false) && is_scraped(&it.label));
+            selection.matchers.iter().any(|it| it.accepts("") == Some(false) && is_scraped(&it.label));
         if selection.listed_names().is_none() && needs_a_scraped_label {
             return None;
         }

@@ -13,7 +13,7 @@ use super::sample::{Metric, Sample, Series};
 use crate::engine::{Engine, Explained, Met, Options, Router, Time, Verdict};
 use crate::model::{Labels, Role};
 use crate::rules::{
-    Action, Claim, Comparison, Merge, OutputName, ROLLUP, Rule, RuleId, Selector, Writer, rollup_label,
+    Action, Claim, Comparison, Merge, OutputName, ROLLUP, Rule, RuleId, Writer, rollup_label,
 };
 
 /// The traces of a sample's metrics.
@@ -28,7 +28,7 @@ pub(super) struct Traces {
 /// What the series of one scraped metric come to.
 #[derive(Default)]
 pub(super) struct Trace {
-    /// The `where` tests that its series can meet. Each way for them to turn out is a case.
+    /// The `where` conditions that its series can meet. Each way for them to turn out is a case.
     pub conditions: Vec<Comparison>,
     /// A value for each case.
     pub cases: Vec<f64>,
@@ -66,7 +66,7 @@ pub(super) struct Output {
     pub other_writer: Option<usize>,
     /// A bucket that not all members of its merged histogram have, and which is therefore left out.
     pub is_unshared_bound: bool,
-    /// The index of the input that fed it last.
+    /// The index of the input that was last added to it.
     last_member: usize,
 }
 
@@ -112,8 +112,7 @@ impl Traces {
 
 /// The rules that name the metric.
 fn rules_for<'a>(scenario: &Scenario<'a>, name: &str, metric: &Metric) -> Vec<&'a Rule> {
-    let names_it = |selector: &Selector| selector.matches_name(name) || selector.matches_name(&metric.family);
-    scenario.rules().map(|(_, rule)| rule).filter(|rule| rule.selectors.iter().any(names_it)).collect()
+    scenario.rules().map(|(_, rule)| rule).filter(|rule| metric.is_named_by(name, rule)).collect()
 }
 
 fn may_relabel_name(rules: &[&Rule]) -> bool {
@@ -129,19 +128,20 @@ fn wanted<'a>(
 ) -> Option<Wanted<'a>> {
     let rules = rules_for(scenario, name, metric);
     let output = |rule: &&Rule| {
-        OutputName::new(name, Role::of(name, metric.kind), name, rule.action.aggregate(), None).name
+        OutputName::new(name, Role::of(name, metric.metric_type), name, rule.action.aggregate(), None).name
     };
     let names: BTreeSet<String> = rules.iter().map(output).chain([name.to_owned()]).collect();
     let may_have_any_name = may_relabel_name(&rules);
     let may_find =
         |read: &&&Read| may_have_any_name || names.iter().any(|name| read.selection.matches_name(name));
     let reads: Vec<&Read> = reads.iter().filter(may_find).copied().collect();
-    let tests = reads.iter().flat_map(|read| &read.selection.tests).filter(|test| !test.has_variable());
-    let tests: BTreeMap<String, _> = tests.map(|test| (test.to_string(), test)).collect();
+    let matchers =
+        reads.iter().flat_map(|read| &read.selection.matchers).filter(|matcher| !matcher.has_variable());
+    let matchers: BTreeMap<String, _> = matchers.map(|matcher| (matcher.to_string(), matcher)).collect();
     (may_have_any_name || names.len() > 1 || !reads.is_empty()).then(|| Wanted {
         name,
         metric,
-        tests: tests.into_values().collect(),
+        matchers: matchers.into_values().collect(),
     })
 }
 
@@ -197,7 +197,7 @@ impl Tracer<'_> {
         // A relabel list that reads a `job` which is not known serves nothing.
         let explanation = self
             .router
-            .explain_for(&self.scenario.target, name, metric.kind, &scraped, Some(value))
+            .explain_for(&self.scenario.target, name, metric.metric_type, &scraped, Some(value))
             .unwrap_or_default();
         let applied =
             || explanation.met.iter().filter(|met| met.verdict == Verdict::Applied).map(|met| met.rule);

@@ -9,7 +9,7 @@ use crate::rules::Selector;
 /// Sums of decimal fractions are not exact.
 const RELATIVE_TOLERANCE: f64 = 1e-9;
 /// How many lines that were served are shown for each cause.
-const SHOWN: usize = 10;
+const MAX_SHOWN: usize = 10;
 
 type Series = (String, Labels<'static>);
 
@@ -17,7 +17,7 @@ type Series = (String, Labels<'static>);
 #[derive(Default)]
 pub struct Lines {
     samples: BTreeMap<Series, f64>,
-    kinds: BTreeMap<String, MetricType>,
+    types: BTreeMap<String, MetricType>,
     declarations: Declarations,
 }
 
@@ -40,7 +40,7 @@ impl Lines {
                     }
                 }
                 Line::Type { name, kind } => {
-                    lines.kinds.insert(name.to_string(), kind);
+                    lines.types.insert(name.to_string(), kind);
                     lines.declarations.declare(&Line::Type { name, kind });
                 }
                 _ => {}
@@ -66,7 +66,7 @@ pub struct Expectation {
 impl Expectation {
     pub fn checks_nothing(&self) -> bool {
         self.present.samples.is_empty()
-            && self.present.kinds.is_empty()
+            && self.present.types.is_empty()
             && self.absent.is_empty()
             && !self.exactly
     }
@@ -74,11 +74,11 @@ impl Expectation {
     /// Empty if all is as expected. Otherwise `-` marks what was expected and `+` what was served.
     pub fn diff(&self, served: &Lines) -> Vec<String> {
         let mut diff = Vec::new();
-        for (name, kind) in &self.present.kinds {
-            let found = served.kinds.get(name);
-            if found != Some(kind) {
-                diff.push(format!("- # TYPE {name} {}", kind.as_str()));
-                diff.extend(found.map(|kind| format!("+ # TYPE {name} {}", kind.as_str())));
+        for (name, expected) in &self.present.types {
+            let found = served.types.get(name);
+            if found != Some(expected) {
+                diff.push(format!("- # TYPE {name} {}", expected.as_str()));
+                diff.extend(found.map(|found| format!("+ # TYPE {name} {}", found.as_str())));
             }
         }
         let mut missing_names = Vec::new();
@@ -117,7 +117,7 @@ fn close(a: f64, b: f64) -> bool {
 fn listed(served: &Lines, wanted: impl Fn(&Series) -> bool) -> Vec<String> {
     let mut found = served.samples.iter().filter(|(series, _)| wanted(series));
     let mut lines: Vec<_> =
-        found.by_ref().take(SHOWN).map(|(series, &value)| line('+', series, value)).collect();
+        found.by_ref().take(MAX_SHOWN).map(|(series, &value)| line('+', series, value)).collect();
     match found.count() {
         0 => {}
         more => lines.push(format!("+ … and {more} more")),

@@ -17,7 +17,7 @@ use crate::rules::{self, Plan};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
 /// Keeps the clock far from overflowing.
-const LONGEST_INTERVAL: Duration = Duration::from_secs(366 * 24 * 3600);
+const MAX_INTERVAL: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// Reads a test file, with the rules and scrapes that it names.
 pub fn load(path: &Path) -> Result<Vec<Case>, Error> {
@@ -130,7 +130,7 @@ impl Loader<'_> {
     }
 
     fn interval(&self, text: &At<String>) -> Result<Duration, Error> {
-        let interval = humantime::parse_duration(text).ok().filter(|interval| *interval <= LONGEST_INTERVAL);
+        let interval = humantime::parse_duration(text).ok().filter(|interval| *interval <= MAX_INTERVAL);
         interval
             .ok_or_else(|| self.document.error(text.position, "expected a duration such as 5m, up to a year"))
     }

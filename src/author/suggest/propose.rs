@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 
 use super::step::{Action, Step};
-use crate::author::queries::promql::{self, Combine, Read, Test, View};
+use crate::author::queries::promql::{self, Combine, Quantity, QueryMatcher, Read};
 use crate::author::queries::{INSTANCE, JOB, ListId, Metric, Query, Sample, Series, listed_values};
 use crate::model::{BOUND_LABELS, MetricType};
 use crate::rules::{Merge, TARGET_LABELS};
@@ -18,8 +18,8 @@ pub(super) struct Spared {
     pub dropping: BTreeMap<String, usize>,
 }
 
-/// A series is read if it passes all tests of any one filter. With no filters, every series is.
-type Filters<'a> = [Vec<&'a Test>];
+/// A series is read if it passes all matchers of any one filter. With no filters, every series is.
+type Filters<'a> = [Vec<&'a QueryMatcher>];
 
 pub(super) struct Proposer<'a> {
     sample: &'a Sample,
@@ -101,7 +101,7 @@ impl<'a> Proposer<'a> {
             let kept = (!filters.is_empty()).then_some((Action::Keep, series_in));
             if let Some((action, series_out)) = aggregate.or(kept) {
                 let mut selectors =
-                    BTreeSet::from_iter(filters.iter().map(|tests| selector(name, metric, tests)));
+                    BTreeSet::from_iter(filters.iter().map(|matchers| selector(name, metric, matchers)));
                 selectors.extend(filters.is_empty().then(|| selector(name, metric, &[])));
                 let (selectors, names) = (Vec::from_iter(selectors), vec![name.to_owned()]);
                 steps.push(Step { selectors, action, names, series_in, series_out });
@@ -143,20 +143,22 @@ impl<'a> Proposer<'a> {
     }
 
     /// Each read's fixed matchers on the metric's own labels, if every read has some and they find series.
-    fn filters<'r>(&self, metric: &Metric, reads: &[&'r Read]) -> Vec<Vec<&'r Test>> {
-        let is_own = |test: &&Test| {
-            metric.labels.contains(&test.label)
-                && ![JOB, INSTANCE, "le"].contains(&&*test.label)
-                && !test.has_variable()
+    fn filters<'r>(&self, metric: &Metric, reads: &[&'r Read]) -> Vec<Vec<&'r QueryMatcher>> {
+        let is_own = |matcher: &&QueryMatcher| {
+            metric.labels.contains(&matcher.label)
+                && ![JOB, INSTANCE, "le"].contains(&&*matcher.label)
+                && !matcher.has_variable()
         };
         let filter = |read: &&'r Read| {
-            let tests: Vec<_> = read.selection.tests.iter().filter(is_own).collect();
+            let matchers: Vec<_> = read.selection.matchers.iter().filter(is_own).collect();
             // With `exported_x` about, the query's `x` is the target's and not the metric's.
-            let is_renamed = tests.iter().any(|test| read.names(&format!("exported_{}", test.label)));
-            (!tests.is_empty() && !is_renamed).then_some(tests)
+            let is_renamed =
+                matchers.iter().any(|matcher| read.names(&format!("exported_{}", matcher.label)));
+            (!matchers.is_empty() && !is_renamed).then_some(matchers)
         };
-        let finds_series =
-            |tests: &Vec<&Test>| self.sample.series(metric).any(|it| self.sample.selects(tests, it));
+        let finds_series = |matchers: &Vec<&QueryMatcher>| {
+            self.sample.series(metric).any(|it| self.sample.selects(matchers, it))
+        };
         let filters: Option<Vec<_>> = reads.iter().map(filter).collect();
         filters.filter(|filters| filters.iter().all(finds_series)).unwrap_or_default()
     }
@@ -170,10 +172,12 @@ impl<'a> Proposer<'a> {
         counts: &mut Counts,
     ) -> usize {
         let sample = self.sample;
-        let question =
-            format!("{:?} {by:?}", Vec::from_iter(filters.iter().map(|tests| Test::selector("", tests))));
+        let question = format!(
+            "{:?} {by:?}",
+            Vec::from_iter(filters.iter().map(|matchers| QueryMatcher::selector("", matchers)))
+        );
         let passes = |series: &Series| {
-            filters.is_empty() || filters.iter().any(|tests| sample.selects(tests, *series))
+            filters.is_empty() || filters.iter().any(|matchers| sample.selects(matchers, *series))
         };
         *counts.0.entry((metric.lists.clone(), question)).or_insert_with(|| match by {
             None => sample.series(metric).filter(passes).count(),
@@ -245,11 +249,11 @@ impl<'a> Proposer<'a> {
 /// The merge that the read cannot notice. `Some(None)` leaves it to the metric's own merge, so that a
 /// counter or an age is never summed as if it were an amount.
 fn merge_for(read: &Read) -> Option<Option<Merge>> {
-    match (&read.need.combine, read.need.view) {
-        (Combine::Sum, View::Value) => Some(None),
-        (Combine::Sum, View::Increase) => Some(Some(Merge::Counter)),
-        (Combine::Min, View::Value) => Some(Some(Merge::Min)),
-        (Combine::Max, View::Value) => Some(Some(Merge::Max)),
+    match (&read.need.combine, read.need.quantity) {
+        (Combine::Sum, Quantity::Value) => Some(None),
+        (Combine::Sum, Quantity::Increase) => Some(Some(Merge::Counter)),
+        (Combine::Min, Quantity::Value) => Some(Some(Merge::Min)),
+        (Combine::Max, Quantity::Value) => Some(Some(Merge::Max)),
         _ => None,
     }
 }
@@ -261,10 +265,11 @@ struct Groups<'a> {
     across_targets: bool,
 }
 
-fn selector(name: &str, metric: &Metric, tests: &[&Test]) -> String {
+fn selector(name: &str, metric: &Metric, matchers: &[&QueryMatcher]) -> String {
     // A summary's own name would select its `_sum` and `_count` too.
-    let only_quantiles = tests.iter().any(|test| test.label == "quantile" && test.accepts("") == Some(false));
-    let is_summary = metric.kind == MetricType::Summary && metric.family == name;
-    let has_quantile = Test::new("quantile", "!=", "").ok().filter(|_| is_summary && !only_quantiles);
-    Test::selector(name, &Vec::from_iter(tests.iter().copied().chain(&has_quantile)))
+    let only_quantiles =
+        matchers.iter().any(|matcher| matcher.label == "quantile" && matcher.accepts("") == Some(false));
+    let is_summary = metric.metric_type == MetricType::Summary && metric.family == name;
+    let has_quantile = QueryMatcher::new("quantile", "!=", "").ok().filter(|_| is_summary && !only_quantiles);
+    QueryMatcher::selector(name, &Vec::from_iter(matchers.iter().copied().chain(&has_quantile)))
 }

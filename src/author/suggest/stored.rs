@@ -3,6 +3,7 @@
 use crate::author::migrate::{fits_history, simplified};
 use crate::author::queries::promql::{Combine, Read, reads, syntax_of};
 use crate::author::queries::{History, Metric, PARTS, Query, Sample};
+use crate::model::BOUND_LABELS;
 
 /// A label with more values than this is detail, whatever the other labels are.
 const MANY_VALUES: usize = 100;
@@ -34,13 +35,12 @@ fn shows_detail(read: &Read, sample: &Sample) -> bool {
 }
 
 fn is_detail(label: &str, metric: &Metric, read: &Read, sample: &Sample) -> bool {
-    let values = |label: &str| match label {
-        "le" | "quantile" => 0,
-        _ => sample.count_combinations(metric, &[label]),
+    let values = |label: &str| {
+        if BOUND_LABELS.contains(&label) { 0 } else { sample.count_combinations(metric, &[label]) }
     };
     let count = values(label);
     let has_most = metric.labels.iter().all(|other| values(other) <= count);
-    let is_chosen_in_a_menu = read.selection.tests_of(label).any(|test| test.has_variable());
+    let is_chosen_in_a_menu = read.selection.matchers_of(label).any(|matcher| matcher.has_variable());
     PARTS.contains(&label)
         || count > MANY_VALUES
         || (has_most && (count >= SEVERAL_VALUES || (count > 1 && is_chosen_in_a_menu)))

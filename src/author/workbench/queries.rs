@@ -9,8 +9,9 @@ use askama::Template;
 
 use crate::author::analyze::{Page, Paging};
 use crate::author::queries::{Checked, Finding, Job, Query, Report, Sample, Verdict, check};
+use crate::author::table::one_line;
 use crate::rules::Plan;
-use crate::text::{grouped, printable};
+use crate::text::grouped;
 
 /// So many queries are named in a note under the editor.
 const MAX_NAMED: usize = 3;
@@ -97,10 +98,9 @@ impl<'a> QueriesPart<'a> {
             report.queries.iter().filter(|it| it.verdict != Verdict::Unaffected).collect();
         affected.sort_by_key(|query| Reverse(query.verdict));
         let page = paging.page("affected", affected.len());
-        let is_judged_blind = |query: &&Checked| !query.in_sample && query.verdict != Verdict::Unreadable;
         QueriesPart {
             counts: counts.into_iter().collect(),
-            not_in_sample: report.queries.iter().filter(is_judged_blind).count(),
+            not_in_sample: report.count_not_in_sample(),
             causes,
             affected: affected[page.rows.clone()].to_vec(),
             page,
@@ -113,6 +113,6 @@ impl<'a> QueriesPart<'a> {
     }
 
     fn one_line(&self, text: impl ToString) -> String {
-        printable(&Vec::from_iter(text.to_string().split_whitespace()).join(" ")).into_owned()
+        one_line(&text.to_string())
     }
 }

@@ -103,12 +103,13 @@ pub(super) fn hint(error: &serde_saphyr::Error, line: &str) -> Option<&'static s
         (r"(?:where|ignore):[\s\[]*(?:>|!=)", "a comparison needs single quotes, as in '> 0'"),
         (r#"\{[^}]*:\s*[^\s'"]*\$\{"#, "inside { }, a value with ${1} needs single quotes"),
     ];
-    static PATTERNS: LazyLock<[Option<Regex>; HINTS.len()]> =
-        LazyLock::new(|| HINTS.map(|(pattern, _)| Regex::new(&format!("{OUTSIDE_QUOTES}{pattern}")).ok()));
+    static PATTERNS: LazyLock<[Regex; HINTS.len()]> = LazyLock::new(|| {
+        HINTS.map(|(pattern, _)| Regex::new(&format!("{OUTSIDE_QUOTES}{pattern}")).expect("a valid regex"))
+    });
     let is_word = |key: &str| key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
     if matches!(error, serde_saphyr::Error::SerdeUnknownField { field, .. } if is_word(field)) {
         return None;
     }
-    let found = PATTERNS.iter().position(|pattern| pattern.as_ref().is_some_and(|it| it.is_match(line)))?;
+    let found = PATTERNS.iter().position(|pattern| pattern.is_match(line))?;
     Some(HINTS[found].1)
 }

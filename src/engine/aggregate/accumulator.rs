@@ -1,6 +1,6 @@
 //! The arithmetic of each merge, within one round.
 //!
-//! A new merge starts as a variant of [`Merge`], with its word in `rules/schema.rs` and `rules/compile/mod.rs`. The
+//! A new merge starts as a variant of [`Merge`], with its word in `rules/schema.rs` and `rules/compile/values.rs`. The
 //! compiler then asks for its [`Operation`] here, and for what it means to the query check.
 
 use crate::engine::counters::Increase;

@@ -14,6 +14,7 @@ use crate::engine::counters::MetricTotals;
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 use crate::engine::report::Tally;
 use crate::engine::routing::{Effect, Slot};
+use crate::engine::snapshot::RawLine;
 use crate::model::{MetricType, id_type};
 use crate::rules::{Claim, Plan, Writer};
 
@@ -25,10 +26,9 @@ id_type!(OutputId);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Membership {
-    /// One sample that is served as it is, unless it collides. Its line is among the output name's raw values.
+    /// One sample that is served as it is, unless it collides.
     AsIs {
-        raw_start: u32,
-        raw_length: u8,
+        line: RawLine,
         kind: MetricType,
     },
     Member,
@@ -146,9 +146,8 @@ impl<'a> Schedule<'a> {
     #[inline(always)]
     fn add_as_is(&mut self, sample: Contribution, raw_value: &[u8], kind: MetricType) {
         let (output, list) = self.output(sample.input);
-        let (raw_start, raw_length) = (output.add_raw_value(raw_value), raw_value.len() as u8);
-        debug_assert_eq!(usize::from(raw_length), raw_value.len(), "long raw values are staged afresh");
-        list.push(Contribution { membership: Membership::AsIs { raw_start, raw_length, kind }, ..sample });
+        let line = output.add_raw_value(raw_value);
+        list.push(Contribution { membership: Membership::AsIs { line, kind }, ..sample });
     }
 
     /// Calls `finish` for each output name that has all of its contributions once `metric` is collected.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 use crate::engine::routing::OutputMetric;
-use crate::engine::snapshot::{Family, Series, SeriesName, SeriesValue};
+use crate::engine::snapshot::{Family, RawLine, Series, SeriesName, SeriesValue};
 use crate::model::{MetricType, Part, Role};
 use crate::rules::{Merge, Writer};
 
@@ -22,7 +22,6 @@ pub struct FinishedName {
     kind: Option<MetricType>,
     /// How its series are merged, if they are.
     merge: Option<Merge>,
-    has_merged: bool,
     has_totals: bool,
 }
 
@@ -30,13 +29,12 @@ impl FinishedName {
     /// `origin` is the first scraped name that reaches it.
     pub fn new(name: &Arc<str>, origin: &Arc<str>) -> FinishedName {
         FinishedName {
-            name: SeriesName { name: name.clone(), origin: origin.clone(), raw_values: Vec::new() },
+            name: SeriesName::new(name.clone(), origin.clone()),
             series: Vec::new(),
             help: None,
             part_of: None,
             kind: None,
             merge: None,
-            has_merged: false,
             has_totals: false,
         }
     }
@@ -56,12 +54,9 @@ impl FinishedName {
         }
     }
 
-    /// Keeps a value as it was written, with its newline, and gives its place.
     #[inline]
-    pub fn add_raw_value(&mut self, line: &[u8]) -> u32 {
-        let start = self.name.raw_values.len() as u32;
-        self.name.raw_values.extend_from_slice(line);
-        start
+    pub fn add_raw_value(&mut self, line: &[u8]) -> RawLine {
+        self.name.add_raw_value(line)
     }
 
     pub fn reserve(&mut self, series: usize) {
@@ -81,7 +76,10 @@ impl FinishedName {
         value: f64,
         is_total: bool,
     ) {
-        self.has_merged = true;
+        if self.name.numbers.is_empty() {
+            self.name.numbers.reserve_exact(self.series.capacity() - self.series.len());
+        }
+        let value = self.name.numbers.push_and_get_key(value);
         self.has_totals |= is_total;
         self.push(
             labels,
@@ -131,14 +129,15 @@ pub fn gather(finished: Vec<FinishedName>, table: &LabelTable) -> Vec<Family> {
 
 fn help(parts: &[(Part, FinishedName)]) -> String {
     let scraped = parts.iter().find_map(|(_, it)| it.help.as_deref());
-    let note = match parts.iter().find_map(|(_, it)| it.merge.as_ref().filter(|_| it.has_merged)) {
-        _ if parts.iter().any(|(_, it)| it.has_totals) => {
-            "Merged series count from the exporter's start.".to_owned()
-        }
-        Some(Merge::Counter) => "Merged by sum.".to_owned(),
-        Some(merge) => format!("Merged by {merge}."),
-        None => return scraped.unwrap_or("As scraped.").to_owned(),
-    };
+    let note =
+        match parts.iter().find_map(|(_, it)| it.merge.as_ref().filter(|_| !it.name.numbers.is_empty())) {
+            _ if parts.iter().any(|(_, it)| it.has_totals) => {
+                "Merged series count from the exporter's start.".to_owned()
+            }
+            Some(Merge::Counter) => "Merged by sum.".to_owned(),
+            Some(merge) => format!("Merged by {merge}."),
+            None => return scraped.unwrap_or("As scraped.").to_owned(),
+        };
     match scraped {
         Some(scraped) => format!("{}. {note}", scraped.trim_end_matches('.')),
         None => note,

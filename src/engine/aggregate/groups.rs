@@ -8,6 +8,7 @@ use super::accumulator::{Accumulator, Operand, Operation};
 use super::contributions::{Contribution, Membership};
 use super::families::FinishedName;
 use super::inputs::Inputs;
+use super::order::Orders;
 use crate::engine::counters::{Increase, MetricTotals, Total};
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 use crate::engine::report::Tally;
@@ -30,15 +31,14 @@ struct Group {
 pub struct Grouper<'a> {
     inputs: &'a Inputs<'a>,
     now: Moment,
-    /// Each contribution's position in the output, above its index.
-    order: Vec<u64>,
+    orders: Orders,
     unit: Vec<Contribution>,
     groups: Vec<Group>,
 }
 
 impl<'a> Grouper<'a> {
     pub fn new(inputs: &'a Inputs<'a>, now: Moment) -> Grouper<'a> {
-        Grouper { inputs, now, order: Vec::new(), unit: Vec::new(), groups: Vec::new() }
+        Grouper { inputs, now, orders: Orders::default(), unit: Vec::new(), groups: Vec::new() }
     }
 
     /// `None` if no series is left to serve.
@@ -50,29 +50,20 @@ impl<'a> Grouper<'a> {
         table: &LabelTable,
         tally: &mut Tally,
     ) -> Option<FinishedName> {
-        let Grouper { inputs, now, order, unit, groups } = self;
-        order.clear();
-        order.extend(
-            (0..).zip(contributions).map(|(index, it)| u64::from(table.position(it.labels)) << 32 | index),
-        );
-        order.sort_unstable();
-        let series_count = order.chunk_by(|a, b| a >> 32 == b >> 32).count();
-        output.reserve(series_count);
+        let Grouper { inputs, now, orders, unit, groups } = self;
+        let order = orders.of(contributions, table);
+        output.reserve(order.series_count());
         let name = &output.name().clone();
         let mut merger = Merger { name, inputs, now: *now, totals, table, tally, groups, output };
 
-        let contribution = |key: &u64| &contributions[*key as u32 as usize];
-        let histogram = |key: &u64| table.histogram(contribution(key).labels).map(|it| it.rolled_up_if(true));
-        let same_unit =
-            |a: &u64, b: &u64| a >> 32 == b >> 32 || histogram(a).is_some_and(|it| Some(it) == histogram(b));
-        for keys in order.chunk_by(same_unit) {
-            if let [key] = keys
-                && merger.serve_alone(contribution(key))
+        for places in order.units() {
+            if let [place] = places
+                && merger.serve_alone(&contributions[place.index()])
             {
                 continue;
             }
             unit.clear();
-            unit.extend(keys.iter().map(contribution));
+            unit.extend(places.iter().map(|place| contributions[place.index()]));
             unit.sort_by_key(|it| it.labels.is_rolled_up());
             let (plain, rolled_up) = unit.split_at(unit.partition_point(|it| !it.labels.is_rolled_up()));
             // Colliding counters gain the rollup label, and must not take over a series that has it already.
@@ -108,9 +99,8 @@ impl Merger<'_> {
 
     #[inline(always)]
     fn serve_as_is(&mut self, contribution: &Contribution) {
-        if let Membership::AsIs { raw_start: start, raw_length, kind } = contribution.membership {
-            let value = SeriesValue::Raw { start, end: start + u32::from(raw_length) };
-            self.output.push(contribution.labels, contribution.writer, kind, value);
+        if let Membership::AsIs { line, kind } = contribution.membership {
+            self.output.push(contribution.labels, contribution.writer, kind, SeriesValue::Raw(line));
             self.tally.count_out(contribution.writer);
         }
     }

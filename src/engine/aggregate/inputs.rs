@@ -89,8 +89,9 @@ impl<'a> Inputs<'a> {
         };
         counters.types.observe(|| scrapes.iter().flat_map(names), now);
 
-        let mut inputs =
-            Inputs { scrapes, scraped: TiVec::new(), list: TiVec::new(), increases: Vec::new(), resets: 0 };
+        let name_count = scrapes.iter().map(|scrape| scrape.names().len()).sum();
+        let (scraped, list) = (TiVec::with_capacity(name_count), TiVec::with_capacity(name_count));
+        let mut inputs = Inputs { scrapes, scraped, list, increases: Vec::new(), resets: 0 };
         let (mut addresses, mut observed) = (HashSet::default(), Vec::new());
         for (position, scrape) in scrapes.iter().enumerate() {
             let first = inputs.scraped.len();

@@ -5,7 +5,8 @@
 //! 1. [`inputs`] pairs each staged metric with the output metrics that it reaches, and gets counters' increases.
 //! 2. [`top`] selects the values that keep their own series.
 //! 3. [`contributions`] follows each sample's route, and files the sample under its output name.
-//! 4. [`groups`] sorts an output name's contributions into series, and [`accumulator`] does the arithmetic.
+//! 4. [`order`] sorts an output name's contributions, [`groups`] makes series of them, and [`accumulator`] does the
+//!    arithmetic.
 //! 5. [`families`] gathers the names into families.
 
 mod accumulator;
@@ -13,6 +14,7 @@ mod contributions;
 mod families;
 mod groups;
 mod inputs;
+mod order;
 mod top;
 
 use self::contributions::{Collector, Schedule};

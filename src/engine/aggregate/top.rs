@@ -4,12 +4,15 @@
 //! so that noise does not churn series. But the leaders of each ranking are always named, and so is a value that
 //! has been in the true top for several rounds in a row.
 
+use std::cmp::Ordering;
+use std::ops::Range;
+
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use typed_index_collections::TiVec;
 
 use super::accumulator::{Accumulator, Operation};
-use super::inputs::Inputs;
+use super::inputs::{InputId, Inputs};
 use crate::engine::output_labels::{LabelTable, LabelTexts, OutputLabels};
 use crate::engine::routing::{Router, TopId, unfolded};
 use crate::model::Labels;
@@ -24,16 +27,16 @@ const STEADY_ROUNDS: u8 = 10;
 
 /// One for each `top` of the plan. A *candidate* is the label `of` alone, with one of its values.
 #[derive(Default)]
-pub struct Selections(TiVec<TopId, Selection>);
+pub struct Selections(TiVec<TopId, TopSelection>);
 
-struct Selection {
+struct TopSelection {
     top: Top,
-    named: HashMap<OutputLabels, Named>,
+    named: HashMap<OutputLabels, NamedValue>,
     /// The true top of the last round in which no target was down, and for how many rounds each has been in it.
     rounds_in_top: HashMap<OutputLabels, u8>,
 }
 
-pub struct Named {
+pub struct NamedValue {
     /// It was not named in the round before.
     pub is_new: bool,
     /// One for each ranking.
@@ -42,7 +45,7 @@ pub struct Named {
     own_labels: HashMap<(OutputLabels, OutputLabels), OutputLabels>,
 }
 
-impl Named {
+impl NamedValue {
     /// Past this many groups, as when subscriptions come and go, they are worked out afresh.
     const MAX_OWN_LABELS: usize = 1000;
 
@@ -71,7 +74,7 @@ impl Selections {
         let mut former = std::mem::take(&mut self.0);
         for (top, _) in &router.tops {
             let known = former.position(|selection| selection.top == *top).map(|at| former.swap_remove(at));
-            self.0.push(known.unwrap_or_else(|| Selection::new(top.clone())));
+            self.0.push(known.unwrap_or_else(|| TopSelection::new(top.clone())));
         }
     }
 
@@ -93,7 +96,7 @@ impl Selections {
     }
 
     #[inline]
-    pub fn named_mut(&mut self, top: TopId, candidate: OutputLabels) -> Option<&mut Named> {
+    pub fn named_mut(&mut self, top: TopId, candidate: OutputLabels) -> Option<&mut NamedValue> {
         self.0[top].named.get_mut(&candidate)
     }
 
@@ -111,15 +114,15 @@ impl Selections {
     }
 }
 
-impl Selection {
-    fn new(top: Top) -> Selection {
-        Selection { top, named: HashMap::default(), rounds_in_top: HashMap::default() }
+impl TopSelection {
+    fn new(top: Top) -> TopSelection {
+        TopSelection { top, named: HashMap::default(), rounds_in_top: HashMap::default() }
     }
 
     fn update(&mut self, id: TopId, inputs: &Inputs, texts: &LabelTexts, has_all_targets: bool) {
         let count = self.top.count;
         let mut rankings: Vec<Vec<Candidate>> =
-            (0..self.top.rank_by.len()).map(|ranking| self.candidates(id, ranking, inputs)).collect();
+            (0..self.top.rank_by.len()).map(|ranking| self.candidates(id, ranking, inputs, texts)).collect();
         let true_top = take_in_turn(&mut rankings, |it| it.value, Vec::new(), count, texts);
         if has_all_targets {
             // The first selection has no noise to wait out.
@@ -139,8 +142,8 @@ impl Selection {
             let own_labels = former.remove(&labels).map(|named| named.own_labels);
             let is_new = own_labels.is_none();
             let own_labels =
-                own_labels.filter(|known| known.len() < Named::MAX_OWN_LABELS).unwrap_or_default();
-            self.named.insert(labels, Named { is_new, peaks: vec![0.0; rankings.len()], own_labels });
+                own_labels.filter(|known| known.len() < NamedValue::MAX_OWN_LABELS).unwrap_or_default();
+            self.named.insert(labels, NamedValue { is_new, peaks: vec![0.0; rankings.len()], own_labels });
         }
         for (ranking, candidates) in rankings.iter().enumerate() {
             for candidate in candidates {
@@ -162,36 +165,71 @@ impl Selection {
         }
     }
 
-    /// Each candidate with the merged value of one of the `rank_by` metrics.
-    fn candidates(&self, top: TopId, ranking: usize, inputs: &Inputs) -> Vec<Candidate> {
-        let mut merged: HashMap<OutputLabels, Accumulator> = HashMap::default();
+    /// The candidates that one `rank_by` metric could choose: all that are named, and the best `count` of the others.
+    fn candidates(&self, top: TopId, ranking: usize, inputs: &Inputs, texts: &LabelTexts) -> Vec<Candidate> {
+        let mut members: Vec<(OutputLabels, InputId, Range<u32>)> = Vec::new();
         for scraped in inputs.scraped.iter().filter(|it| **it.described.name() == *self.top.rank_by[ranking])
         {
             scraped.samples.for_each_route(scraped.routes, |samples, route| {
                 for (_, output) in scraped.routes.steps(route).steps.ranks.iter().filter(|(id, _)| *id == top)
                 {
-                    let input = scraped.input(output.key);
-                    let new = || Accumulator::new(inputs.operation(input).unwrap_or(Operation::Max));
-                    let accumulator =
-                        merged.entry(scraped.routes.labels(route)[output.labels]).or_insert_with(new);
-                    inputs
-                        .ranking_operands(input, samples.clone())
-                        .for_each(|operand| accumulator.add(operand));
+                    let candidate = scraped.routes.labels(route)[output.labels];
+                    members.push((
+                        candidate,
+                        scraped.input(output.key),
+                        samples.start as u32..samples.end as u32,
+                    ));
                 }
             });
         }
-        let candidate = |(labels, accumulator): (OutputLabels, Accumulator)| {
-            // Adding 0 makes -0 equal to 0.
-            let value = Some(accumulator.result() + 0.0)
-                .filter(|value| accumulator.has_known_value() && !value.is_nan());
-            let named = self.named.get(&labels);
-            let former = named
-                .and_then(|named| named.peaks.get(ranking))
-                .filter(|peak| peak.is_finite() && **peak > 0.0);
-            let peak = former.map(|peak| peak * PEAK_DECAY).into_iter().chain(value).reduce(f64::max);
-            Candidate { labels, value, peak, is_named: named.is_some() }
+        members.sort_by_key(|&(candidate, ..)| candidate);
+
+        let keep_best = |others: &mut Vec<Candidate>| {
+            if others.len() > self.top.count {
+                others.select_nth_unstable_by(self.top.count, best_first(|it| it.value, texts));
+                others.truncate(self.top.count);
+            }
         };
-        merged.into_iter().map(candidate).collect()
+        let (mut named, mut others) = (Vec::new(), Vec::new());
+        for members in members.chunk_by(|a, b| a.0 == b.0) {
+            let (labels, first_input, _) = members[0];
+            let mut merged = Accumulator::new(inputs.operation(first_input).unwrap_or(Operation::Max));
+            for (_, input, samples) in members {
+                let operands = inputs.ranking_operands(*input, samples.start as usize..samples.end as usize);
+                operands.for_each(|operand| merged.add(operand));
+            }
+            let candidate = self.candidate(labels, &merged, ranking);
+            if candidate.is_named { &mut named } else { &mut others }.push(candidate);
+            if others.len() / 4 > self.top.count {
+                keep_best(&mut others);
+            }
+        }
+        keep_best(&mut others);
+        named.append(&mut others);
+        named
+    }
+
+    fn candidate(&self, labels: OutputLabels, merged: &Accumulator, ranking: usize) -> Candidate {
+        // Adding 0 makes -0 equal to 0.
+        let value = Some(merged.result() + 0.0).filter(|value| merged.has_known_value() && !value.is_nan());
+        let named = self.named.get(&labels);
+        let former =
+            named.and_then(|named| named.peaks.get(ranking)).filter(|peak| peak.is_finite() && **peak > 0.0);
+        let peak = former.map(|peak| peak * PEAK_DECAY).into_iter().chain(value).reduce(f64::max);
+        Candidate { labels, value, peak, is_named: named.is_some() }
+    }
+}
+
+/// Of two with one score, a candidate that is named comes first, and then the first in the alphabet.
+fn best_first(
+    score: impl Fn(&Candidate) -> Option<f64>,
+    texts: &LabelTexts,
+) -> impl Fn(&Candidate, &Candidate) -> Ordering {
+    move |a, b| {
+        let number = |candidate| score(candidate).filter(|score| !score.is_nan());
+        (number(b).partial_cmp(&number(a)).unwrap_or(Ordering::Equal))
+            .then(b.is_named.cmp(&a.is_named))
+            .then_with(|| texts.compare(a.labels, b.labels))
     }
 }
 
@@ -203,12 +241,7 @@ fn take_in_turn(
     count: usize,
     texts: &LabelTexts,
 ) -> Vec<OutputLabels> {
-    let number = |candidate: &Candidate| score(candidate).filter(|score| !score.is_nan());
-    let best_first = |a: &Candidate, b: &Candidate| {
-        (number(b).partial_cmp(&number(a)).unwrap_or(std::cmp::Ordering::Equal))
-            .then(b.is_named.cmp(&a.is_named))
-            .then_with(|| texts.compare(a.labels, b.labels))
-    };
+    let best_first = &best_first(score, texts);
     let mut queues = Vec::new();
     for ranking in rankings {
         let reach = count.min(ranking.len());
@@ -243,7 +276,7 @@ pub struct SavedSelection {
 
 impl Selections {
     pub fn save(&self, texts: &LabelTexts) -> Vec<SavedSelection> {
-        let save = |Selection { top, named, rounds_in_top }: &Selection| {
+        let save = |TopSelection { top, named, rounds_in_top }: &TopSelection| {
             let value = |candidate: &OutputLabels| texts.labels(*candidate).get(&top.of).to_owned();
             SavedSelection {
                 named: named.iter().map(|(it, named)| (value(it), named.peaks.clone())).collect(),
@@ -261,8 +294,8 @@ impl Selections {
         let restore = |SavedSelection { count, of, rank_by, fold, named, rounds_in_top }| {
             let mut candidate =
                 |value: String| table.intern(&Labels::from_iter([(of.as_str(), value)]), |_| true);
-            let carried_on = |peaks| Named { is_new: false, peaks, own_labels: HashMap::default() };
-            Selection {
+            let carried_on = |peaks| NamedValue { is_new: false, peaks, own_labels: HashMap::default() };
+            TopSelection {
                 named: named
                     .into_iter()
                     .map(|(value, peaks)| (candidate(value), carried_on(peaks)))

@@ -20,6 +20,9 @@ id_type!(
 );
 id_type!(pub StepsId);
 
+/// A new route is compared with at most this many others, so that their table stays in the processor's cache.
+const MAX_RECENT_ROUTES: usize = 14_000;
+
 /// Steps, with what is asked of them for each sample worked out.
 pub struct KnownSteps {
     pub steps: Steps,
@@ -61,21 +64,22 @@ pub struct RouteCache {
     pub keys: OutputKeys,
     steps: TiVec<StepsId, KnownSteps>,
     steps_ids: HashMap<Steps, StepsId>,
-    /// No two are equal.
     routes: TiVec<RouteId, CachedRoute>,
     labels: Vec<OutputLabels>,
-    route_ids: HashTable<RouteId>,
+    /// No two of these are equal. An older route may be equal to one of them, which costs only its memory.
+    recent_routes: HashTable<RouteId>,
     hasher: RandomState,
     by_raw_labels: PagedMap<RouteId>,
-    /// For those raw labels in `by_raw_labels` that are anchors.
-    dependences: HashMap<RawLabelsId, Dependence>,
+    /// Those raw labels in `by_raw_labels` that are anchors.
+    anchors: HashMap<RawLabelsId, (RouteId, Dependence)>,
 }
 
 impl RouteCache {
     pub fn bytes(&self) -> usize {
         let fixed = 4 * size_of::<RouteCache>() + 800 * self.steps.len() + 200 * self.keys.list().len();
-        let routes = self.routes.len() * (size_of::<CachedRoute>() + 10) + size_of_val(&self.labels[..]);
-        fixed + routes + self.by_raw_labels.bytes() + 24 * self.dependences.len()
+        let routes = self.routes.len() * size_of::<CachedRoute>() + size_of_val(&self.labels[..]);
+        let recent = 10 * self.routes.len().min(MAX_RECENT_ROUTES);
+        fixed + routes + recent + self.by_raw_labels.bytes() + 32 * self.anchors.len()
     }
 
     pub fn route_count(&self) -> usize {
@@ -105,13 +109,14 @@ impl RouteCache {
 
     /// The route of an anchor, and what it depends on.
     pub fn of_anchor(&self, anchor: RawLabelsId) -> Option<(RouteId, Dependence)> {
-        let dependence = *self.dependences.get(&anchor)?;
-        Some((self.find(anchor, &mut Cursor::default())?, dependence))
+        self.anchors.get(&anchor).copied()
     }
 
     pub fn insert(&mut self, id: RawLabelsId, route: RouteId, dependence: Option<Dependence>) {
         self.by_raw_labels.insert(id, route);
-        self.dependences.extend(dependence.map(|dependence| (id, dependence)));
+        if let Some(dependence) = dependence {
+            self.anchors.insert(id, (route, dependence));
+        }
     }
 
     /// The route with these steps and labels. `is_weight` says that the values are needed wherever they go.
@@ -138,16 +143,19 @@ impl RouteCache {
 
     fn intern(&mut self, steps: StepsId, own_labels: &[OutputLabels]) -> RouteId {
         debug_assert_eq!(own_labels.len(), self.steps[steps].slots);
-        let RouteCache { routes, labels, route_ids, hasher, steps: known_steps, .. } = self;
+        let RouteCache { routes, labels, recent_routes, hasher, steps: known_steps, .. } = self;
         let content = |&id: &RouteId| {
             let CachedRoute { steps, first_label } = routes[id];
             (steps, &labels[first_label as usize..][..known_steps[steps].slots])
         };
         let hash = hasher.hash_one((steps, own_labels));
-        if let Some(&id) = route_ids.find(hash, |id| content(id) == (steps, own_labels)) {
+        if let Some(&id) = recent_routes.find(hash, |id| content(id) == (steps, own_labels)) {
             return id;
         }
-        route_ids.insert_unique(hash, routes.next_key(), |id| hasher.hash_one(content(id)));
+        if recent_routes.len() == MAX_RECENT_ROUTES {
+            recent_routes.clear();
+        }
+        recent_routes.insert_unique(hash, routes.next_key(), |id| hasher.hash_one(content(id)));
         let first_label = labels.len() as u32;
         labels.extend_from_slice(own_labels);
         routes.push_and_get_key(CachedRoute { steps, first_label })
@@ -157,7 +165,7 @@ impl RouteCache {
     pub fn renumber(&mut self, new_ids: &Renumbering) {
         let (routes, labels) = (std::mem::take(&mut self.routes), std::mem::take(&mut self.labels));
         let by_raw_labels = std::mem::take(&mut self.by_raw_labels);
-        self.route_ids = HashTable::new();
+        self.recent_routes = HashTable::new();
         let mut new_routes: TiVec<RouteId, Option<RouteId>> = routes.iter().map(|_| None).collect();
         for (id, route) in by_raw_labels.iter().filter_map(|(id, route)| Some((new_ids[id]?, route))) {
             let CachedRoute { steps, first_label } = routes[route];
@@ -165,8 +173,8 @@ impl RouteCache {
             let route = *new_routes[route].get_or_insert_with(|| self.intern(steps, own_labels));
             self.by_raw_labels.insert(id, route);
         }
-        self.dependences =
-            self.dependences.iter().filter_map(|(&id, &it)| Some((new_ids[id]?, it))).collect();
+        let renumbered = |(&id, &(route, dependence))| Some((new_ids[id]?, (new_routes[route]?, dependence)));
+        self.anchors = self.anchors.iter().filter_map(renumbered).collect();
     }
 }
 

@@ -58,6 +58,7 @@ impl TargetReader {
         };
         let outcome = reader::read(input, framing, limits, &mut cache.reader, &mut stager);
         let usage = stager.usage;
+        cache.routes.end_read();
         let outcome = outcome.and_then(|report| {
             let confirmed = cache.allowance.confirm(&usage, cache.bytes(), &options.memory);
             confirmed.map(|()| report).map_err(|refusal| ReadError::Refused { line: report.lines, refusal })
@@ -182,7 +183,7 @@ impl StagedScrape {
     }
 
     /// Every name of the body, the dropped ones included.
-    pub(in crate::engine) fn names(&self) -> impl Iterator<Item = &MetricName> {
+    pub(in crate::engine) fn names(&self) -> impl ExactSizeIterator<Item = &MetricName> {
         self.cache.reader.opened().iter().map(|&id| self.cache.reader.metric(id))
     }
 

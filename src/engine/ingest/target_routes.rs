@@ -145,7 +145,7 @@ impl TargetRoutes {
             }
             let known = |rule| grouped.get(rule, id);
             let labels = outputs_like(router, &cache.steps(route).steps, cache.labels(route), known)?;
-            Some(cache.route_like(route, &labels.raw))
+            Some(cache.route_like(route, &labels))
         });
         let (route, dependence, new_label_bytes) = match inherited {
             Some(route) => (route, None, 0),
@@ -202,9 +202,13 @@ impl TargetRoutes {
         }
     }
 
-    /// Follows a compaction of the reader's cache, which ends each read.
-    pub fn compact(&mut self, compaction: &Compaction) {
+    /// Frees what is valid only within a read.
+    pub fn end_read(&mut self) {
         self.grouped = KnownGroups::default();
+    }
+
+    /// Follows a compaction of the reader's cache.
+    pub fn compact(&mut self, compaction: &Compaction) {
         if let Some(live) = &compaction.names {
             let mut live = live.iter();
             self.metrics.retain(|_| live.next() == Some(&true));

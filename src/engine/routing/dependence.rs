@@ -3,7 +3,8 @@
 //! A series that differs from its neighbour only in other labels takes the neighbour's route, and the rules
 //! need not run for it. That is most of a large first scrape.
 
-use typed_index_collections::{TiSlice, TiVec};
+use smallvec::SmallVec;
+use typed_index_collections::TiSlice;
 
 use super::evaluate::Grouped;
 use super::router::{NameInfo, Router};
@@ -82,9 +83,10 @@ pub fn outputs_like(
     steps: &Steps,
     neighbour: &TiSlice<Slot, OutputLabels>,
     grouped: impl Fn(RuleId) -> Option<Grouped>,
-) -> Option<TiVec<Slot, OutputLabels>> {
+) -> Option<SmallVec<[OutputLabels; 16]>> {
     let relabels = |rule: &RuleId| !router.plan.rule(*rule).action.relabel_steps().is_empty();
-    let mut labels = neighbour.to_vec();
+    let mut list = SmallVec::from_slice(&neighbour.raw);
+    let labels = TiSlice::<Slot, _>::from_mut(&mut list[..]);
     for step in steps.list.iter().filter(|step| step.effect != Effect::Nothing) {
         let Some(rule) = step.writer.rule().filter(relabels) else { continue };
         match (step.effect, grouped(rule)?) {
@@ -105,5 +107,5 @@ pub fn outputs_like(
         };
         labels[output.labels] = candidate;
     }
-    Some(labels)
+    Some(list)
 }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 use typed_index_collections::TiVec;
 
 use super::relabelling::{UnknownJob, relabel};
@@ -298,11 +299,13 @@ impl<'b> Run<'_, 'b> {
         let Some(top) = aggregate.top.as_ref().filter(|top| !labels.get(&top.of).is_empty()) else {
             return Grouped::Plain(table.intern(labels, keeps));
         };
-        let other = labels.iter().map(|(name, value)| (name, if top.folds(name) { OTHER } else { value }));
+        let kept: SmallVec<[_; 16]> = labels.iter().filter(|(name, _)| keeps(name)).collect();
+        let other = kept.iter().map(|&(name, value)| (name, if top.folds(name) { OTHER } else { value }));
+        let folded = kept.iter().copied().filter(|&(name, _)| name != top.of && top.folds(name));
         Grouped::Top {
-            other: table.intern(&other.collect(), keeps),
+            other: table.intern_pairs(other),
             candidate: table.intern(labels, |name| name == top.of),
-            folded: table.intern(labels, |name| name != top.of && top.folds(name) && keeps(name)),
+            folded: table.intern_pairs(folded),
             is_ranked: labels.get(&top.of) != OTHER,
         }
     }

@@ -2,21 +2,31 @@
 
 use std::sync::Arc;
 
+use typed_index_collections::TiVec;
+
 use crate::engine::output_labels::OutputLabels;
-use crate::exposition::parse_value;
-use crate::model::MetricType;
+use crate::exposition::{parse_value, write_number};
+use crate::model::{MetricType, id_type};
 use crate::rules::Writer;
 
+id_type!(pub NumberId);
+
+/// Where a series' value is in its [`SeriesName`].
 #[derive(Clone, Copy)]
 pub enum SeriesValue {
-    /// As it was scraped. This is where its line is in the name's raw values.
-    Raw {
-        start: u32,
-        end: u32,
-    },
-    Merged(f64),
+    /// As it was scraped.
+    Raw(RawLine),
+    Merged(NumberId),
     /// A merged counter's total.
-    Total(f64),
+    Total(NumberId),
+}
+
+/// A line of a name's raw values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct RawLine {
+    /// The bytes of a `u32`, so that it packs with its neighbours.
+    start: [u8; 4],
+    length: u8,
 }
 
 #[derive(Clone, Copy)]
@@ -31,15 +41,47 @@ pub struct SeriesName {
     /// The first scraped name that went into it.
     pub origin: Arc<str>,
     /// A line for each series that is served as it is: its value, and any timestamp.
-    pub raw_values: Vec<u8>,
+    raw_values: Vec<u8>,
+    /// The values of the merged series.
+    pub numbers: TiVec<NumberId, f64>,
 }
 
 impl SeriesName {
+    pub fn new(name: Arc<str>, origin: Arc<str>) -> SeriesName {
+        SeriesName { name, origin, raw_values: Vec::new(), numbers: TiVec::new() }
+    }
+
+    /// Keeps a value as it was written, with its newline.
+    #[inline]
+    pub fn add_raw_value(&mut self, line: &[u8]) -> RawLine {
+        debug_assert!(line.len() <= u8::MAX.into(), "long raw values are staged afresh");
+        let start = self.raw_values.len() as u32;
+        self.raw_values.extend_from_slice(line);
+        RawLine { start: start.to_ne_bytes(), length: line.len() as u8 }
+    }
+
+    #[inline]
+    fn raw_value(&self, RawLine { start, length }: RawLine) -> &[u8] {
+        &self.raw_values[u32::from_ne_bytes(start) as usize..][..length.into()]
+    }
+
+    /// Writes the rest of a series' line.
+    #[inline]
+    pub fn write_value(&self, value: SeriesValue, out: &mut Vec<u8>) {
+        match value {
+            SeriesValue::Raw(line) => out.extend_from_slice(self.raw_value(line)),
+            SeriesValue::Merged(id) | SeriesValue::Total(id) => {
+                write_number(out, self.numbers[id]);
+                out.push(b'\n');
+            }
+        }
+    }
+
     pub fn number(&self, value: SeriesValue) -> f64 {
         match value {
-            SeriesValue::Merged(number) | SeriesValue::Total(number) => number,
-            SeriesValue::Raw { start, end } => {
-                let line = self.raw_values[start as usize..end as usize].trim_ascii_end();
+            SeriesValue::Merged(id) | SeriesValue::Total(id) => self.numbers[id],
+            SeriesValue::Raw(line) => {
+                let line = self.raw_value(line).trim_ascii_end();
                 parse_value(line).expect("only values that have parsed are staged").number
             }
         }
@@ -78,8 +120,8 @@ impl Family {
     }
 
     pub fn bytes(&self) -> usize {
-        let parts =
-            self.parts.iter().map(|(name, series)| 150 + name.raw_values.len() + size_of_val(&series[..]));
+        let values = |name: &SeriesName| name.raw_values.len() + size_of_val(&name.numbers.raw[..]);
+        let parts = self.parts.iter().map(|(name, series)| 150 + values(name) + size_of_val(&series[..]));
         self.name.len() + self.help.len() + self.turns.len() + parts.sum::<usize>()
     }
 

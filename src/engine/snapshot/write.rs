@@ -7,9 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::escape::{LabelNames, family_names};
 use super::family::{Family, Series, SeriesValue};
 use crate::engine::output_labels::LabelTexts;
-use crate::exposition::{
-    NameEscaping, quoted_if_needed, write_header, write_number, write_sample, write_series,
-};
+use crate::exposition::{NameEscaping, quoted_if_needed, write_header, write_sample, write_series};
 use crate::model::{Labels, MetricType};
 
 /// Text is handed to the writer in pieces of about this size.
@@ -102,16 +100,7 @@ impl TextWriter<'_> {
                 );
             }
             self.text.push(b' ');
-            match series.value {
-                SeriesValue::Raw { start, end } => {
-                    self.text
-                        .extend_from_slice(&family.parts[part].0.raw_values[start as usize..end as usize]);
-                }
-                SeriesValue::Merged(number) | SeriesValue::Total(number) => {
-                    write_number(&mut self.text, number);
-                    self.text.push(b'\n');
-                }
-            }
+            family.parts[part].0.write_value(series.value, &mut self.text);
             if self.text.len() >= PIECE {
                 self.out.write_all(&self.text)?;
                 self.text.clear();

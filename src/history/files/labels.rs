@@ -1,4 +1,4 @@
-//! A labels file: the text of each label set that some rounds were the first in their block to have.
+//! A labels file: the text of each label set that is new to its block in the file's rounds.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,7 +9,7 @@ use anyhow::Result;
 use parquet::data_type::{ByteArray, ByteArrayType};
 
 use super::layout::BlockName;
-use super::table::{ChunkExtent, Row, SetNumber, Table, hash_texts, list_levels};
+use super::table::{ChunkExtent, LabelSetNumber, Row, Table, hash_texts, list_levels};
 use super::table_reader::{Damage, Entry, TableReader};
 use super::table_writer::write_table;
 use crate::exposition::parse_labels;
@@ -34,7 +34,7 @@ impl Table for LabelSets {
 
 /// Label sets with successive numbers.
 pub struct LabelChunk {
-    first: SetNumber,
+    first: LabelSetNumber,
     texts: Vec<ByteArray>,
     /// Two label sets as text: the least value that each label has in the chunk, and the greatest.
     bounds: [ByteArray; 2],
@@ -42,7 +42,10 @@ pub struct LabelChunk {
 
 impl LabelChunk {
     /// Takes as many of `label_sets` as fill a chunk. `None` if there are none.
-    pub fn take(first: SetNumber, label_sets: &mut impl Iterator<Item = Labels<'static>>) -> Option<Self> {
+    pub fn take(
+        first: LabelSetNumber,
+        label_sets: &mut impl Iterator<Item = Labels<'static>>,
+    ) -> Option<Self> {
         let (mut texts, mut bytes) = (Vec::new(), 0);
         let mut bounds = BTreeMap::<String, [String; 2]>::new();
         while bytes < CHUNK_BYTES
@@ -69,12 +72,12 @@ impl LabelChunk {
     }
 
     /// The number after its last.
-    pub fn end(&self) -> SetNumber {
-        SetNumber(self.first.0 + self.texts.len() as i32)
+    pub fn end(&self) -> LabelSetNumber {
+        LabelSetNumber(self.first.0 + self.texts.len() as i32)
     }
 
-    pub fn texts(&self) -> impl Iterator<Item = (SetNumber, &[u8])> {
-        (self.first.0..).map(SetNumber).zip(self.texts.iter().map(ByteArray::data))
+    pub fn texts(&self) -> impl Iterator<Item = (LabelSetNumber, &[u8])> {
+        (self.first.0..).map(LabelSetNumber).zip(self.texts.iter().map(ByteArray::data))
     }
 }
 

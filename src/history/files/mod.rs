@@ -20,5 +20,5 @@ pub(super) use layout::{
 };
 pub use layout::{Stream, job_directory, recorded_jobs};
 pub(super) use samples::{CHUNK_VALUES, SampleChunk, SampleFile, write_samples};
-pub(super) use table::{ChunkExtent, SetNumber};
+pub(super) use table::{ChunkExtent, LabelSetNumber};
 pub use table_reader::Damage;

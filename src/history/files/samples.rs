@@ -9,7 +9,7 @@ use parquet::data_type::{ByteArray, DoubleType, SliceAsBytes};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::layout::BlockName;
-use super::table::{ChunkExtent, Row, SetNumber, Table};
+use super::table::{ChunkExtent, LabelSetNumber, Row, Table};
 use super::table_reader::{Damage, TableReader};
 use super::table_writer::write_table;
 use crate::history::series::Metric;
@@ -41,7 +41,7 @@ impl Table for Samples {
 pub struct SampleChunk {
     pub metric: Metric,
     /// Ascending, and never empty.
-    pub label_sets: Vec<SetNumber>,
+    pub label_sets: Vec<LabelSetNumber>,
     /// For each label set, its value in each of the file's rounds.
     pub values: Vec<Option<f64>>,
 }
@@ -108,7 +108,7 @@ impl SampleFile {
         let value = |&level: &i16| if level == PRESENT { cells.next() } else { None };
         Ok(SampleChunk {
             metric: self.chunks[chunk].0.clone(),
-            label_sets: row.label_sets.into_iter().map(SetNumber).collect(),
+            label_sets: row.label_sets.into_iter().map(LabelSetNumber).collect(),
             values: row.definition_levels.iter().map(value).collect(),
         })
     }

@@ -13,11 +13,11 @@ pub const TIMES_KEY: &str = "promprune.times";
 pub const CHECKSUM_KEY: &str = "promprune.checksum";
 
 /// The writer holds the label sets of a row group until the group is whole.
-pub const SETS_IN_ROW_GROUP: usize = 1 << 19;
+pub const LABEL_SETS_IN_ROW_GROUP: usize = 1 << 19;
 
 /// The number of a label set in its block. They count up from 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SetNumber(pub i32);
+pub struct LabelSetNumber(pub i32);
 
 /// A kind of file.
 pub trait Table {
@@ -52,8 +52,8 @@ impl<T: Table> Row<T> {
 /// Which label sets a chunk has.
 #[derive(Clone, Copy, Debug)]
 pub struct ChunkExtent {
-    pub first: SetNumber,
-    pub last: SetNumber,
+    pub first: LabelSetNumber,
+    pub last: LabelSetNumber,
     pub count: usize,
 }
 

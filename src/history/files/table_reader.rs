@@ -12,8 +12,8 @@ use parquet::file::serialized_reader::{ReadOptionsBuilder, SerializedFileReader}
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::table::{
-    CHECKSUM_KEY, ChunkExtent, FORMAT_KEY, FORMAT_VERSION, Index, Row, SETS_IN_ROW_GROUP, SetNumber,
-    TIMES_KEY, Table,
+    CHECKSUM_KEY, ChunkExtent, FORMAT_KEY, FORMAT_VERSION, Index, LABEL_SETS_IN_ROW_GROUP, LabelSetNumber,
+    Row, TIMES_KEY, Table,
 };
 use crate::history::time::Timestamp;
 
@@ -71,7 +71,7 @@ fn column_reader<D: DataType>(group: &dyn RowGroupReader, column: usize) -> Resu
 
 fn read_column<D: DataType>(group: &dyn RowGroupReader, column: usize) -> Result<Vec<D::T>> {
     let mut values = Vec::new();
-    column_reader::<D>(group, column)?.read_records(SETS_IN_ROW_GROUP, None, None, &mut values)?;
+    column_reader::<D>(group, column)?.read_records(LABEL_SETS_IN_ROW_GROUP, None, None, &mut values)?;
     Ok(values)
 }
 
@@ -113,8 +113,11 @@ impl<T: Table> TableReader<T> {
                 let Index { headings: [left, right], extents, checksums } = index;
                 for (row, (headings, checksum)) in left.into_iter().zip(right).zip(checksums).enumerate() {
                     let [first, last, count] = extents.each_ref().map(|column| column[row]);
-                    let extent =
-                        ChunkExtent { first: SetNumber(first), last: SetNumber(last), count: count as usize };
+                    let extent = ChunkExtent {
+                        first: LabelSetNumber(first),
+                        last: LabelSetNumber(last),
+                        count: count as usize,
+                    };
                     entries.push(Entry { headings: headings.into(), extent });
                     places.push(Place { row_group, row, checksum });
                 }

@@ -15,7 +15,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::layout::BlockName;
 use super::table::{
-    CHECKSUM_KEY, FORMAT_KEY, FORMAT_VERSION, Index, Row, SETS_IN_ROW_GROUP, TIMES_KEY, Table, list_levels,
+    CHECKSUM_KEY, FORMAT_KEY, FORMAT_VERSION, Index, LABEL_SETS_IN_ROW_GROUP, Row, TIMES_KEY, Table,
+    list_levels,
 };
 use crate::history::time::Timestamp;
 
@@ -87,7 +88,7 @@ fn write_lists<T: Table, W: Write + Send>(
 ) -> Result<Index> {
     let (mut index, mut label_sets, mut set_count) = (Index::default(), Vec::new(), 0);
     let mut column = group.next_column()?.context("the schema lacks a column")?;
-    while set_count < SETS_IN_ROW_GROUP
+    while set_count < LABEL_SETS_IN_ROW_GROUP
         && let Some((headings, row)) = rows.next().transpose()?
     {
         let (definition, repetition) = (Some(&row.definition_levels[..]), Some(&row.repetition_levels[..]));

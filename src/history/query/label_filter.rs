@@ -6,7 +6,7 @@ use memchr::memmem::Finder;
 
 use super::request::Query;
 use crate::exposition::{parse_labels, write_labels};
-use crate::history::files::{ChunkExtent, Damage, LabelFile, SetNumber};
+use crate::history::files::{ChunkExtent, Damage, LabelFile, LabelSetNumber};
 use crate::model::BOUND_LABELS;
 use crate::rules::Matcher;
 
@@ -52,7 +52,7 @@ impl<'a> LabelFilter<'a> {
 }
 
 /// A label set that passed, with its text.
-pub type Passed = (SetNumber, Arc<str>);
+pub type Passed = (LabelSetNumber, Arc<str>);
 
 struct Chunk {
     file: usize,
@@ -73,11 +73,11 @@ pub struct BlockLabels<'a> {
 
 impl<'a> BlockLabels<'a> {
     pub fn new(filter: &'a LabelFilter<'a>, files: Vec<LabelFile>) -> BlockLabels<'a> {
-        let (mut chunks, mut next) = (Vec::new(), SetNumber(0));
+        let (mut chunks, mut next) = (Vec::new(), LabelSetNumber(0));
         for (at, file) in files.iter().enumerate() {
             for (number, extent) in file.chunks().enumerate() {
                 if extent.first == next {
-                    next = SetNumber(extent.last.0 + 1);
+                    next = LabelSetNumber(extent.last.0 + 1);
                     chunks.push(Chunk { file: at, number, extent, passed: None });
                 }
             }
@@ -86,7 +86,7 @@ impl<'a> BlockLabels<'a> {
     }
 
     /// Whether the labels files reach as far as this label set.
-    pub fn has(&self, set: SetNumber) -> bool {
+    pub fn has(&self, set: LabelSetNumber) -> bool {
         self.chunks.last().is_some_and(|chunk| set <= chunk.extent.last)
     }
 

@@ -1,7 +1,8 @@
-//! Finds series in a job's directory. It only reads, and needs no word from the process that writes.
+//! Finds series in a job's directory. It only reads, and does not talk to the process that writes.
 
 mod block;
 mod label_filter;
+mod packed;
 mod reader;
 mod request;
 mod search;

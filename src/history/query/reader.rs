@@ -37,13 +37,18 @@ impl Reader {
 
     /// The series in the order of their names and labels, with stale markers.
     pub fn select(&mut self, query: &Query) -> Result<Vec<Series>, QueryError> {
+        self.select_iter(query).map(Iterator::collect)
+    }
+
+    /// As [`Reader::select`]. Until a series is taken from the iterator, its samples need half the memory.
+    pub fn select_iter(&mut self, query: &Query) -> Result<impl Iterator<Item = Series> + use<>, QueryError> {
         let limits = Limits {
             max_bytes: MAX_QUERY_BYTES.min(self.memory.bytes() / 4),
             memory: &self.memory,
             share: &mut self.share,
             cancellation: &self.cancellation,
         };
-        select(&self.directory, query, limits, &mut self.damaged)
+        Ok(select(&self.directory, query, limits, &mut self.damaged)?.unpack())
     }
 
     /// The metric names and label values that have `text` in them, in either case.

@@ -20,11 +20,11 @@ const MAX_MATCHERS: usize = 256;
 pub struct Query {
     selector: Selector,
     pub range: TimeRange,
-    /// Spells `le` and `quantile` as Prometheus 3 does when it scrapes, before they are matched.
+    /// Writes `le` and `quantile` as Prometheus 3 does when it scrapes, before they are matched.
     pub normalize_bounds: bool,
     /// One sample of each series is enough.
     pub labels_only: bool,
-    pub max_series: usize,
+    pub max_series: Option<usize>,
 }
 
 impl Query {
@@ -41,7 +41,7 @@ impl Query {
         if selector.matchers().len() + selector.name_tests().1.len() > MAX_MATCHERS {
             return Err(QueryError::Invalid(format!("a selector may have {MAX_MATCHERS} matchers at most")));
         }
-        Ok(Query { selector, range, normalize_bounds: false, labels_only: false, max_series: usize::MAX })
+        Ok(Query { selector, range, normalize_bounds: false, labels_only: false, max_series: None })
     }
 
     pub fn selector(&self) -> &Selector {
@@ -50,9 +50,9 @@ impl Query {
 
     /// The matchers on every label but the name, without [`HISTORY_MATCHER`].
     pub fn label_matchers(&self) -> impl Iterator<Item = &Matcher> {
-        let routes =
+        let is_history_matcher =
             |it: &Matcher| (it.label(), it.operator(), it.value()) == ("history", Operator::Equal, "true");
-        self.selector.matchers().iter().filter(move |matcher| !routes(matcher))
+        self.selector.matchers().iter().filter(move |matcher| !is_history_matcher(matcher))
     }
 }
 

@@ -79,8 +79,8 @@ pub fn search(
         if cancellation.is_cancelled() {
             return Err(QueryError::Stopped);
         }
-        let mut handles = BlockHandles::open(&block.path(directory), range)?;
-        if let Some((path, file)) = handles.samples.pop() {
+        let handles = BlockHandles::open(&block.path(directory), range)?;
+        for (path, file) in handles.samples {
             damaged.extend(SampleFile::open(path, file).map(|file| search.add_names(&file)).err());
         }
         for (path, file) in handles.labels {

@@ -1,6 +1,5 @@
 //! Collects the samples that a query selects, a stream at a time, within a limit on memory.
 
-use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,17 +9,18 @@ use tokio_util::sync::CancellationToken;
 
 use super::block::BlockHandles;
 use super::label_filter::{BlockLabels, LabelFilter};
+use super::packed::{PackedResult, PackedSeries, SeriesKey, StreamRounds};
 use super::request::{Query, QueryError};
 use super::staleness;
 use crate::exposition::parse_labels;
 use crate::history::files::{BlockName, Damage, LabelFile, SampleFile, Stream, list_blocks};
-use crate::history::series::{Metric, Sample, Series};
+use crate::history::series::Metric;
 use crate::history::time::{TimeRange, Timestamp};
 use crate::memory::{MemoryLimit, Share};
 use crate::model::{BOUND_LABELS, MetricType, normalized_bound, parse_bound};
 use crate::rules::Matcher;
 
-/// Each includes its part of the response, and spare room in lists and tables.
+/// What a query is charged. Each includes its part of the response, and spare room in lists and tables.
 const BYTES_PER_SAMPLE: usize = 32;
 const BYTES_PER_SERIES: usize = 320;
 
@@ -35,15 +35,12 @@ pub struct Limits<'a> {
     pub cancellation: &'a CancellationToken,
 }
 
-/// A metric name and the text of a label set.
-type SeriesKey = (Arc<str>, Arc<str>);
-
 pub fn select(
     directory: &Path,
     query: &Query,
     limits: Limits,
     damaged: &mut Vec<Damage>,
-) -> Result<Vec<Series>, QueryError> {
+) -> Result<PackedResult, QueryError> {
     let filter = LabelFilter::new(query);
     let mut scan = Scan {
         query,
@@ -54,26 +51,13 @@ pub fn select(
         rounds: Vec::new(),
         series: HashMap::default(),
     };
-    let mut all = HashMap::<SeriesKey, Series>::default();
+    let mut result = PackedResult::default();
     for blocks in list_blocks(directory)?.chunk_by(|a, b| a.stream == b.stream) {
-        let series = scan.read_stream(directory, blocks, &filter)?;
-        if all.is_empty() {
-            all = series;
-            continue;
-        }
-        for (key, series) in series {
-            match all.entry(key) {
-                Entry::Vacant(entry) => drop(entry.insert(series)),
-                Entry::Occupied(mut entry) => {
-                    entry.get_mut().samples = staleness::merge(&entry.get().samples, &series.samples);
-                }
-            }
-        }
+        let rounds = scan.read_stream(directory, blocks, &filter)?;
+        result.add_stream(rounds, std::mem::take(&mut scan.series));
     }
     scan.size.check(scan.limits.max_bytes)?;
-    let mut all: Vec<Series> = all.into_values().filter(|series| !series.samples.is_empty()).collect();
-    all.sort_unstable_by(|a, b| (&a.metric.name, &a.label_text).cmp(&(&b.metric.name, &b.label_text)));
-    Ok(all)
+    Ok(result)
 }
 
 /// How large the result is. Past the limit only the indexes are read, to say how large it would be.
@@ -114,7 +98,8 @@ struct Scan<'a, 'l> {
     damaged: &'a mut Vec<Damage>,
     /// The rounds of the present stream so far, ascending. Some lie outside the query's range.
     rounds: Vec<Timestamp>,
-    series: HashMap<SeriesKey, Series>,
+    /// The series of the present stream.
+    series: HashMap<SeriesKey, PackedSeries>,
 }
 
 impl Scan<'_, '_> {
@@ -123,7 +108,7 @@ impl Scan<'_, '_> {
         directory: &Path,
         blocks: &[BlockName],
         filter: &LabelFilter,
-    ) -> Result<HashMap<SeriesKey, Series>, QueryError> {
+    ) -> Result<StreamRounds, QueryError> {
         let (wanted, now) = (self.query.range, Timestamp::now());
         let range = match blocks[0].stream {
             Stream::AllTargets => wanted,
@@ -134,15 +119,14 @@ impl Scan<'_, '_> {
         for block in blocks.iter().filter(|block| block.may_overlap(range)) {
             self.read_block(BlockHandles::open(&block.path(directory), range)?, filter)?;
         }
-        let (mut rounds, mut series) = (std::mem::take(&mut self.rounds), std::mem::take(&mut self.series));
-        if blocks[0].stream != Stream::AllTargets {
-            rounds = staleness::with_ends_of_runs(&rounds, range.end.min(now));
-        }
-        rounds.retain(|&time| time <= wanted.end);
-        if !self.query.labels_only {
-            series.values_mut().for_each(|series| staleness::add_markers(&mut series.samples, &rounds));
-        }
-        Ok(series)
+        let recorded = std::mem::take(&mut self.rounds);
+        let mut for_markers = match blocks[0].stream {
+            _ if self.query.labels_only => Vec::new(),
+            Stream::AllTargets => recorded.clone(),
+            Stream::OneTarget(_) => staleness::with_ends_of_runs(&recorded, range.end.min(now)),
+        };
+        for_markers.retain(|&time| time <= wanted.end);
+        Ok(StreamRounds { recorded, for_markers })
     }
 
     fn read_block(&mut self, handles: BlockHandles, filter: &LabelFilter) -> Result<(), QueryError> {
@@ -156,10 +140,8 @@ impl Scan<'_, '_> {
                 Err(FileError::Refused(error)) => return Err(error),
                 Err(FileError::Damaged(damage)) => {
                     // Half of a round would make every sum wrong, so all of the file's samples go.
-                    let last_whole = self.rounds.last().copied();
-                    for series in self.series.values_mut() {
-                        series.samples.retain(|sample| Some(sample.time) <= last_whole);
-                    }
+                    let first_round = self.rounds.len() as u32;
+                    self.series.values_mut().for_each(|series| series.discard_from(first_round));
                     self.note(damage);
                 }
             }
@@ -185,24 +167,27 @@ impl Scan<'_, '_> {
         let rounds = times.partition_point(|&time| time < start).max(first_new)
             ..times.partition_point(|&time| time <= end);
         if !rounds.is_empty() {
+            let first_round = (self.rounds.len() + rounds.start - first_new) as u32;
             let names = file.chunks().chunk_by(|a, b| Arc::ptr_eq(&a.0.name, &b.0.name));
             let selected = |chunks: &[(Metric, _)]| {
                 std::iter::repeat_n(self.query.selector().matches_name(&chunks[0].0.name), chunks.len())
             };
             let chunks: Vec<bool> = names.flat_map(selected).collect();
             for chunk in (0..chunks.len()).filter(|&chunk| chunks[chunk]) {
-                self.read_chunk(&mut file, chunk, rounds.clone(), labels)?;
+                self.read_chunk(&mut file, chunk, rounds.clone(), first_round, labels)?;
             }
         }
         self.rounds.extend(&times[first_new..]);
         Ok(())
     }
 
+    /// `rounds` are positions in the file, and `first_round` is the number of the first of them in the stream.
     fn read_chunk(
         &mut self,
         file: &mut SampleFile,
         number: usize,
         rounds: Range<usize>,
+        first_round: u32,
         labels: &mut BlockLabels,
     ) -> Result<(), FileError> {
         if self.limits.cancellation.is_cancelled() {
@@ -219,36 +204,33 @@ impl Scan<'_, '_> {
             return Ok(());
         }
         let (chunk, mut at) = (file.read(number)?, 0);
-        let times = file.times();
+        let rounds_in_file = file.times().len();
         for (set, text) in passing {
             if chunk.label_sets.get(at).is_some_and(|next| next < set) {
                 at += chunk.label_sets[at..].partition_point(|next| next < set);
             }
             if chunk.label_sets.get(at) == Some(set) {
-                let values = &chunk.values[at * times.len()..][rounds.clone()];
-                self.add(&chunk.metric, text, &times[rounds.clone()], values);
+                let values = &chunk.values[at * rounds_in_file..][rounds.clone()];
+                self.add(&chunk.metric, text, first_round, values);
                 at += 1;
             }
         }
         Ok(self.charge(labels.bytes())?)
     }
 
-    fn add(&mut self, metric: &Metric, text: &Arc<str>, times: &[Timestamp], values: &[Option<f64>]) {
+    /// `values` are those of successive rounds, from `first_round` on.
+    fn add(&mut self, metric: &Metric, text: &Arc<str>, first_round: u32, values: &[Option<f64>]) {
         let count = values.iter().flatten().count();
         let Some(text) = self.apply_bounds(metric, text).filter(|_| count > 0) else { return };
-        let series = self.series.entry((metric.name.clone(), text.clone())).or_insert_with(|| {
+        let series = self.series.entry((metric.name.clone(), text)).or_insert_with_key(|(_, text)| {
             self.size.series += 1;
             self.size.bytes += BYTES_PER_SERIES + 2 * text.len();
-            Series { metric: metric.clone(), label_text: text, samples: Vec::new() }
+            PackedSeries::new(metric.metric_type)
         });
-        let samples = &mut series.samples;
-        let count = if self.query.labels_only { usize::from(samples.is_empty()) } else { count };
-        if samples.capacity() - samples.len() < count {
-            // Doubling would leave up to half of the query's memory unused.
-            samples.reserve_exact(count.max(samples.len() / 4));
-        }
-        let present = times.iter().zip(values).filter_map(|(&time, &value)| Some(Sample::new(time, value?)));
-        samples.extend(present.take(count));
+        let count = if self.query.labels_only { usize::from(series.is_empty()) } else { count };
+        series.reserve(count);
+        let present = (first_round..).zip(values).filter_map(|(round, &value)| Some((round, value?)));
+        present.take(count).for_each(|(round, value)| series.push(round, value));
         self.size.samples += count;
         self.size.bytes += count * BYTES_PER_SAMPLE;
     }
@@ -272,8 +254,8 @@ impl Scan<'_, '_> {
 
     fn charge(&mut self, label_bytes: usize) -> Result<(), QueryError> {
         let (bytes, limits) = (self.size.bytes + label_bytes, &mut self.limits);
-        if self.size.series > self.query.max_series {
-            return Err(QueryError::TooManySeries(self.query.max_series));
+        if let Some(max_series) = self.query.max_series.filter(|&max| self.size.series > max) {
+            return Err(QueryError::TooManySeries(max_series));
         }
         if bytes > limits.max_bytes {
             self.size.bytes = bytes;

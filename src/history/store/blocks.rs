@@ -56,7 +56,7 @@ pub struct Blocks(pub BTreeMap<BlockName, Block>);
 
 impl Blocks {
     pub fn open(&mut self, name: BlockName) -> Arc<OpenBlock> {
-        // The name is taken only if the clock has stepped back to the very millisecond.
+        // A block of this name exists only if the clock has stepped back to the very millisecond.
         let open = Arc::new(OpenBlock { name, abandoned: self.0.contains_key(&name).into() });
         self.0.entry(name).or_insert(Block { open: Arc::downgrade(&open), ..Block::closed(0, name.start) });
         open

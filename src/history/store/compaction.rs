@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::disk::{Disk, measure, write_whole};
 use crate::history::files::{
-    BlockFiles, BlockName, CHUNK_VALUES, Damage, FileName, LabelFile, SampleChunk, SampleFile, SetNumber,
-    write_labels, write_samples,
+    BlockFiles, BlockName, CHUNK_VALUES, Damage, FileName, LabelFile, LabelSetNumber, SampleChunk,
+    SampleFile, write_labels, write_samples,
 };
 use crate::memory::MemoryLimit;
 
@@ -97,14 +97,14 @@ impl Input {
     }
 
     /// The label set of the next series, if that has this name.
-    fn peek(&self, name: &str) -> Option<SetNumber> {
+    fn peek(&self, name: &str) -> Option<LabelSetNumber> {
         let chunk = self.chunk.as_ref().filter(|chunk| *chunk.metric.name == *name)?;
         Some(chunk.label_sets[self.next_series])
     }
 
     /// Moves the values of the next series, which has this name, to `out`. Then it peeks again.
     #[inline]
-    fn take(&mut self, name: &str, out: &mut [Option<f64>]) -> Result<Option<SetNumber>, Damage> {
+    fn take(&mut self, name: &str, out: &mut [Option<f64>]) -> Result<Option<LabelSetNumber>, Damage> {
         let Some(chunk) = &self.chunk else { return Ok(None) };
         match out {
             [only] => *only = chunk.values[self.next_series],

@@ -36,7 +36,7 @@ enum Phase {
     Holding {
         zero_at: Option<Instant>,
     },
-    /// Has given its last answer, and waits for its checkpoint.
+    /// Has given its last response, and waits for its checkpoint.
     Saving,
     Releasing {
         until: Instant,
@@ -70,7 +70,7 @@ pub struct Election {
     /// A standby has started scrape loops to answer without the holder.
     has_spare_loops: bool,
     /// It has joined the replicas, or has tried to and failed. Once set, this stays set.
-    is_settled: bool,
+    is_ready: bool,
 }
 
 impl Election {
@@ -87,7 +87,7 @@ impl Election {
             last_sent: now,
             next_call: now,
             has_spare_loops: false,
-            is_settled: false,
+            is_ready: false,
         }
     }
 
@@ -122,7 +122,7 @@ impl Election {
             // A tick, or a message that is late or repeated.
             _ => {}
         }
-        self.is_settled |= self.observed.is_failing || self.is_member(self.me.key);
+        self.is_ready |= self.observed.is_failing || self.is_member(self.me.key);
         self.go_on_stopping(now, &mut actions);
         if self.pending.is_none() && self.next_call <= now && self.phase != Phase::Stopped {
             self.send(Call::Get, now, &mut actions);
@@ -136,7 +136,7 @@ impl Election {
         [next_call, self.deadline()].into_iter().flatten().min().filter(|_| self.phase != Phase::Stopped)
     }
 
-    /// How to answer a request that arrived at `arrived`. One that `can_wait` no longer gets an answer now.
+    /// How to answer a request that arrived at `arrived`. Unless it `can_wait`, it is answered here and now.
     pub fn route(&mut self, arrived: Instant, can_wait: bool, now: Instant) -> Route {
         let other_holder = self.holder().filter(|holder| holder.key != self.me.key);
         let is_released = self.observed.record().is_some_and(|record| record.released);
@@ -180,8 +180,8 @@ impl Election {
         self.observed.record().is_some_and(|record| record.members.contains(&key))
     }
 
-    pub fn is_settled(&self) -> bool {
-        self.is_settled
+    pub fn is_ready(&self) -> bool {
+        self.is_ready
     }
 
     pub fn is_cut_off(&self) -> bool {

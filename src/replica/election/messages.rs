@@ -78,7 +78,7 @@ pub enum LoopAction<C> {
 /// How to answer a scrape request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
-    /// From this replica's loops. The answer may be sent only if the route is still the same afterwards.
+    /// From this replica's loops. The response may be sent only if the route is still the same afterwards.
     Own(Epoch),
     /// From this replica's loops, but without merged counters.
     WithoutCounters(Epoch),

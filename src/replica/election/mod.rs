@@ -6,7 +6,7 @@
 //! 1. Every write to the Lease is conditional on the version last read, so one replica wins each election.
 //! 2. A holder serves merged counters only for a time after it *sent* a renewal that succeeded. The others
 //!    wait longer than that after they *saw* the last one. No two clocks are compared.
-//! 3. A holder releases the lease only after its last answer, and only the replica that takes this very
+//! 3. A holder releases the lease only after its last response, and only the replica that takes this very
 //!    release asks for the checkpoint.
 
 mod machine;

@@ -1,12 +1,12 @@
 //! The options of an `aggregate` rule.
 
-use super::{Compiler, is_one_name};
+use super::values::{Compiler, is_one_name};
 use crate::config::Error;
 use crate::config::yaml::{At, Strings};
 use crate::model::{BOUND_LABELS, NAME_LABEL};
+use crate::rules::plan::{Aggregate, Grouping, Rename, TARGET_LABELS, Top};
 use crate::rules::schema::{RuleEntry, TopEntry};
 use crate::rules::selector::is_metric_name;
-use crate::rules::{Aggregate, Grouping, Rename, TARGET_LABELS, Top};
 
 impl Compiler<'_> {
     pub(super) fn aggregate(&mut self, entry: &At<RuleEntry>) -> Result<Aggregate, Error> {

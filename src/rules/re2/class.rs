@@ -1,6 +1,7 @@
 //! RE2's characters, escapes and character classes.
 
-use super::{Mistake, Parser};
+use super::parser::Parser;
+use crate::config::Mistake;
 
 /// A character as the `regex` crate reads it literally, inside a class or outside.
 pub(super) fn escape(c: char) -> String {
@@ -81,8 +82,8 @@ impl Parser<'_> {
             return None;
         }
         let letter = if negated { 'P' } else { 'p' };
-        let spellings = ["gc", "sc"].map(|property| format!(r"\{letter}{{{property}={name}}}"));
-        spellings.into_iter().find(|class| regex_syntax::parse(class).is_ok())
+        let candidates = ["gc", "sc"].map(|property| format!(r"\{letter}{{{property}={name}}}"));
+        candidates.into_iter().find(|class| regex_syntax::parse(class).is_ok())
     }
 
     /// Reads one character, plain or escaped.

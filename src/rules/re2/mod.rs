@@ -1,12 +1,15 @@
 //! Go's RE2 syntax, as Prometheus reads it, rewritten for the `regex` crate. Knows nothing of labels.
 //!
-//! The two syntaxes look alike and differ in silence: `\w` is ASCII in one and Unicode in the other, and
+//! The two syntaxes look alike and differ without a warning: `\w` is ASCII in one and Unicode in the other, and
 //! `[a&&b]` is three characters or an intersection. So nothing is copied through. The pattern is parsed by
 //! Go's grammar, and each piece is written out in a form that has one meaning.
 
 mod class;
+mod parser;
 
-use super::Glob;
+use parser::{Flags, Parser};
+
+use super::glob::Glob;
 use crate::config::Mistake;
 
 const MAX_REPEAT: u32 = 1000;
@@ -45,24 +48,16 @@ pub fn translate(source: &str) -> Result<Translation, Mistake> {
     })
 }
 
-#[derive(Clone, Copy, Default)]
-struct Flags {
-    ignore_case: bool,
-    multi_line: bool,
-    dot_matches_newline: bool,
-    ungreedy: bool,
-}
-
 /// An atom, or a repeat of one. It carries its own flags, so none are left open in the output.
 struct Piece {
     text: String,
-    kind: Kind,
+    kind: PieceKind,
     /// How often nested counts repeat the innermost atom. Go limits this product.
     copies: u32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum PieceKind {
     Literal(char),
     AnyChar,
     AnyText,
@@ -71,12 +66,12 @@ enum Kind {
 }
 
 impl Piece {
-    fn new(kind: Kind, text: impl Into<String>) -> Piece {
+    fn new(kind: PieceKind, text: impl Into<String>) -> Piece {
         Piece { text: text.into(), kind, copies: 1 }
     }
 
     fn literal(&self) -> Option<char> {
-        if let Kind::Literal(c) = self.kind { Some(c) } else { None }
+        if let PieceKind::Literal(c) = self.kind { Some(c) } else { None }
     }
 }
 
@@ -95,33 +90,12 @@ fn common_prefix(alternatives: &[Vec<Piece>]) -> String {
 }
 
 fn as_glob(pieces: &[Piece]) -> Option<Glob> {
-    let runs = pieces.split(|piece| piece.kind == Kind::AnyText);
+    let runs = pieces.split(|piece| piece.kind == PieceKind::AnyText);
     let parts: Option<Vec<String>> = runs.map(|run| run.iter().map(Piece::literal).collect()).collect();
     parts.map(Glob::from_parts)
 }
 
-struct Parser<'a> {
-    source: &'a str,
-    rest: &'a str,
-    flags: Flags,
-    groups: Vec<String>,
-}
-
 impl Parser<'_> {
-    fn offset(&self) -> usize {
-        self.source.len() - self.rest.len()
-    }
-
-    fn eat(&mut self, text: &str) -> bool {
-        self.rest.strip_prefix(text).map(|rest| self.rest = rest).is_some()
-    }
-
-    fn next(&mut self) -> Option<char> {
-        let c = self.rest.chars().next()?;
-        self.rest = &self.rest[c.len_utf8()..];
-        Some(c)
-    }
-
     /// Reads up to the end of the pattern or of the group.
     fn alternatives(&mut self, depth: usize) -> Result<Vec<Vec<Piece>>, Mistake> {
         let (mut alternatives, mut pieces) = (Vec::new(), Vec::new());
@@ -194,13 +168,13 @@ impl Parser<'_> {
             return Err(Mistake::new(start, format!("RE2 repeats at most {MAX_REPEAT} times")));
         }
         let lazy = if self.eat("?") != self.flags.ungreedy { "?" } else { "" };
-        let any_text = atom.kind == Kind::AnyChar && (min, max) == (0, None);
+        let any_text = atom.kind == PieceKind::AnyChar && (min, max) == (0, None);
         let max = max.map(|max| max.to_string()).unwrap_or_default();
         let text = match atom.kind {
-            Kind::Repeat | Kind::AnyText => format!("(?:{}){{{min},{max}}}{lazy}", atom.text),
+            PieceKind::Repeat | PieceKind::AnyText => format!("(?:{}){{{min},{max}}}{lazy}", atom.text),
             _ => format!("{}{{{min},{max}}}{lazy}", atom.text),
         };
-        Ok(Piece { text, kind: if any_text { Kind::AnyText } else { Kind::Repeat }, copies })
+        Ok(Piece { text, kind: if any_text { PieceKind::AnyText } else { PieceKind::Repeat }, copies })
     }
 
     /// Reads what follows a `(`. Flags alone, as in `(?i)`, give no piece.
@@ -237,7 +211,7 @@ impl Parser<'_> {
         }
         self.flags = outer;
         let copies = alternatives.iter().flatten().map(|piece| piece.copies).max().unwrap_or(1);
-        Ok(Some(Piece { text: format!("{opening}{})", join(&alternatives)), kind: Kind::Other, copies }))
+        Ok(Some(Piece { text: format!("{opening}{})", join(&alternatives)), kind: PieceKind::Other, copies }))
     }
 
     /// Applies flags such as `i-s`, and returns the `:` or `)` that ends them.
@@ -270,7 +244,10 @@ impl Parser<'_> {
             (r"\B", r"(?-u:\B)"),
         ];
         if let Some((_, text)) = fixed.into_iter().find(|(written, _)| self.eat(written)) {
-            return Ok(Piece::new(if text == "(?s:.)" { Kind::AnyChar } else { Kind::Other }, text));
+            return Ok(Piece::new(
+                if text == "(?s:.)" { PieceKind::AnyChar } else { PieceKind::Other },
+                text,
+            ));
         }
         if self.rest.starts_with('[') {
             return self.bracketed_class().map(|class| self.cased(class));
@@ -284,11 +261,11 @@ impl Parser<'_> {
     fn literal(&self, c: char) -> Piece {
         match self.flags.ignore_case {
             true => self.cased(class::escape(c)),
-            false => Piece::new(Kind::Literal(c), class::escape(c)),
+            false => Piece::new(PieceKind::Literal(c), class::escape(c)),
         }
     }
 
     fn cased(&self, text: String) -> Piece {
-        Piece::new(Kind::Other, if self.flags.ignore_case { format!("(?i:{text})") } else { text })
+        Piece::new(PieceKind::Other, if self.flags.ignore_case { format!("(?i:{text})") } else { text })
     }
 }

@@ -2,10 +2,9 @@
 
 use std::num::NonZeroU64;
 
-use super::{Function, Input, Relabel, Step};
-use crate::config::Error;
-use crate::config::advice;
+use super::step::{Function, Input, Relabel, Step};
 use crate::config::yaml::{At, Document, Position};
+use crate::config::{Error, advice};
 use crate::rules::pattern::Patterns;
 use crate::rules::schema::{RELABEL_ACTIONS, RelabelConfig};
 use crate::rules::template::Template;
@@ -77,7 +76,7 @@ impl Relabel {
     }
 }
 
-/// A key that Prometheus refuses with this action. Defaults may be spelled out, as its config page does.
+/// A key that Prometheus refuses with this action. Defaults may be written out, as its config page does.
 fn misplaced_key(action: &str, config: &RelabelConfig) -> Option<(&'static str, Position)> {
     let refused: &[&str] = match action {
         "lowercase" | "uppercase" => &["replacement"],

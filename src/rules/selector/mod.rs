@@ -1,15 +1,19 @@
 //! PromQL's series selectors, with `*` allowed in the name. Knows nothing of metric types.
 
+mod matcher;
 mod parser;
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
 
-use super::Glob;
-use super::pattern::{Pattern, Patterns};
+pub(super) use matcher::is_metric_name;
+use matcher::quote;
+pub use matcher::{Matcher, Operator};
+
+use super::glob::Glob;
+use super::pattern::Patterns;
 use crate::config::Mistake;
-use crate::model::{BOUND_LABELS, Labels, normalized_bound, parse_bound, plain_bound};
+use crate::model::{Labels, NAME_LABEL};
 
 /// Such as `pulsar_rate_*{topic!=""}`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +27,9 @@ pub struct Selector {
 
 impl Selector {
     pub(super) fn parse(text: &str, patterns: &mut Patterns) -> Result<Selector, Mistake> {
-        parser::parse(text, patterns)
+        let (name, all) = parser::parse(text, patterns)?;
+        let (name_matchers, matchers) = all.into_iter().partition(|matcher| matcher.label() == NAME_LABEL);
+        Ok(Selector { name: name.unwrap_or_else(|| Glob::new("*")), name_matchers, matchers })
     }
 
     pub(super) fn everything() -> Selector {
@@ -41,7 +47,7 @@ impl Selector {
 
     /// Tests every label but the name.
     pub fn matches_labels(&self, labels: &Labels<'_>) -> bool {
-        self.matchers.iter().all(|matcher| matcher.matches_label(labels.get(&matcher.label)))
+        self.matchers.iter().all(|matcher| matcher.matches_label(labels.get(matcher.label())))
     }
 
     /// The matchers on every label but the name.
@@ -78,11 +84,7 @@ impl Selector {
 
     /// Selects the same series once `prefix`, which holds no regex syntax, is put before their names.
     pub(super) fn prefixed(&self, prefix: &str, patterns: &mut Patterns) -> Result<Selector, Mistake> {
-        let prefixed = |Matcher { label, operator, value, pattern }: &Matcher| {
-            let value =
-                if pattern.is_some() { format!("{prefix}(?:{value})") } else { format!("{prefix}{value}") };
-            Matcher::new(label.clone(), *operator, value, patterns)
-        };
+        let prefixed = |matcher: &Matcher| matcher.prefixed(prefix, patterns);
         let name_matchers = self.name_matchers.iter().map(prefixed).collect::<Result<_, _>>()?;
         Ok(Selector { name: self.name.prefixed(prefix), name_matchers, matchers: self.matchers.clone() })
     }
@@ -102,146 +104,11 @@ impl fmt::Display for Selector {
         let mut inside: Vec<String> =
             self.name_matchers.iter().chain(&self.matchers).map(Matcher::to_string).collect();
         match self.name.literal() {
-            Some(name) if !parser::is_metric_name(name) => inside.insert(0, quote(name)),
+            Some(name) if !is_metric_name(name) => inside.insert(0, quote(name)),
             None if self.name.to_string() == "*" && !inside.is_empty() => {}
             _ => write!(f, "{}", self.name)?,
         }
         if inside.is_empty() { Ok(()) } else { write!(f, "{{{}}}", inside.join(",")) }
-    }
-}
-
-pub(super) use parser::is_metric_name;
-
-fn quote(text: &str) -> String {
-    let mut quoted = String::from('"');
-    for c in text.chars() {
-        match c {
-            '"' | '\\' => quoted.extend(['\\', c]),
-            '\n' => quoted += r"\n",
-            _ if c.is_control() => quoted += &format!(r"\u{:04x}", c as u32),
-            _ => quoted.push(c),
-        }
-    }
-    quoted + "\""
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Operator {
-    Equal,
-    NotEqual,
-    Matches,
-    NotMatches,
-}
-
-impl Operator {
-    pub fn symbol(self) -> &'static str {
-        match self {
-            Operator::Equal => "=",
-            Operator::NotEqual => "!=",
-            Operator::Matches => "=~",
-            Operator::NotMatches => "!~",
-        }
-    }
-}
-
-/// A test of one label. A series without the label has the value `""`.
-#[derive(Clone, Debug)]
-pub struct Matcher {
-    label: String,
-    operator: Operator,
-    value: String,
-    /// Made from `value`, for the two regex operators.
-    pattern: Option<Arc<Pattern>>,
-}
-
-impl Matcher {
-    fn new(
-        label: String,
-        operator: Operator,
-        value: String,
-        patterns: &mut Patterns,
-    ) -> Result<Self, Mistake> {
-        let is_regex = matches!(operator, Operator::Matches | Operator::NotMatches);
-        let pattern = is_regex.then(|| patterns.get(&value)).transpose()?;
-        Ok(Matcher { label, operator, value, pattern })
-    }
-
-    pub fn label(&self) -> &str {
-        &self.label
-    }
-
-    pub fn operator(&self) -> Operator {
-        self.operator
-    }
-
-    /// The text or the regex, as written but unescaped.
-    pub fn value(&self) -> &str {
-        &self.value
-    }
-
-    pub fn matches(&self, value: &str) -> bool {
-        self.finds(value) == self.is_positive()
-    }
-
-    /// As [`matches`](Self::matches), but `le` and `quantile` match in each spelling of their number.
-    pub fn matches_label(&self, value: &str) -> bool {
-        let Some(number) = self.is_on_bound().then(|| parse_bound(value)).flatten() else {
-            return self.matches(value);
-        };
-        let found = match &self.pattern {
-            Some(_) => {
-                [value, &normalized_bound(number), &plain_bound(number)].iter().any(|text| self.finds(text))
-            }
-            None => parse_bound(&self.value) == Some(number),
-        };
-        found == self.is_positive()
-    }
-
-    fn finds(&self, value: &str) -> bool {
-        self.pattern.as_ref().map_or_else(|| self.value == value, |pattern| pattern.matches(value))
-    }
-
-    fn is_on_bound(&self) -> bool {
-        BOUND_LABELS.contains(&self.label.as_str())
-    }
-
-    /// What every matching value starts with.
-    pub fn prefix(&self) -> &str {
-        if self.is_positive() && !self.is_on_bound() {
-            self.pattern.as_ref().map_or(&self.value, |it| it.prefix())
-        } else {
-            ""
-        }
-    }
-
-    fn is_positive(&self) -> bool {
-        matches!(self.operator, Operator::Equal | Operator::Matches)
-    }
-
-    fn written(&self) -> (&str, Operator, &str) {
-        (&self.label, self.operator, &self.value)
-    }
-}
-
-impl PartialEq for Matcher {
-    fn eq(&self, other: &Matcher) -> bool {
-        self.written() == other.written()
-    }
-}
-
-impl Eq for Matcher {}
-
-impl std::hash::Hash for Matcher {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.written().hash(state);
-    }
-}
-
-impl fmt::Display for Matcher {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plain = is_metric_name(&self.label) && !self.label.contains(':');
-        let label = if plain { self.label.clone() } else { quote(&self.label) };
-        write!(f, "{label}{}{}", self.operator.symbol(), quote(&self.value))
     }
 }
 
@@ -250,7 +117,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_spelling_has_one_form() {
+    fn a_selector_has_one_form_however_it_is_written() {
         let cases = [
             (" a:b_* ", "a:b_*"),
             ("{}", "*"),
@@ -267,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn bounds_match_in_either_spelling() {
+    fn bounds_match_however_their_number_is_written() {
         for (selector, matches) in [
             (r#"{le="1"}"#, true),
             (r#"{le="1.0"}"#, true),

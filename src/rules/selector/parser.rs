@@ -1,21 +1,12 @@
 //! The syntax of a selector.
 
-use super::{Matcher, Operator, Selector};
+use super::matcher::{Matcher, Operator, in_label_name, is_metric_name};
 use crate::config::Mistake;
-use crate::model::NAME_LABEL;
-use crate::rules::Glob;
+use crate::rules::glob::Glob;
 use crate::rules::pattern::Patterns;
 
-/// Whether the name can be written without quotes.
-pub fn is_metric_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c == ':' || in_label_name(c))
-}
-
-fn in_label_name(c: char) -> bool {
-    c == '_' || c.is_ascii_alphanumeric()
-}
-
-pub(super) fn parse(text: &str, patterns: &mut Patterns) -> Result<Selector, Mistake> {
+/// The name, if one is written, and all matchers.
+pub(super) fn parse(text: &str, patterns: &mut Patterns) -> Result<(Option<Glob>, Vec<Matcher>), Mistake> {
     let mut parser = Parser { text, rest: text.trim_start() };
     if parser.rest.starts_with(|c: char| c.is_ascii_digit()) {
         return Err(parser.mistake("a metric name cannot start with a digit"));
@@ -40,8 +31,7 @@ pub(super) fn parse(text: &str, patterns: &mut Patterns) -> Result<Selector, Mis
         None => return Err(parser.mistake("the selector is empty: write '*' for every series")),
         Some(c) => return Err(parser.mistake(&unexpected(c, braces))),
     }
-    let (name_matchers, matchers) = all.into_iter().partition(|matcher| matcher.label == NAME_LABEL);
-    Ok(Selector { name: name.unwrap_or_else(|| Glob::new("*")), name_matchers, matchers })
+    Ok((name, all))
 }
 
 fn unexpected(c: char, after_braces: bool) -> String {

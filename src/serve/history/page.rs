@@ -129,7 +129,7 @@ fn look_up(reader: &mut Reader, plan: &Arc<Plan>, asked: &Parameters) -> Result<
         }
     };
     let mut query = Query::new(&selector, range)?;
-    query.max_series = MAX_SERIES;
+    query.max_series = Some(MAX_SERIES);
     let families = Families::new(&reader.select(&query)?, &query, plan);
     Ok(Content::Charts(Charts { selector, range, families }))
 }
@@ -144,7 +144,7 @@ fn explain_typed(job: &str, plan: &Arc<Plan>, text: &str) -> Result<String, Quer
         }
     };
     let question =
-        Question { name: &name, labels: &labels, kind: MetricType::Untyped, value, job: Some(job) };
+        Question { name: &name, labels: &labels, metric_type: MetricType::Untyped, value, job: Some(job) };
     let lines =
         explain(plan, &question, Time::now()).map_err(|error| QueryError::Invalid(error.to_string()))?;
     Ok(lines.join("\n"))

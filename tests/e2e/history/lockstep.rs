@@ -151,7 +151,13 @@ impl Lockstep {
         // are compared at the times around which the lags were shortest.
         let rate_error = |time: f64| {
             let nearby = lags.iter().filter(|&&(from, to)| time - WINDOW <= to && from <= time + WINDOW);
-            2.0 * nearby.map(|(from, to)| to - from).fold(0.0, f64::max) / Prometheus::INTERVAL
+            let lag = nearby.map(|(from, to)| to - from).fold(0.0, f64::max);
+            // `rate` extrapolates to a window's edge across 1.1 intervals at most, and else by half of one. So
+            // the least lag makes a step for a series that starts or ends about that far from an edge.
+            let is_at_step = |distance: f64| (distance.abs() - 1.1 * Prometheus::INTERVAL).abs() <= 2.1 * lag;
+            let mut edges = [time - WINDOW, time, time + WINDOW].into_iter();
+            let may_step = edges.any(|edge| lags.iter().any(|(from, _)| is_at_step(from - edge)));
+            2.0 * lag / Prometheus::INTERVAL + if may_step { 0.3 } else { 0.0 }
         };
         let mut calm_times = times.clone();
         calm_times.sort_by(|&a, &b| rate_error(a).total_cmp(&rate_error(b)));

@@ -66,3 +66,19 @@ fn each_increase_counts_once_when_a_topic_becomes_named() {
     assert_eq!(totals(9, 3), ["__other__ 21", "b 0"]);
     assert_eq!(totals(9, 4), ["__other__ 22", "b 10"]);
 }
+
+/// More topics than the engine compares new routes with, and far more than it keeps as candidates.
+#[test]
+fn among_many_topics_partitions_that_stand_far_apart_rank_together() {
+    let line = |topic: u32, partition: u32| {
+        // No partition of these two is the largest, but their sums are.
+        let lag = if [7, 14_500].contains(&topic) { 6 } else { [topic % 10, 0][partition as usize] };
+        format!("lag{{partition=\"{partition}\",topic=\"{topic}\"}} {lag}\n")
+    };
+    let body: String = (0..30_000).map(|at| line(at % 15_000, at / 15_000)).collect();
+    let others = 1500 * 45 - 7;
+    let expected =
+        format!(r#"lag{{topic="14500"}} 12; lag{{topic="7"}} 12; lag{{topic="__other__"}} {others}"#);
+    let mut job = job(2);
+    assert_eq!([job.scrape(&body), job.scrape(&body)], [expected.clone(), expected]);
+}

@@ -25,8 +25,10 @@ fn rounds_go_once_their_block_is_past_retention() {
     rig.history.reload(HistorySettings { retention: Duration::from_secs(1), ..settings() });
     eventually("a block that is still open is deleted too", || size(&rig.directory()) == 0);
     rig.history.reload(settings());
-    rig.record(now, &[("b", Some("m 1\n"))]);
-    assert_eq!(rounds_kept(&rig), [now.0]);
+    // The deletion may still be going by the short retention, so this round must be too new for that too.
+    let later = now + MINUTE * 10;
+    rig.record(later, &[("b", Some("m 1\n"))]);
+    assert_eq!(rounds_kept(&rig), [later.0]);
 }
 
 /// `HISTORY_SOAK_ROUNDS` makes it longer.
@@ -52,9 +54,10 @@ fn with_topics_replaced_at_every_round_memory_stays_flat_and_the_disk_under_max_
     let (early, late) = charged.split_at(charged.len() / 2);
     assert!(late.iter().max() <= early.iter().max(), "{charged:?}");
     assert_eq!(rig.history.status().rounds_lost, 0);
-    // What is left is the newest rounds, with none missing among them.
+    // What is left is the newest rounds, with none missing among them. If compaction lags, a block of 4
+    // rounds takes a sixth of `max_size`, and the block that is being compacted counts twice.
     let kept = rounds_kept(&rig);
-    assert!((20..rounds as usize).contains(&kept.len()), "{} rounds", kept.len());
+    assert!((12..rounds as usize).contains(&kept.len()), "{} rounds", kept.len());
     assert_eq!(kept, Vec::from_iter((rounds - kept.len() as u32..rounds).map(|it| (start + MINUTE * it).0)));
 }
 

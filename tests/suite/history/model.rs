@@ -170,6 +170,15 @@ fn a_clock_that_steps_back_loses_no_finished_round_and_mixes_none() {
 }
 
 #[test]
+fn a_search_finds_a_name_that_the_last_round_lacks() {
+    let mut rig = Rig::new(settings());
+    rig.record(minute(0), &[("b", Some("backlog 1\n"))]);
+    rig.record(minute(1), &[("b", None)]);
+    let found = rig.reader().search("backlog", TimeRange::ALL).unwrap().found;
+    assert_eq!(Vec::from_iter(found.iter().map(|it| &*it.value)), ["backlog"]);
+}
+
+#[test]
 fn a_search_finds_topics_with_their_partitions_together() {
     let mut rig = Rig::new(settings());
     let topics =

@@ -1,4 +1,4 @@
-//! A history that a test feeds with bodies at times of its choosing, and what queries must give for them.
+//! A history in which a test records bodies at times of its choosing, and what queries must give for them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -147,6 +147,9 @@ fn the_command_gives_the_same_from_the_exporter_and_from_its_files() {
     assert!(openmetrics.ends_with(&format!("\"}} -0 {time:.3}\n# EOF\n")), "{openmetrics}");
     assert_eq!(printed(&[&exporter.address().to_string(), "lag", "--since", "2h", "--until", "1h"]), "");
 
+    let advice = |arguments: &[&str]| String::from_utf8(history(arguments).stderr).unwrap();
+    assert!(advice(&[&url, "lag", "--until", "1h"]).starts_with("Nothing was recorded from"));
+    assert!(advice(&[&url, "global_lag"]).contains("as they were scraped, before any rule"));
     assert_refused(&history(&[&url, "lag", "--job", "b"]), "job b has no history. These have: default");
     assert_refused(&history(&[&url, "lag{a=b}"]), "cannot read the selector at `b}`");
     assert_refused(&history(&[&url, "lag", "--since", "30"]), "a duration such as 90m");

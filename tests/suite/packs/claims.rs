@@ -84,7 +84,7 @@ impl Claims {
             })
             .collect();
 
-        // A query on a misspelt name has no answer before or after, and so is unaffected too.
+        // A query on a misspelt name has no result before or after, and so is unaffected too.
         let served = format!("\n{}", self.run(folder, "prune sample.prom"));
         let name = Regex::new(r"\b([a-z]+_\w+)\b( ?[^( \w]| *$| (or|and) )").unwrap();
         let grouping = Regex::new(r"by \(.*?\)|\{.*?\}").unwrap();

@@ -77,7 +77,7 @@ impl Job {
         self.engine.reload(Arc::new(plan), Options::default());
     }
 
-    /// The answer when the targets give these bodies.
+    /// The response when the targets give these bodies.
     fn text(&mut self, bodies: &[String]) -> String {
         self.now = self.now + INTERVAL;
         let round = self.engine.start_round(self.now);

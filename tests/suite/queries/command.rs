@@ -92,7 +92,11 @@ fn a_folder_is_searched_whatever_its_files_encoding() {
     let (_, out, _) = run(&folder, "check --rules rules.yaml --sample - --queries all");
     assert!(out.contains("3 queries: 2 unaffected, 1 changed, 0 broken\n"), "{out}");
     assert!(out.ends_with("No query was found in all/notes.txt, all/service.yaml.\n"), "{out}");
-    for (path, complaint) in [("none", "none: no queries found"), ("missing", "cannot read missing: ")] {
+    for (path, complaint) in [
+        ("none", "none: no queries found"),
+        ("all none", "put it before --queries"),
+        ("missing", "cannot read missing: "),
+    ] {
         let (status, _, errors) = run(&folder, &format!("check --rules rules.yaml --queries {path}"));
         assert!(status == 1 && errors.contains(complaint), "{errors}");
     }
@@ -175,6 +179,8 @@ fn a_baseline_accepts_findings_one_by_one() {
     folder.write("rules.yaml", "rules: []");
     assert!(check("--baseline known.yaml").1.contains("entries that fit no finding any more: 1"));
     assert!(check("--write-baseline rules.yaml").2.contains("is not a baseline"));
+    folder.write("scrape.gz", crate::support::target::gzipped(SCRAPE.as_bytes()));
+    assert!(check("--write-baseline scrape.gz").2.contains("is not a baseline"));
 }
 
 #[test]
@@ -225,4 +231,13 @@ fn suggest_spares_what_a_file_that_it_cannot_read_may_query() {
         .with("all/a.json", dashboard("P", "sum(x)"));
     let (status, yaml, errors) = run(&folder, "suggest --queries all");
     assert!(status == 1 && errors.contains("all/alerts.tf") && !yaml.contains("drop"), "{yaml}{errors}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_command_with_no_scrape_does_not_wait_for_a_terminal() {
+    let terminal = std::fs::File::open("/dev/ptmx").unwrap();
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_promprune"));
+    let errors = command.arg("analyze").stdin(terminal).output().unwrap().stderr;
+    assert!(String::from_utf8(errors).unwrap().contains("there is no scrape to read"));
 }

@@ -78,6 +78,7 @@ fn grafana_gives_every_page_of_dashboards_its_library_panels_and_its_alerts() {
     assert_eq!(run_with(&folder, &format!("{CHECK} {url}"), &[("GRAFANA_TOKEN", TOKEN)]).1, by_file);
 
     let (status, _, errors) = run_with(&folder, &format!("{CHECK} {url}"), &[("GRAFANA_TOKEN", "expired")]);
+    assert!(errors.contains("give a token that may view dashboards"), "{errors}");
     assert!(
         status == 1 && errors.contains("HTTP 401") && errors.contains("--grafana-token-file"),
         "{errors}"

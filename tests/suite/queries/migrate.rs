@@ -85,6 +85,7 @@ fn a_panel_reads_storage_if_it_can_and_history_if_it_must() {
         ),
         ("max_over_time(q_size[1d])", "left", ""),
         (r#"absent(q_size{topic="a"})"#, "left", ""),
+        (r#"absent((q_size{topic="a"}))"#, "left", ""),
         (r#"max(q_size{job="pulsar"})"#, "left", ""),
         (r#"scrape_duration_seconds{job="broker"}"#, "left", ""),
         ("sum(q_size", "left", ""),
@@ -198,4 +199,18 @@ fn suggest_and_migrate_together_serve_any_exporter() {
         run(&folder, "migrate --rules rules.yaml --history --sample - --queries all --out new");
     assert!(status == 0 && out.contains("2 unchanged, 0 rewritten, 2 sent to history, 0 left"), "{out}");
     assert_eq!(run(&folder, "check --rules rules.yaml --history --sample - --queries new").0, 0);
+}
+
+#[test]
+fn a_range_on_history_is_said_to_need_a_minute() {
+    for (query, is_said) in [("max(rate(sent_total[$__rate_interval]))", true), ("max(sent_total)", false)] {
+        let folder = Folder::new()
+            .with("scrape.prom", "sent_total{topic=\"a\"} 1\n")
+            .with("rules.yaml", "rules: [drop: sent_total]")
+            .with("d.json", json!({"panels": [{"targets": [{"expr": query}]}]}).to_string());
+        let (_, out, _) =
+            run(&folder, "migrate --rules rules.yaml --history --sample - --queries d.json --out new");
+        assert!(out.contains("1 sent to history"), "{out}");
+        assert_eq!(out.contains("Each range on history is 1m or more"), is_said, "{out}");
+    }
 }

@@ -5,5 +5,6 @@ mod generate;
 mod live;
 mod migrate;
 mod migrate_files;
+mod migrate_jobs;
 mod run;
 mod suggest;

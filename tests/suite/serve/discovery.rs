@@ -120,3 +120,26 @@ fn sd_lists_the_jobs_at_the_address_that_the_caller_used() {
     };
     assert_eq!(serde_json::from_str::<Vec<serde_json::Value>>(&page.text).unwrap(), [group("a"), group("b")]);
 }
+
+#[test]
+fn a_sample_of_a_job_waits_for_a_slow_provider() {
+    let (listed, found, service) =
+        (Target::serving("a 1\n"), Target::serving("b 1\nc 1\n"), Target::serving(""));
+    let answer = response("200 OK", "Content-Type: application/json\r\n", list(&found));
+    service.script(move |_, out| {
+        // Longer than a scrape waits for discovery.
+        std::thread::sleep(std::time::Duration::from_secs(4));
+        out.write_all(&answer)
+    });
+    let config = job(&format!(
+        "targets: [{}], http_sd_configs: [{{url: 'http://{}'}}]",
+        listed.yaml(),
+        service.address
+    ));
+    let folder = Folder::new().with("config.yaml", config);
+    let mut check = std::process::Command::new(env!("CARGO_BIN_EXE_promprune"));
+    let output =
+        check.args(["check", "--sample", "--config"]).arg(folder.path("config.yaml")).output().unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(printed.contains("3 series in"), "{printed}");
+}

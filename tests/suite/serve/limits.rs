@@ -122,11 +122,12 @@ fn too_many_discovered_targets() {
 
 #[test]
 fn only_so_many_connections_with_large_buffers_stay_open() {
-    let target = Target::serving(&format!("#{}\nm 1\n", "x".repeat(100_000)));
-    let targets: String = (0..40).map(|n| format!("'{}/{n}',", target.address)).collect();
+    let target = Target::serving(&format!("#{}\nm 1\n", "x".repeat(250_000)));
+    let targets: String = (0..136).map(|n| format!("'{}/{n}',", target.address)).collect();
     let exporter = Exporter::job(&format!("targets: [{targets}]"));
-    for connections in [40, 48, 56] {
-        exporter.get("/metrics").has(200, "promprune_series_read 40\n");
+    // 134 such bodies fit in 32 MiB.
+    for connections in [136, 138, 140] {
+        exporter.get("/metrics").has(200, "promprune_series_read 136\n");
         assert_eq!(target.connections(), connections);
     }
 }

@@ -131,6 +131,17 @@ fn a_proxy_request_goes_to_the_first_job_that_fetches_its_url_with_that_jobs_cre
 }
 
 #[test]
+fn a_target_whose_instance_is_the_address_of_another_is_not_mistaken_for_it() {
+    let (one, two) = (Target::serving("m 1\n"), Target::serving("m 2\n"));
+    let named = |target: &Target, other: &Target| {
+        format!("{{targets: ['{}'], labels: {{instance: '{}'}}}}", target.address, other.address)
+    };
+    let exporter = Exporter::job(&format!("static_configs: [{}, {}]", named(&one, &two), named(&two, &one)));
+    Page::of(exporter.through(&format!("http://{}/metrics", one.address))).has(200, "m 1\n");
+    exporter.get(&format!("/metrics?target={}", two.address)).has(200, "m 2\n");
+}
+
+#[test]
 fn a_name_is_judged_by_where_it_resolves() {
     let target = Target::serving("m 1\n");
     let port = target.address.port();

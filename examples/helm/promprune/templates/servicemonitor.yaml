@@ -28,7 +28,7 @@ spec:
         - {targetLabel: job, replacement: promprune}
 {{- if $jobs }}
 ---
-# The jobs. Every replica gives the same answer, so each job is one target: the Service.
+# The jobs. Every replica gives the same response, so each job is one target: the Service.
 apiVersion: {{ $group }}
 kind: {{ $monitor.kind }}
 metadata:

@@ -1,6 +1,6 @@
 //! The merges that a metric may get, when its series or its TYPE are not known.
 
-use super::paths::Subject;
+use super::paths::MetricFacts;
 use crate::author::queries::effect::Skips;
 use crate::author::queries::sample::Metric;
 use crate::model::{MetricType, Role};
@@ -13,53 +13,55 @@ pub(super) type Alternatives = Vec<(Option<Merge>, Option<String>)>;
 pub(super) fn possible_merges(
     plan: &Plan,
     aggregate: Option<&Aggregate>,
-    subject: &Subject<'_>,
+    known: &MetricFacts<'_>,
     scraped: Option<&Metric>,
     has_quantile: bool,
 ) -> Vec<(Skips, Alternatives)> {
     let with_policy = |policy: Option<&MergePolicy>| {
         let alternatives = match stated_merge(aggregate, policy) {
             Some(merge) => vec![(Some(merge.clone()), None)],
-            None => by_type(subject, scraped, has_quantile),
+            None => by_type(known, scraped, has_quantile),
         };
         (Skips::of(policy.map_or(&[], |policy| &policy.ignore)), alternatives)
     };
-    policies(&plan.merge_policies, subject).into_iter().map(with_policy).collect()
+    policies(&plan.merge_policies, known).into_iter().map(with_policy).collect()
 }
 
-fn by_type(subject: &Subject<'_>, scraped: Option<&Metric>, has_quantile: bool) -> Alternatives {
+fn by_type(known: &MetricFacts<'_>, scraped: Option<&Metric>, has_quantile: bool) -> Alternatives {
     use MetricType::{Counter, Gauge, Histogram, Summary};
-    let name = subject.name;
-    let kinds: &[MetricType] = match scraped {
-        Some(metric) => &[metric.kind],
+    let name = known.name;
+    let types: &[MetricType] = match scraped {
+        Some(metric) => &[metric.metric_type],
         None if name.ends_with("_total") => &[Counter, Gauge],
         None if name.ends_with("_bucket") => &[Histogram, Gauge],
         None if name.ends_with("_created") => &[Gauge],
-        None if subject.family != name => &[Gauge, Summary],
+        None if known.family != name => &[Gauge, Summary],
         None => &[Gauge, Counter, Summary],
     };
     // Only these names are sure enough of their TYPE to go unremarked.
-    let is_expected =
-        |kind| scraped.is_some() || (kind == kinds[0] && (subject.family == name || kind != Gauge));
-    let alternative = |&kind: &MetricType| {
-        let role = Role::of(name, kind);
-        let is_quantile = has_quantile || (scraped.is_none() && kind == Summary && role.family(name) == name);
-        let assumption = format!("the TYPE of {} is {}", role.family(name), kind.as_str());
-        (merge_by_type(name, role, is_quantile), (!is_expected(kind)).then_some(assumption))
+    let is_expected = |metric_type| {
+        scraped.is_some() || (metric_type == types[0] && (known.family == name || metric_type != Gauge))
     };
-    kinds.iter().map(alternative).collect()
+    let alternative = |&metric_type: &MetricType| {
+        let role = Role::of(name, metric_type);
+        let is_quantile =
+            has_quantile || (scraped.is_none() && metric_type == Summary && role.family(name) == name);
+        let assumption = format!("the TYPE of {} is {}", role.family(name), metric_type.as_str());
+        (merge_by_type(name, role, is_quantile), (!is_expected(metric_type)).then_some(assumption))
+    };
+    types.iter().map(alternative).collect()
 }
 
 /// The `metrics` entries that may be the first to match a series. `None` stands for no entry.
-fn policies<'a>(all: &'a [MergePolicy], subject: &Subject<'_>) -> Vec<Option<&'a MergePolicy>> {
+fn policies<'a>(all: &'a [MergePolicy], known: &MetricFacts<'_>) -> Vec<Option<&'a MergePolicy>> {
     let mut possible = Vec::new();
     for policy in all {
         let (mut may, mut must) = (false, false);
         for selector in &policy.selectors {
             let (by_name, by_family) =
-                (selector.matches_name(subject.name), selector.matches_name(subject.family));
+                (selector.matches_name(known.name), selector.matches_name(known.family));
             may |= by_name || by_family;
-            must |= selector.matchers().is_empty() && (by_name || (by_family && subject.family_is_sure));
+            must |= selector.matchers().is_empty() && (by_name || (by_family && known.family_is_sure));
         }
         possible.extend(may.then_some(Some(policy)));
         if must {

@@ -2,7 +2,7 @@
 
 use crate::author::queries::effect::probes;
 use crate::author::queries::job::{JOB, Scenario};
-use crate::author::queries::promql::Test;
+use crate::author::queries::promql::QueryMatcher;
 use crate::author::queries::sample::Metric;
 use crate::model::{MetricType, Role};
 use crate::rules::{Action, Comparison, Progress, Relabel, Rule, Selector};
@@ -14,7 +14,7 @@ const MAX_STEPS: usize = 50_000;
 #[derive(Clone, Default)]
 pub(super) struct Path<'a> {
     /// Matchers that hold or fail for the labels as scraped.
-    pub facts: Vec<(Test, bool)>,
+    pub facts: Vec<(QueryMatcher, bool)>,
     pub conditions: Vec<(Comparison, bool)>,
     /// The series that are served under the same name.
     pub outputs: Vec<Served<'a>>,
@@ -39,7 +39,7 @@ pub(super) struct Served<'a> {
 }
 
 /// What is known of the metric.
-pub(super) struct Subject<'a> {
+pub(super) struct MetricFacts<'a> {
     pub name: &'a str,
     /// The histogram or summary that it belongs to, or may belong to.
     pub family: &'a str,
@@ -52,24 +52,24 @@ pub(super) struct Subject<'a> {
     pub job: Option<&'a str>,
 }
 
-impl Subject<'_> {
+impl MetricFacts<'_> {
     /// The likeliest role of the metric's series.
     pub fn role(&self, scraped: Option<&Metric>) -> Role {
         let unscraped = if self.family_is_sure { MetricType::Histogram } else { MetricType::Untyped };
-        Role::of(self.name, scraped.map_or(unscraped, |metric| metric.kind))
+        Role::of(self.name, scraped.map_or(unscraped, |metric| metric.metric_type))
     }
 }
 
 /// Every path, or `None` if there are too many.
-pub(super) fn paths<'a>(scenario: &Scenario<'a>, subject: &Subject<'_>) -> Option<Vec<Path<'a>>> {
+pub(super) fn paths<'a>(scenario: &Scenario<'a>, known: &MetricFacts<'_>) -> Option<Vec<Path<'a>>> {
     let mut going = vec![Path::default()];
     let mut ended = Vec::new();
     let mut steps = 0;
     for (at, rule) in scenario.rules() {
         let mut matched = Vec::new();
-        for selector in rule.selectors.iter().filter(|own| !(subject.foreign && own.matches_every_name())) {
-            let by_name = selector.matches_name(subject.name);
-            if !by_name && !selector.matches_name(subject.family) {
+        for selector in rule.selectors.iter().filter(|own| !(known.foreign && own.matches_every_name())) {
+            let by_name = selector.matches_name(known.name);
+            if !by_name && !selector.matches_name(known.family) {
                 continue;
             }
             let broad = selector.matches_every_name()
@@ -79,16 +79,16 @@ pub(super) fn paths<'a>(scenario: &Scenario<'a>, subject: &Subject<'_>) -> Optio
                 if steps > MAX_STEPS {
                     return None;
                 }
-                let sure = by_name || subject.family_is_sure;
+                let sure = by_name || known.family_is_sure;
                 going.extend((!sure).then(|| path.clone()));
-                let Some(mut path) = path.split(selector, broad, subject, &mut going) else { continue };
+                let Some(mut path) = path.split(selector, broad, known, &mut going) else { continue };
                 if !sure {
-                    path.assumption = Some(format!("{} is a histogram or a summary", subject.family));
+                    path.assumption = Some(format!("{} is a histogram or a summary", known.family));
                 }
                 matched.extend(path.split_by_value(rule.condition, &mut going));
             }
         }
-        for (path, progress) in matched.into_iter().flat_map(|path| path.apply(at, rule, subject.name)) {
+        for (path, progress) in matched.into_iter().flat_map(|path| path.apply(at, rule, known.name)) {
             match progress {
                 Some(progress) => going.push(Path { progress, ..path }),
                 None => ended.push(path),
@@ -106,7 +106,7 @@ impl<'a> Path<'a> {
         mut self,
         selector: &Selector,
         broad: bool,
-        subject: &Subject<'_>,
+        known: &MetricFacts<'_>,
         rest: &mut Vec<Self>,
     ) -> Option<Self> {
         for matcher in selector.matchers() {
@@ -115,19 +115,19 @@ impl<'a> Path<'a> {
                 rest.push(self.clone());
                 continue;
             }
-            if let Some(job) = subject.job.filter(|_| label == JOB) {
+            if let Some(job) = known.job.filter(|_| label == JOB) {
                 if matcher.matches(job) {
                     continue;
                 }
                 rest.push(self);
                 return None;
             }
-            let has = (subject.has)(label);
+            let has = (known.has)(label);
             let with = |holds| {
                 let mut path = self.clone();
-                path.facts.push((Test::from(matcher), holds));
+                path.facts.push((QueryMatcher::from(matcher), holds));
                 let possible = has != Some(false) || matcher.matches("") == holds;
-                (possible && can_hold(path.facts.iter().map(|(test, holds)| (test, *holds)), label))
+                (possible && can_hold(path.facts.iter().map(|(matcher, holds)| (matcher, *holds)), label))
                     .then_some(path)
             };
             let (holding, failing) = (with(true), with(false));
@@ -135,7 +135,7 @@ impl<'a> Path<'a> {
             rest.extend(failing);
             self = holding?;
             if open && broad && has.is_none() {
-                self.assumption = Some(format!("{} has series with {matcher}", subject.name));
+                self.assumption = Some(format!("{} has series with {matcher}", known.name));
             }
         }
         Some(self)
@@ -233,15 +233,15 @@ enum Filtered {
 }
 
 /// False only if no value of the label fits all of the facts.
-pub(super) fn can_hold<'a>(facts: impl Iterator<Item = (&'a Test, bool)>, label: &str) -> bool {
-    let facts: Vec<_> = facts.filter(|(test, _)| test.label == label).collect();
-    let fits = |value| facts.iter().all(|(test, holds)| test.may_give(value, *holds));
-    let forced = facts.iter().find_map(|&(test, holds)| match test.only_value() {
+pub(super) fn can_hold<'a>(facts: impl Iterator<Item = (&'a QueryMatcher, bool)>, label: &str) -> bool {
+    let facts: Vec<_> = facts.filter(|(matcher, _)| matcher.label == label).collect();
+    let fits = |value| facts.iter().all(|(matcher, holds)| matcher.may_give(value, *holds));
+    let forced = facts.iter().find_map(|&(matcher, holds)| match matcher.only_value() {
         Some(value) if holds => Some(value),
-        _ => (test.is_about_presence() && test.accepts("x") == Some(!holds)).then_some(""),
+        _ => (matcher.is_about_presence() && matcher.accepts("x") == Some(!holds)).then_some(""),
     });
     match forced {
         Some(value) => fits(value),
-        None => !facts.iter().any(|&(test, holds)| facts.contains(&(test, !holds))),
+        None => !facts.iter().any(|&(matcher, holds)| facts.contains(&(matcher, !holds))),
     }
 }

@@ -5,14 +5,14 @@
 use std::collections::BTreeSet;
 
 use super::merges::possible_merges;
-use super::paths::{Path, Served, Subject, can_hold, paths};
+use super::paths::{MetricFacts, Path, Served, can_hold, paths};
 use crate::author::queries::effect::{Change, Effect, Effects, Merged};
 use crate::author::queries::job::{INSTANCE, JOB, Scenario};
 use crate::author::queries::observe::asks_for_the_leaders;
 use crate::author::queries::promql::Read;
 use crate::author::queries::sample::{Metric, Sample};
 use crate::model::{MetricType, NAME_LABEL};
-use crate::rules::{Action, Aggregate, Grouping, Merge, OutputName, ROLLUP, TARGET_LABELS};
+use crate::rules::{Action, Aggregate, Grouping, Merge, OutputName, ROLLUP, Rule, TARGET_LABELS};
 
 pub(in crate::author::queries) struct Predictor<'a> {
     pub scenario: &'a Scenario<'a>,
@@ -42,18 +42,21 @@ impl<'a> Predictor<'a> {
                 .is_some_and(|name| overlaps(name.as_str().split('*').next().unwrap_or_default()))
                 || rule.action.relabel_steps().iter().any(|step| step.writes_name());
             if reads || (writes && self.sample.is_none()) {
-                let assumption = "the rule and the query meet in some metric".to_owned();
+                let assumption = "the rule matches a metric that the query reads".to_owned();
                 self.effects.add(Some(at), &selection.to_string(), Change::Unknown, Some(assumption));
             }
         }
     }
 
+    /// For one name. `foreign`: nothing suggests that this job scrapes it.
     pub fn metric(&mut self, name: &str, foreign: bool) {
         let scraped = self.sample.and_then(|sample| sample.metric(name));
         let guessed = ["_bucket", "_sum", "_count", "_created"].iter().find_map(|end| name.strip_suffix(end));
         // A name that the sample has as a plain metric is no histogram or summary.
         let plain = |family: &&str| {
-            self.sample.and_then(|it| it.metric(family)).is_some_and(|it| it.kind != MetricType::Summary)
+            self.sample
+                .and_then(|it| it.metric(family))
+                .is_some_and(|it| it.metric_type != MetricType::Summary)
         };
         let guessed = guessed.filter(|family| !plain(family));
         let scenario = self.scenario;
@@ -62,7 +65,7 @@ impl<'a> Predictor<'a> {
             JOB => None,
             _ => scraped.map(|metric| metric.labels.contains(label)),
         };
-        let subject = Subject {
+        let known = MetricFacts {
             name,
             family: scraped.map_or(guessed.unwrap_or(name), |metric| &metric.family),
             family_is_sure: scraped.is_some() || name.ends_with("_bucket"),
@@ -74,26 +77,11 @@ impl<'a> Predictor<'a> {
             return;
         }
         let first = self.effects.0.len();
-        let Some(paths) = paths(scenario, &subject) else {
+        let Some(paths) = paths(scenario, &known) else {
             let assumption = "one of the very many paths through the rules changes it".to_owned();
             return self.effects.add(None, name, Change::Unknown, Some(assumption));
         };
-        let (selected, others): (Vec<_>, Vec<_>) =
-            paths.iter().partition(|path| self.excluded_by(path, scraped).is_empty());
-        let passes = |path: &Path<'_>| path.has_value_passing(self.read.need.filter);
-        let survives =
-            selected.iter().any(|path| !path.outputs.is_empty() && passes(path) && self.is_typical(path));
-        let lost: Vec<_> = selected.iter().filter(|path| path.outputs.is_empty() && passes(path)).collect();
-        for path in lost.into_iter().filter(|path| path.lost_at.is_none()) {
-            let assumption = path.assumption.clone().filter(|_| survives);
-            self.effects.add(path.last_rule, name, Change::Dropped { all: !survives }, assumption);
-        }
-        for path in selected {
-            self.selected(&subject, scraped, path);
-        }
-        for path in others {
-            self.unselected(name, scraped, path);
-        }
+        self.follow(&known, scraped, &paths);
         if self.sample.is_some() && scraped.is_none() {
             for effect in &mut self.effects.0[first..] {
                 let also = effect
@@ -106,26 +94,35 @@ impl<'a> Predictor<'a> {
         }
     }
 
+    /// Adds the effects of every path that the metric's series can take.
+    fn follow(&mut self, known: &MetricFacts<'_>, scraped: Option<&Metric>, paths: &[Path<'_>]) {
+        let name = known.name;
+        let (selected, others): (Vec<_>, Vec<_>) =
+            paths.iter().partition(|path| self.excluded_by(path, scraped).is_empty());
+        let passes = |path: &Path<'_>| path.has_value_passing(self.read.need.filter);
+        let survives =
+            selected.iter().any(|path| !path.outputs.is_empty() && passes(path) && self.is_typical(path));
+        let lost: Vec<_> = selected.iter().filter(|path| path.outputs.is_empty() && passes(path)).collect();
+        for path in lost.into_iter().filter(|path| path.lost_at.is_none()) {
+            let assumption = path.assumption.clone().filter(|_| survives);
+            self.effects.add(path.last_rule, name, Change::Dropped { all: !survives }, assumption);
+        }
+        for path in selected {
+            self.selected(known, scraped, path);
+        }
+        for path in others {
+            self.unselected(name, scraped, path);
+        }
+    }
+
     /// Looks at the rules that may give other metrics this name. True if the name is one that only they write,
     /// as `global_*` is, so that the query was written for their output.
     fn written_from_others(&mut self, name: &str, family: Option<&str>) -> bool {
         let mut is_new_name = false;
         for (at, rule) in self.scenario.rules() {
             let rename = rule.action.aggregate().and_then(|aggregate| aggregate.rename.as_ref());
-            let gives = |output: &str| {
-                let pattern = rename?.as_str();
-                let Some((before, _)) = pattern.split_once('*') else {
-                    return (pattern == output).then_some(());
-                };
-                let stars = pattern.matches('*').count();
-                let length = (output.len() + stars).checked_sub(pattern.len())? / stars;
-                let input = output.get(before.len()..before.len() + length)?;
-                let is_input = rule.selectors.iter().any(|selector| selector.matches_name(input));
-                (is_input && rename?.apply(input) == output).then_some(())
-            };
-            if let Some(aggregate) =
-                rule.action.aggregate().filter(|_| gives(name).or(family.and_then(gives)).is_some())
-            {
+            let writes_it = [name].into_iter().chain(family).any(|output| may_rename_to(rule, output));
+            if let Some(aggregate) = rule.action.aggregate().filter(|_| writes_it) {
                 if rename.is_some_and(|rename| rename.as_str().contains('*') && rename.apply(name) != name) {
                     is_new_name = true;
                     self.labels_of_new_name(name, at, aggregate);
@@ -145,7 +142,7 @@ impl<'a> Predictor<'a> {
         let read = self.read;
         let needed = read.named_labels().filter(|label| {
             read.depends_on(label)
-                || read.selection.tests_of(label).any(|test| test.accepts("") != Some(true))
+                || read.selection.matchers_of(label).any(|matcher| matcher.accepts("") != Some(true))
         });
         for label in needed.filter(|label| !self.scenario.keeps(aggregate, label)) {
             let assumption = match self.is_scraped(label, None) {
@@ -159,22 +156,26 @@ impl<'a> Predictor<'a> {
 
     /// The labels by which the query's matchers rule out the series of this path.
     fn excluded_by(&self, path: &Path<'_>, scraped: Option<&Metric>) -> Vec<&'a str> {
-        let tests = &self.read.selection.tests;
-        let facts =
-            || path.facts.iter().map(|(test, holds)| (test, *holds)).chain(tests.iter().map(|it| (it, true)));
-        let labels = tests.iter().map(|test| test.label.as_str());
+        let matchers = &self.read.selection.matchers;
+        let facts = || {
+            path.facts
+                .iter()
+                .map(|(matcher, holds)| (matcher, *holds))
+                .chain(matchers.iter().map(|it| (it, true)))
+        };
+        let labels = matchers.iter().map(|matcher| matcher.label.as_str());
         let from_target = |label: &str| scraped.is_some_and(|metric| !metric.labels.contains(label));
         labels.filter(|label| !from_target(label) && !can_hold(facts(), label)).collect()
     }
 
     /// Whether the series have every label that the query takes a variable's value for.
     fn is_typical(&self, path: &Path<'_>) -> bool {
-        let varying = self.read.selection.tests.iter().filter(|test| test.accepts("").is_none());
-        varying.into_iter().all(|test| !lacks(path, &test.label))
+        let varying = self.read.selection.matchers.iter().filter(|matcher| matcher.has_variable());
+        varying.into_iter().all(|matcher| !lacks(path, &matcher.label))
     }
 
-    fn selected(&mut self, subject: &Subject<'_>, scraped: Option<&Metric>, path: &Path<'_>) {
-        let name = subject.name;
+    fn selected(&mut self, known: &MetricFacts<'_>, scraped: Option<&Metric>, path: &Path<'_>) {
+        let name = known.name;
         if let Some(rule) = path.lost_at {
             self.effects.add(
                 Some(rule),
@@ -184,8 +185,7 @@ impl<'a> Predictor<'a> {
             );
         }
         for aggregate in path.renamed_by.iter().map(|at| self.scenario.aggregate(*at)) {
-            self.replacements
-                .insert(OutputName::new(name, subject.role(scraped), name, aggregate, None).name);
+            self.replacements.insert(OutputName::new(name, known.role(scraped), name, aggregate, None).name);
         }
         if path.outputs.len() > 1 {
             let rule = path.outputs.iter().find_map(|output| output.aggregate);
@@ -196,7 +196,7 @@ impl<'a> Predictor<'a> {
                 continue;
             };
             self.labels(name, scraped, path, output, rule);
-            self.merges(subject, scraped, path, output, rule);
+            self.merges(known, scraped, path, output, rule);
             if !path.conditions.is_empty() {
                 self.effects.add(Some(rule), name, Change::MovesByValue, path.assumption.clone());
             }
@@ -208,7 +208,7 @@ impl<'a> Predictor<'a> {
         for output in &path.outputs {
             let lets_in = |label: &&str| match self.label_change(output, label)? {
                 (_, Change::Removed(_))
-                    if self.read.selection.tests_of(label).any(|it| it.accepts("") == Some(false)) =>
+                    if self.read.selection.matchers_of(label).any(|it| it.accepts("") == Some(false)) =>
                 {
                     None
                 }
@@ -285,7 +285,7 @@ impl<'a> Predictor<'a> {
         }
         let removes_unlisted = aggregate.is_some_and(|own| matches!(own.grouping, Grouping::By(_)));
         let writes_unlisted = output.relabels.iter().any(|(_, step)| step.target().is_none());
-        let needs_unlisted = read.need.labels.is_open() || read.selection.tests_any_label;
+        let needs_unlisted = read.need.labels.is_open() || read.selection.may_match_any_label;
         if needs_unlisted && (writes_unlisted || (removes_unlisted && scraped.is_none())) {
             self.effects.add(Some(rule), name, Change::OtherLabels, path.assumption.clone());
         }
@@ -293,20 +293,20 @@ impl<'a> Predictor<'a> {
 
     fn merges(
         &mut self,
-        subject: &Subject<'_>,
+        known: &MetricFacts<'_>,
         scraped: Option<&Metric>,
         path: &Path<'_>,
         output: &Served<'_>,
         rule: usize,
     ) {
-        let (name, read) = (subject.name, self.read);
+        let (name, read) = (known.name, self.read);
         let aggregate = output.aggregate.and_then(|at| self.scenario.aggregate(at));
         let collides =
             aggregate.is_none().then(|| format!("the relabelling makes series of {name} identical"));
         let otherwise = collides.or(path.assumption.clone());
         let has_quantile = scraped.map_or(read.names("quantile"), |it| it.labels.contains("quantile"));
         for (skips, possible) in
-            possible_merges(&self.scenario.job.plan, aggregate, subject, scraped, has_quantile)
+            possible_merges(&self.scenario.job.plan, aggregate, known, scraped, has_quantile)
         {
             let effect = |(merge, assumption): &(Option<Merge>, Option<String>)| {
                 let change = match merge.clone() {
@@ -351,8 +351,25 @@ impl<'a> Predictor<'a> {
     }
 }
 
+/// Whether the rule's `as` turns some name that the rule matches into `output`.
+fn may_rename_to(rule: &Rule, output: &str) -> bool {
+    let Some(rename) = rule.action.aggregate().and_then(|aggregate| aggregate.rename.as_ref()) else {
+        return false;
+    };
+    let pattern = rename.as_str();
+    let Some((before, _)) = pattern.split_once('*') else { return pattern == output };
+    // Each star stands for the whole input, so the output's length tells the input's.
+    let stars = pattern.matches('*').count();
+    let length = (output.len() + stars).checked_sub(pattern.len()).map(|all| all / stars);
+    let input = length.and_then(|length| output.get(before.len()..before.len() + length));
+    input.is_some_and(|input| {
+        rule.selectors.iter().any(|selector| selector.matches_name(input)) && rename.apply(input) == output
+    })
+}
+
 /// Whether the path is only taken by series without the label.
 fn lacks(path: &Path<'_>, label: &str) -> bool {
-    let mut facts = path.facts.iter().filter(|(test, _)| test.label == label && test.is_about_presence());
-    facts.any(|(test, holds)| test.accepts("x") == Some(!holds))
+    let mut facts =
+        path.facts.iter().filter(|(matcher, _)| matcher.label == label && matcher.is_about_presence());
+    facts.any(|(matcher, holds)| matcher.accepts("x") == Some(!holds))
 }

@@ -12,10 +12,10 @@ mod variables;
 mod walk;
 
 pub use menu::Menu;
-pub use need::{Combine, Join, View};
+pub use need::{Combine, Join, Quantity};
 pub use read::{HISTORY, Read};
 pub use reads::{numbered_reads, reads, syntax_of};
-pub use selection::Test;
+pub use selection::QueryMatcher;
 
 #[cfg(test)]
 mod tests;

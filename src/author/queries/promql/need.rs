@@ -10,7 +10,7 @@ pub struct Need {
     /// The labels that tell series apart in the answer. Series that agree on them get combined.
     pub labels: LabelSet,
     pub combine: Combine,
-    pub view: View,
+    pub quantity: Quantity,
     /// A comparison with a number that every value meets before anything else looks at it.
     pub filter: Option<Comparison>,
     /// The vector matches that the series take part in.
@@ -23,7 +23,7 @@ impl Need {
         Need {
             labels: LabelSet::all(),
             combine: Combine::Each("the query".into()),
-            view: View::Value,
+            quantity: Quantity::Value,
             filter: None,
             joins: Vec::new(),
         }
@@ -52,7 +52,7 @@ impl Combine {
 
 /// What a query takes from each series.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum View {
+pub enum Quantity {
     Value,
     /// Its growth as a counter: `rate`, `irate` or `increase`.
     Increase,

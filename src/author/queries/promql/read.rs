@@ -25,36 +25,36 @@ impl Read {
     /// Prometheus renames a scraped `x` to `exported_x` when the target has an `x` too, so
     /// `exported_x` names both.
     pub fn named_labels(&self) -> impl Iterator<Item = &str> {
-        let named =
-            self.need.labels.named().chain(self.selection.tests.iter().map(|test| test.label.as_str()));
+        let matched = self.selection.matchers.iter().map(|matcher| matcher.label.as_str());
+        let named = self.need.labels.named().chain(matched);
         named.flat_map(|label| [Some(label), label.strip_prefix("exported_")]).flatten()
     }
 
     /// Whether the label's value must stay what it is, even if all of the same series are selected.
     pub fn depends_on(&self, label: &str) -> bool {
         self.need.labels.contains(label)
-            || self.selection.tests_any_label
-            || self.selection.tests_of(label).any(|test| test.accepts("").is_none())
+            || self.selection.may_match_any_label
+            || self.selection.matchers_of(label).any(|matcher| matcher.has_variable())
             || self.names(&format!("exported_{label}"))
     }
 
     /// Whether it has the matcher that sends it to history.
     pub fn asks_for_history(&self) -> bool {
-        self.selection.tests_of(HISTORY.0).any(|test| test.only_value() == Some(HISTORY.1))
+        self.selection.matchers_of(HISTORY.0).any(|matcher| matcher.only_value() == Some(HISTORY.1))
     }
 
     /// The same read, of this metric alone.
     pub fn of_one_metric(&self, name: &str) -> Read {
         let mut read = self.clone();
-        // A test for equality compiles no regex, so it cannot fail.
-        read.selection.add_name_test("=", name).ok();
+        // A matcher for equality compiles no regex, so it cannot fail.
+        read.selection.add_name_matcher("=", name).ok();
         read
     }
 
     /// Whether it asks only which values some labels have, among series of many names.
     pub fn lists_values(&self) -> bool {
         self.selection.listed_names().is_none()
-            && !self.selection.tests_any_label
+            && !self.selection.may_match_any_label
             && self.need.combine == Combine::Exists
             && !self.need.labels.is_open()
     }
@@ -68,6 +68,6 @@ impl Read {
     pub fn lists_targets(&self, may_be_scraped: impl Fn(&str) -> bool) -> bool {
         let of_target =
             |label| matches!(label, "job" | "instance") || (label != NAME_LABEL && !may_be_scraped(label));
-        !self.selection.tests_name() && self.lists_values() && self.named_labels().all(of_target)
+        !self.selection.has_name_matcher() && self.lists_values() && self.named_labels().all(of_target)
     }
 }

@@ -119,10 +119,6 @@ impl<'a> Syntax<'a> {
         self.tokens.get(at).map_or("", |token| token.text)
     }
 
-    fn before(&self, at: usize, distance: usize) -> &'a str {
-        at.checked_sub(distance).map_or("", |at| self.token(at))
-    }
-
     fn is_one_of(&self, at: usize, words: &[&str]) -> bool {
         words.iter().any(|word| word.eq_ignore_ascii_case(self.token(at)))
     }
@@ -184,9 +180,15 @@ impl<'a> Syntax<'a> {
             inside: open.map(|open| self.span(open, open).end),
             matchers: matchers.collect(),
             has_modifier: is_range(self.token(last + 1)) || self.is_one_of(last + 1, &["offset", "@"]),
-            is_under_absent: self.before(first, 1) == "(" && self.before(first, 2).starts_with("absent"),
+            is_under_absent: self.is_argument_of(first, &["absent", "absent_over_time"]),
         };
         Some((selector, last))
+    }
+
+    /// Whether only parentheses stand between one of the functions and this token.
+    fn is_argument_of(&self, at: usize, functions: &[&str]) -> bool {
+        let function = (0..at).rfind(|&before| self.token(before) != "(");
+        function.is_some_and(|function| function + 1 < at && self.is_one_of(function, functions))
     }
 
     fn is_metric_name(&self, at: usize) -> bool {
@@ -197,7 +199,7 @@ impl<'a> Syntax<'a> {
             && !self.is_one_of(at, &LABEL_LISTS)
             && !self.is_one_of(at, &OTHER_KEYWORDS)
             && !self.is_one_of(at + 1, &["(", "by", "without"])
-            && !["offset", "@"].iter().any(|word| word.eq_ignore_ascii_case(self.before(at, 1)))
+            && !at.checked_sub(1).is_some_and(|before| self.is_one_of(before, &["offset", "@"]))
     }
 
     /// Each aggregation by one of these operators, the outer before the inner.

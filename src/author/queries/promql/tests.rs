@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::need::View;
+use super::need::Quantity;
 use super::read::Read;
 use super::reads::reads;
 use crate::author::queries::sources::parse;
@@ -12,7 +12,7 @@ fn needs(dashboard: &Value) -> Result<Vec<String>, String> {
     let line = |read: &Read| {
         let labels: String = ["a", "b", "c"].into_iter().filter(|label| read.depends_on(label)).collect();
         let combine = format!("{:?}", read.need.combine);
-        let rate = if read.need.view == View::Increase { "~" } else { "" };
+        let rate = if read.need.quantity == Quantity::Increase { "~" } else { "" };
         let line = format!("{} {rate}{} {labels}", read.selection, combine.split('(').next().unwrap());
         line.trim_end().to_owned()
     };
@@ -140,7 +140,7 @@ fn what_the_parser_lacks_is_made_up_for() {
     ]);
     let query = json!({"panels": [{"targets": [{"expr": r#"x{a=~`\Qa.b\E[\w-.].`}"#}]}]});
     let read = reads(&parse("d.json", &query.to_string())[0], &BTreeSet::new()).unwrap().remove(0);
-    let accepts = |value| read.selection.tests[0].accepts(value).unwrap();
+    let accepts = |value| read.selection.matchers[0].accepts(value).unwrap();
     assert_eq!(["a.b-\n", "axb-c", "a.béc"].map(accepts), [true, false, false]);
 }
 

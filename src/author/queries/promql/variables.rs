@@ -17,7 +17,7 @@ pub(super) static ANY_REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(R
 
 /// Bounds the work on variables with many options, or that refer to themselves.
 const MAX_EXPANSIONS: usize = 2000;
-const LONGEST: usize = 256 * 1024;
+const MAX_BYTES: usize = 256 * 1024;
 
 /// The name in a reference.
 pub(super) fn name(reference: &str) -> &str {
@@ -60,7 +60,7 @@ pub(super) fn expand(text: &str, variables: &Variables) -> Result<Vec<String>, S
 }
 
 fn check_length(text: &str) -> Result<(), String> {
-    if text.len() > LONGEST { Err(format!("it is longer than {} KiB", LONGEST / 1024)) } else { Ok(()) }
+    if text.len() > MAX_BYTES { Err(format!("it is longer than {} KiB", MAX_BYTES / 1024)) } else { Ok(()) }
 }
 
 /// References outside strings and ranges, and those in the value of `__name__`.

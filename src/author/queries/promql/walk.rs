@@ -8,7 +8,7 @@ use promql_parser::parser::{
     AggregateExpr, BinaryExpr, Call, Expr, LabelModifier, VectorMatchCardinality, VectorSelector,
 };
 
-use super::need::{Combine, Join, LabelSet, Need, View};
+use super::need::{Combine, Join, LabelSet, Need, Quantity};
 use super::prepare::ANY_LABEL;
 use super::read::Read;
 use super::selection::Selection;
@@ -42,7 +42,7 @@ impl Walk {
             Expr::MatrixSelector(range) => self.selector(&range.vs, need),
             Expr::Paren(inner) => self.expression(&inner.expr, need),
             // A subquery samples at its own steps, so `rate` over one does not see the raw counter.
-            Expr::Subquery(inner) if need.view == View::Increase => {
+            Expr::Subquery(inner) if need.quantity == Quantity::Increase => {
                 self.expression(&inner.expr, each("a subquery", need))
             }
             Expr::Subquery(inner) => self.expression(&inner.expr, need),
@@ -183,7 +183,7 @@ impl Walk {
         let outer = Need { filter: None, ..outer };
         let need = match (name, &outer.combine) {
             ("info", _) => return Err("info() reads series that it does not name".into()),
-            ("rate" | "irate" | "increase", _) => Need { view: View::Increase, ..outer },
+            ("rate" | "irate" | "increase", _) => Need { quantity: Quantity::Increase, ..outer },
             ("absent" | "absent_over_time", _) => {
                 Need { labels: LabelSet::default(), combine: Combine::Exists, ..Need::everything() }
             }
@@ -226,7 +226,7 @@ fn greatest(top: &AggregateExpr) -> Option<usize> {
 /// The need below an operation that changes each series' value and keeps its labels.
 fn each(operation: &str, outer: Need) -> Need {
     let combine = if outer.combine.reads_values() { Combine::Each(operation.into()) } else { outer.combine };
-    Need { combine, view: View::Value, filter: None, ..outer }
+    Need { combine, quantity: Quantity::Value, filter: None, ..outer }
 }
 
 fn filter(operator: &str, threshold: f64, vector_left: bool) -> Option<Comparison> {

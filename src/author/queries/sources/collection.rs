@@ -12,7 +12,7 @@ use super::document::{has_known_extension, needs_unpacking, parse};
 use super::live::{self, Fetched, Token};
 use super::query::Query;
 use super::query_log;
-use crate::text::printable;
+use crate::text::printable_path;
 
 /// Prose may quote queries, but nothing runs them.
 const PROSE: [&str; 3] = [".md", ".adoc", ".rst"];
@@ -56,8 +56,9 @@ impl Collection {
             ensure!(
                 collection.queries.len() > before || is_repeated,
                 "{}: no queries found; expected Grafana dashboards, Prometheus rule files, manifests that hold \
-                 them, or a query log",
-                shown(source)
+                 them, or a query log{}",
+                printable_path(source),
+                if sources.len() > 1 { ". If it is the scrape, put it before --queries" } else { "" }
             );
         }
         Ok(collection)
@@ -94,7 +95,7 @@ impl Collection {
     }
 
     fn visit(&mut self, path: &Path, name: &Path) -> Result<()> {
-        let failed = || format!("cannot read {}", shown(path));
+        let failed = || format!("cannot read {}", printable_path(path));
         // A pipe has no real path, and cannot be met twice.
         if path.canonicalize().is_ok_and(|real| !self.seen.insert(real)) {
             return Ok(());
@@ -149,8 +150,4 @@ impl Collection {
         }
         Ok(())
     }
-}
-
-fn shown(path: &Path) -> String {
-    printable(&path.to_string_lossy()).into_owned()
 }

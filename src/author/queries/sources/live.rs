@@ -21,7 +21,7 @@ use crate::config::http::{HttpSettings, Proxy, cause, explain};
 use crate::config::tls::{TlsConfig, client_config};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_ANSWER_BYTES: usize = 256 << 20;
+const MAX_RESPONSE_BYTES: usize = 256 << 20;
 /// Stops a server whose pages never end.
 const MAX_PAGES: usize = 1000;
 /// The most that Grafana's search allows.
@@ -51,7 +51,7 @@ pub(super) fn fetch(url: &str, token: Option<&Token>) -> Result<Server> {
     let mut server = Server { url: url.clone(), files: Vec::new(), library_panels: BTreeSet::new() };
     let read = || {
         let mut api = Api::new(base)?;
-        let (_, health) = api.answer(&["api", "health"], &[])?;
+        let (_, health) = api.get(&["api", "health"], &[])?;
         if serde_json::from_slice::<Value>(&health).is_ok_and(|health| health["database"].is_string()) {
             api.token = token;
             read_grafana(&api, &mut server)?;
@@ -78,7 +78,7 @@ impl Api<'_> {
         Ok(Api { runtime, client, base, token: None })
     }
 
-    fn answer(&self, path: &[&str], parameters: &[(&str, &str)]) -> Result<(StatusCode, Vec<u8>)> {
+    fn get(&self, path: &[&str], parameters: &[(&str, &str)]) -> Result<(StatusCode, Vec<u8>)> {
         let mut url = self.base.clone();
         url.path_segments_mut().map_err(|()| anyhow!("the URL has no path"))?.pop_if_empty().extend(path);
         for (name, value) in parameters {
@@ -96,14 +96,18 @@ impl Api<'_> {
             let mut body = Vec::new();
             while let Some(chunk) = response.chunk().await.map_err(explain)? {
                 body.extend_from_slice(&chunk);
-                ensure!(body.len() <= MAX_ANSWER_BYTES, "an answer is over {} MiB", MAX_ANSWER_BYTES >> 20);
+                ensure!(
+                    body.len() <= MAX_RESPONSE_BYTES,
+                    "a response is over {} MiB",
+                    MAX_RESPONSE_BYTES >> 20
+                );
             }
             Ok((response.status(), body))
         })
     }
 
     fn json<T: for<'de> Deserialize<'de>>(&self, path: &[&str], parameters: &[(&str, &str)]) -> Result<T> {
-        let (status, body) = self.answer(path, parameters)?;
+        let (status, body) = self.get(path, parameters)?;
         let path = path.join("/");
         if status != StatusCode::OK {
             return Err(Refused { path, status }.into());
@@ -230,13 +234,13 @@ fn dashboard_uids(api: &Api<'_>) -> Result<BTreeSet<String>> {
     bail!("the dashboards have more than {MAX_PAGES} pages")
 }
 
-/// One part of an answer as the server wrote it, so that its keys keep their order.
+/// One part of a response as the server wrote it, so that its keys keep their order.
 fn field(api: &Api<'_>, path: &[&str], keys: &[&str]) -> Result<String, String> {
     let mut part: Box<RawValue> = api.json(path, &[]).map_err(|error| format!("{error:#}"))?;
     for key in keys {
         let fields = serde_json::from_str::<BTreeMap<String, Box<RawValue>>>(part.get());
         part =
-            fields.ok().and_then(|mut all| all.remove(*key)).ok_or(format!("the answer has no `{key}`"))?;
+            fields.ok().and_then(|mut all| all.remove(*key)).ok_or(format!("the response has no `{key}`"))?;
     }
     Ok(part.get().to_owned())
 }

@@ -3,16 +3,16 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::pattern::Patterns;
-use super::relabel::Relabel;
-use super::schema::RelabelConfig;
+use super::step::Relabel;
 use crate::config::Error;
 use crate::config::yaml::{At, Document};
+use crate::rules::pattern::Patterns;
+use crate::rules::schema::RelabelConfig;
 
 /// Relabelling steps, as in Prometheus.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct RelabelConfigs(pub(super) Vec<At<RelabelConfig>>);
+pub struct RelabelConfigs(pub(in crate::rules) Vec<At<RelabelConfig>>);
 
 impl RelabelConfigs {
     /// `file` names the config file in errors, which show none of its lines.

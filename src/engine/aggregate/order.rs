@@ -1,0 +1,88 @@
+//! Sorts the contributions to one output name into the order of the output. Knows no values.
+
+use super::contributions::Contribution;
+use crate::engine::output_labels::{LabelTable, OutputLabels};
+
+/// A contribution's position in the output, above its index. As one number, it sorts fastest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place(u64);
+
+impl Place {
+    fn new(position: u32, index: usize) -> Place {
+        Place(u64::from(position) << 32 | index as u64)
+    }
+
+    fn position(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// Of the contribution, in the list that was sorted.
+    pub fn index(self) -> usize {
+        self.0 as u32 as usize
+    }
+}
+
+/// The order of any contributions that have these labels.
+#[derive(Default)]
+pub struct Order {
+    labels: Vec<OutputLabels>,
+    places: Vec<Place>,
+    /// How many places each series, or each histogram's buckets, take.
+    unit_lengths: Vec<u32>,
+    series_count: usize,
+}
+
+impl Order {
+    pub fn series_count(&self) -> usize {
+        self.series_count
+    }
+
+    /// The contributions to each series, or to all buckets of one histogram.
+    pub fn units(&self) -> impl Iterator<Item = &[Place]> {
+        let mut rest = &self.places[..];
+        self.unit_lengths.iter().filter_map(move |&length| rest.split_off(..length as usize))
+    }
+
+    fn fits(&self, contributions: &[Contribution]) -> bool {
+        self.labels.len() == contributions.len()
+            && self.labels.iter().zip(contributions).all(|(&labels, it)| labels == it.labels)
+    }
+
+    fn sort(&mut self, contributions: &[Contribution], table: &LabelTable) {
+        let Order { labels, places, unit_lengths, series_count } = self;
+        labels.clear();
+        labels.extend(contributions.iter().map(|it| it.labels));
+        places.clear();
+        places.extend(labels.iter().enumerate().map(|(index, &it)| Place::new(table.position(it), index)));
+        places.sort_unstable();
+
+        let same_series = |a: &Place, b: &Place| a.position() == b.position();
+        let histogram =
+            |place: &Place| table.histogram(labels[place.index()]).map(|it| it.rolled_up_if(true));
+        let same_unit = |a: &Place, b: &Place| {
+            same_series(a, b) || histogram(a).is_some_and(|it| Some(it) == histogram(b))
+        };
+        *series_count = places.chunk_by(same_series).count();
+        unit_lengths.clear();
+        unit_lengths.extend(places.chunk_by(same_unit).map(|unit| unit.len() as u32));
+    }
+}
+
+/// The last two orders of a round, the newer first. Most names have the labels of the name before, and a rule that
+/// adds a total puts one other name between them.
+///
+/// Labels that are added to the table move the others' positions, but never change their order.
+#[derive(Default)]
+pub struct Orders([Order; 2]);
+
+impl Orders {
+    pub fn of(&mut self, contributions: &[Contribution], table: &LabelTable) -> &Order {
+        if !self.0[0].fits(contributions) {
+            self.0.swap(0, 1);
+            if !self.0[0].fits(contributions) {
+                self.0[0].sort(contributions, table);
+            }
+        }
+        &self.0[0]
+    }
+}

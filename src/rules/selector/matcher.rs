@@ -1,0 +1,160 @@
+//! A test of one label, and how PromQL writes names and strings.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::config::Mistake;
+use crate::model::{BOUND_LABELS, normalized_bound, parse_bound, plain_bound};
+use crate::rules::pattern::{Pattern, Patterns};
+
+/// Whether the name can be written without quotes.
+pub fn is_metric_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c == ':' || in_label_name(c))
+}
+
+pub fn in_label_name(c: char) -> bool {
+    c == '_' || c.is_ascii_alphanumeric()
+}
+
+/// The text as a PromQL string.
+pub fn quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => quoted.extend(['\\', c]),
+            '\n' => quoted += r"\n",
+            _ if c.is_control() => quoted += &format!(r"\u{:04x}", c as u32),
+            _ => quoted.push(c),
+        }
+    }
+    quoted + "\""
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operator {
+    Equal,
+    NotEqual,
+    Matches,
+    NotMatches,
+}
+
+impl Operator {
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Operator::Equal => "=",
+            Operator::NotEqual => "!=",
+            Operator::Matches => "=~",
+            Operator::NotMatches => "!~",
+        }
+    }
+}
+
+/// A test of one label. A series without the label has the value `""`.
+#[derive(Clone, Debug)]
+pub struct Matcher {
+    label: String,
+    operator: Operator,
+    value: String,
+    /// Made from `value`, for the two regex operators.
+    pattern: Option<Arc<Pattern>>,
+}
+
+impl Matcher {
+    pub(super) fn new(
+        label: String,
+        operator: Operator,
+        value: String,
+        patterns: &mut Patterns,
+    ) -> Result<Self, Mistake> {
+        let is_regex = matches!(operator, Operator::Matches | Operator::NotMatches);
+        let pattern = is_regex.then(|| patterns.get(&value)).transpose()?;
+        Ok(Matcher { label, operator, value, pattern })
+    }
+
+    /// Matches the same values once `prefix`, which holds no regex syntax, is put before them.
+    pub(super) fn prefixed(&self, prefix: &str, patterns: &mut Patterns) -> Result<Matcher, Mistake> {
+        let value = match self.pattern {
+            Some(_) => format!("{prefix}(?:{})", self.value),
+            None => format!("{prefix}{}", self.value),
+        };
+        Matcher::new(self.label.clone(), self.operator, value, patterns)
+    }
+
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    pub fn operator(&self) -> Operator {
+        self.operator
+    }
+
+    /// The text or the regex, as written but unescaped.
+    pub fn value(&self) -> &str {
+        &self.value
+    }
+
+    pub fn matches(&self, value: &str) -> bool {
+        self.finds(value) == self.is_positive()
+    }
+
+    /// As [`matches`](Self::matches), but `le` and `quantile` match however their number is written.
+    pub fn matches_label(&self, value: &str) -> bool {
+        let Some(number) = self.is_on_bound().then(|| parse_bound(value)).flatten() else {
+            return self.matches(value);
+        };
+        let found = match &self.pattern {
+            Some(_) => {
+                [value, &normalized_bound(number), &plain_bound(number)].iter().any(|text| self.finds(text))
+            }
+            None => parse_bound(&self.value) == Some(number),
+        };
+        found == self.is_positive()
+    }
+
+    fn finds(&self, value: &str) -> bool {
+        self.pattern.as_ref().map_or_else(|| self.value == value, |pattern| pattern.matches(value))
+    }
+
+    fn is_on_bound(&self) -> bool {
+        BOUND_LABELS.contains(&self.label.as_str())
+    }
+
+    /// What every matching value starts with.
+    pub fn prefix(&self) -> &str {
+        if self.is_positive() && !self.is_on_bound() {
+            self.pattern.as_ref().map_or(&self.value, |it| it.prefix())
+        } else {
+            ""
+        }
+    }
+
+    fn is_positive(&self) -> bool {
+        matches!(self.operator, Operator::Equal | Operator::Matches)
+    }
+
+    fn written(&self) -> (&str, Operator, &str) {
+        (&self.label, self.operator, &self.value)
+    }
+}
+
+impl PartialEq for Matcher {
+    fn eq(&self, other: &Matcher) -> bool {
+        self.written() == other.written()
+    }
+}
+
+impl Eq for Matcher {}
+
+impl std::hash::Hash for Matcher {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.written().hash(state);
+    }
+}
+
+impl fmt::Display for Matcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plain = is_metric_name(&self.label) && !self.label.contains(':');
+        let label = if plain { self.label.clone() } else { quote(&self.label) };
+        write!(f, "{label}{}{}", self.operator.symbol(), quote(&self.value))
+    }
+}
