@@ -1,6 +1,6 @@
 //! The reference job and the `pulsar` pack, beside the peers and the bare socket.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use promprune::simulate::Config;
 
 use crate::baselines::Baseline;
@@ -8,7 +8,8 @@ use crate::exporter::{self, Way};
 use crate::report::{self, Table, count, megabytes, seconds, times, user_and_system};
 use crate::upstream::Input;
 use crate::usage::{Cost, Steady};
-use crate::{Bench, STEPS, metric_gate, pack, vmagent};
+use crate::vmagent::{self, Purpose};
+use crate::{Bench, STEPS, metric_gate, pack};
 
 const REFERENCE_JOB: &str = include_str!("job.yaml");
 
@@ -66,11 +67,16 @@ impl Headline<'_> {
         input: &Input,
         socket: Option<Cost>,
     ) -> Result<Vec<(&'static str, Cost)>> {
-        let ours = exporter::measure(exporter::own(), rules, input, Way::Job, Steady::Scrapes(15))?;
-        let Cost { first, steady, peak_mib } = self.row(&format!("promprune, {job}"), ours.cost);
-        if let Some(program) = &self.bench.beside {
-            let other = exporter::measure(program, rules, input, Way::Job, Steady::Scrapes(15))?;
-            self.row(&format!("The other build, {job}"), other.cost);
+        let mut turns = Turns::default();
+        let ours = turns.take(self.bench, rules, input)?;
+        // A peer takes most of a minute on a large body, so only the headline's own job is repeated.
+        for _ in (1..self.bench.turns).filter(|_| rules == REFERENCE_JOB) {
+            turns.take(self.bench, rules, input)?;
+        }
+        let own = Cost::median(&turns.ours).context("promprune had no turn")?;
+        let Cost { first, steady, peak_mib } = self.row(&format!("promprune, {job}"), own);
+        if let Some(other) = Cost::median(&turns.other_build) {
+            self.row(&format!("The other build, {job}"), other);
         }
         let mut finding = format!(
             "The {job}: {} series in, {} out ({} fewer). The first scrape costs {} a steady one.",
@@ -86,27 +92,56 @@ impl Headline<'_> {
             );
         }
 
-        let mut costs = vec![("promprune", ours.cost)];
-        let mut add_peer = |table: &mut Self, peer: &'static str, cost: Cost, agreeing: usize| {
-            costs.push((peer, table.row(&format!("{peer}, {job}"), cost)));
+        let mut costs = vec![("promprune", own)];
+        for (peer, theirs) in [("metric-gate", &turns.metric_gate), ("vmagent", &turns.vmagent)] {
+            let Some(cost) = Cost::median(theirs) else { continue };
+            costs.push((peer, self.row(&format!("{peer}, {job}"), cost)));
+            let lead = |(theirs, ours): (&Cost, &Cost)| times(theirs.steady.total() / ours.steady.total());
             finding += &format!(
-                " {} less CPU and {} less memory than {peer}, which gives the same {} merged gauges.",
+                " {} less CPU (by turn: {}) and {} less memory than {peer}.",
                 times(cost.steady.total() / steady.total()),
+                theirs.iter().zip(&turns.ours).map(lead).collect::<Vec<_>>().join(", "),
                 times(cost.peak_mib / peak_mib),
-                count(agreeing as f64),
             );
-        };
-        // It sums all series alike, so of these jobs it can do only the reference one.
-        if let Some(program) = self.bench.peer("metric-gate").filter(|_| rules == REFERENCE_JOB) {
-            let theirs = metric_gate::measure(&program, rules, input, Steady::AtLeast(2))?;
-            add_peer(self, "metric-gate", theirs.cost, theirs.check_gauges(&ours.gauges)?);
-        }
-        if let Some(program) = self.bench.peer("vmagent") {
-            let theirs = vmagent::measure(&program, rules, input, vmagent::Purpose::CostAndValues)?;
-            theirs.check_gauges(&ours.gauges)?;
-            add_peer(self, "vmagent", theirs.cost, ours.gauges.len());
         }
         self.findings.push(finding);
         Ok(costs)
+    }
+}
+
+/// Each program's cost in each turn. A program that is not there has none.
+#[derive(Default)]
+struct Turns {
+    ours: Vec<Cost>,
+    other_build: Vec<Cost>,
+    metric_gate: Vec<Cost>,
+    vmagent: Vec<Cost>,
+}
+
+impl Turns {
+    /// Measures each program once. The first turn fails unless the peers give promprune's merged gauges.
+    fn take(&mut self, bench: &Bench, rules: &str, input: &Input) -> Result<exporter::Measured> {
+        let is_first = self.ours.is_empty();
+        let measure = |program| exporter::measure(program, rules, input, Way::Job, Steady::Scrapes(15));
+        let ours = measure(exporter::own())?;
+        self.ours.push(ours.cost);
+        if let Some(program) = &bench.beside {
+            self.other_build.push(measure(program)?.cost);
+        }
+        if let Some(program) = bench.peer("vmagent") {
+            let purpose = if is_first { Purpose::CostAndValues } else { Purpose::Cost };
+            let theirs = vmagent::measure(&program, rules, input, purpose)?;
+            if is_first {
+                theirs.check_gauges(&ours.gauges)?;
+            }
+            self.vmagent.push(theirs.cost);
+        }
+        // It sums all series alike, so of these jobs it can do only the reference one.
+        if let Some(program) = bench.peer("metric-gate").filter(|_| rules == REFERENCE_JOB) {
+            let theirs = metric_gate::measure(&program, rules, input, Steady::AtLeast(1))?;
+            theirs.check_gauges(&ours.gauges)?;
+            self.metric_gate.push(theirs.cost);
+        }
+        Ok(ours)
     }
 }

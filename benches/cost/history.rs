@@ -20,7 +20,7 @@ use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::json;
 
 use crate::Bench;
-use crate::exporter::{client, median};
+use crate::exporter::{client, median, own};
 use crate::report::{Table, count, megabytes, seconds};
 use crate::upstream::{Body, Input, STEP, Upstream};
 use crate::usage::{Process, free_address};
@@ -38,17 +38,19 @@ struct Measured {
     /// In a compacted block, and in one that is still open.
     bytes_a_round: [f64; 2],
     /// The seconds that each of `QUERIES` takes.
-    queries: [f64; 6],
+    queries: [f64; QUERIES.len()],
     peak_with_queries_mib: f64,
 }
 
-const QUERIES: [&str; 6] = [
+const QUERIES: [&str; 8] = [
     "All series of one topic, the last hour",
     "The same, three hours earlier",
     "One name for all topics, now",
     "One name for all topics, the last hour",
     "The page: search for part of a name",
     "The page: one topic, the last hour",
+    "The command: one topic, the last hour",
+    "The command: one name for all topics, the last hour",
 ];
 
 pub fn run(bench: &Bench, _: &Input) -> Result<()> {
@@ -93,7 +95,7 @@ fn measure(config: &Config, hours: usize) -> Result<Measured> {
         "limits": {"series": 50_000_000}, "history": history});
     let file = folder.path().join("config.yaml");
     std::fs::write(&file, json!({"listen": address, "state_dir": folder.path(), "jobs": [job]}).to_string())?;
-    let mut command = Command::new(env!("CARGO_BIN_EXE_promprune"));
+    let mut command = Command::new(own());
     let (process, client) =
         (Process::serve(command.args(["serve", "--config"]).arg(file), address)?, client().build()?);
     let mut scrape = |rounds: usize| {
@@ -180,7 +182,7 @@ fn time_queries(
     exporter: SocketAddr,
     config: &Config,
     times: &[Timestamp],
-) -> Result<[f64; 6]> {
+) -> Result<[f64; QUERIES.len()]> {
     let topics = Cluster::new(config.clone()).topics();
     let topic = topics.keys().nth(topics.len() / 2).context("there is no topic")?;
     let selector = Found { label: "topic".to_owned(), value: topic.clone(), is_partitioned: true }.selector();
@@ -216,6 +218,22 @@ fn time_queries(
         ensure!(String::from_utf8_lossy(&body).contains(expected), "the page for {typed} lacks {expected}");
         Ok(seconds)
     };
+    let command = |selector: &str, series: usize| {
+        let mut command = Command::new(own());
+        command.args(["history", &format!("http://{exporter}"), selector, "--since"]);
+        command.arg(rounds(60, 0).start.seconds().to_string());
+        let mut run = || {
+            let (start, output) = (Instant::now(), command.output()?);
+            let lines = memchr::memchr_iter(b'\n', &output.stdout).count();
+            ensure!(
+                lines > series,
+                "{selector} gave {lines} lines: {}",
+                String::from_utf8_lossy(&output.stderr)
+            );
+            Ok(start.elapsed().as_secs_f64())
+        };
+        anyhow::Ok(median(&mut [run()?, run()?, run()?]))
+    };
     let of_topic = 89 * config.partitions_per_topic;
     Ok([
         read(&selector, 60, 0, of_topic)?,
@@ -224,5 +242,7 @@ fn time_queries(
         read("pulsar_storage_size", 60, 0, config.topics)?,
         page(&topic[topic.len() - 5..topic.len() - 1], topic)?,
         page(&selector, &format!("{of_topic} series match"))?,
+        command(&selector, of_topic)?,
+        command("pulsar_storage_size", config.topics)?,
     ])
 }

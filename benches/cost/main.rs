@@ -47,6 +47,9 @@ struct Bench {
     /// Only the shapes whose name has one of these texts
     #[arg(long)]
     only: Vec<String>,
+    /// How often the programs of a comparison take turns. Each one's median counts
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    turns: u8,
     /// Where to draw the headline's chart, as SVG
     #[arg(long)]
     chart: Option<PathBuf>,

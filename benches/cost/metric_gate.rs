@@ -75,9 +75,9 @@ pub fn measure(program: &Path, rules: &str, input: &Input, steady: Steady) -> Re
 }
 
 impl Measured {
-    /// Fails unless it has each of these gauges with the same value, and gives their number. It has
-    /// no maximum, so the backlog's age is left out.
-    pub fn check_gauges(&self, expected: &Gauges) -> Result<usize> {
+    /// Fails unless it has each of these gauges with the same value. It has no maximum, so the backlog's
+    /// age is left out.
+    pub fn check_gauges(&self, expected: &Gauges) -> Result<()> {
         let mut theirs = Gauges::new();
         for (prefix, body) in &self.answers {
             for line in body.lines() {
@@ -87,11 +87,12 @@ impl Measured {
             }
         }
         let sums: Vec<_> = expected.iter().filter(|(series, _)| !series.contains("_age_seconds")).collect();
-        for &(series, &ours) in &sums {
+        ensure!(!sums.is_empty(), "promprune gave no merged gauge");
+        for (series, &ours) in sums {
             let found = theirs.get(series);
             let agrees = found.is_some_and(|theirs| (ours - theirs).abs() <= 1e-9 * ours.abs());
             ensure!(agrees, "metric-gate gives {found:?} for {series}, and promprune {ours}");
         }
-        Ok(sums.len())
+        Ok(())
     }
 }

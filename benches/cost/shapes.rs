@@ -3,15 +3,15 @@
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use promprune::engine::{Engine, Options, Time};
 use promprune::exposition::gunzip;
 use promprune::simulate::{Cluster, Config, Order, Version};
 
-use crate::exporter::{self, Way};
+use crate::exporter::{self, Way, median};
 use crate::report::{Table, count, megabytes, seconds, times};
 use crate::upstream::{Body, Input};
-use crate::usage::Steady;
+use crate::usage::{Cost, Steady};
 use crate::{Bench, STEPS, metric_gate, pack, vmagent};
 
 const RELABEL_ONLY: &str = r"
@@ -171,35 +171,40 @@ impl<'a> Shapes<'a> {
         // A cluster whose topics come and go must not start again from its first body.
         let steps = input.targets[0].len();
         let steady = if steps > STEPS { Steady::Scrapes(steps - 1) } else { Steady::AtLeast(3) };
-        let ours = exporter::measure(exporter::own(), rules, &input, way, steady)?;
+        let (mut ours, mut other_build, mut theirs) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
+        for turn in 0..self.bench.turns {
+            ours.push(exporter::measure(exporter::own(), rules, &input, way, steady)?);
+            if let Some(program) = &self.bench.beside {
+                other_build.push(exporter::measure(program, rules, &input, way, steady)?.cost);
+            }
+            // On a large body the peers take a minute, so they have one turn, between two of promprune's.
+            if peers == Peers::Both && (input.bytes <= LARGE_BYTES || turn == 0) {
+                for (turns, cost) in theirs.iter_mut().zip(self.measure_peers(name, rules, &input)) {
+                    turns.extend(cost);
+                }
+            }
+        }
         if peers == Peers::Both {
-            self.peers = self.measure_peers(name, rules, &input);
+            self.peers = theirs.map(|turns| Some(Cost::median(&turns)?.steady.total()));
         }
 
-        let cpu = ours.cost.steady.total();
+        let costs: Vec<Cost> = ours.iter().map(|turn| turn.cost).collect();
+        let Cost { first, steady, peak_mib } = Cost::median(&costs).context("promprune had no turn")?;
+        let time = median(&mut ours.iter().map(|turn| turn.seconds).collect::<Vec<_>>());
         let cheaper = self.peers.into_iter().flatten().reduce(f64::min);
-        let mut cells = vec![name.into(), count(ours.series_in), count(ours.series_out), seconds(cpu)];
-        cells.extend([
-            seconds(ours.cost.first.total()),
-            seconds(ours.seconds),
-            megabytes(ours.cost.peak_mib),
-        ]);
+        let mut cells = vec![name.into(), count(ours[0].series_in), count(ours[0].series_out)];
+        cells.extend([seconds(steady.total()), seconds(first.total()), seconds(time), megabytes(peak_mib)]);
         cells.extend(self.peers.map(|peer| peer.map_or_else(String::new, seconds)));
-        cells.push(cheaper.map_or_else(String::new, |peer| times(peer / cpu)));
-        if let Some(program) = &self.bench.beside {
-            let other = exporter::measure(program, rules, &input, way, steady)?.cost;
-            cells.extend([
-                seconds(other.steady.total()),
-                seconds(other.first.total()),
-                megabytes(other.peak_mib),
-            ]);
+        cells.push(cheaper.map_or_else(String::new, |peer| times(peer / steady.total())));
+        if let Some(Cost { first, steady, peak_mib }) = Cost::median(&other_build) {
+            cells.extend([seconds(steady.total()), seconds(first.total()), megabytes(peak_mib)]);
         }
         self.table.row(cells);
-        Ok(Some(ours.seconds))
+        Ok(Some(time))
     }
 
     /// A peer that cannot read a shape has no figure for it.
-    fn measure_peers(&self, name: &str, rules: &str, input: &Input) -> [Option<f64>; 2] {
+    fn measure_peers(&self, name: &str, rules: &str, input: &Input) -> [Option<Cost>; 2] {
         let vmagent = self.bench.peer("vmagent").map(|program| {
             vmagent::measure(&program, rules, input, vmagent::Purpose::Cost).map(|measured| measured.cost)
         });
@@ -207,10 +212,8 @@ impl<'a> Shapes<'a> {
         let gate = self.bench.peer("metric-gate").map(|program| {
             metric_gate::measure(&program, rules, input, steady).map(|measured| measured.cost)
         });
-        [vmagent, gate].map(|cost| {
-            let cost = cost?.inspect_err(|error| eprintln!("a peer failed on {name}: {error:#}"));
-            Some(cost.ok()?.steady.total())
-        })
+        [vmagent, gate]
+            .map(|cost| cost?.inspect_err(|error| eprintln!("a peer failed on {name}: {error:#}")).ok())
     }
 }
 

@@ -61,6 +61,23 @@ pub struct Cost {
     pub peak_mib: f64,
 }
 
+impl Cost {
+    /// The median of each figure. A shared host slows every program for a minute at a time, so the programs
+    /// of a comparison take turns.
+    pub fn median(turns: &[Cost]) -> Option<Cost> {
+        let middle = |figure: fn(&Cost) -> f64| {
+            let mut sorted = turns.to_vec();
+            sorted.sort_by(|a, b| figure(a).total_cmp(&figure(b)));
+            sorted.get(sorted.len() / 2).copied()
+        };
+        Some(Cost {
+            first: middle(|it| it.first.total())?.first,
+            steady: middle(|it| it.steady.total())?.steady,
+            peak_mib: middle(|it| it.peak_mib)?.peak_mib,
+        })
+    }
+}
+
 impl Add for Cost {
     type Output = Cost;
     fn add(self, other: Cost) -> Cost {

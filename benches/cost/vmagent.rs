@@ -51,6 +51,8 @@ pub fn measure(program: &Path, rules: &str, input: &Input, purpose: Purpose) -> 
     let (scrape_ms, steady) = match (purpose, reading_ms) {
         // A small job runs often, so that vmagent's idle work counts for little.
         (Purpose::Cost, ..100) => (100, 20),
+        // Many targets are asked at about the same time, so a window's edges cut through a scrape.
+        (Purpose::Cost, ..500) => (with_room, 4),
         (Purpose::Cost, ..6000) => (with_room, 2),
         (Purpose::Cost, _) => (with_room, 1),
         // The body that is compared comes twice, in case a short scrape straddles a flush.
