@@ -246,6 +246,11 @@ impl Engine {
         self.timeline.note_scraper(scraper, now.monotonic);
     }
 
+    /// The memory of the labels and the counters, as of the last commit.
+    pub fn held_bytes(&self) -> usize {
+        self.memory.size()
+    }
+
     /// For how long a member that is absent is remembered, at the least.
     pub fn retention(&self) -> Duration {
         self.timeline.retention()

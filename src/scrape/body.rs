@@ -63,17 +63,24 @@ struct Incoming {
 }
 
 impl Body {
-    /// Waits for the body to begin. Call it on the runtime of `thread`.
+    /// Waits for the body to begin, or for all of it if it has at most `small` bytes. Call it on the runtime of
+    /// `thread`.
     pub async fn begin(
         thread: &'static ReaderThread,
         response: Response,
         deadline: Deadline,
         charge: Charge,
+        small: usize,
     ) -> Body {
         let incoming =
             Box::new(Incoming { response, deadline, pace: None, overhead: 0, received: 0, charge });
-        let (rest, chunks) = incoming.receive(VecDeque::new(), FIRST_BYTES).await;
+        let (rest, chunks) = incoming.receive(VecDeque::new(), FIRST_BYTES.max(small)).await;
         Body { thread, chunks, rest }
+    }
+
+    /// Whether it can be read without waiting.
+    pub fn has_arrived(&self) -> bool {
+        !matches!(self.rest, Rest::Coming(_))
     }
 
     /// Says that the body now takes up a thread, and a decoder with buffers of this size.

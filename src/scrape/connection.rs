@@ -56,6 +56,8 @@ struct Open {
 /// A request that must be sent from its `thread`.
 pub(super) struct TargetRequest {
     pub thread: &'static ReaderThread,
+    /// If the target's bodies have all been small: the most that such a body has. Otherwise 0.
+    pub small_body: usize,
     builder: RequestBuilder,
     reuses_connection: bool,
 }
@@ -76,7 +78,8 @@ impl Connection {
         let open = self.open.insert(open);
         let builder =
             for_metrics(open.client.get(target.url.clone()), &target.url, spec.config.enable_compression);
-        Ok(TargetRequest { thread: open.thread, builder, reuses_connection })
+        let small_body = if reuses_connection && open.large_body.is_none() { LARGE_BODY as usize } else { 0 };
+        Ok(TargetRequest { thread: open.thread, small_body, builder, reuses_connection })
     }
 
     fn charge(&self, scheme: &str, memory: &Account) -> anyhow::Result<Charge> {

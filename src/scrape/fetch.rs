@@ -115,7 +115,7 @@ impl Fetcher {
         let credentials = credentials.map_err(FetchError::failed)?.clone();
         let request =
             connection.request(spec, &self.labelled.target, &job.fetch_memory).map_err(FetchError::failed)?;
-        let thread = request.thread;
+        let (thread, small_body) = (request.thread, request.small_body);
 
         // The socket belongs to the runtime that opens it. Waiting there for the body to begin takes no thread.
         let (timeout, deadline) = (context.timeout, Deadline::Cancelled(cancel.clone()));
@@ -124,34 +124,50 @@ impl Fetcher {
             let response = cancelled.run_until_cancelled(request.send(credentials, timeout)).await?;
             let begin = async {
                 let (format, response) = BodyFormat::of(response?)?;
-                anyhow::Ok((format, Body::begin(thread, response, deadline, charge).await))
+                let body =
+                    Body::begin(thread, response, deadline, charge, format.sent_bytes(small_body)).await;
+                anyhow::Ok(if small_body > 0 && body.has_arrived() {
+                    Begun::Read(Box::new(reader.read(format.decode(body), format.framing)))
+                } else {
+                    Begun::Coming(format, body, reader)
+                })
             };
             Some(begin.await)
         });
-        let begun =
-            begun.await.map_err(FetchError::failed)?.ok_or_else(|| timed_out("waiting for an answer"))?;
-        let (format, body) = begun.map_err(FetchError::failed)?;
-        if cancel.is_cancelled() {
-            return Err(timed_out("reading the body"));
-        }
-
-        let turn = cancel.run_until_cancelled(thread.wait_for_turn(job.fetch_memory.limit())).await;
-        let turn = turn.ok_or_else(|| timed_out("waiting for a free reader"))?;
-        let read =
-            move |pace| reader.read(format.decode(body.read_at(pace, format.buffer_bytes())), format.framing);
-        match turn.run(read).await {
-            Ok(Ok(staged)) => Ok(staged),
-            Ok(Err(ReadError::Io(error))) if error.kind() == std::io::ErrorKind::TimedOut => {
-                Err(timed_out("reading the body"))
+        let crashed = || {
+            job.note_panic("the fetch of one target failed");
+            FetchError::failed("the reader crashed, which is a bug in promprune")
+        };
+        let begun = begun.await.map_err(|_| crashed())?.ok_or_else(|| timed_out("waiting for an answer"))?;
+        let read = match begun.map_err(FetchError::failed)? {
+            Begun::Read(read) => *read,
+            Begun::Coming(..) if cancel.is_cancelled() => return Err(timed_out("reading the body")),
+            Begun::Coming(format, body, reader) => {
+                let turn = cancel.run_until_cancelled(thread.wait_for_turn(job.fetch_memory.limit())).await;
+                let turn = turn.ok_or_else(|| timed_out("waiting for a free reader"))?;
+                let read = move |pace| {
+                    reader.read(format.decode(body.read_at(pace, format.buffer_bytes())), format.framing)
+                };
+                turn.run(read).await.map_err(|error| match error {
+                    RunError::NoThread(error) => {
+                        FetchError::failed(format!("cannot start a thread: {error}"))
+                    }
+                    RunError::Panicked => crashed(),
+                })?
             }
-            Ok(Err(error)) => Err(FetchError::Failed(printable(&error.to_string()).into_owned())),
-            Err(RunError::NoThread(error)) => {
-                Err(FetchError::failed(format!("cannot start a thread: {error}")))
+        };
+        read.map_err(|error| match error {
+            ReadError::Io(error) if error.kind() == std::io::ErrorKind::TimedOut => {
+                timed_out("reading the body")
             }
-            Err(RunError::Panicked) => {
-                job.note_panic("the fetch of one target failed");
-                Err(FetchError::failed("the reader crashed, which is a bug in promprune"))
-            }
-        }
+            error => FetchError::Failed(printable(&error.to_string()).into_owned()),
+        })
     }
+}
+
+/// How far a fetch gets before it needs a turn on its reader thread.
+enum Begun {
+    /// A small body is parsed where it arrives, since waiting for a turn would cost more than that.
+    Read(Box<Result<StagedScrape, ReadError>>),
+    Coming(BodyFormat, Body, TargetReader),
 }

@@ -86,7 +86,10 @@ pub fn open_target(url: &Url, job: Option<&JobSpec>) -> anyhow::Result<(Box<dyn 
             let response = response.ok().context("no answer in 10 minutes")?.map_err(explain)?;
             let (format, response) = BodyFormat::of(response)?;
             let charge = Account::new(&MemoryLimit::default()).charge(0);
-            anyhow::Ok((format, Body::begin(thread, response, Deadline::Silence(MAX_SILENCE), charge).await))
+            anyhow::Ok((
+                format,
+                Body::begin(thread, response, Deadline::Silence(MAX_SILENCE), charge, 0).await,
+            ))
         })?;
         anyhow::Ok((format.decode(body), format.framing))
     };

@@ -65,6 +65,11 @@ impl BodyFormat {
         if self.gzip { 320 << 10 } else { 0 }
     }
 
+    /// About how many bytes are sent for so much text.
+    pub fn sent_bytes(self, text_bytes: usize) -> usize {
+        if self.gzip { text_bytes / 8 } else { text_bytes }
+    }
+
     /// This may already read from the body, and so may block.
     pub fn decode(self, body: impl BufRead + Send + 'static) -> Box<dyn BufRead + Send> {
         if self.gzip { Box::new(gunzip(body)) } else { Box::new(body) }

@@ -5,7 +5,8 @@
 //! core, with no wake-up and no copy, and a few threads serve any number of targets.
 //!
 //! Reads take turns, which keeps few buffers in use. A read that stalls or overruns its turn goes on, but
-//! the next starts beside it on a spare thread. So no number of slow bodies holds up a healthy one.
+//! the next starts beside it on a spare thread. So no number of slow bodies holds up a healthy one. A small
+//! body that has arrived whole needs no turn.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -157,6 +157,31 @@ fn a_connection_that_the_target_has_closed_costs_no_scrape() {
 }
 
 #[test]
+fn a_small_target_is_read_whole_when_it_grows_or_stalls() {
+    for encoding in ["identity", "gzip"] {
+        let target = Target::serving("");
+        let exporter = merging(&format!("targets: [{}]", target.yaml()));
+        let answer = |lines: u64, value: u64| {
+            let padding: String =
+                (0..lines).map(|line| format!("# {}\n", line.wrapping_mul(0x9e37_79b9_7f4a_7c15))).collect();
+            let body = (padding + &sent(value)).into_bytes();
+            let body = if encoding == "gzip" { gzipped(&body) } else { body };
+            response("200 OK", &format!("Content-Encoding: {encoding}\r\n"), body)
+        };
+        target.send(answer(0, 1000));
+        exporter.get("/metrics").has(200, SENT);
+        let start = answer(1000, 900)[..6000].to_vec();
+        target.send(start);
+        exporter.scrape_within(1.0).has(504, "reading the body");
+
+        for (round, lines) in (1..).zip([0, 1000, 4000, 50_000, 0]) {
+            target.send(answer(lines, 1000 + round));
+            assert_eq!(exporter.get("/metrics").value(SENT), Some(round as f64), "{lines} lines, {encoding}");
+        }
+    }
+}
+
+#[test]
 fn background_data_shows_its_age_and_ends_with_a_failed_fetch() {
     let target = Target::serving("m 1\n");
     target.hold(true);
