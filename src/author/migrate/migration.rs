@@ -3,15 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::SystemTime;
 
+use super::assumptions::{assumptions_of_rewrites, with_defaults};
 use super::document::new_text;
 use super::other_jobs::{OtherJob, OtherJobs};
 use super::outcome::{Keep, Migrated, Migration, Outcome, RewriteKind};
 use super::rewrite::{Obstacle, Rewrite, Rewriter};
-use crate::author::queries::promql::{self, QueryMatcher, Read};
-use crate::author::queries::{
-    Checked, Checker, Collection, History, JOB, Job, Query, Sample, Targets, Verdict, likely_target_labels,
-};
-use crate::author::table::counted;
+use crate::author::queries::promql::{QueryMatcher, Read};
+use crate::author::queries::{Checked, Checker, Collection, History, Job, Query, Sample, Verdict};
 
 type Attempt = Result<Rewrite, Obstacle>;
 
@@ -26,8 +24,12 @@ pub fn migrate(
     let queries = &collection.queries;
     let (job, mut assumptions) = with_defaults(job, queries, sample);
     let checker = Checker::new(queries, std::slice::from_ref(&job), Some(sample), now);
-    let other_jobs = OtherJobs::new(&job, sample, other_jobs, queries);
-    let rewriter = Rewriter { checker: &checker, job: &job, other_jobs, sample };
+    let rewriter = Rewriter {
+        checker: &checker,
+        job: &job,
+        other_jobs: OtherJobs::new(&job, sample, other_jobs, queries),
+        sample,
+    };
     let before = checker.check(queries).queries;
     let attempt = |(query, checked): (&Query, &Checked)| match checked.verdict {
         Verdict::Unaffected => Ok(Rewrite::default()),
@@ -50,7 +52,7 @@ pub fn migrate(
     let described = queries.iter().zip(before).zip(attempts);
     let migrated: Vec<_> =
         described.map(|((query, checked), it)| describe(query, checked, it, sample, &mut costs)).collect();
-    assumptions.extend(assumptions_of_rewrites(queries, &migrated, sample));
+    assumptions.extend(assumptions_of_rewrites(queries, &migrated, other_jobs, sample));
     Migration { queries: migrated, documents, assumptions }
 }
 
@@ -90,71 +92,6 @@ fn new_texts(collection: &Collection, attempts: &mut [Attempt], history: History
         texts.push(text.ok().flatten());
     }
     texts
-}
-
-/// What the rewrites that were made rest on, and the sample cannot show.
-fn assumptions_of_rewrites(queries: &[Query], migrated: &[Migrated], sample: &Sample) -> Vec<String> {
-    let mut assumptions = Vec::new();
-    let is_one_target = sample.metrics().all(|(_, metric)| metric.lists.len() == 1);
-    if is_one_target && migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::PlainSum)) {
-        assumptions.push(
-            "Each topic is on one target only. A sample of each target would show whether that holds.".into(),
-        );
-    }
-    let has_range_on_history = |(query, migrated): (&Query, &Migrated)| {
-        migrated.rewrites.contains(&RewriteKind::History)
-            && query.text.as_ref().is_ok_and(|text| text.contains('['))
-    };
-    if queries.iter().zip(migrated).any(has_range_on_history) {
-        assumptions.push(
-            "Each range on history is 1m or more. History keeps at most one scrape in 25s by default, so a \
-             shorter rate() would be empty."
-                .into(),
-        );
-    }
-    let reads_any_job = |read: &Read| {
-        read.selection.name.as_ref().is_none_or(|name| sample.metric(name).is_some())
-            && !read.selection.matchers_of(JOB).any(|matcher| matcher.listed_values().is_some())
-    };
-    let may_lose_series = |(query, migrated): &(&Query, &Migrated)| {
-        [RewriteKind::History, RewriteKind::OtherName].iter().any(|kind| migrated.rewrites.contains(kind))
-            && promql::reads(query, sample.label_names()).iter().flatten().any(reads_any_job)
-    };
-    let count = queries.iter().zip(migrated).filter(may_lose_series).count();
-    if count > 0 {
-        assumptions.push(format!(
-            "Only the jobs that the config or a query names have these metrics. {} without a matcher on \
-             `job` would lose the series of any other.",
-            counted(count, "new query", "new queries")
-        ));
-    }
-    assumptions
-}
-
-/// Fills in what the job leaves open as the manual sets promprune up, and says so.
-fn with_defaults(job: &Job, queries: &[Query], sample: &Sample) -> (Job, Vec<String>) {
-    let (mut job, mut assumptions) = (job.clone(), Vec::new());
-    if job.targets.is_none() {
-        job.targets = Some(Targets::Merged);
-        assumptions
-            .push("promprune merges the job's targets. If it does not, give --targets separate.".into());
-    }
-    if job.target_labels.is_none() && job.targets == Some(Targets::Merged) {
-        let labels = likely_target_labels(queries, &job, sample);
-        job.target_labels = Some(labels.clone());
-        if !labels.is_empty() {
-            let labels = Vec::from_iter(labels.iter().cloned()).join(", ");
-            assumptions.push(format!(
-                "The job gives its targets the labels {labels}, as Prometheus did. --config would check that."
-            ));
-        }
-    }
-    if job.name.is_none() && job.history != History::Off {
-        assumptions.push(
-            "The job has the name that the queries ask for in `job`. --job NAME would check that.".into(),
-        );
-    }
-    (job, assumptions)
 }
 
 fn obstacle(reason: &str) -> Obstacle {

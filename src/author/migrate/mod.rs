@@ -4,6 +4,7 @@
 //! candidate to the query check. `document` and `patch` carry the change into the file, and leave every other
 //! byte alone. `migration` does both for all queries, and `report` tells the result. Nothing here touches the disk.
 
+mod assumptions;
 mod document;
 mod layout;
 mod menu;

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::author::queries::promql::{self, Read};
 use crate::author::queries::{JOB, Job, Query, Sample};
+use crate::model::{MetricType, Part};
 use crate::rules::Selector;
 
 /// A job of the config that is not being migrated.
@@ -19,7 +20,11 @@ pub struct OtherJob {
 
 impl OtherJob {
     fn rules_name(&self, metric: &str) -> bool {
-        let names_it = |it: &Selector| it.matches_name(metric) && !it.name_prefix().is_empty();
+        // Its type in that job is not known, so `x_count` may be a part of `x`.
+        let (family, _) = Part::split(metric, MetricType::Histogram);
+        let names_it = |it: &Selector| {
+            (it.matches_name(metric) || it.matches_name(family)) && !it.name_prefix().is_empty()
+        };
         self.job.plan.rules.iter().flat_map(|rule| &rule.selectors).any(names_it)
     }
 }

@@ -83,12 +83,46 @@ fn a_job_that_is_not_fetched_is_judged_by_its_rules() {
 }
 
 #[test]
+fn a_rule_on_a_histogram_names_its_parts() {
+    let (broker, proxy) = (Target::serving(""), Target::serving(""));
+    let folder = with_config(&broker, &proxy, "rules: [other.yaml]");
+    folder.write(
+        "scrape.prom",
+        "# TYPE size histogram\nsize_count{topic=\"a\"} 1\nsize_count{topic=\"b\"} 1\n",
+    );
+    let queries = ["sum(rate(size_count[5m]))", "max(rate(size_count[5m]))"];
+    assert_eq!(migrate(&folder, "--config config.yaml --job broker --sample -", &queries).0, "left left");
+}
+
+#[test]
+fn the_report_names_a_job_that_was_not_fetched() {
+    let (broker, proxy) = (Target::serving(SCRAPE), Target::serving("threads 1\n"));
+    let folder = with_config(&broker, &proxy, "rules: []");
+    for (flags, is_named) in [("--sample -", true), ("", false)] {
+        let (outcomes, printed) =
+            migrate(&folder, format!("--config config.yaml --job broker {flags}").trim(), &QUERIES);
+        assert_eq!(outcomes, "rewritten history");
+        assert_eq!(printed.contains("The job proxy was not fetched"), is_named, "{printed}");
+    }
+}
+
+#[test]
+fn a_bracket_in_a_regex_is_no_range() {
+    for (query, has_range) in [(r#"max(size{topic=~"[ab]"})"#, false), ("max(max_over_time(size[5m]))", true)]
+    {
+        let (outcomes, printed) = migrate(&folder(), "--rules rules.yaml --history --sample -", &[query]);
+        assert_eq!(outcomes, "history");
+        assert_eq!(printed.contains("Each range on history"), has_range, "{printed}");
+    }
+}
+
+#[test]
 fn the_queries_show_other_jobs_and_the_report_says_what_they_cannot_show() {
     let flags = "--rules rules.yaml --history --sample -";
     let named = format!("{flags} --job broker");
     let (outcomes, printed) = migrate(&folder(), &named, &QUERIES);
     assert_eq!(outcomes, "rewritten history");
-    assert!(printed.contains("2 new queries without a matcher on `job` would lose"), "{printed}");
+    assert!(printed.contains("2 new queries would lose the series"), "{printed}");
 
     let queries = [r#"sum(size{job="broker"})"#, r#"sum(size{job="proxy"})"#, "sum(size)", "max(size)"];
     assert_eq!(migrate(&folder(), &named, &queries).0, "rewritten undecided left left");

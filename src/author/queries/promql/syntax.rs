@@ -237,6 +237,10 @@ impl<'a> Syntax<'a> {
         (0..self.tokens.len()).filter_map(edit).collect()
     }
 
+    pub fn has_range(&self) -> bool {
+        self.tokens.iter().any(|token| is_range(token.text))
+    }
+
     /// How far before the time of evaluation the query reads, as far as it spells its durations out.
     pub fn lookback(&self) -> Duration {
         let longest = |durations: &mut dyn Iterator<Item = &str>| {

@@ -1,0 +1,84 @@
+//! What a migration takes for granted, in the sentences that end its report.
+
+use super::other_jobs::OtherJob;
+use super::outcome::{Migrated, RewriteKind};
+use crate::author::queries::promql::{self, Read};
+use crate::author::queries::{History, JOB, Job, Query, Sample, Targets, likely_target_labels};
+use crate::author::table::counted;
+use crate::text::printable;
+
+/// What the rewrites that were made rest on, and the sample cannot show.
+pub(super) fn assumptions_of_rewrites(
+    queries: &[Query],
+    migrated: &[Migrated],
+    other_jobs: &[OtherJob],
+    sample: &Sample,
+) -> Vec<String> {
+    let mut assumptions = Vec::new();
+    let is_one_target = sample.metrics().all(|(_, metric)| metric.lists.len() == 1);
+    if is_one_target && migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::PlainSum)) {
+        assumptions.push(
+            "Each topic is on one target only. A sample of each target would show whether that holds.".into(),
+        );
+    }
+    let has_range_on_history = |(query, migrated): (&Query, &Migrated)| {
+        migrated.rewrites.contains(&RewriteKind::History) && promql::syntax_of(query).has_range()
+    };
+    if queries.iter().zip(migrated).any(has_range_on_history) {
+        assumptions.push(
+            "Each range on history is 1m or more. History keeps at most one scrape in 25s by default, so a \
+             shorter rate() would be empty."
+                .into(),
+        );
+    }
+    let reads_any_job = |read: &Read| {
+        read.selection.name.as_ref().is_none_or(|name| sample.metric(name).is_some())
+            && !read.selection.matchers_of(JOB).any(|matcher| matcher.listed_values().is_some())
+    };
+    let may_lose_series = |(query, migrated): &(&Query, &Migrated)| {
+        [RewriteKind::History, RewriteKind::OtherName].iter().any(|kind| migrated.rewrites.contains(kind))
+            && promql::reads(query, sample.label_names()).iter().flatten().any(reads_any_job)
+    };
+    let count = queries.iter().zip(migrated).filter(may_lose_series).count();
+    if count > 0 {
+        let not_fetched = other_jobs.iter().filter(|other| other.metrics.is_none());
+        assumptions.extend(not_fetched.filter_map(|other| other.job.name.as_deref()).map(|name| {
+            format!(
+                "The job {} was not fetched. It has only the metrics that its rules name, or that a query asks it for.",
+                printable(name)
+            )
+        }));
+        assumptions.push(format!(
+            "No job has these metrics, apart from those in the config or the queries. {} would lose the series of \
+             such a job, for want of a matcher like job=\"NAME\".",
+            counted(count, "new query", "new queries")
+        ));
+    }
+    assumptions
+}
+
+/// Fills in what the job leaves open as the manual sets promprune up, and says so.
+pub(super) fn with_defaults(job: &Job, queries: &[Query], sample: &Sample) -> (Job, Vec<String>) {
+    let (mut job, mut assumptions) = (job.clone(), Vec::new());
+    if job.targets.is_none() {
+        job.targets = Some(Targets::Merged);
+        assumptions
+            .push("promprune merges the job's targets. If it does not, give --targets separate.".into());
+    }
+    if job.target_labels.is_none() && job.targets == Some(Targets::Merged) {
+        let labels = likely_target_labels(queries, &job, sample);
+        job.target_labels = Some(labels.clone());
+        if !labels.is_empty() {
+            let labels = Vec::from_iter(labels.iter().cloned()).join(", ");
+            assumptions.push(format!(
+                "The job gives its targets the labels {labels}, as Prometheus did. --config would check that."
+            ));
+        }
+    }
+    if job.name.is_none() && job.history != History::Off {
+        assumptions.push(
+            "The job has the name that the queries ask for in `job`. --job NAME would check that.".into(),
+        );
+    }
+    (job, assumptions)
+}
