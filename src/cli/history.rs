@@ -63,8 +63,13 @@ enum Format {
 pub fn run(args: Args) -> Result<ExitCode> {
     let range = TimeRange::parse(&args.since, &args.until, Timestamp::now())?;
     let query = Query::new(&args.selector, range)?;
-    let all = select(&args, &query)?;
-    if all.is_empty() {
+    let mut warnings = Vec::new();
+    let all = select(&args, &query, &mut warnings);
+    warnings.iter().for_each(|warning| output::say(format!("warning: {warning}")));
+    let all = all?;
+    if all.is_empty() && !warnings.is_empty() {
+        output::say("No series matches in the files that could be read.");
+    } else if all.is_empty() {
         output::say(why_empty(&args, range));
     }
     let mut out = BufWriter::new(output::stdout());
@@ -77,20 +82,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn select(args: &Args, query: &Query) -> Result<Vec<Series>> {
+/// Adds a warning for each sign of a damaged file.
+fn select(args: &Args, query: &Query, warnings: &mut Vec<String>) -> Result<Vec<Series>> {
     match exporter_url(&args.source)? {
         Some(url) => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            runtime.block_on(from_exporter(&url, args, query)).with_context(|| shown(&url))
+            runtime.block_on(from_exporter(&url, args, query, warnings)).with_context(|| shown(&url))
         }
-        None => from_files(Path::new(&args.source), args, query),
+        None => from_files(Path::new(&args.source), args, query, warnings),
     }
 }
 
 fn why_empty(args: &Args, range: TimeRange) -> String {
     let during = format!("from {} to {}", range.start, range.end);
     // Every round has an `up` for each target.
-    let up = Query::new("up", range).ok().and_then(|query| select(args, &query).ok());
+    let up = Query::new("up", range).ok().and_then(|query| select(args, &query, &mut Vec::new()).ok());
     if up.is_some_and(|up| up.is_empty()) {
         format!(
             "Nothing was recorded {during}. History records only when promprune is scraped, or if the job has an \
@@ -130,17 +136,27 @@ fn choose_job(wanted: Option<&str>, jobs: &[String]) -> Result<String> {
     }
 }
 
-fn from_files(state_dir: &Path, args: &Args, query: &Query) -> Result<Vec<Series>> {
+fn from_files(
+    state_dir: &Path,
+    args: &Args,
+    query: &Query,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Series>> {
     let jobs = recorded_jobs(state_dir).map_err(anyhow::Error::from);
     let job = jobs.and_then(|jobs| choose_job(args.job.as_deref(), &jobs));
     let job = job.with_context(|| format!("in the state_dir {}", state_dir.display()))?;
     let mut reader = Reader::new(job_directory(state_dir, &job), &MemoryLimit::default());
     let all = reader.select(query);
-    reader.damaged().iter().for_each(|damage| output::say(format!("warning: {damage}")));
+    warnings.extend(reader.damaged().iter().map(ToString::to_string));
     Ok(all?)
 }
 
-async fn from_exporter(base: &Url, args: &Args, query: &Query) -> Result<Vec<Series>> {
+async fn from_exporter(
+    base: &Url,
+    args: &Args,
+    query: &Query,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Series>> {
     #[derive(Deserialize)]
     struct JobList {
         jobs: Vec<String>,
@@ -166,7 +182,7 @@ async fn from_exporter(base: &Url, args: &Args, query: &Query) -> Result<Vec<Ser
         .header(header::CONTENT_ENCODING, "snappy");
     let response = send(request.body(remote_read::encode_request(query))).await?;
     if response.headers().get(remote_read::DAMAGE_HEADER).is_some_and(|count| count != "0") {
-        output::say("warning: damaged files were skipped. The exporter's status page names them");
+        warnings.push("damaged files were skipped. The exporter's status page names them".to_owned());
     }
     remote_read::decode_response(&response.bytes().await.map_err(explain)?)
 }

@@ -158,6 +158,16 @@ fn the_command_gives_the_same_from_the_exporter_and_from_its_files() {
     exporter.signal("TERM");
     exporter.wait();
     assert_eq!(all_formats(&state), [table, json, openmetrics]);
+
+    let entries = |folder| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let blocks =
+        entries(promprune::history::job_directory(state.as_ref(), "default")).filter(|it| it.is_dir());
+    let samples =
+        blocks.flat_map(entries).find(|file| file.file_name().unwrap().to_str().unwrap().contains("samples"));
+    std::fs::write(samples.unwrap(), "damaged").unwrap();
+    let advice = advice(&[&state, "lag"]);
+    assert_eq!(advice.matches("warning: ").count(), 1, "{advice}");
+    assert!(advice.ends_with("No series matches in the files that could be read.\n"), "{advice}");
 }
 
 #[test]
