@@ -153,7 +153,7 @@ impl Lockstep {
             let nearby = lags.iter().filter(|&&(from, to)| time - WINDOW <= to && from <= time + WINDOW);
             let lag = nearby.map(|(from, to)| to - from).fold(0.0, f64::max);
             // `rate` extrapolates to a window's edge across 1.1 intervals at most, and else by half of one. So
-            // the least lag makes a step for a series that starts or ends about that far from an edge.
+            // even a tiny lag makes a step for a series that starts or ends about that far from an edge.
             let is_at_step = |distance: f64| (distance.abs() - 1.1 * Prometheus::INTERVAL).abs() <= 2.1 * lag;
             let mut edges = [time - WINDOW, time, time + WINDOW].into_iter();
             let may_step = edges.any(|edge| lags.iter().any(|(from, _)| is_at_step(from - edge)));
@@ -162,7 +162,7 @@ impl Lockstep {
         let mut calm_times = times.clone();
         calm_times.sort_by(|&a, &b| rate_error(a).total_cmp(&rate_error(b)));
         calm_times.truncate(10);
-        let rate_tolerance = rate_error(calm_times[9]);
+        let rounding_error = |_| 1e-12;
 
         let expand = |forms: &[&str]| {
             let selectors = SELECTORS.map(|selector| selector.replace("NAMESPACE", namespace));
@@ -172,14 +172,15 @@ impl Lockstep {
         of_latest.push(r#"count by (__name__, instance) ({@,__name__!~"scrape_.*"})"#.to_owned());
         of_latest.extend(more.iter().map(|query| (*query).to_owned()));
         let (mut dice, mut asked, mut with_data) = (fastrand::Rng::with_seed(1), 0, 0);
-        for (job, queries, times, tolerance) in [
-            ("central", &of_latest, &times, 1e-12),
-            ("broker", &of_latest, &times, 1e-12),
-            ("broker", &expand(&OF_WINDOW), &times, 1e-12),
-            ("broker", &expand(&OF_TIMES), &calm_times, rate_tolerance),
+        for (job, queries, times, tolerance_at) in [
+            ("central", &of_latest, &times, &rounding_error as &dyn Fn(f64) -> f64),
+            ("broker", &of_latest, &times, &rounding_error),
+            ("broker", &expand(&OF_WINDOW), &times, &rounding_error),
+            ("broker", &expand(&OF_TIMES), &calm_times, &rate_error),
         ] {
             for (query, is_range) in queries.iter().flat_map(|query| [(query, false), (query, true)]) {
                 let time = times[dice.usize(..times.len())];
+                let tolerance = tolerance_at(time);
                 let expected = ask(&self.raw, &query.replace('@', r#"job="broker""#), time, is_range);
                 let through_history = query.replace('@', &format!(r#"history="true",job="{job}""#));
                 let found = ask(&self.reader, &through_history, time, is_range);
@@ -192,7 +193,10 @@ impl Lockstep {
                 with_data += usize::from(!expected.is_empty());
             }
         }
-        println!("{asked} queries agree, {with_data} of them with data; rates within {rate_tolerance:.3}");
+        let [least, most] = [calm_times[0], calm_times[9]].map(rate_error);
+        println!(
+            "{asked} queries agree, {with_data} of them with data; rates within {least:.3} to {most:.3}"
+        );
         assert!(with_data >= 200 && with_data > asked / 10 * 9);
 
         let matcher = r#"pulsar_storage_size{history="true",job="broker"}"#;
