@@ -64,14 +64,14 @@ impl Template {
 
     /// False only if no match can expand to `result`.
     pub fn may_give(&self, result: &str) -> bool {
-        let mut segments = vec![String::new()];
+        let mut parts = vec![String::new()];
         for segment in &self.0 {
             match segment {
-                Segment::Text(text) => segments.last_mut().into_iter().for_each(|last| *last += text),
-                Segment::Group(_) => segments.push(String::new()),
+                Segment::Text(text) => parts.last_mut().into_iter().for_each(|last| *last += text),
+                Segment::Group(_) => parts.push(String::new()),
             }
         }
-        Glob::from_parts(segments).matches(result)
+        Glob::from_parts(parts).matches(result)
     }
 }
 

@@ -191,8 +191,8 @@ impl<'a> Observer<'a> {
     fn compare(&mut self, before: &Labels<'_>, output: &Output) {
         let (read, after) = (self.read, &output.labels);
         for (label, value) in before.iter().filter(|(label, value)| after.get(label) != *value) {
-            let is_tested = self.served_read.selection.matchers_of(label).next().is_some();
-            let matters = read.depends_on(label) || (is_tested && Scenario::is_from_target(value));
+            let has_matcher = self.served_read.selection.matchers_of(label).next().is_some();
+            let matters = read.depends_on(label) || (has_matcher && Scenario::is_from_target(value));
             let removed = after.get(label).is_empty();
             if removed && (matters || read.selection.looks_at(label)) {
                 self.add(output.rule, Change::Removed(label.into()));

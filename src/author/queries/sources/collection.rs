@@ -58,7 +58,11 @@ impl Collection {
                 "{}: no queries found; expected Grafana dashboards, Prometheus rule files, manifests that hold \
                  them, or a query log{}",
                 printable_path(source),
-                if sources.len() > 1 { ". If it is the scrape, put it before --queries" } else { "" }
+                if sources.len() > 1 {
+                    ". If it is the scrape, put it before --queries, or after --sample in check and migrate"
+                } else {
+                    ""
+                }
             );
         }
         Ok(collection)
