@@ -23,6 +23,16 @@ pub enum SyntaxError {
     TrailingText,
 }
 
+/// For each byte, whether it is a letter, a digit or `_`.
+static IN_IDENTIFIER: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0_u8);
+    while byte.is_ascii() {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
+        byte += 1;
+    }
+    table
+};
+
 /// The length of the unquoted metric name at the start of `text`.
 #[inline]
 pub fn name_length(text: &[u8]) -> usize {
@@ -34,7 +44,7 @@ pub(super) fn identifier_length(text: &[u8], colons: bool) -> usize {
     if text.first().is_some_and(u8::is_ascii_digit) {
         return 0;
     }
-    let fits = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || (colons && byte == b':');
+    let fits = |byte: u8| IN_IDENTIFIER[usize::from(byte)] || (colons && byte == b':');
     text.iter().position(|&byte| !fits(byte)).unwrap_or(text.len())
 }
 

@@ -23,7 +23,9 @@ impl Glob {
 
     pub fn matches(&self, text: &str) -> bool {
         let Some((last, middle)) = self.tails.split_last() else { return text == self.head };
-        let inner = text.strip_prefix(&self.head).and_then(|rest| rest.strip_suffix(last));
+        // An empty part is not compared, for the reason that `Matcher::finds` gives.
+        let rest = if self.head.is_empty() { Some(text) } else { text.strip_prefix(&self.head) };
+        let inner = if last.is_empty() { rest } else { rest.and_then(|rest| rest.strip_suffix(last)) };
         let skip_past = |rest, part: &String| Some(str::split_once(rest, part.as_str())?.1);
         inner.and_then(|inner| middle.iter().try_fold(inner, skip_past)).is_some()
     }

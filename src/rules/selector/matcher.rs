@@ -112,7 +112,12 @@ impl Matcher {
     }
 
     fn finds(&self, value: &str) -> bool {
-        self.pattern.as_ref().map_or_else(|| self.value == value, |pattern| pattern.matches(value))
+        match &self.pattern {
+            Some(pattern) => pattern.matches(value),
+            // An empty `String` points nowhere, and on some processors `memcmp` is then many times slower.
+            None if self.value.is_empty() => value.is_empty(),
+            None => self.value == value,
+        }
     }
 
     fn is_on_bound(&self) -> bool {
