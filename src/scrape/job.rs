@@ -196,16 +196,16 @@ impl Job {
         if let Some(handle) = loops.get_mut(&scope) {
             return Ok(handle.ask(client));
         }
-        let memory = &self.context.fetch_memory;
-        let charge = if scope == Scope::Job {
-            memory.charge(LoopHandle::BYTES)
+        let handle = if scope == Scope::Job {
+            self.start_loop(Scope::Job, LoopState::new(&self.context))
         } else {
             make_room_for_a_target(&mut loops, spec).map_err(Failure::OverLimit)?;
-            memory.try_charge(LoopHandle::BYTES).map_err(|_| {
+            let memory = &self.context.fetch_memory;
+            let charge = memory.try_charge(LoopHandle::BYTES).map_err(|_| {
                 Failure::OverLimit(format!("one more target would take the process over {}", memory.limit()))
-            })?
+            })?;
+            LoopHandle::start(&self.context, scope.clone(), LoopState::new(&self.context), charge)
         };
-        let handle = LoopHandle::start(&self.context, scope.clone(), LoopState::new(&self.context), charge);
         Ok(loops.entry(scope).or_insert(handle).ask(client))
     }
 
@@ -266,5 +266,27 @@ fn resource(url: &Url) -> String {
         names => {
             format!("{} with its own values for the params {}", url.path(), crate::text::printable(&names))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Files;
+    use crate::scrape::JobConfig;
+
+    /// As after a hand-over, when the job's own loop has not started yet.
+    #[tokio::test(flavor = "multi_thread")]
+    async fn the_whole_job_does_not_count_against_the_limit_on_targets() {
+        let config: JobConfig =
+            serde_json::from_str(r#"{"name": "a", "allow": ["127.0.0.1"], "limits": {"targets": 1}}"#)
+                .unwrap();
+        let spec = JobSpec::new(&config, &mut Files::new("".as_ref())).unwrap();
+        let job = Job::start(Arc::new(spec), Process::default());
+        let is_refused = async |scope| matches!(job.scrape(scope, None).await, Err(Failure::OverLimit(_)));
+        // Such names are no addresses, so nothing is fetched.
+        assert!(!is_refused(Scope::Target("first target".to_owned())).await);
+        assert!(is_refused(Scope::Target("second target".to_owned())).await);
+        assert!(!is_refused(Scope::Job).await);
     }
 }

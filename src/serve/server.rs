@@ -126,7 +126,7 @@ impl Server {
     }
 }
 
-/// One worker is enough: it only moves finished responses. Reading, merging and writing run elsewhere.
+/// One worker is enough: it moves finished responses, and commits only small rounds. The rest runs elsewhere.
 fn new_runtime() -> std::io::Result<Runtime> {
     Builder::new_multi_thread()
         .worker_threads(1)

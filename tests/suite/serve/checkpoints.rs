@@ -8,6 +8,7 @@ use promprune::engine::{Engine, Options, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{MERGE, SENT, sent};
+use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::target::Target;
 
@@ -48,6 +49,22 @@ fn taken_at(checkpoint: &[u8], time: SystemTime) -> Vec<u8> {
 
 fn with_content(checkpoint: &[u8], content: &[u8]) -> Vec<u8> {
     [&checkpoint[..CHECKSUM_AT], &crc32fast::hash(content).to_le_bytes(), content].concat()
+}
+
+#[test]
+fn rules_that_change_during_the_restore_are_reloaded() {
+    let (state, target) = (Folder::new(), Target::serving("old 1\nnew 1\n"));
+    let folder = Folder::new().with("r.yaml", "rules: [drop: new]");
+    // The exporter waits at a pipe until it is closed, as it would at a large checkpoint.
+    let (pipe, rules) = (state.path("checkpoint"), folder.path("r.yaml"));
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    std::thread::spawn(move || {
+        let _being_read = fs::File::create(pipe).unwrap();
+        fs::write(rules, "rules: [drop: old]").unwrap();
+    });
+    let keys = format!("rules: [r.yaml], targets: [{}]", target.yaml());
+    let exporter = folder.serve(&format!("state_dir: '{}'\n{}", state.path("").display(), job(&keys)));
+    eventually("the new rules apply", || exporter.get("/metrics").value("new") == Some(1.0));
 }
 
 #[test]
