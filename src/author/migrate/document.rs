@@ -25,8 +25,8 @@ pub(super) fn new_text(
         return Ok(None);
     }
     let text = patched(&document.text, &all).ok_or(CannotEdit)?;
-    // YAML may fold the lines of a query.
-    let comparable = |query: Query| Some((single_spaced(&query.text.ok()?), query.regex));
+    // YAML may fold the lines of a query, and an alias may make a query's text the name of a rule.
+    let comparable = |query: Query| Some((single_spaced(&query.text.ok()?), query.regex, query.place.name));
     let expected = rewrites.iter().map(|&(query, rewrite)| match rewrite {
         Some(rewrite) if query.site.is_some() => rewrite.apply(query),
         _ => query.clone(),
