@@ -1,7 +1,10 @@
 //! `promprune suggest`: a rule file from a sample and the queries that read it.
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
+
+use anyhow::bail;
 
 use super::query_flags::QueryFlags;
 use super::subject::{JobFlags, ServingFlags};
@@ -9,6 +12,7 @@ use super::{input, output};
 use crate::author::queries::{Detail, Report, write_skipped};
 use crate::author::suggest::suggest;
 use crate::config::Period;
+use crate::text::printable;
 
 /// Write the rules that serve a set of dashboards and alerts with the fewest series
 #[derive(clap::Args)]
@@ -30,6 +34,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let is_retention = |source: &&String| source.parse::<Period>().is_ok() && !Path::new(source).exists();
+    if let Some(retention) =
+        args.sources.iter().find(is_retention).filter(|_| matches!(args.history, Some(None)))
+    {
+        bail!("there is no file {0}: for a retention, write --history={0}", printable(retention));
+    }
     let collection = args.queries.load()?;
     let mut subject = args.job.subject(&[])?;
     let sample = input::sample(&input::sources(&args.sources, &mut subject)?)?;

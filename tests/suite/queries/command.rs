@@ -241,3 +241,10 @@ fn a_command_with_no_scrape_does_not_wait_for_a_terminal() {
     let errors = command.arg("analyze").stdin(terminal).output().unwrap().stderr;
     assert!(String::from_utf8(errors).unwrap().contains("there is no scrape to read"));
 }
+
+#[test]
+fn suggest_says_how_to_write_a_retention() {
+    let (status, _, errors) =
+        run(&Folder::new().with("scrape.prom", ""), "suggest --history 1d scrape.prom --queries none");
+    assert!(status == 1 && errors.contains("for a retention, write --history=1d"), "{errors}");
+}
