@@ -119,7 +119,11 @@ impl Subject {
         let job = Job {
             name: Some(job_label(spec, &steps)),
             plan: Arc::clone(&spec.plan),
-            targets: Some(if spec.discovery.adds_instance { Targets::Merged } else { Targets::Separate }),
+            targets: Some(match (spec.discovery.adds_instance, spec.has_targets()) {
+                (true, _) => Targets::Merged,
+                (false, true) => Targets::One,
+                (false, false) => Targets::Separate,
+            }),
             target_labels: stated_target_labels(spec, &steps),
             honor_labels: spec.config.honor_labels,
             history: spec.history.map_or(History::Off, |history| History::Retention(history.retention)),

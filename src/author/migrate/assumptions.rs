@@ -1,5 +1,7 @@
 //! What a migration takes for granted, in the sentences that end its report.
 
+use promql_parser::util::display_duration;
+
 use super::other_jobs::OtherJob;
 use super::outcome::{Migrated, RewriteKind};
 use crate::author::queries::promql::{self, Read};
@@ -11,6 +13,7 @@ use crate::text::printable;
 pub(super) fn assumptions_of_rewrites(
     queries: &[Query],
     migrated: &[Migrated],
+    history: History,
     other_jobs: &[OtherJob],
     sample: &Sample,
 ) -> Vec<String> {
@@ -21,13 +24,21 @@ pub(super) fn assumptions_of_rewrites(
             "Each topic is on one target only. A sample of each target would show whether that holds.".into(),
         );
     }
+    if let History::Retention(retention) = history
+        && migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::History))
+    {
+        assumptions.push(format!(
+            "Panels on history need only the last {}. A longer time range, and a sum over $__range, get no more.",
+            display_duration(&retention)
+        ));
+    }
     let has_range_on_history = |(query, migrated): (&Query, &Migrated)| {
         migrated.rewrites.contains(&RewriteKind::History) && promql::syntax_of(query).has_range()
     };
     if queries.iter().zip(migrated).any(has_range_on_history) {
         assumptions.push(
-            "Each range on history is 1m or more. History keeps at most one scrape in 25s by default, so a \
-             shorter rate() would be empty."
+            "Each range on history spans two recorded scrapes, or rate() is empty. By default these are 25s or more \
+             apart, so scrapes every 15s need [1m], and every 20s need [80s]."
                 .into(),
         );
     }
@@ -63,7 +74,8 @@ pub(super) fn with_defaults(job: &Job, queries: &[Query], sample: &Sample) -> (J
     if job.targets.is_none() {
         job.targets = Some(Targets::Merged);
         assumptions
-            .push("promprune merges the job's targets. If it does not, give --targets separate.".into());
+            .push("promprune merges two or more targets. If it has only one, give --targets one. If Prometheus scrapes \
+             them one by one, give --targets separate.".into());
     }
     if job.target_labels.is_none() && job.targets == Some(Targets::Merged) {
         let labels = likely_target_labels(queries, &job, sample);

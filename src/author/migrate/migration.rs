@@ -52,7 +52,7 @@ pub fn migrate(
     let described = queries.iter().zip(before).zip(attempts);
     let migrated: Vec<_> =
         described.map(|((query, checked), it)| describe(query, checked, it, sample, &mut costs)).collect();
-    assumptions.extend(assumptions_of_rewrites(queries, &migrated, other_jobs, sample));
+    assumptions.extend(assumptions_of_rewrites(queries, &migrated, job.history, other_jobs, sample));
     Migration { queries: migrated, documents, assumptions }
 }
 

@@ -61,8 +61,8 @@ impl<'a> Checker<'a> {
 
         let job_checker = |job: &'a Job| {
             let likely = sample.map(|sample| job.likely_target_labels(sample, &reads)).unwrap_or_default();
-            let possible =
-                job.targets.map_or(vec![Targets::Merged, Targets::Separate], |targets| vec![targets]);
+            // What holds for a sidecar holds for every way of scraping targets one by one.
+            let possible = job.targets.map_or(vec![Targets::Merged, Targets::One], |targets| vec![targets]);
             let readers_at = |when| {
                 let scenarios = possible.iter().map(|targets| Scenario::new(job, when, *targets, &likely));
                 Vec::from_iter(
@@ -191,6 +191,7 @@ impl JobChecker<'_> {
         });
         let (from_history, stored): (Vec<_>, Vec<_>) = selectors.partition(Serving::reads_history);
         let mut findings: Vec<_> = from_history.iter().flat_map(Serving::history_findings).collect();
+        findings.extend(from_history.iter().filter_map(|it| it.instance_in_history(!stored.is_empty())));
         let readings: Vec<_> =
             stored.iter().map(|selector| (selector.read, reader.read(selector.read))).collect();
         checked.in_sample |=
@@ -269,7 +270,7 @@ fn whichever_way(merged: &[Finding], separate: &[Finding]) -> Vec<Finding> {
                 location: None,
                 ..finding.only_if(
                     &format!("the targets are {condition}"),
-                    "Say how Prometheus scrapes them, with --targets merged, --targets separate or --config.",
+                    "Say how Prometheus scrapes them, with --config, or with --targets merged, separate or one.",
                 )
             },
         }));

@@ -23,8 +23,10 @@ pub const PARTS: [&str; 6] =
 pub enum Targets {
     /// promprune reads all of them, and Prometheus scrapes promprune once
     Merged,
-    /// Prometheus scrapes each by itself: through a sidecar, `?target=` or `proxy_url`
+    /// Prometheus scrapes each by itself, and keeps its `instance`: through `?target=` or `proxy_url`
     Separate,
+    /// The job has one fixed target, as in a sidecar, so `instance` becomes promprune's own address
+    One,
 }
 
 /// Rules, and what is known of how they are served. `None` always means that it is not known.
@@ -93,6 +95,8 @@ pub(super) struct Scenario<'a> {
     pub job: &'a Job,
     pub when: SystemTime,
     pub merges_targets: bool,
+    /// False if what is stored has promprune's address in `instance`. History always has the target's.
+    pub keeps_instance: bool,
     /// What each series gets from its target before the rules run.
     pub target_labels: BTreeSet<String>,
     /// Stands for every target of the job.
@@ -114,7 +118,7 @@ impl<'a> Scenario<'a> {
             honor_labels: job.honor_labels,
             implied: job.name.iter().map(|name| (JOB, name.clone())).collect(),
         };
-        Scenario { job, when, merges_targets, target_labels, target }
+        Scenario { job, when, merges_targets, keeps_instance: targets != Targets::One, target_labels, target }
     }
 
     /// The rules that have not expired, with their places in the plan.

@@ -93,7 +93,33 @@ impl Serving<'_> {
         {
             self.target_labels(reading.is_in_sample, &mut findings);
         }
+        let spells_out_instance =
+            selection.matchers_of(INSTANCE).any(|it| !it.has_variable() && !it.is_about_presence());
+        let is_about_the_scrape =
+            ABOUT_THE_SCRAPE.into_iter().chain(["up"]).any(|name| selection.matches_name(name));
+        if spells_out_instance && (reading.may_be_ours || is_about_the_scrape) {
+            findings.extend(self.instance_changes("the query asks for a value of instance"));
+        }
         findings
+    }
+
+    /// For a selector that reads history, if its values of `instance` meet those of stored series.
+    pub fn instance_in_history(&self, query_reads_storage: bool) -> Option<Finding> {
+        let read = self.read;
+        let meets_storage = read.selection.matchers_of(INSTANCE).any(|it| it.has_variable())
+            || (self.role == Role::Variable && read.depends_on(INSTANCE))
+            || (query_reads_storage && read.need.joins.iter().any(|join| join.labels.contains(INSTANCE)));
+        self.instance_changes("history has the target's address there").filter(|_| meets_storage)
+    }
+
+    /// `None` if the stored series keep their `instance`.
+    fn instance_changes(&self, why_it_matters: &str) -> Option<Finding> {
+        let fix = "If Prometheus keeps the old instance, say so with --targets separate. Outside a sidecar, give the job \
+                   `relabel_configs: [{source_labels: [__address__], target_label: instance}]`, and promprune adds it.";
+        let reason = format!("promprune adds no instance to a job's only target, and {why_it_matters}");
+        let finding =
+            Finding::new(Verdict::Broken, reason, "").only_if("instance becomes promprune's address", fix);
+        (!self.reader.scenario.keeps_instance && self.asks_for != AsksFor::OtherJob).then_some(finding)
     }
 
     pub fn job_matchers(&self) -> String {

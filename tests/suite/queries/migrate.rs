@@ -211,6 +211,6 @@ fn a_range_on_history_is_said_to_need_a_minute() {
         let (_, out, _) =
             run(&folder, "migrate --rules rules.yaml --history --sample - --queries d.json --out new");
         assert!(out.contains("1 sent to history"), "{out}");
-        assert_eq!(out.contains("Each range on history is 1m or more"), is_said, "{out}");
+        assert_eq!(out.contains("Each range on history spans two recorded scrapes"), is_said, "{out}");
     }
 }

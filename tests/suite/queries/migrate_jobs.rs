@@ -107,6 +107,20 @@ fn the_report_names_a_job_that_was_not_fetched() {
 }
 
 #[test]
+fn history_is_not_matched_on_an_instance_that_storage_lacks() {
+    let adds_instance = "relabel_configs: [{source_labels: [__address__], target_label: instance}]";
+    let queries = [r#"max(size{instance="$broker"})"#, "max(size)"];
+    for (keys, expected) in [("", "left history"), (adds_instance, "history history")] {
+        let job =
+            format!("{{name: a, targets: ['127.0.0.1:1'], rules: [rules.yaml], history: {{}}, {keys}}}");
+        let folder = folder().with("config.yaml", format!("state_dir: state\njobs: [{job}]"));
+        let (outcomes, printed) = migrate(&folder, "--config config.yaml --sample -", &queries);
+        assert_eq!(outcomes, expected, "{printed}");
+        assert!(printed.contains("Panels on history need only the last 6h"), "{printed}");
+    }
+}
+
+#[test]
 fn a_bracket_in_a_regex_is_no_range() {
     for (query, has_range) in [(r#"max(size{topic=~"[ab]"})"#, false), ("max(max_over_time(size[5m]))", true)]
     {

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use super::fixtures::{POLICIES, SCRAPE, job, panel};
 use crate::author::queries::Verdict::{self, *};
-use crate::author::queries::{History, Job, Sample, check, parse};
+use crate::author::queries::{History, Job, Sample, Targets, check, parse};
 
 /// The verdicts on some panels, with the sample, for a job that merges its targets and is then adjusted.
 fn verdicts(rules: &str, adjust: impl Fn(&mut Job), queries: &[&str]) -> Vec<Verdict> {
@@ -59,6 +59,27 @@ fn a_selector_that_reads_history_needs_it_to_be_on() {
     assert_eq!(verdicts("{drop: app_x}", |_| {}, &queries), [Broken, Broken]);
     let on = |job: &mut Job| job.history = History::Retention(Duration::from_secs(3600));
     assert_eq!(verdicts("{drop: app_x}", on, &queries), [Unaffected, Broken]);
+}
+
+#[test]
+fn a_jobs_only_target_loses_its_instance_in_storage_but_not_in_history() {
+    let cases = [
+        (r#"app_y{instance="broker:8080"}"#, Undecided),
+        (r#"up{instance=~"broker.*"} == 0"#, Undecided),
+        (r#"app_x{history="true", instance="$instance"}"#, Undecided),
+        (r#"sum by (instance) (app_x{history="true"}) / on (instance) sum by (instance) (app_y)"#, Undecided),
+        (r#"app_y{instance="$instance"}"#, Unaffected),
+        ("sum by (instance) (app_y)", Unaffected),
+        (r#"app_x{history="true", instance="broker:8080"}"#, Unaffected),
+        (r#"sum(app_x{history="true"}) / sum(app_y)"#, Unaffected),
+    ];
+    let served = |targets| {
+        let history = History::Retention(Duration::from_secs(3600));
+        let adjust = |job: &mut Job| (job.targets, job.history) = (Some(targets), history);
+        verdicts("{drop: app_x}", adjust, &cases.map(|case| case.0))
+    };
+    assert_eq!(served(Targets::One), cases.map(|case| case.1));
+    assert_eq!(served(Targets::Separate), cases.map(|_| Unaffected));
 }
 
 #[test]
