@@ -30,7 +30,8 @@ pub fn compact(disk: &Disk, name: BlockName, memory: &MemoryLimit, stop: &Cancel
     // The indexes of the inputs are about a twentieth of their size.
     let needed = FIXED_MEMORY.min(size * 16) + size / 16;
     ensure!(share.try_resize(needed as usize).is_ok(), "there is no room under {memory}");
-    disk.reserve(name, size)?;
+    // If this block is the oldest, it goes itself. Newer rounds must not make room for it.
+    disk.reserve(name, size, None)?;
     let unless_stopped = |_: &_| !stop.is_cancelled();
     let stopped = || anyhow::anyhow!("history was stopped");
 
@@ -138,4 +139,35 @@ fn next_chunk(inputs: &mut [Input], rounds: usize) -> Result<Option<SampleChunk>
         }
     }
     Ok(Some(SampleChunk { metric, label_sets, values }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use super::super::blocks::{Block, Blocks};
+    use super::*;
+    use crate::history::files::FileKind;
+    use crate::history::{HistorySettings, Stream, Timestamp};
+
+    #[test]
+    fn newer_blocks_are_not_deleted_to_compact_the_oldest() {
+        let folder = tempfile::tempdir().unwrap();
+        let names =
+            [1000, 2000, 3000].map(|start| BlockName { stream: Stream::AllTargets, start: Timestamp(start) });
+        let oldest = names[0].path(folder.path());
+        fs::create_dir(&oldest).unwrap();
+        for time in [1000, 1001].map(Timestamp) {
+            fs::write(FileName { kind: FileKind::Samples, first: time, last: time }.path(&oldest), "round")
+                .unwrap();
+        }
+        let size = measure(&oldest);
+        let disk = Disk {
+            directory: folder.path().to_owned(),
+            settings: Mutex::new(HistorySettings { max_size: 3 * size, ..HistorySettings::default() }),
+            blocks: Mutex::new(Blocks(names.map(|name| (name, Block::closed(size, name.start))).into())),
+        };
+        compact(&disk, names[0], &MemoryLimit::default(), &CancellationToken::new()).unwrap_err();
+        assert_eq!(Vec::from_iter(disk.blocks.into_inner().unwrap().0.into_keys()), names[1..]);
+    }
 }

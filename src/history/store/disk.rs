@@ -67,7 +67,7 @@ impl Disk {
         let files = files.into_iter().filter_map(|(kind, bytes)| Some((kind, bytes?)));
         let size: u64 = files.clone().map(|(_, bytes)| (bytes.len() as u64).next_multiple_of(PAGE)).sum();
         let write = || {
-            self.reserve(name, size + PAGE)?;
+            self.reserve(name, size + PAGE, Some(name))?;
             if round.time == name.start {
                 fs::create_dir_all(&directory)
                     .with_context(|| format!("cannot create {}", directory.display()))?;
@@ -92,8 +92,8 @@ impl Disk {
         outcome
     }
 
-    /// Counts `bytes` more for a block, and deletes the oldest other blocks until they fit under `max_size`.
-    pub fn reserve(&self, name: BlockName, bytes: u64) -> Result<()> {
+    /// Counts `bytes` more for a block, and deletes the oldest blocks but `spared` until they fit under `max_size`.
+    pub fn reserve(&self, name: BlockName, bytes: u64, spared: Option<BlockName>) -> Result<()> {
         let max_size = lock(&self.settings).max_size;
         let needed = lock(&self.blocks).0.get(&name).map_or(0, |block| block.bytes) + bytes;
         ensure!(
@@ -103,7 +103,7 @@ impl Disk {
             ByteSize(max_size)
         );
         self.update(name, |block| block.bytes += bytes);
-        self.delete_down_to(max_size, Some(name))
+        self.delete_down_to(max_size, spared)
     }
 
     /// Deletes what is past `retention` or `max_size`.
