@@ -56,11 +56,11 @@ impl Engines {
         self.plan = plan;
     }
 
-    /// Does something between two rounds, and says what. `last` is the time of the earlier one, and `stale` has
-    /// bodies from before it.
+    /// Does something between two rounds, and says what. `last` and `next` are their times, and `stale` has
+    /// bodies from before the earlier one.
     pub fn upset(
         &mut self,
-        last: Time,
+        (last, next): (Time, Time),
         stale: &[Response],
         dice: &mut Dice<'_>,
         coverage: &mut Coverage,
@@ -72,8 +72,8 @@ impl Engines {
                 "caches are dropped"
             }
             1 => {
-                let (stored, age) =
-                    (postcard::to_stdvec(&self.upset.checkpoint(last)).unwrap(), Duration::from_secs(1));
+                let stored = postcard::to_stdvec(&self.upset.checkpoint(last)).unwrap();
+                let age = Duration::from_secs(1).min(next.monotonic - last.monotonic);
                 self.upset = Engine::new(self.plan.clone(), self.upset_options.clone());
                 self.upset.restore(postcard::from_bytes(&stored).unwrap(), age, last + age).unwrap();
                 coverage.count(Event::CheckpointRestored);

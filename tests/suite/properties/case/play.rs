@@ -77,7 +77,7 @@ impl Case<'_> {
             }
             if self.hazards.strikes(Hazard::Upsets, 2, dice) {
                 self.transcript +=
-                    &format!("== {}\n", engines.upset(time(last), &stale, dice, self.coverage));
+                    &format!("== {}\n", engines.upset((time(last), time(now)), &stale, dice, self.coverage));
             }
             let new = self.targets.iter_mut().filter_map(|it| it.respond(&self.limits, &self.hazards, dice));
             stale = std::mem::replace(&mut responses, new.collect());
