@@ -93,6 +93,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(if fine { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
 
+    for other in subjects.iter().filter(|_| args.job.job.is_some()).flat_map(Subject::others) {
+        remarks += &format!("note: the queries are not checked against the rules of {}\n", other.title);
+    }
     let jobs: Vec<_> = subjects.into_iter().map(|subject| subject.job).collect();
     let mut report = queries::check(&collection.queries, &jobs, sample.as_ref(), now.wall);
     report.skipped_files = collection.without_queries;

@@ -1,6 +1,6 @@
 //! `promprune migrate`: dashboards and rule files, written again for the pruned series.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -96,22 +96,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// A job that cannot be fetched does not stop the migration of another.
 fn other_job(mut subject: Subject, may_fetch: bool) -> OtherJob {
-    let mut metrics = None;
+    let mut sample = None;
     if may_fetch && subject.spec.as_ref().is_some_and(|spec| spec.has_targets()) {
-        match metric_names(&mut subject) {
-            Ok(names) => metrics = Some(names),
+        match input::sources(&[], &mut subject).and_then(|sources| input::sample(&sources)) {
+            Ok(fetched) => sample = Some(fetched),
             Err(error) => output::say(format!(
                 "warning: only its rules and the queries show which metrics {} has: {error:#}",
                 subject.title
             )),
         }
     }
-    OtherJob { job: subject.job, metrics }
-}
-
-fn metric_names(subject: &mut Subject) -> Result<BTreeSet<String>> {
-    let sample = input::sample(&input::sources(&[], subject)?)?;
-    Ok(sample.metrics().map(|(name, _)| name.to_owned()).collect())
+    OtherJob { job: subject.job, sample }
 }
 
 /// No input may be overwritten, and no output by another.

@@ -4,6 +4,7 @@ use promql_parser::util::display_duration;
 
 use super::other_jobs::OtherJob;
 use super::outcome::{Migrated, RewriteKind};
+use super::target_up::REMEMBERED_FOR;
 use crate::author::queries::promql::{self, Read};
 use crate::author::queries::{History, JOB, Job, Query, Sample, Targets, likely_target_labels};
 use crate::author::table::counted;
@@ -24,11 +25,17 @@ pub(super) fn assumptions_of_rewrites(
             "Each topic is on one target only. A sample of each target would show whether that holds.".into(),
         );
     }
+    if migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::TargetUp)) {
+        assumptions.push(format!(
+            "While no target answers or promprune is down, the targets of the last {REMEMBERED_FOR} count as down. \
+             After that, only an alert with job=\"NAME\" is sure to go on firing."
+        ));
+    }
     if let History::Retention(retention) = history
         && migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::History))
     {
         assumptions.push(format!(
-            "Panels on history need only the last {}. A longer time range, and a sum over $__range, get no more.",
+            "Panels on history need only the last {}. If someone chooses a longer range, they get no more.",
             display_duration(&retention)
         ));
     }
@@ -52,7 +59,7 @@ pub(super) fn assumptions_of_rewrites(
     };
     let count = queries.iter().zip(migrated).filter(may_lose_series).count();
     if count > 0 {
-        let not_fetched = other_jobs.iter().filter(|other| other.metrics.is_none());
+        let not_fetched = other_jobs.iter().filter(|other| other.sample.is_none());
         assumptions.extend(not_fetched.filter_map(|other| other.job.name.as_deref()).map(|name| {
             format!(
                 "The job {} was not fetched. It has only the metrics that its rules name, or that a query asks it for.",

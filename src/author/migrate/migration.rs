@@ -9,7 +9,7 @@ use super::other_jobs::{OtherJob, OtherJobs};
 use super::outcome::{Keep, Migrated, Migration, Outcome, RewriteKind};
 use super::rewrite::{Obstacle, Rewrite, Rewriter};
 use crate::author::queries::promql::{QueryMatcher, Read};
-use crate::author::queries::{Checked, Checker, Collection, History, Job, Query, Sample, Verdict};
+use crate::author::queries::{Checked, Checker, Collection, Finding, History, Job, Query, Sample, Verdict};
 
 type Attempt = Result<Rewrite, Obstacle>;
 
@@ -48,12 +48,27 @@ pub fn migrate(
         }
     };
 
+    let new: Vec<Query> = queries.iter().zip(&attempts).map(|(query, it)| rewritten(query, it)).collect();
+    let of_other_jobs = rewriter.other_jobs.findings(&new, now);
+
     let mut costs = HashMap::new();
     let described = queries.iter().zip(before).zip(attempts);
-    let migrated: Vec<_> =
+    let mut migrated: Vec<_> =
         described.map(|((query, checked), it)| describe(query, checked, it, sample, &mut costs)).collect();
+    for (query, finding) in migrated.iter_mut().zip(of_other_jobs) {
+        if let Some(finding) = finding.filter(|_| query.obstacle.is_none()) {
+            leave_to_other_job(query, finding);
+        }
+    }
     assumptions.extend(assumptions_of_rewrites(queries, &migrated, job.history, other_jobs, sample));
     Migration { queries: migrated, documents, assumptions }
+}
+
+/// Any rewrite for this job stays, so that a second migration can complete it.
+fn leave_to_other_job(query: &mut Migrated, finding: Finding) {
+    let fix = format!("Migrate the output again, with --job {}.", finding.job.as_deref().unwrap_or("NAME"));
+    (query.outcome, query.obstacle) = (Outcome::Left, Some(finding.reason.clone()));
+    query.findings.insert(0, Finding { fix, ..finding });
 }
 
 fn is_rewrite(attempt: &Attempt) -> bool {

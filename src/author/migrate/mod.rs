@@ -16,6 +16,7 @@ mod report;
 mod rewrite;
 mod scalar;
 mod simplify;
+mod target_up;
 
 pub use migration::migrate;
 pub use other_jobs::OtherJob;

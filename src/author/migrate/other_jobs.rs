@@ -5,17 +5,18 @@
 //! loses those of every job without that rule.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use crate::author::queries::promql::{self, Read};
-use crate::author::queries::{JOB, Job, Query, Sample};
+use crate::author::queries::{Finding, JOB, Job, Query, Sample, Verdict, check};
 use crate::model::{MetricType, Part};
 use crate::rules::Selector;
 
 /// A job of the config that is not being migrated.
 pub struct OtherJob {
     pub job: Job,
-    /// The names that its targets serve. `None` if they were not fetched.
-    pub metrics: Option<BTreeSet<String>>,
+    /// What its targets serve. `None` if they were not fetched.
+    pub sample: Option<Sample>,
 }
 
 impl OtherJob {
@@ -61,6 +62,25 @@ impl<'a> OtherJobs<'a> {
         OtherJobs { own_name: own.name.as_deref(), sample, configured, asked_for }
     }
 
+    /// For each query, the first finding that the rules of another job cause in a metric of that job.
+    pub fn findings(&self, queries: &[Query], now: SystemTime) -> Vec<Option<Finding>> {
+        let mut findings = vec![None; queries.len()];
+        for OtherJob { job, sample } in self.configured {
+            let is_its_doing = |finding: &Finding| {
+                let has_it =
+                    |metric| self.jobs_with(metric).any(|it| Some(it.job_name) == job.name.as_deref());
+                finding.rule.is_some()
+                    && finding.verdict > Verdict::Undecided
+                    && finding.metric.as_deref().is_some_and(has_it)
+            };
+            let report = check(queries, std::slice::from_ref(job), sample.as_ref(), now);
+            for (first, checked) in findings.iter_mut().zip(report.queries) {
+                *first = first.take().or_else(|| checked.findings.into_iter().find(is_its_doing));
+            }
+        }
+        findings
+    }
+
     pub fn overlaps<'r>(&'r self, read: &'r Read) -> Vec<Overlap<'r>> {
         let accepts =
             |job: &str| read.selection.matchers_of(JOB).all(|matcher| matcher.accepts(job) != Some(false));
@@ -85,8 +105,8 @@ impl<'a> OtherJobs<'a> {
         let asked_for = self.asked_for.get(metric);
         let configured = self.configured.iter().filter_map(move |other| {
             let job_name = other.job.name.as_deref()?;
-            let has_metric = match &other.metrics {
-                Some(metrics) => metrics.contains(metric),
+            let has_metric = match &other.sample {
+                Some(sample) => sample.metric(metric).is_some(),
                 None => other.rules_name(metric) || asked_for.is_some_and(|jobs| jobs.contains(job_name)),
             };
             has_metric.then_some(Overlap { metric, job_name, job: Some(&other.job) })

@@ -43,7 +43,7 @@ pub enum Outcome {
     Rewritten,
     /// It now reads history.
     History,
-    /// The rules affect it, or it is unreadable, and it stays as it is.
+    /// The rules affect it, or it is unreadable, and it stays as it is. Or another job's rules still affect it.
     Left,
     /// It stays as it is, and the check cannot tell whether the rules affect it.
     Undecided,

@@ -9,10 +9,11 @@ use super::menu::for_history;
 use super::other_jobs::{OtherJobs, Overlap};
 use super::outcome::RewriteKind;
 use super::simplify::plain_sums;
+use super::target_up::target_up;
 use crate::author::queries::promql::syntax::{Edit, SelectorText, edited};
-use crate::author::queries::promql::{HISTORY, Read, syntax_of};
+use crate::author::queries::promql::{HISTORY, Read, lookback, syntax_of};
 use crate::author::queries::{
-    AsksFor, Checker, History, JOB, Job, Query, Role, Sample, TARGET_UP, Targets, Verdict, is_never_scraped,
+    AsksFor, Checker, History, JOB, Job, Query, Sample, Targets, Verdict, is_never_scraped,
 };
 use crate::rules::{OTHER, ROLLUP};
 
@@ -69,18 +70,19 @@ pub(super) struct Rewriter<'a> {
 /// Whether the query may read history at all, whatever its selectors. If not, why.
 pub fn fits_history(query: &Query, history: History) -> Result<(), String> {
     let shown = |duration| promql_parser::util::display_duration(&duration);
-    let lookback = syntax_of(query).lookback();
     match history {
         _ if !query.place.kind.may_read_history() => {
             Err("only a panel or a menu may depend on history".into())
         }
         History::Off => Err("history is off".into()),
-        History::Retention(retention) if lookback > retention => Err(format!(
-            "it looks back {0}, while history keeps {1}: a retention of {0} would do",
-            shown(lookback),
-            shown(retention)
-        )),
-        History::Retention(_) => for_history(query).map(drop),
+        History::Retention(retention) => match lookback(query)? {
+            lookback if lookback > retention => Err(format!(
+                "it looks back {0}, while history keeps {1}: a retention of {0} would do",
+                shown(lookback),
+                shown(retention)
+            )),
+            _ => for_history(query).map(drop),
+        },
     }
 }
 
@@ -172,7 +174,10 @@ impl Rewriter<'_> {
         let text = query.text.as_deref().ok()?;
         let name = &text[selector.name.clone()?];
         if name == "up" {
-            return self.target_up(query, selector, old.first()?);
+            let asks_for = self.checker.asks_for(old.first()?);
+            let edit =
+                target_up(query, selector, asks_for).filter(|_| self.job.targets == Some(Targets::Merged))?;
+            return Some(Rewrite::of(RewriteKind::TargetUp, vec![edit]));
         }
         let new_reads = |candidate: &Rewrite| self.reads(query, &shape.and(candidate))?.remove(&Some(number));
         let is_unaffected = |candidate: &Rewrite| {
@@ -190,36 +195,6 @@ impl Rewriter<'_> {
         let other_names = self.checker.other_names(name).into_iter().filter(|_| may_rename);
         let mut renamings = other_names.flat_map(|other| renamings(selector, &old[0], other));
         renamings.find(is_replacement).or_else(|| without_other(selector, &old[0]).filter(is_unaffected))
-    }
-
-    fn target_up(&self, query: &Query, selector: &SelectorText<'_>, read: &Read) -> Option<Rewrite> {
-        let (text, name) = (query.text.as_deref().ok()?, selector.name.clone()?);
-        let matchers = &text[name.end..selector.range.end];
-        let for_people = query.place.kind.may_read_history();
-        let fallback = match self.checker.asks_for(read) {
-            _ if self.job.targets != Some(Targets::Merged) => return None,
-            AsksFor::OtherName | AsksFor::OtherJob => return None,
-            AsksFor::ThisJob if for_people || selector.is_under_absent => None,
-            // `label_values` takes nothing but a selector.
-            _ if selector.has_modifier || selector.is_under_absent || query.place.kind == Role::Variable => {
-                return None;
-            }
-            // When no target answers or promprune is down, there is only Prometheus's own `up` to fire on.
-            AsksFor::ThisJob => {
-                let job =
-                    selector.matchers.iter().filter(|(label, _)| *label == JOB).map(|(_, matcher)| *matcher);
-                Some(format!("up{{{}}} == 0", Vec::from_iter(job).join(", ")))
-            }
-            // The query may be about other jobs too, and they keep their `up`.
-            AsksFor::AnyJob => Some(format!("up{matchers} unless on ({JOB}) {TARGET_UP}")),
-        };
-        let edit = match fallback {
-            Some(fallback) => {
-                Edit::new(selector.range.clone(), format!("({TARGET_UP}{matchers} or {fallback})"))
-            }
-            None => Edit::new(name, TARGET_UP),
-        };
-        Some(Rewrite::of(RewriteKind::TargetUp, vec![edit]))
     }
 
     fn through_history(&self, query: &Query, selectors: &[Affected<'_>]) -> Result<Rewrite, String> {
@@ -242,7 +217,7 @@ impl Rewriter<'_> {
         let is_recorded = |name: &str| name == "up" || !is_never_scraped(name);
         match self.checker.asks_for(read) {
             AsksFor::OtherName | AsksFor::OtherJob => {
-                return Err("history has this job under another name".into());
+                return Err("it asks for another job than the one whose history is known".into());
             }
             AsksFor::ThisJob if read.selection.name.as_deref().is_none_or(is_recorded) => {}
             _ if self.checker.reads_scraped_series(read) => {}

@@ -2,6 +2,7 @@
 //! not, `migrate` has said so.
 
 mod grafana;
+mod outage;
 mod servers;
 
 use std::collections::BTreeMap;

@@ -57,7 +57,20 @@ fn a_panel_reads_storage_if_it_can_and_history_if_it_must() {
         ),
         (r#"sum(q_size{topic!="", job="broker"})"#, "rewritten", r#"sum(global_q_size{job="broker"})"#),
         ("sum(avg(q_size) by (topic)) by (cluster)", "rewritten", "sum(global_q_size)"),
-        (r#"count(up{job="broker"} == 1)"#, "rewritten", r#"count(promprune_target_up{job="broker"} == 1)"#),
+        (
+            r#"count(up{job="broker"} == 1)"#,
+            "rewritten",
+            concat!(
+                r#"count((promprune_target_up{job="broker"} or "#,
+                r#"0 * last_over_time(promprune_target_up{job="broker"}[1h]) and on (job) up == 0) == 1)"#
+            ),
+        ),
+        (
+            r#"avg_over_time(up{job="broker"}[5m])"#,
+            "history",
+            r#"avg_over_time(up{history="true", job="broker"}[5m])"#,
+        ),
+        ("max(q_size @ 1700000000)", "left", ""),
         (
             "sum without (partition, instance) (rate(q_sent_total[$__rate_interval]))",
             "rewritten",
@@ -101,7 +114,7 @@ fn a_panel_reads_storage_if_it_can_and_history_if_it_must() {
 }
 
 #[test]
-fn an_alert_never_reads_history_and_still_fires_when_promprune_is_down() {
+fn an_alert_never_reads_history() {
     let alert = |query: &str| {
         let file = json!({"groups": [{"name": "g", "rules": [{"alert": "A", "expr": query}]}]});
         migrated(&folder().with("a.json", file.to_string()), "a.json", " --history")
@@ -109,14 +122,35 @@ fn an_alert_never_reads_history_and_still_fires_when_promprune_is_down() {
     let left = alert(r#"q_size{topic="a"} > 1"#);
     assert_eq!(left["outcome"], "left");
     assert_eq!(left["keep"], json!([{"selector": r#"q_size{topic="a"}"#, "series": 1}]));
-    assert_eq!(
-        alert(r#"up{job="broker", instance="b"} == 0"#)["new_query"],
-        r#"(promprune_target_up{job="broker", instance="b"} or up{job="broker"} == 0) == 0"#
-    );
-    assert_eq!(
-        alert("up == 0")["new_query"],
-        "(promprune_target_up or up unless on (job) promprune_target_up) == 0"
-    );
+    assert_eq!(alert(r#"up{job="broker", instance="b"} == 0"#)["outcome"], "rewritten");
+}
+
+#[test]
+fn a_look_back_counts_as_the_dashboard_opens() {
+    let variable =
+        |kind, query, saved| json!({"name": "v", "type": kind, "query": query, "current": {"value": saved}});
+    for (query, variable, panel, outcome) in [
+        ("max_over_time(q_size[$v])", variable("constant", "7d", "1m"), json!({}), "left"),
+        ("max_over_time(q_size[${v}d])", variable("textbox", "", "2"), json!({}), "left"),
+        ("max(q_size offset $v)", variable("custom", "1d,7d", "1d"), json!({}), "left"),
+        ("max_over_time(q_size[$v])", variable("interval", "1m,7d", "7d"), json!({}), "left"),
+        ("max_over_time(q_size[$v])", variable("interval", "1m,7d", "1m"), json!({}), "history"),
+        ("max_over_time(q_size[$__range])", json!({}), json!({"timeFrom": "7d"}), "left"),
+        ("max_over_time(q_size[$__range])", json!({}), json!({"timeFrom": "1h"}), "history"),
+        ("max_over_time(q_size[$__range])", json!({}), json!({}), "left"),
+        ("max(q_size)", json!({}), json!({}), "history"),
+        ("max(q_size)", json!({}), json!({"timeShift": "1d"}), "left"),
+        ("max(q_size)", json!({}), json!({"timeShift": "1M/M"}), "left"),
+        ("max(q_size)", json!({}), json!({"timeShift": "1h"}), "history"),
+    ] {
+        let mut panel = panel;
+        panel["targets"] = json!([{"expr": query}]);
+        let variables = Vec::from_iter(Some(variable).filter(|it| it["name"] == "v"));
+        let dashboard =
+            json!({"time": {"from": "now-24h"}, "templating": {"list": variables}, "panels": [panel]});
+        let found = migrated(&folder().with("d.json", dashboard.to_string()), "d.json", " --history");
+        assert_eq!(found["outcome"], outcome, "{dashboard}");
+    }
 }
 
 #[test]
@@ -202,7 +236,7 @@ fn suggest_and_migrate_together_serve_any_exporter() {
 }
 
 #[test]
-fn a_range_on_history_is_said_to_need_a_minute() {
+fn a_range_on_history_is_said_to_need_two_scrapes() {
     for (query, is_said) in [("max(rate(sent_total[$__rate_interval]))", true), ("max(sent_total)", false)] {
         let folder = Folder::new()
             .with("scrape.prom", "sent_total{topic=\"a\"} 1\n")

@@ -121,6 +121,26 @@ fn history_is_not_matched_on_an_instance_that_storage_lacks() {
 }
 
 #[test]
+fn a_query_that_another_jobs_rules_affect_takes_a_second_migration() {
+    let (broker, proxy) = (Target::serving(SCRAPE), Target::serving("lag{topic=\"a\"} 1\nthreads 1\n"));
+    let folder = with_config(&broker, &proxy, "rules: [other.yaml]");
+    folder.write("other.yaml", "rules: [{aggregate: lag, by: [], as: all_*}]");
+    let queries = ["sum(size) / sum(lag)", "sum(size) / sum(threads)"];
+    let (outcomes, printed) = migrate(&folder, "--config config.yaml --job broker", &queries);
+    assert_eq!(outcomes, "left rewritten");
+    assert!(printed.contains("Migrate the output again, with --job proxy."), "{printed}");
+
+    let (status, out, errors) =
+        run(&folder, "migrate --config config.yaml --job proxy --queries once --out both");
+    assert!(
+        status == 0 && read(&folder, "both/d.json").contains("sum(all_size) / sum(all_lag)"),
+        "{out}{errors}"
+    );
+    let (_, out, _) = run(&folder, "check --config config.yaml --job broker --queries once");
+    assert!(out.contains("not checked against the rules of job proxy"), "{out}");
+}
+
+#[test]
 fn a_bracket_in_a_regex_is_no_range() {
     for (query, has_range) in [(r#"max(size{topic=~"[ab]"})"#, false), ("max(max_over_time(size[5m]))", true)]
     {

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::need::{Combine, LabelSet, Need};
+use crate::model::NAME_LABEL;
 
 /// Each range is a place in the query's text.
 #[derive(Clone, Debug, PartialEq)]
@@ -78,7 +79,8 @@ impl Menu {
             }
             Menu::LabelNames(_) => (promql.unwrap_or("{__name__=~`.+`}".into()), listing(LabelSet::all())),
             Menu::Metrics(pattern) => {
-                (format!("{{__name__=~`.*(?:{}).*`}}", &text[pattern.clone()]), listing(LabelSet::default()))
+                let names = LabelSet::only(&[NAME_LABEL.to_owned()]);
+                (format!("{{__name__=~`.*(?:{}).*`}}", &text[pattern.clone()]), listing(names))
             }
             Menu::QueryResult(_) => {
                 (promql.unwrap_or_default(), picked.map_or_else(Need::everything, listing))

@@ -57,6 +57,7 @@ impl Read {
             && !self.selection.may_match_any_label
             && self.need.combine == Combine::Exists
             && !self.need.labels.is_open()
+            && !self.need.labels.contains(NAME_LABEL)
     }
 
     /// The labels whose values decide the answer of a read that [lists values](Self::lists_values).

@@ -241,8 +241,13 @@ impl<'a> Syntax<'a> {
         self.tokens.iter().any(|token| is_range(token.text))
     }
 
+    /// Whether `@` is followed by a number, and not by `start()`, `end()` or a variable.
+    pub fn has_fixed_time(&self) -> bool {
+        (0..self.tokens.len()).any(|at| self.token(at) == "@" && self.token(at + 1).parse::<f64>().is_ok())
+    }
+
     /// How far before the time of evaluation the query reads, as far as it spells its durations out.
-    pub fn lookback(&self) -> Duration {
+    pub(super) fn lookback(&self) -> Duration {
         let longest = |durations: &mut dyn Iterator<Item = &str>| {
             durations.filter_map(|text| parse_duration(text.trim()).ok()).max().unwrap_or_default()
         };

@@ -3,6 +3,7 @@
 //! Grafana has moved panels around between its schemas (rows, collapsed rows, `elements`), but a
 //! Prometheus query has always been an `expr`, so this looks for that key at any depth.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -36,16 +37,22 @@ pub(super) fn queries(file: &str, root: &Value, role: Role, path: &[Step]) -> Ve
         }
     }
     let variables = declared.iter().map(|variable| (variable.name().to_owned(), variable.values()));
+    let opening_value = |variable: &Declared| Some((variable.name().to_owned(), variable.opening_value()?));
     let mut dashboard = Dashboard {
         file,
         root,
         variables: Arc::new(variables.collect()),
+        opening_values: Arc::new(declared.iter().filter_map(opening_value).collect()),
         declared: &declared,
         path: path.to_vec(),
         queries: Vec::new(),
     };
     declared.iter().filter(|variable| variable.kind == "query").for_each(|it| dashboard.add_variable(it));
-    dashboard.walk(root, Around { role, title: "", is_promql: true, panel_depth: None });
+    let time_range = root["time"]["from"].as_str().or(root["timeSettings"]["from"].as_str());
+    dashboard.walk(
+        root,
+        Around { role, title: "", is_promql: true, panel_depth: None, time_range, time_shift: None },
+    );
     dashboard.queries
 }
 
@@ -58,6 +65,7 @@ struct Dashboard<'a> {
     root: &'a Value,
     declared: &'a [Declared<'a>],
     variables: Arc<Variables>,
+    opening_values: Arc<BTreeMap<String, String>>,
     /// To the node that is being walked.
     path: Vec<Step>,
     queries: Vec<Query>,
@@ -71,13 +79,19 @@ struct Around<'a> {
     is_promql: bool,
     /// The length of the path to the panel.
     panel_depth: Option<usize>,
+    time_range: Option<&'a str>,
+    time_shift: Option<&'a str>,
 }
 
 impl Dashboard<'_> {
     fn query(&self, kind: Role, name: &str, text: Result<String, Unreadable>) -> Query {
         let group = text_of(&self.root["title"]).into();
         let place = Place { file: self.file.into(), group, kind, name: name.into() };
-        Query { variables: Arc::clone(&self.variables), ..Query::new(place, text) }
+        Query {
+            variables: Arc::clone(&self.variables),
+            opening_values: Arc::clone(&self.opening_values),
+            ..Query::new(place, text)
+        }
     }
 
     fn add_variable(&mut self, variable: &Declared<'_>) {
@@ -109,6 +123,12 @@ impl Dashboard<'_> {
         if around.role == Role::Panel && (node["targets"].is_array() || node["vizConfig"].is_object()) {
             around.panel_depth = Some(self.path.len());
         }
+        let time_option = |key| {
+            let places = [&node[key], &node["queryOptions"][key]];
+            places.into_iter().find_map(Value::as_str).filter(|text| !text.trim().is_empty())
+        };
+        around.time_range = time_option("timeFrom").or(around.time_range);
+        around.time_shift = time_option("timeShift").or(around.time_shift);
         // Before Grafana 9, an alert was part of the panel whose queries it ran.
         if node["alert"]["conditions"].is_array() {
             around.role = Role::Alert;
@@ -158,7 +178,14 @@ impl Dashboard<'_> {
         };
         let owner = around.panel_depth.map(|depth| self.path[..depth].to_vec());
         let site = Some(Site { text: joined(&self.path, &[key]), owner });
-        self.queries.push(Query { site, ..self.query(around.role, around.title, text) });
+        let time_range = around.time_range.map(|from| from.trim_start_matches("now-").to_owned());
+        let time_shift = around.time_shift.map(str::to_owned);
+        self.queries.push(Query {
+            site,
+            time_range,
+            time_shift,
+            ..self.query(around.role, around.title, text)
+        });
     }
 
     /// The type of the node's data source, where the dashboard tells.
@@ -229,6 +256,15 @@ impl<'a> Declared<'a> {
         ];
         let text_at = |keys: &[&str]| keys.iter().fold(self.fields, |node, key| &node[key]).as_str();
         PLACES.into_iter().find_map(|keys| Some((text_at(keys)?, keys)))
+    }
+
+    /// The saved value, or else the first option.
+    fn opening_value(&self) -> Option<String> {
+        let saved = self.fields["current"]["value"].as_str().filter(|_| self.kind != "constant");
+        let lists_options = ["constant", "custom", "interval", "textbox"].contains(&self.kind.as_str());
+        saved
+            .map(str::to_owned)
+            .or_else(|| custom_options(self.query().filter(|_| lists_options)?).into_iter().next())
     }
 
     fn values(&self) -> Variable {

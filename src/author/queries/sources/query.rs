@@ -14,13 +14,27 @@ pub struct Query {
     /// A Grafana variable's `regex`, which picks its options out of the answer.
     pub regex: Option<String>,
     pub variables: Arc<Variables>,
+    /// The value that each variable has when the dashboard opens.
+    pub opening_values: Arc<BTreeMap<String, String>>,
+    /// The time range that its panel opens with, such as `7d`, and by how much the panel shifts that back.
+    pub time_range: Option<String>,
+    pub time_shift: Option<String>,
     /// `None` if the query cannot be edited where it stands.
     pub site: Option<Site>,
 }
 
 impl Query {
     pub fn new(place: Place, text: Result<String, Unreadable>) -> Query {
-        Query { place, text, regex: None, variables: Arc::default(), site: None }
+        Query {
+            place,
+            text,
+            regex: None,
+            variables: Arc::default(),
+            opening_values: Arc::default(),
+            time_range: None,
+            time_shift: None,
+            site: None,
+        }
     }
 
     /// Stands for a file that may hold queries, and that could not be read.

@@ -83,6 +83,17 @@ fn a_jobs_only_target_loses_its_instance_in_storage_but_not_in_history() {
 }
 
 #[test]
+fn a_list_of_metric_names_changes_if_one_is_dropped() {
+    let names = [r#"group by (__name__) ({__name__=~"app_.*"})"#];
+    assert_eq!(verdicts("{drop: app_y}", |_| {}, &names), [Changed]);
+    let dashboard = r#"{"templating": {"list": [{"name": "v", "type": "query", "query": "metrics(app_)"}]}}"#;
+    let plan = Arc::new(crate::rules::parse("r.yaml", "rules: [drop: app_y]").unwrap());
+    let sample = Sample::parse(SCRAPE).unwrap();
+    let report = check(&parse("d.json", dashboard), &[job(plan, true)], Some(&sample), SystemTime::now());
+    assert_eq!(report.queries[0].verdict, Changed);
+}
+
+#[test]
 fn a_menu_over_all_metrics_is_unaffected_while_one_has_every_value() {
     let menu = [r#"group by (topic) ({topic=~".+"})"#];
     assert_eq!(verdicts("{drop: [app_y, app_sent]}", |_| {}, &menu), [Unaffected]);
