@@ -7,6 +7,7 @@ mod live;
 mod query;
 mod query_log;
 mod value;
+mod variable;
 
 pub use collection::{Collection, Document};
 pub use document::parse;

@@ -139,6 +139,11 @@ pub enum Step {
     Index(usize),
 }
 
+/// The path that goes on from `path` through these keys.
+pub(super) fn joined(path: &[Step], keys: &[&str]) -> Vec<Step> {
+    path.iter().cloned().chain(keys.iter().map(|key| Step::Key((*key).into()))).collect()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Format {
     Json,
