@@ -28,7 +28,7 @@ pub(super) fn assumptions_of_rewrites(
     if migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::TargetUp)) {
         assumptions.push(format!(
             "While no target answers or promprune is down, the targets of the last {REMEMBERED_FOR} count as down. \
-             After that, only an alert with job=\"NAME\" is sure to go on firing."
+             After that the job has one `up`, so an alert that counts targets or picks them by label may end."
         ));
     }
     if let History::Retention(retention) = history

@@ -48,8 +48,7 @@ pub fn migrate(
         }
     };
 
-    let new: Vec<Query> = queries.iter().zip(&attempts).map(|(query, it)| rewritten(query, it)).collect();
-    let of_other_jobs = rewriter.other_jobs.findings(&new, now);
+    let of_other_jobs = rewriter.other_jobs.findings(&all_rewritten(queries, &attempts), now);
 
     let mut costs = HashMap::new();
     let described = queries.iter().zip(before).zip(attempts);
@@ -81,7 +80,7 @@ fn rewrite_count(attempts: &[Attempt]) -> usize {
 
 /// Fails each attempt whose query is still affected when all new queries are checked together.
 fn give_up_affected(checker: &Checker<'_>, queries: &[Query], attempts: &mut [Attempt]) {
-    let new: Vec<Query> = queries.iter().zip(&*attempts).map(|(query, it)| rewritten(query, it)).collect();
+    let new = all_rewritten(queries, attempts);
     for (attempt, checked) in attempts.iter_mut().zip(checker.check(&new).queries) {
         if let Some(finding) = checked.findings.first().filter(|_| attempt.is_ok()) {
             *attempt = Err(obstacle(&finding.reason));
@@ -111,6 +110,10 @@ fn new_texts(collection: &Collection, attempts: &mut [Attempt], history: History
 
 fn obstacle(reason: &str) -> Obstacle {
     Obstacle { reason: reason.into(), reads: Vec::new() }
+}
+
+fn all_rewritten(queries: &[Query], attempts: &[Attempt]) -> Vec<Query> {
+    queries.iter().zip(attempts).map(|(query, attempt)| rewritten(query, attempt)).collect()
 }
 
 fn rewritten(query: &Query, attempt: &Attempt) -> Query {
