@@ -26,7 +26,11 @@ pub(super) fn new_text(
     }
     let text = patched(&document.text, &all).ok_or(CannotEdit)?;
     // YAML may fold the lines of a query, and an alias may make a query's text the name of a rule.
-    let comparable = |query: Query| Some((single_spaced(&query.text.ok()?), query.regex, query.place.name));
+    let comparable = |query: Query| {
+        let is_in_this_file = query.library_panel().is_none();
+        is_in_this_file
+            .then(|| (query.text.ok().map(|text| single_spaced(&text)), query.regex, query.place.name))
+    };
     let expected = rewrites.iter().map(|&(query, rewrite)| match rewrite {
         Some(rewrite) if query.site.is_some() => rewrite.apply(query),
         _ => query.clone(),

@@ -150,9 +150,16 @@ fn a_logged_query_is_shown_with_its_new_text() {
 
 #[test]
 fn a_query_that_is_also_the_name_of_a_rule_is_left() {
-    let text = "groups: [{rules: [{alert: A, expr: &query sum(size)}, {alert: *query, expr: other}]}]";
-    let folder = folder().with("a.yaml", text);
-    let (status, out, _) = run(&folder, &format!("{MIGRATE} --queries a.yaml --out new"));
-    assert!(status == 1 && out.contains("cannot be edited where it stands; write sum(all_size)"), "{out}");
-    assert_eq!(read(&folder, "new/a.yaml"), text);
+    for expr in ["other", "[]"] {
+        let text = format!(
+            "groups: [{{rules: [{{alert: A, expr: &query sum(size)}}, {{alert: *query, expr: {expr}}}]}}]"
+        );
+        let folder = folder().with("a.yaml", &text);
+        let (status, out, _) = run(&folder, &format!("{MIGRATE} --queries a.yaml --out new"));
+        assert!(
+            status == 1 && out.contains("cannot be edited where it stands; write sum(all_size)"),
+            "{out}"
+        );
+        assert_eq!(read(&folder, "new/a.yaml"), text);
+    }
 }

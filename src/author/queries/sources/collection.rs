@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::dashboard::LIBRARY_PANEL;
 use super::document::{has_known_extension, needs_unpacking, parse};
 use super::live::{self, Fetched, Token};
 use super::query::Query;
@@ -76,11 +75,8 @@ impl Collection {
                 Ok(text) => {
                     let mut queries = parse(&file, &text);
                     // The server's library panels are files of their own.
-                    queries.retain(|query| match &query.text {
-                        Err(it) if it.problem == LIBRARY_PANEL => {
-                            !server.library_panels.contains(&it.content)
-                        }
-                        _ => true,
+                    queries.retain(|query| {
+                        query.library_panel().is_none_or(|uid| !server.library_panels.contains(uid))
                     });
                     self.add(name.into(), None, text, queries);
                 }

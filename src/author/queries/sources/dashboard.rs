@@ -8,13 +8,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::query::{Place, Query, Role, Site, Step, Unreadable, Variables, joined};
+use super::query::{LIBRARY_PANEL, Place, Query, Role, Site, Step, Unreadable, Variables, joined};
 use super::value::{items, text_of};
 use super::variable::Declared;
-
-/// Why a library panel's queries are missing.
-pub(super) const LIBRARY_PANEL: &str =
-    "a library panel keeps its queries in Grafana; pass Grafana's URL, or export the dashboard for sharing";
 
 /// What the node's queries are for, if it is a dashboard, a lone panel or an alert of Grafana's own.
 pub(super) fn role_of_queries(node: &Value) -> Option<Role> {

@@ -6,6 +6,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+/// Why a library panel's queries are missing.
+pub(super) const LIBRARY_PANEL: &str =
+    "a library panel keeps its queries in Grafana; pass Grafana's URL, or export the dashboard for sharing";
+
 /// One query, as it is written.
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -41,6 +45,11 @@ impl Query {
     pub fn unreadable_file(file: &str, problem: impl Into<String>, content: &str) -> Query {
         let place = Place { file: file.into(), group: String::new(), kind: Role::File, name: String::new() };
         Query::new(place, Err(Unreadable { problem: problem.into(), content: content.into() }))
+    }
+
+    /// The uid of the library panel that this stands for, if its queries are not in the file.
+    pub fn library_panel(&self) -> Option<&String> {
+        self.text.as_ref().err().filter(|it| it.problem == LIBRARY_PANEL).map(|it| &it.content)
     }
 
     pub fn with_text(&self, text: String) -> Query {
