@@ -63,18 +63,18 @@ struct Incoming {
 }
 
 impl Body {
-    /// Waits for the body to begin, or for all of it if it has at most `small` bytes. Call it on the runtime of
-    /// `thread`.
+    /// Waits for the body to begin, or for all of it if it is shorter than `wanted_bytes`. Call it on the runtime
+    /// of `thread`.
     pub async fn begin(
         thread: &'static ReaderThread,
         response: Response,
         deadline: Deadline,
         charge: Charge,
-        small: usize,
+        wanted_bytes: usize,
     ) -> Body {
         let incoming =
             Box::new(Incoming { response, deadline, pace: None, overhead: 0, received: 0, charge });
-        let (rest, chunks) = incoming.receive(VecDeque::new(), FIRST_BYTES.max(small)).await;
+        let (rest, chunks) = incoming.receive(VecDeque::new(), FIRST_BYTES.max(wanted_bytes)).await;
         Body { thread, chunks, rest }
     }
 

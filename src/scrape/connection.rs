@@ -56,8 +56,9 @@ struct Open {
 /// A request that must be sent from its `thread`.
 pub(super) struct TargetRequest {
     pub thread: &'static ReaderThread,
-    /// If the target's bodies have all been small: the most that such a body has. Otherwise 0.
-    pub small_body: usize,
+    /// Below this size, the body is received whole before it is parsed. 0 unless the connection has had only
+    /// small bodies.
+    pub small_body_bytes: usize,
     builder: RequestBuilder,
     reuses_connection: bool,
 }
@@ -78,8 +79,9 @@ impl Connection {
         let open = self.open.insert(open);
         let builder =
             for_metrics(open.client.get(target.url.clone()), &target.url, spec.config.enable_compression);
-        let small_body = if reuses_connection && open.large_body.is_none() { LARGE_BODY as usize } else { 0 };
-        Ok(TargetRequest { thread: open.thread, small_body, builder, reuses_connection })
+        let small_body_bytes =
+            if reuses_connection && open.large_body.is_none() { LARGE_BODY as usize } else { 0 };
+        Ok(TargetRequest { thread: open.thread, small_body_bytes, builder, reuses_connection })
     }
 
     fn charge(&self, scheme: &str, memory: &Account) -> anyhow::Result<Charge> {

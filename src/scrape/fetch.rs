@@ -115,7 +115,7 @@ impl Fetcher {
         let credentials = credentials.map_err(FetchError::failed)?.clone();
         let request =
             connection.request(spec, &self.labelled.target, &job.fetch_memory).map_err(FetchError::failed)?;
-        let (thread, small_body) = (request.thread, request.small_body);
+        let (thread, small_body_bytes) = (request.thread, request.small_body_bytes);
 
         // The socket belongs to the runtime that opens it. Waiting there for the body to begin takes no thread.
         let (timeout, deadline) = (context.timeout, Deadline::Cancelled(cancel.clone()));
@@ -125,8 +125,9 @@ impl Fetcher {
             let begin = async {
                 let (format, response) = BodyFormat::of(response?)?;
                 let body =
-                    Body::begin(thread, response, deadline, charge, format.sent_bytes(small_body)).await;
-                anyhow::Ok(if small_body > 0 && body.has_arrived() {
+                    Body::begin(thread, response, deadline, charge, format.sent_bytes(small_body_bytes))
+                        .await;
+                anyhow::Ok(if small_body_bytes > 0 && body.has_arrived() {
                     Begun::Read(Box::new(reader.read(format.decode(body), format.framing)))
                 } else {
                     Begun::Coming(format, body, reader)

@@ -16,7 +16,7 @@ use super::status::{Coverage, RoundRecord};
 use crate::engine::{self, Engine, ReadReport, StagedScrape, TargetLabels, Time};
 use crate::history::{Recorder, ScrapedTarget};
 
-/// A commit of bodies and state up to this size is over too soon to be worth handing the runtime to another thread.
+/// If the bodies and the engine's state add up to no more, a commit is too short to need `block_in_place`.
 const SMALL_COMMIT_BYTES: u64 = 256 << 10;
 
 /// Dropping a round abandons its fetches, and applies none of them.
@@ -182,9 +182,8 @@ impl Round {
         self.record_history(recorder);
         let summary = self.summary();
         let staged: Vec<_> = self.take_staged().map(|(_, staged)| staged).collect();
-        let is_small = staged.iter().map(|scrape| scrape.report().bytes).sum::<u64>()
-            + engine.held_bytes() as u64
-            <= SMALL_COMMIT_BYTES;
+        let body_bytes: u64 = staged.iter().map(|scrape| scrape.report().bytes).sum();
+        let is_small = body_bytes + engine.held_bytes() as u64 <= SMALL_COMMIT_BYTES;
         let commit = || engine.commit(self.engine_round, staged, Time::now());
         let snapshot = if is_small { commit() } else { block_in_place(commit) };
         let record = summary.record(snapshot.report().clone(), coverage);

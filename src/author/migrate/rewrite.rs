@@ -217,7 +217,7 @@ impl Rewriter<'_> {
         let is_recorded = |name: &str| name == "up" || !is_never_scraped(name);
         match self.checker.asks_for(read) {
             AsksFor::OtherName | AsksFor::OtherJob => {
-                return Err("it asks for another job than the one whose history is known".into());
+                return Err("its matcher on `job` does not accept the job that is being migrated".into());
             }
             AsksFor::ThisJob if read.selection.name.as_deref().is_none_or(is_recorded) => {}
             _ if self.checker.reads_scraped_series(read) => {}

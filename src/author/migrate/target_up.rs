@@ -15,7 +15,7 @@ pub(super) fn target_up(query: &Query, selector: &SelectorText<'_>, asks_for: As
     let matchers = &text[name.end..selector.range.end];
     // `label_values` takes nothing but a selector, and `absent` reads its labels from one.
     let needs_a_selector = selector.is_under_absent || query.place.kind == Role::Variable;
-    let own_up = match asks_for {
+    let prometheus_up = match asks_for {
         AsksFor::OtherName | AsksFor::OtherJob => return None,
         AsksFor::ThisJob if needs_a_selector => return Some(Edit::new(name, TARGET_UP)),
         // A range over `promprune_target_up` has no zeros for the time in which it was missing.
@@ -32,6 +32,6 @@ pub(super) fn target_up(query: &Query, selector: &SelectorText<'_>, asks_for: As
     };
     let lately = |matchers| format!("last_over_time({TARGET_UP}{matchers}[{REMEMBERED_FOR}])");
     let per_target = format!("{TARGET_UP}{matchers} or 0 * {} and on ({JOB}) up == 0", lately(matchers));
-    let per_job = own_up.map(|up| format!(" or {up} unless on ({JOB}) {}", lately("")));
+    let per_job = prometheus_up.map(|up| format!(" or {up} unless on ({JOB}) {}", lately("")));
     Some(Edit::new(selector.range.clone(), format!("({per_target}{})", per_job.unwrap_or_default())))
 }

@@ -61,7 +61,7 @@ impl<'a> Checker<'a> {
 
         let job_checker = |job: &'a Job| {
             let likely = sample.map(|sample| job.likely_target_labels(sample, &reads)).unwrap_or_default();
-            // What holds for a sidecar holds for every way of scraping targets one by one.
+            // `One` stands in for `Separate`, since it has the same findings and those about `instance` too.
             let possible = job.targets.map_or(vec![Targets::Merged, Targets::One], |targets| vec![targets]);
             let readers_at = |when| {
                 let scenarios = possible.iter().map(|targets| Scenario::new(job, when, *targets, &likely));

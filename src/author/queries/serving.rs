@@ -103,7 +103,7 @@ impl Serving<'_> {
         findings
     }
 
-    /// For a selector that reads history, if its values of `instance` meet those of stored series.
+    /// A finding if the query compares the `instance` of this selector, which reads history, with a stored one.
     pub fn instance_in_history(&self, query_reads_storage: bool) -> Option<Finding> {
         let read = self.read;
         let meets_storage = read.selection.matchers_of(INSTANCE).any(|it| it.has_variable())

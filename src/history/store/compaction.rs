@@ -30,7 +30,7 @@ pub fn compact(disk: &Disk, name: BlockName, memory: &MemoryLimit, stop: &Cancel
     // The indexes of the inputs are about a twentieth of their size.
     let needed = FIXED_MEMORY.min(size * 16) + size / 16;
     ensure!(share.try_resize(needed as usize).is_ok(), "there is no room under {memory}");
-    // If this block is the oldest, it goes itself. Newer rounds must not make room for it.
+    // Nothing is spared: if this block is the oldest, it is deleted rather than a newer one.
     disk.reserve(name, size, None)?;
     let unless_stopped = |_: &_| !stop.is_cancelled();
     let stopped = || anyhow::anyhow!("history was stopped");

@@ -92,7 +92,8 @@ impl Disk {
         outcome
     }
 
-    /// Counts `bytes` more for a block, and deletes the oldest blocks but `spared` until they fit under `max_size`.
+    /// Counts `bytes` more for a block, and deletes the oldest blocks until all fit under `max_size`.
+    /// The block `spared` is never deleted.
     pub fn reserve(&self, name: BlockName, bytes: u64, spared: Option<BlockName>) -> Result<()> {
         let max_size = lock(&self.settings).max_size;
         let needed = lock(&self.blocks).0.get(&name).map_or(0, |block| block.bytes) + bytes;
