@@ -34,9 +34,10 @@ impl Folder {
         std::fs::rename(self.path(".new"), self.path(name)).unwrap();
     }
 
-    /// `promprune serve`, to be run in this folder.
+    /// `promprune serve`, to be run in this folder. `TESTED_BINARY` names another build, such as a release.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_promprune"));
+        let binary = std::env::var_os("TESTED_BINARY").unwrap_or(env!("CARGO_BIN_EXE_promprune").into());
+        let mut command = Command::new(binary);
         command.arg("serve").current_dir(self.0.path());
         command
     }
