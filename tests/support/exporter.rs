@@ -52,7 +52,7 @@ impl Folder {
         let child = prepare(&mut self.command()).stderr(log).spawn().unwrap();
         let mut exporter = Exporter { child, folder: self, url: String::new() };
         eventually("the exporter listens", || {
-            assert!(exporter.child.try_wait().unwrap().is_none(), "it did not start: {}", exporter.log());
+            assert!(!exporter.has_exited(), "it did not start: {}", exporter.log());
             let log = exporter.log();
             let rest = log.split_once("listening on ").and_then(|(_, rest)| rest.split_once([' ', '"']));
             rest.map(|(url, _)| exporter.url = url.to_owned()).is_some()
@@ -115,8 +115,12 @@ impl Exporter {
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn wait(&mut self) -> ExitStatus {
-        eventually("the exporter exits", || self.child.try_wait().unwrap().is_some());
+        eventually("the exporter exits", || self.has_exited());
         self.child.wait().unwrap()
     }
 }

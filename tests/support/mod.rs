@@ -9,6 +9,7 @@ pub mod http;
 pub mod pki;
 pub mod target;
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 /// How long a test waits for something that must happen. Only a failing test ever waits this long.
@@ -22,4 +23,11 @@ pub fn eventually(what: &str, mut done: impl FnMut() -> bool) {
         assert!(started.elapsed() < DEADLINE, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(25));
     }
+}
+
+/// The seeds of a random test: those in the variable `SEEDS`, or else the usual ones.
+pub fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(seeds) = std::env::var("SEEDS") else { return usual };
+    let (start, end) = seeds.split_once("..").expect("SEEDS is a range such as 7..8");
+    start.parse().unwrap()..end.parse().unwrap()
 }

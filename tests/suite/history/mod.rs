@@ -4,5 +4,5 @@ mod faults;
 mod format;
 mod limits;
 mod model;
-mod rig;
+pub mod rig;
 mod serving;

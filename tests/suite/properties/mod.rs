@@ -7,15 +7,13 @@ mod case;
 
 use self::case::Dice;
 use crate::reference::{Coverage, Event};
+use crate::support::seeds;
 
 const SEEDS: u64 = 400;
 
 #[test]
 fn the_engine_serves_what_the_model_expects() {
-    let seeds = std::env::var("SEEDS").map_or(0..SEEDS, |seeds| {
-        let (start, end) = seeds.split_once("..").expect("SEEDS is a range such as 7..8");
-        start.parse().unwrap()..end.parse().unwrap()
-    });
+    let seeds = seeds(0..SEEDS);
     let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
     for seed in seeds.clone() {
         if let Err(transcript) = case::play(&mut Dice::new(seed, &[]), &mut coverage) {
