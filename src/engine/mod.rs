@@ -33,13 +33,14 @@ mod retention;
 mod routing;
 mod snapshot;
 
+use std::borrow::Borrow;
 use std::io::BufRead;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use self::aggregate::{Aggregation, Coverage, Selections};
+use self::aggregate::{Aggregation, Selections};
 pub use self::checkpoint::{Checkpoint, RestoreError};
 use self::counters::CounterState;
 use self::ingest::{Caches, ReadContext};
@@ -47,11 +48,10 @@ pub use self::ingest::{LabelSetId, StagedMetric, StagedScrape, TargetReader};
 pub use self::options::{Counters, Limits, Options, Time};
 use self::output_labels::{LabelTable, OutputLabels};
 pub use self::report::{Conflict, Flow, MergeReport, Warning};
-use self::retention::{Moment, Timeline};
+use self::retention::Timeline;
 pub use self::routing::{
     Explained, Explanation, MergeOrigin, Met, Router, SharedRouter, TargetLabels, UnknownJob, Verdict,
 };
-use self::snapshot::Family;
 pub use self::snapshot::{Format, OwnFamily, SeriesView, Snapshot};
 pub use crate::exposition::reader::{Framing, InvalidLine, ReadError, ReadReport};
 use crate::memory::{Quota, Share};
@@ -73,6 +73,9 @@ pub struct Engine {
     /// The text of all output labels.
     labels: Arc<Mutex<LabelTable>>,
     rounds_since_sweep: u32,
+    rounds_started: u64,
+    /// For each address, the number of the last round to start whose read of it has been committed.
+    newest_reads: HashMap<Arc<str>, u64>,
 
     timeline: Timeline,
     counters: CounterState,
@@ -82,20 +85,36 @@ pub struct Engine {
 }
 
 /// A round that has started. [`Engine::commit`] ends it.
+#[derive(Clone)]
 pub struct Round {
+    number: u64,
     context: Arc<ReadContext>,
     caches: Caches,
-    /// The addresses that have been given a reader.
-    asked: Mutex<HashSet<String>>,
-    /// Set by the first commit.
-    moment: OnceLock<Moment>,
+    /// The addresses whose scrapes it expects.
+    asked: Arc<Mutex<HashSet<String>>>,
+    ranks_tops: bool,
 }
 
 impl Round {
     /// The reader of one target. Counters' baselines follow `address`, whatever the labels.
     pub fn reader(&self, address: &str, target: &TargetLabels) -> TargetReader {
+        self.expect(address);
+        let cache = self.caches.lend(address, target, &self.context);
+        TargetReader::new(cache, self.context.clone(), self.number)
+    }
+
+    /// Makes a target part of the round, whose scrape comes from another round with the same rules.
+    pub fn expect(&self, address: &str) {
         lock(&self.asked).insert(address.to_owned());
-        TargetReader::new(self.caches.lend(address, target, &self.context), self.context.clone())
+    }
+
+    pub fn has_the_rules_of(&self, other: &Round) -> bool {
+        Arc::ptr_eq(&self.context, &other.context)
+    }
+
+    /// Leaves each `top` with the values that it names now.
+    pub fn skip_ranking(&mut self) {
+        self.ranks_tops = false;
     }
 }
 
@@ -113,6 +132,8 @@ impl Engine {
             caches: Caches::default(),
             labels: Arc::default(),
             rounds_since_sweep: 0,
+            rounds_started: 0,
+            newest_reads: HashMap::default(),
             timeline: Timeline::default(),
             counters: CounterState::default(),
             selections: Selections::default(),
@@ -151,68 +172,53 @@ impl Engine {
     /// Starts a round. Its readers all apply the rules as they stand now.
     pub fn start_round(&mut self, now: Time) -> Round {
         let context = self.context(now).clone();
-        Round { context, caches: self.caches.clone(), asked: Mutex::default(), moment: OnceLock::new() }
+        self.rounds_started += 1;
+        Round {
+            number: self.rounds_started,
+            context,
+            caches: self.caches.clone(),
+            asked: Arc::default(),
+            ranks_tops: true,
+        }
     }
 
     /// Ends a round. A target that is not among `scrapes` counts as down, and its members age.
+    ///
+    /// Rounds may overlap, share scrapes and end in any order. Each increase counts once.
     pub fn commit(
         &mut self,
         round: Round,
-        scrapes: impl IntoIterator<Item = StagedScrape>,
+        scrapes: impl IntoIterator<Item = impl Borrow<StagedScrape>>,
         now: Time,
     ) -> Snapshot {
-        let mut scrapes: Vec<StagedScrape> = scrapes.into_iter().collect();
-        let has_all = scrapes.len() >= lock(&round.asked).len();
-        let coverage = if has_all { Coverage::AllTargets } else { Coverage::SomeTargetsDown };
-        let (families, report) = self.aggregate(&round, &mut scrapes, coverage, now);
-        drop(scrapes);
-        let moment = self.moment(&round, now);
-        self.caches.expire(moment);
-        self.rounds_since_sweep += 1;
-        if !has_all || self.rounds_since_sweep >= SWEEP_EVERY {
-            self.sweep(families.iter().flat_map(|family| family.series().map(|(_, series)| series.labels)));
+        let held: Vec<_> = scrapes.into_iter().collect();
+        let scrapes: Vec<&StagedScrape> = held.iter().map(Borrow::borrow).collect();
+        let has_all_targets = scrapes.len() >= lock(&round.asked).len();
+        let moment = self.timeline.next(now.monotonic);
+        self.counters.expire(moment);
+        for scrape in &scrapes {
+            debug_assert!(Arc::ptr_eq(scrape.context(), &round.context), "it was read under other rules");
+            scrape.committed_at.get_or_init(|| now.monotonic);
+            let newest = self.newest_reads.entry(scrape.address().clone()).or_default();
+            *newest = scrape.round.max(*newest);
         }
-        self.finish(families, report, now)
-    }
-
-    /// Serves the scrapes that have come so far, for a client that cannot wait for the others. The round stays
-    /// open, and the same scrapes belong in its later commits too. Their increases count once.
-    pub fn commit_early(&mut self, round: &Round, scrapes: &mut [StagedScrape], now: Time) -> Snapshot {
-        let (families, report) = self.aggregate(round, scrapes, Coverage::Early, now);
-        self.finish(families, report, now)
-    }
-
-    fn moment(&mut self, round: &Round, now: Time) -> Moment {
-        *round.moment.get_or_init(|| {
-            let moment = self.timeline.next(now.monotonic);
-            self.counters.expire(moment);
-            moment
-        })
-    }
-
-    fn aggregate(
-        &mut self,
-        round: &Round,
-        scrapes: &mut [StagedScrape],
-        coverage: Coverage,
-        now: Time,
-    ) -> (Vec<Family>, MergeReport) {
-        debug_assert!(
-            scrapes.iter().all(|it| Arc::ptr_eq(it.context(), &round.context)),
-            "a scrape was read under other rules"
-        );
-        scrapes.iter_mut().for_each(|scrape| scrape.committed_at = Some(now.monotonic));
-        let aggregation = Aggregation {
-            now: self.moment(round, now),
+        let (families, report) = Aggregation {
+            now: moment,
             context: &round.context,
             table: &mut lock(&self.labels),
             counters: &mut self.counters,
             selections: &mut self.selections,
-        };
-        aggregation.run(scrapes, coverage)
-    }
-
-    fn finish(&mut self, families: Vec<Family>, report: MergeReport, now: Time) -> Snapshot {
+            newest_reads: &self.newest_reads,
+            has_all_targets,
+            ranks_tops: round.ranks_tops,
+        }
+        .run(&scrapes);
+        drop(held);
+        self.caches.expire(moment);
+        self.rounds_since_sweep += 1;
+        if !has_all_targets || self.rounds_since_sweep >= SWEEP_EVERY {
+            self.sweep(families.iter().flat_map(|family| family.series().map(|(_, series)| series.labels)));
+        }
         self.hold_memory(now);
         Snapshot::new(families, lock(&self.labels).texts().clone(), report)
     }
@@ -229,6 +235,8 @@ impl Engine {
             marks.extend(in_use.chain(self.counters.output_labels()).chain(self.selections.output_labels()));
             table.sweep(marks);
             self.rounds_since_sweep = 0;
+            // No cache is lent out, so no older read is left to come.
+            self.newest_reads.clear();
         }
     }
 
@@ -285,7 +293,7 @@ impl Engine {
         match round.reader("", &TargetLabels::default()).read(input, Framing::Text) {
             Ok(staged) => Ok((staged.report(), self.commit(round, [staged], now))),
             Err(error) => {
-                self.commit(round, [], now);
+                self.commit(round, None::<StagedScrape>, now);
                 Err(error)
             }
         }

@@ -17,7 +17,7 @@ pub(super) struct Client {
     pub timeout: Duration,
     /// Tells scrapers apart by the time-out that they state. `None` for one that states none, such as `curl`.
     pub scraper: Option<u64>,
-    deadline: Instant,
+    arrived: Instant,
     reply: oneshot::Sender<Outcome>,
 }
 
@@ -27,7 +27,7 @@ impl Client {
         let (reply, outcome) = oneshot::channel();
         let timeout = stated.map_or(longest, |stated| stated.min(longest));
         let scraper = stated.map(|stated| stated.as_millis() as u64);
-        (Client { timeout, scraper, deadline: Instant::now() + timeout, reply }, outcome)
+        (Client { timeout, scraper, arrived: Instant::now(), reply }, outcome)
     }
 
     /// Whether a round whose fetches were given up after so long left out nothing that this client could have.
@@ -35,9 +35,14 @@ impl Client {
         cut_after.is_none_or(|allowed| self.timeout <= allowed + TOLERANCE)
     }
 
+    /// Whether a round that began then is recent enough for it. Its values are never older than its time-out.
+    pub fn can_join(&self, started: Instant) -> bool {
+        self.arrived < started + self.timeout
+    }
+
     /// A fetch that has run for the client's whole time-out would have failed for it alone, too.
     fn due(&self, fetching_since: Option<Instant>) -> Instant {
-        fetching_since.map_or(self.deadline, |since| self.deadline.min(since + self.timeout))
+        fetching_since.map_or(self.arrived, |since| self.arrived.min(since)) + self.timeout
     }
 
     pub fn reply(self, outcome: &Outcome) {
@@ -45,7 +50,7 @@ impl Client {
     }
 }
 
-/// In the methods, `fetching_since` is when the youngest running fetch began, if clients give up by that.
+/// In the methods, `fetching_since` is when their round began, if clients give up by that.
 #[derive(Default)]
 pub(super) struct Clients(Vec<Client>);
 
@@ -58,8 +63,8 @@ impl Clients {
         self.0.is_empty()
     }
 
-    pub fn deadlines(&self) -> impl Iterator<Item = Instant> {
-        self.0.iter().map(|client| client.deadline)
+    pub fn last_deadline(&self) -> Option<Instant> {
+        self.0.iter().map(|client| client.due(None)).max()
     }
 
     pub fn next_due(&self, fetching_since: Option<Instant>) -> Option<Instant> {

@@ -24,8 +24,6 @@ use crate::text::printable;
 pub(super) struct FetchContext {
     pub job: Arc<JobContext>,
     pub spec: Arc<JobSpec>,
-    /// Ends every fetch soon.
-    pub cancel: CancellationToken,
     /// Passed on to the target, which may be another promprune.
     timeout: Duration,
     /// Read once a round.
@@ -34,8 +32,7 @@ pub(super) struct FetchContext {
 
 impl FetchContext {
     pub fn new(job: &Arc<JobContext>, spec: &Arc<JobSpec>, timeout: Duration) -> FetchContext {
-        let (cancel, credentials) = (CancellationToken::new(), OnceCell::new());
-        FetchContext { job: job.clone(), spec: spec.clone(), cancel, timeout, credentials }
+        FetchContext { job: job.clone(), spec: spec.clone(), timeout, credentials: OnceCell::new() }
     }
 }
 
@@ -85,13 +82,18 @@ impl Fetcher {
         }
     }
 
+    /// `cancel` ends it soon.
     pub async fn fetch(
         &self,
         context: &FetchContext,
         reader: TargetReader,
+        cancel: &CancellationToken,
     ) -> Result<StagedScrape, FetchError> {
-        let (started, mut connection) = (Instant::now(), self.connection.lock().await);
-        let result = self.read(context, &mut connection, reader, started).await;
+        let started = Instant::now();
+        let Some(mut connection) = cancel.run_until_cancelled(self.connection.lock()).await else {
+            return Err(FetchError::timed_out(started, "waiting for the fetch in flight"));
+        };
+        let result = self.read(context, &mut connection, reader, cancel, started).await;
         let report = result.as_ref().map(StagedScrape::report);
         connection
             .end_fetch(report.as_ref().ok().map(|report| report.bytes), context.job.fetch_memory.limit());
@@ -104,9 +106,10 @@ impl Fetcher {
         context: &FetchContext,
         connection: &mut Connection,
         reader: TargetReader,
+        cancel: &CancellationToken,
         started: Instant,
     ) -> Result<StagedScrape, FetchError> {
-        let FetchContext { job, spec, cancel, .. } = context;
+        let FetchContext { job, spec, .. } = context;
         let timed_out = |doing| FetchError::timed_out(started, doing);
 
         let credentials = context.credentials.get_or_try_init(|| spec.http.headers());

@@ -8,8 +8,8 @@
 //! A request goes down this list, and its response comes back up:
 //!
 //! - `job` finds the request's loop, and `handle` passes the request to it.
-//! - `scrape_loop` decides when a round starts and ends, by the deadlines in `clients`.
-//! - `round` runs a `fetch` for each target, and commits.
+//! - `scrape_loop` answers it from what it has kept, or has it wait for one of its `rounds`.
+//! - A `round` has a `fetch` of each target, and is committed when they have ended or its `clients` are due.
 //! - `connection` sends the request, and a `reader_thread` parses the `body` as it arrives.
 
 mod allow;
@@ -30,6 +30,7 @@ mod reader_thread;
 mod render;
 mod response;
 mod round;
+mod rounds;
 mod scope;
 mod scrape_loop;
 mod spec;

@@ -28,12 +28,10 @@ pub(super) struct TargetOutcome {
 }
 
 impl Summary {
-    /// Asks for the snapshot only if a target was read.
-    pub fn outcome(&self, snapshot: impl FnOnce() -> Snapshot) -> Outcome {
+    pub fn outcome(&self, snapshot: Snapshot) -> Outcome {
         if self.reports().next().is_none() {
             return Err(self.failure());
         }
-        let snapshot = snapshot();
         let own = self.own_series(snapshot.report());
         Ok(Arc::new(Response::new(snapshot, own, self.started, self.memory.clone())))
     }

@@ -1,208 +1,193 @@
-//! One round of a scrape loop: its targets fetched in parallel, then committed to the engine.
+//! One round of a scrape loop: a fetch of each target, and the commit of those that were read.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::Instant;
-use tokio_util::sync::DropGuard;
+use tokio_util::sync::CancellationToken;
 
-use super::context::JobContext;
 use super::fetch::{FetchContext, FetchError, Fetcher};
 use super::outcome::{Summary, TargetOutcome};
 use super::response::Outcome;
 use super::spec::JobSpec;
 use super::status::{Coverage, RoundRecord};
-use crate::engine::{self, Engine, ReadReport, StagedScrape, TargetLabels, Time};
+use crate::engine::{self, Engine, StagedScrape, TargetLabels, Time};
 use crate::history::{Recorder, ScrapedTarget};
 
 /// If the bodies and the engine's state add up to no more, a commit is too short to need `block_in_place`.
 const SMALL_COMMIT_BYTES: u64 = 256 << 10;
 
-/// Dropping a round abandons its fetches, and applies none of them.
+/// A clone shares its fetches. Dropping the last round that has a fetch abandons it.
+#[derive(Clone)]
 pub(super) struct Round {
     context: Arc<FetchContext>,
     engine_round: engine::Round,
-    started: Instant,
+    pub started: Instant,
     started_at: SystemTime,
-    /// In the order of the targets.
+    fetchers: Arc<[Arc<Fetcher>]>,
+    /// One for each fetcher.
     fetches: Vec<Fetch>,
-    /// Each task gives the position of its fetch.
-    running: JoinSet<(usize, Result<StagedScrape, FetchError>)>,
-    /// The positions of the running fetches that are not their target's first, oldest first.
-    repeated: Vec<usize>,
-    /// What `commit_early` gave, until a fetch starts or ends.
-    early_outcome: Option<Outcome>,
-    _cancel_on_drop: DropGuard,
+    /// How many of them are running.
+    running: usize,
 }
 
-struct Fetch {
-    fetcher: Arc<Fetcher>,
-    started: Instant,
-    /// `None` while it runs.
-    took: Option<Duration>,
-    state: FetchState,
-}
-
-enum FetchState {
-    Running,
-    /// `staged` is `None` while the engine has it.
-    Read {
-        report: ReadReport,
-        staged: Option<Box<StagedScrape>>,
-    },
+#[derive(Clone)]
+enum Fetch {
+    Running(Arc<RunningFetch>),
+    Read(Arc<StagedScrape>),
     Failed(FetchError),
 }
 
-impl FetchState {
-    fn read(staged: StagedScrape) -> FetchState {
-        FetchState::Read { report: staged.report(), staged: Some(Box::new(staged)) }
+struct RunningFetch {
+    started: Instant,
+    cancel: Arc<CancellationToken>,
+}
+
+impl Drop for RunningFetch {
+    fn drop(&mut self) {
+        self.cancel.cancel();
     }
 }
 
+/// What the task of a fetch returns.
+pub(super) struct EndedFetch {
+    /// Its place among the targets.
+    at: usize,
+    /// Tells it from other fetches of that target.
+    cancel: Arc<CancellationToken>,
+    result: Fetch,
+}
+
 impl Round {
-    /// Starts a fetch of each target. `wanted_by` is the last deadline of the clients that wait now.
+    /// Fetches each target in `tasks`, but for those that `previous` is still fetching.
     pub fn start(
-        job: &Arc<JobContext>,
-        spec: &Arc<JobSpec>,
+        context: FetchContext,
         engine: &mut Engine,
-        fetchers: &[Arc<Fetcher>],
-        wanted_by: Option<Instant>,
+        fetchers: &Arc<[Arc<Fetcher>]>,
+        previous: Option<&Round>,
+        tasks: &mut JoinSet<EndedFetch>,
     ) -> Round {
-        let (started, now) = (Instant::now(), Time::now());
-        let timeout = wanted_by.map_or(spec.timeout, |wanted| spec.timeout.min(wanted - started));
-        let context = FetchContext::new(job, spec, timeout);
-        let fetch = |fetcher: &Arc<Fetcher>| Fetch {
-            fetcher: fetcher.clone(),
-            started,
-            took: None,
-            state: FetchState::Running,
-        };
+        let now = Time::now();
         let mut round = Round {
-            _cancel_on_drop: context.cancel.clone().drop_guard(),
             context: Arc::new(context),
             engine_round: engine.start_round(now),
-            started,
+            started: Instant::now(),
             started_at: now.wall,
-            fetches: fetchers.iter().map(fetch).collect(),
-            running: JoinSet::new(),
-            repeated: Vec::new(),
-            early_outcome: None,
+            fetchers: fetchers.clone(),
+            fetches: Vec::new(),
+            running: fetchers.len(),
         };
-        (0..fetchers.len()).for_each(|at| round.spawn(at));
+        let previous = previous.filter(|previous| {
+            previous.is_of(fetchers) && previous.engine_round.has_the_rules_of(&round.engine_round)
+        });
+        let fetch = |at: usize| match previous.map(|previous| &previous.fetches[at]) {
+            Some(shared @ Fetch::Running(_)) => {
+                round.engine_round.expect(&fetchers[at].labelled.target.address());
+                shared.clone()
+            }
+            _ => round.spawn(at, tasks),
+        };
+        round.fetches = (0..fetchers.len()).map(fetch).collect();
         round
     }
 
-    fn spawn(&mut self, at: usize) {
-        let (fetcher, context) = (self.fetches[at].fetcher.clone(), self.context.clone());
+    fn spawn(&self, at: usize, tasks: &mut JoinSet<EndedFetch>) -> Fetch {
+        let fetcher = self.fetchers[at].clone();
+        let context = self.context.clone();
         let reader = self.engine_round.reader(&fetcher.labelled.target.address(), &fetcher.labelled.labels);
-        self.running.spawn(async move { (at, fetcher.fetch(&context, reader).await) });
+        let cancel = Arc::new(CancellationToken::new());
+        let running = RunningFetch { started: self.started, cancel: cancel.clone() };
+        tasks.spawn(async move {
+            let result = {
+                let mut fetch = std::pin::pin!(fetcher.fetch(&context, reader, &cancel));
+                match tokio::time::timeout(context.spec.timeout, &mut fetch).await {
+                    Ok(result) => result,
+                    Err(_) => {
+                        cancel.cancel();
+                        fetch.await
+                    }
+                }
+            };
+            let result = result.map_or_else(Fetch::Failed, |staged| Fetch::Read(Arc::new(staged)));
+            EndedFetch { at, cancel, result }
+        });
+        Fetch::Running(Arc::new(running))
     }
 
-    pub fn started(&self) -> Instant {
-        self.started
+    pub fn spec(&self) -> &Arc<JobSpec> {
+        &self.context.spec
     }
 
-    /// When the job's `timeout` ends.
-    pub fn deadline(&self) -> Instant {
-        self.started + self.context.spec.timeout
+    /// Whether it reads these targets, under the same config.
+    pub fn is_of(&self, fetchers: &Arc<[Arc<Fetcher>]>) -> bool {
+        Arc::ptr_eq(&self.fetchers, fetchers)
     }
 
     pub fn is_fetching(&self) -> bool {
-        !self.running.is_empty()
+        self.running > 0
     }
 
-    /// When the youngest running fetch began.
-    pub fn fetching_since(&self) -> Instant {
-        self.repeated.last().map_or(self.started, |&at| self.fetches[at].started)
+    /// Takes the result, if it is of one of this round's fetches. Returns whether it was.
+    pub fn note(&mut self, ended: &EndedFetch) -> bool {
+        let is_ours = matches!(
+            self.fetches.get(ended.at),
+            Some(Fetch::Running(running)) if Arc::ptr_eq(&running.cancel, &ended.cancel)
+        );
+        if is_ours {
+            self.fetches[ended.at] = ended.result.clone();
+            self.running -= 1;
+        }
+        is_ours
     }
 
-    /// Waits for one fetch to end. It is safe to give up waiting.
-    pub async fn collect_one(&mut self) {
-        let Some(ended) = self.running.join_next().await else { return };
-        let (at, result) = match ended.map_err(|error| error.try_into_panic()) {
-            Ok(ended) => ended,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // The runtime is stopping, and this task is next.
-            Err(Err(_)) => std::future::pending().await,
-        };
-        let fetch = &mut self.fetches[at];
-        fetch.took = Some(fetch.started.elapsed());
-        fetch.state = match result {
-            Ok(staged) => FetchState::read(staged),
-            Err(error) => FetchState::Failed(error),
-        };
-        self.repeated.retain(|&other| other != at);
-        self.early_outcome = None;
-    }
-
-    /// For a client that joins a round which a more patient one holds open, and would otherwise get old values.
-    /// A target is left as it is if it might not answer again by `needed_by`.
-    pub fn fetch_again_if_older_than(&mut self, age: Duration, needed_by: Option<Instant>) {
-        let (now, needed_by) = (Instant::now(), needed_by.unwrap_or(self.deadline()).min(self.deadline()));
-        for at in 0..self.fetches.len() {
-            let fetch = &mut self.fetches[at];
-            let Some(took) = fetch.took else { continue };
-            if fetch.started + age < now && now + 2 * took + Duration::from_secs(1) < needed_by {
-                (fetch.started, fetch.took, fetch.state) = (now, None, FetchState::Running);
-                self.spawn(at);
-                self.repeated.push(at);
-                self.early_outcome = None;
+    /// Cancels the running fetches that no other round has. Each then ends soon.
+    pub fn cancel_own_fetches(&self) {
+        for fetch in &self.fetches {
+            if let Fetch::Running(running) = fetch
+                && Arc::strong_count(running) == 1
+            {
+                running.cancel.cancel();
             }
         }
     }
 
-    /// The outcome of the targets that have answered so far. The other fetches go on.
-    pub fn commit_early(&mut self, engine: &mut Engine) -> Outcome {
-        if let Some(outcome) = &self.early_outcome {
-            return outcome.clone();
-        }
-        let summary = self.summary();
-        let (places, mut staged): (Vec<_>, Vec<_>) = self.take_staged().unzip();
-        let outcome = summary
-            .outcome(|| block_in_place(|| engine.commit_early(&self.engine_round, &mut staged, Time::now())));
-        for (at, staged) in places.into_iter().zip(staged) {
-            self.fetches[at].state = FetchState::read(staged);
-        }
-        self.early_outcome.insert(outcome).clone()
+    /// How many fetches are cancelled, and have not ended yet.
+    pub fn ending_fetches(&self) -> usize {
+        let is_ending =
+            |fetch: &&Fetch| matches!(fetch, Fetch::Running(running) if running.cancel.is_cancelled());
+        self.fetches.iter().filter(is_ending).count()
     }
 
-    /// Ends the fetches that still run, and applies those that were read whole.
-    pub async fn commit(
-        mut self,
-        engine: &mut Engine,
-        recorder: &mut Recorder,
-        coverage: Coverage,
-    ) -> (Outcome, RoundRecord) {
-        self.context.cancel.cancel();
-        while self.is_fetching() {
-            self.collect_one().await;
-        }
-        self.early_outcome = None;
-        self.record_history(recorder);
+    pub fn skip_ranking(&mut self) {
+        self.engine_round.skip_ranking();
+    }
+
+    /// Applies the fetches that were read whole. The other targets count as down.
+    pub fn commit(self, engine: &mut Engine, coverage: Coverage) -> (Outcome, RoundRecord) {
         let summary = self.summary();
-        let staged: Vec<_> = self.take_staged().map(|(_, staged)| staged).collect();
+        let read = |fetch| if let Fetch::Read(staged) = fetch { Some(staged) } else { None };
+        let staged: Vec<_> = self.fetches.into_iter().filter_map(read).collect();
         let body_bytes: u64 = staged.iter().map(|scrape| scrape.report().bytes).sum();
         let is_small = body_bytes + engine.held_bytes() as u64 <= SMALL_COMMIT_BYTES;
         let commit = || engine.commit(self.engine_round, staged, Time::now());
         let snapshot = if is_small { commit() } else { block_in_place(commit) };
         let record = summary.record(snapshot.report().clone(), coverage);
-        (summary.outcome(|| snapshot), record)
+        (summary.outcome(snapshot), record)
     }
 
-    fn record_history(&self, recorder: &mut Recorder) {
+    pub fn record_history(&self, recorder: &mut Recorder) {
         let spec = &self.context.spec;
         // A round that began before history was turned on has not staged the series that rules drop.
         let Some(history) = self.context.job.history.load_full().filter(|_| spec.history.is_some()) else {
             return recorder.close_block();
         };
-        let targets = self.fetches.iter().map(|fetch| {
-            let target = &fetch.fetcher.labelled.target;
+        let targets = self.fetchers.iter().zip(&self.fetches).map(|(fetcher, fetch)| {
+            let target = &fetcher.labelled.target;
             let mut labels = target.labels.clone();
             labels.set("job", target.job.clone());
             labels.set("instance", target.instance.clone());
-            let scrape =
-                if let FetchState::Read { staged, .. } = &fetch.state { staged.as_deref() } else { None };
+            let scrape = if let Fetch::Read(staged) = fetch { Some(&**staged) } else { None };
             let labels =
                 TargetLabels { labels, honor_labels: spec.config.honor_labels, ..TargetLabels::default() };
             ScrapedTarget { labels, scrape }
@@ -211,22 +196,14 @@ impl Round {
         block_in_place(|| recorder.record(&history, started, &targets.collect::<Vec<_>>()));
     }
 
-    /// Each staged scrape, with the position of its fetch.
-    fn take_staged(&mut self) -> impl Iterator<Item = (usize, StagedScrape)> {
-        self.fetches.iter_mut().enumerate().filter_map(|(at, fetch)| match &mut fetch.state {
-            FetchState::Read { staged, .. } => Some((at, *staged.take()?)),
-            _ => None,
-        })
-    }
-
     fn summary(&self) -> Summary {
-        let outcome = |fetch: &Fetch| TargetOutcome {
-            fetcher: fetch.fetcher.clone(),
-            result: match &fetch.state {
-                FetchState::Read { report, .. } => Ok(*report),
-                FetchState::Failed(error) => Err(error.clone()),
-                FetchState::Running => {
-                    Err(FetchError::timed_out(fetch.started, "waiting for the fetch in flight"))
+        let outcome = |(fetcher, fetch): (&Arc<Fetcher>, &Fetch)| TargetOutcome {
+            fetcher: fetcher.clone(),
+            result: match fetch {
+                Fetch::Read(staged) => Ok(staged.report()),
+                Fetch::Failed(error) => Err(error.clone()),
+                Fetch::Running(running) => {
+                    Err(FetchError::timed_out(running.started, "waiting for the fetch in flight"))
                 }
             },
         };
@@ -235,7 +212,7 @@ impl Round {
             memory: self.context.job.response_memory.clone(),
             started: self.started,
             started_at: self.started_at,
-            targets: self.fetches.iter().map(outcome).collect(),
+            targets: self.fetchers.iter().zip(&self.fetches).map(outcome).collect(),
         }
     }
 }

@@ -1,7 +1,6 @@
-//! The task that scrapes one scope. It decides when a round starts and ends, and who gets its response.
+//! The task that scrapes one scope. It decides when a round starts, and who gets its response.
 //!
-//! Rounds run one after another, so no older body is ever applied after a newer one. They belong to this
-//! task and to no client, so a client that hangs up cancels nothing.
+//! Rounds belong to this task and to no client, so a client that hangs up cancels nothing.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -15,9 +14,9 @@ use tokio::time::{Instant, sleep_until};
 
 use super::clients::{Client, Clients};
 use super::context::JobContext;
-use super::fetch::Fetcher;
+use super::fetch::{FetchContext, Fetcher};
 use super::response::{Failure, Outcome, Response};
-use super::round::Round;
+use super::rounds::{OpenRound, Rounds};
 use super::scope::Scope;
 use super::spec::JobSpec;
 use super::status::{Coverage, LastRound};
@@ -84,20 +83,32 @@ struct ScrapeLoop<'a> {
     spec: Arc<JobSpec>,
     engine: Engine,
     recorder: Recorder,
-    fetchers: Vec<Arc<Fetcher>>,
-    clients: Clients,
-    kept: Option<Kept>,
+    /// Replaced whenever the targets or the spec change.
+    fetchers: Arc<[Arc<Fetcher>]>,
+    state: State,
+    rounds: Rounds,
+    /// The clients that need a round to start.
+    unserved: Clients,
     /// The one response whose memory the engine has allowed for.
     newest: Weak<Response>,
-    /// Only ever true for a named target.
-    paused: bool,
-    /// A pause has been asked for, and nothing has been freed yet.
-    must_free: bool,
+    /// Since when each round has been cut short by a client's time-out.
+    cut_since: Option<Instant>,
+}
+
+enum State {
+    /// Each request needs a round.
+    Empty,
+    Keeping(Kept),
+    /// All but the counters will be freed once the open rounds have ended.
+    Pausing,
+    /// A named target that holds only its counters, and is not scraped until a client asks.
+    Paused,
 }
 
 /// What `reuse_for` or `interval` lets us serve without a new round.
 struct Kept {
     outcome: Outcome,
+    started: Instant,
     /// How long the round had run, if it was ended because its clients could wait no longer.
     cut_after: Option<Duration>,
     /// With `interval` this is when the next round starts, and the outcome is served until that one ends.
@@ -125,78 +136,98 @@ impl<'a> ScrapeLoop<'a> {
             engine,
             spec,
             recorder: scope.recorder(),
-            fetchers: Vec::new(),
-            clients: Clients::default(),
-            kept: None,
+            fetchers: Arc::default(),
+            state: State::Empty,
+            rounds: Rounds::default(),
+            unserved: Clients::default(),
             newest: Weak::new(),
-            paused: false,
-            must_free: false,
+            cut_since: None,
         }
     }
 
     async fn run(&mut self) {
         loop {
-            self.wait_for_work().await;
-            // Boxed, so that each of thousands of idle loops does not carry the state of a round.
-            Box::pin(self.scrape()).await;
-        }
-    }
-
-    /// Returns when a round must start.
-    async fn wait_for_work(&mut self) {
-        loop {
-            let in_background = self.spec.interval.is_some() && !self.paused;
-            let fresh_until =
-                self.kept.as_ref().map(|kept| kept.fresh_until).filter(|&until| until > Instant::now());
-            if !self.clients.is_empty() || (in_background && fresh_until.is_none()) {
-                return;
+            if self.rounds.is_empty() {
+                self.free_what_is_unused();
             }
-            if std::mem::take(&mut self.must_free) {
-                self.free_all_but_counters();
-            } else if fresh_until.is_none() {
-                self.kept = None;
+            let fresh_until = self.fresh_until();
+            if !self.unserved.is_empty() || (fresh_until.is_none() && self.may_start_in_background()) {
+                self.start_round().await;
             }
             tokio::select! {
                 biased;
                 _ = self.spec_changes.changed() => self.follow_changes(),
                 _ = self.target_changes.changed() => self.follow_changes(),
+                ended = self.rounds.next_to_end() => self.end_round(ended).await,
                 () = sleep_until(fresh_until.unwrap_or_else(Instant::now)), if fresh_until.is_some() => {}
                 Some(command) = self.commands.recv() => self.obey(command),
             }
         }
     }
 
+    /// `None` if nothing fresh is kept.
+    fn fresh_until(&self) -> Option<Instant> {
+        match &self.state {
+            State::Keeping(kept) if kept.fresh_until > Instant::now() => Some(kept.fresh_until),
+            _ => None,
+        }
+    }
+
+    fn may_start_in_background(&self) -> bool {
+        self.spec.interval.is_some() && self.rounds.is_empty() && !matches!(self.state, State::Paused)
+    }
+
     fn obey(&mut self, command: Command) {
         match command {
             Command::Scrape(client) => self.take_in(client),
-            Command::Pause => (self.must_free, self.paused) = (true, *self.scope != Scope::Job),
+            Command::Pause => self.state = State::Pausing,
             #[cfg(test)]
             Command::Panic => panic!("on purpose"),
         }
     }
 
     fn take_in(&mut self, client: Client) {
-        (self.must_free, self.paused) = (false, false);
         if let Some(scraper) = client.scraper {
             self.engine.note_scraper(scraper, Time::now());
         }
-        let usable = |kept: &&Kept| {
-            self.spec.interval.is_some()
-                || (kept.fresh_until > Instant::now() && client.accepts(kept.cut_after))
-        };
-        match self.kept.as_ref().filter(usable) {
-            Some(kept) => client.reply(&kept.outcome),
-            None => self.clients.push(client),
+        match &self.state {
+            State::Keeping(kept)
+                if self.spec.interval.is_some()
+                    || (self.fresh_until().is_some() && client.accepts(kept.cut_after)) =>
+            {
+                return client.reply(&kept.outcome);
+            }
+            State::Pausing | State::Paused => self.state = State::Empty,
+            State::Empty | State::Keeping(_) => {}
+        }
+        if let Err(client) = self.rounds.join(client, &self.fetchers) {
+            self.unserved.push(client);
+        }
+    }
+
+    fn obey_all_that_have_come(&mut self) {
+        while let Ok(command) = self.commands.try_recv() {
+            self.obey(command);
+        }
+    }
+
+    fn free_what_is_unused(&mut self) {
+        match self.state {
+            State::Pausing => self.free_all_but_counters(),
+            State::Keeping(_) if self.spec.interval.is_none() && self.fresh_until().is_none() => {
+                self.state = State::Empty;
+            }
+            _ => {}
         }
     }
 
     fn free_all_but_counters(&mut self) {
-        self.kept = None;
+        self.state = if *self.scope == Scope::Job { State::Empty } else { State::Paused };
         self.recorder.close_block();
         block_in_place(|| self.engine.drop_caches());
         // A named target leaves the status page. A whole job stays there, with the age of its figures.
-        if self.paused {
-            self.fetchers = Vec::new();
+        if matches!(self.state, State::Paused) {
+            self.fetchers = Arc::default();
             *lock(self.last_round) = None;
         }
         self.fetchers.iter().for_each(|fetcher| fetcher.close_connection());
@@ -214,9 +245,12 @@ impl<'a> ScrapeLoop<'a> {
             self.engine.reload(spec.plan.clone(), engine_options(&spec, self.job));
             self.spec = spec;
         }
-        let targets = if self.paused { Vec::new() } else { self.scope.targets(&self.spec, &set) };
+        let targets = match self.state {
+            State::Paused => Vec::new(),
+            _ => self.scope.targets(&self.spec, &set),
+        };
         // New rules show at once, and so do the first targets of a job that had none.
-        if let Some(kept) = &mut self.kept
+        if let State::Keeping(kept) = &mut self.state
             && (reloaded || (self.fetchers.is_empty() && !targets.is_empty()))
         {
             kept.fresh_until = Instant::now();
@@ -232,19 +266,36 @@ impl<'a> ScrapeLoop<'a> {
         }
     }
 
-    /// Runs one round, and replies to every client that it can satisfy.
-    async fn scrape(&mut self) {
+    async fn start_round(&mut self) {
         self.job.discovery.after_short_wait().await;
+        self.obey_all_that_have_come();
         self.follow_changes();
-        let spec = self.spec.clone();
-        let wanted_by = self.clients.deadlines().max().filter(|_| spec.interval.is_none());
-        let mut round = Round::start(self.job, &spec, &mut self.engine, &self.fetchers, wanted_by);
-        let started = round.started();
+        let timeout = match self.unserved.last_deadline() {
+            Some(deadline) if self.spec.interval.is_none() => {
+                self.spec.timeout.min(deadline - Instant::now())
+            }
+            _ => self.spec.timeout,
+        };
+        let context = FetchContext::new(self.job, &self.spec, timeout);
+        self.rounds.start(context, &mut self.engine, &self.fetchers, std::mem::take(&mut self.unserved));
+    }
 
-        let last_clients = self.wait_for_fetches(&mut round).await;
-        let cut_after = last_clients.as_ref().map(|_| started.elapsed());
+    /// Commits a round, and replies to every client that it can satisfy.
+    async fn end_round(&mut self, OpenRound { mut round, clients, cut_after }: OpenRound) {
+        self.rounds.end_fetches_of(&mut round).await;
+        let spec = round.spec().clone();
+        let started = round.started;
+        // An older round, which ends later, will have the slow targets too.
+        if !self.rounds.has_one_as_old_as(&round) {
+            round.record_history(&mut self.recorder);
+        }
+        // A more patient client may still get the missing targets, and their values must keep their names.
+        self.cut_since = cut_after.map(|_| self.cut_since.unwrap_or_else(Instant::now));
+        if self.cut_since.is_some_and(|since| since.elapsed() < spec.timeout) {
+            round.skip_ranking();
+        }
         let coverage = self.coverage();
-        let (outcome, record) = round.commit(&mut self.engine, &mut self.recorder, coverage).await;
+        let (outcome, record) = round.commit(&mut self.engine, coverage);
         self.note_newest(&outcome);
         let outcome = outcome.map_err(|failure| self.explain(failure));
 
@@ -252,53 +303,35 @@ impl<'a> ScrapeLoop<'a> {
         lock(&self.job.record).note_round(&spec.name, &record, previous.as_deref());
         *lock(self.last_round) = Some(Arc::new(record));
 
+        self.keep(&spec, &outcome, started, cut_after);
+        // Those that came during the commit share it too.
+        self.obey_all_that_have_come();
+        clients.reply(&outcome);
+        self.unserved.take_if(|client| client.accepts(cut_after) && client.can_join(started)).reply(&outcome);
+    }
+
+    fn keep(
+        &mut self,
+        spec: &Arc<JobSpec>,
+        outcome: &Outcome,
+        started: Instant,
+        cut_after: Option<Duration>,
+    ) {
         let fresh_until = match spec.interval {
+            // After a reload, the new rules show at once.
+            _ if !Arc::ptr_eq(spec, &self.spec) => outcome.is_ok().then(Instant::now),
             Some(interval) => Some(started + interval),
             None => (outcome.is_ok() && !spec.reuse_for.is_zero()).then(|| Instant::now() + spec.reuse_for),
         };
-        self.kept = fresh_until.map(|fresh_until| Kept { outcome: outcome.clone(), cut_after, fresh_until });
-        while let Ok(command) = self.commands.try_recv() {
-            self.obey(command);
-        }
-        last_clients.unwrap_or_default().reply(&outcome);
-        self.clients.take_if(|client| client.accepts(cut_after)).reply(&outcome);
-    }
-
-    /// Waits until all fetches have ended, or the job's time-out has. A client whose time is up before then
-    /// gets the targets that have answered. The last such clients end the round, and are returned.
-    async fn wait_for_fetches(&mut self, round: &mut Round) -> Option<Clients> {
-        let in_background = self.spec.interval.is_some();
-        while round.is_fetching() && Instant::now() < round.deadline() {
-            let fetching_since = (!in_background).then(|| round.fetching_since());
-            let due = self.clients.next_due(fetching_since).unwrap_or(round.deadline()).min(round.deadline());
-            tokio::select! {
-                biased;
-                () = round.collect_one() => {}
-                () = sleep_until(due) => {
-                    if due == round.deadline() {
-                        break;
-                    }
-                    let leaving = self.clients.take_due(fetching_since);
-                    if in_background {
-                        let cause = "the first background scrape has not ended yet";
-                        leaving.reply(&Err(Failure::TimedOut(cause.to_owned())));
-                    } else if self.clients.is_empty() {
-                        return Some(leaving);
-                    } else {
-                        let outcome = round.commit_early(&mut self.engine);
-                        self.note_newest(&outcome);
-                        leaving.reply(&outcome);
-                    }
-                }
-                Some(command) = self.commands.recv() => {
-                    if let (Command::Scrape(client), false) = (&command, in_background) {
-                        round.fetch_again_if_older_than(client.timeout, self.clients.deadlines().min());
-                    }
-                    self.obey(command);
-                }
+        match &self.state {
+            State::Pausing | State::Paused => {}
+            State::Keeping(newer) if newer.started > started => {}
+            State::Empty | State::Keeping(_) => {
+                self.state = fresh_until.map_or(State::Empty, |fresh_until| {
+                    State::Keeping(Kept { outcome: outcome.clone(), started, cut_after, fresh_until })
+                });
             }
         }
-        None
     }
 
     fn note_newest(&mut self, outcome: &Outcome) {

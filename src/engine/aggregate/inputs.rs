@@ -12,8 +12,8 @@ use crate::engine::counters::{CounterSample, CounterState, Increase, Observed, T
 use crate::engine::ingest::{ReadContext, RouteCache, StagedMetric, StagedSamples, StagedScrape};
 use crate::engine::options::Counters;
 use crate::engine::retention::Moment;
-use crate::engine::routing::{OutputKeyId, OutputMetric, OutputMetrics, Router};
-use crate::exposition::reader::{MetricId, MetricName};
+use crate::engine::routing::{OutputKeyId, OutputMetric, OutputMetrics};
+use crate::exposition::reader::MetricName;
 use crate::model::{Part, Role, id_type};
 use crate::rules::Merge;
 
@@ -33,8 +33,8 @@ pub struct Scraped<'a> {
     outputs: Cow<'a, Arc<OutputMetrics>>,
     /// As all targets agree on it.
     role: Role,
-    /// A position in the round's scrapes, and the name's id there.
-    source: (usize, MetricId),
+    /// A position in the round's scrapes.
+    source: usize,
     /// It has an input for each output metric, in their order.
     first_input: InputId,
     /// Where the increase of each sample starts in the round's list, if any sample is a counter's member.
@@ -68,7 +68,7 @@ struct Input<'a> {
 }
 
 pub struct Inputs<'a> {
-    scrapes: &'a [StagedScrape],
+    scrapes: &'a [&'a StagedScrape],
     pub scraped: TiVec<ScrapedId, Scraped<'a>>,
     list: TiVec<InputId, Input<'a>>,
     increases: Vec<Increase>,
@@ -77,14 +77,16 @@ pub struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    /// Lists the scrapes' metrics, and moves the baselines of their counters on.
+    /// Lists the scrapes' metrics, and moves the baselines of their counters on. A scrape that is not its
+    /// target's newest moves none, since its values would look like resets.
     pub fn take_increases_of(
-        scrapes: &'a [StagedScrape],
+        scrapes: &'a [&'a StagedScrape],
+        is_newest: impl Fn(&StagedScrape) -> bool,
         context: &ReadContext,
         counters: &mut CounterState,
         now: Moment,
     ) -> Self {
-        let names = |scrape: &'a StagedScrape| {
+        let names = |&scrape: &&'a StagedScrape| {
             scrape.names().map(|metric| (&**scrape.address(), &**metric.name(), metric.role()))
         };
         counters.types.observe(|| scrapes.iter().flat_map(names), now);
@@ -105,7 +107,7 @@ impl<'a> Inputs<'a> {
             while !addresses.insert(address.clone()) {
                 address = format!("{address}\n").into();
             }
-            if !with_members.is_empty() {
+            if !with_members.is_empty() && is_newest(scrape) {
                 let baselines = counters.baselines.entry(address).or_default();
                 inputs.take_increases(&mut with_members, baselines, now, &mut observed);
             }
@@ -138,7 +140,7 @@ impl<'a> Inputs<'a> {
             let takes_increases = may_merge && context.options.counters == Counters::Increases;
             let weights = match &output.merge {
                 Some(Merge::Mean { weight: Some(name) }) if may_merge => {
-                    weights(&self.scrapes[position], metric.staged(), name).map(Box::new)
+                    weights(self.scrapes[position], metric.staged(), name).map(Box::new)
                 }
                 _ => None,
             };
@@ -159,7 +161,7 @@ impl<'a> Inputs<'a> {
             routes,
             outputs,
             role: overriding.unwrap_or(described.role()),
-            source: (position, metric.id),
+            source: position,
             first_input,
             first_increase: None,
         });
@@ -209,7 +211,7 @@ impl<'a> Inputs<'a> {
         observed: &mut Vec<Option<Observed>>,
     ) {
         let scraped = &self.scraped[id];
-        let (interner, part) = (self.scrapes[scraped.source.0].interner(), scraped.role.part);
+        let (interner, part) = (self.scrapes[scraped.source].interner(), scraped.role.part);
         let mut advance = baselines.advance(scraped.described.name(), now);
         let mut ids = scraped.samples.ids();
         scraped.samples.for_each_route(scraped.routes, |samples, route| {
@@ -269,23 +271,7 @@ impl<'a> Inputs<'a> {
     /// What the samples at these positions bring to a merge.
     #[inline(always)]
     pub fn operands(&self, id: InputId, samples: Range<usize>) -> impl Iterator<Item = Operand> {
-        self.operands_with(id, samples, self.increases_of(self.scraped_of(id)))
-    }
-
-    /// As [`operands`](Self::operands), with the increases of the whole round even if an early commit has had them.
-    pub fn ranking_operands(&self, id: InputId, samples: Range<usize>) -> impl Iterator<Item = Operand> {
-        let scraped = self.scraped_of(id);
-        let counted = self.scrapes[scraped.source.0].counted.get(&scraped.source.1);
-        self.operands_with(id, samples, counted.map_or(self.increases_of(scraped), |counted| counted))
-    }
-
-    #[inline(always)]
-    fn operands_with(
-        &self,
-        id: InputId,
-        samples: Range<usize>,
-        increases: &[Increase],
-    ) -> impl Iterator<Item = Operand> {
+        let increases = self.increases_of(self.scraped_of(id));
         let (output, weights) = (self.output(id), self.list[id].weights.as_deref());
         let values = &self.scraped_of(id).samples.values()[samples.clone()];
         values.iter().zip(samples).map(move |(&value, at)| Operand {
@@ -294,21 +280,6 @@ impl<'a> Inputs<'a> {
             weight: weights.map(|weights| weights[at]).filter(|weight| weight.is_finite()).unwrap_or(0.0),
             is_skipped: output.skips(value),
         })
-    }
-
-    /// The increases of the names that rank a `top`, each with its scrape's position and its id there.
-    pub fn ranking_increases(&self, router: &Router) -> Vec<(usize, MetricId, Box<[Increase]>)> {
-        let ranks = |scraped: &&Scraped| {
-            router
-                .tops
-                .iter()
-                .flat_map(|(top, _)| &top.rank_by)
-                .any(|name| **name == **scraped.described.name())
-        };
-        let counters = self.scraped.iter().filter(|scraped| scraped.first_increase.is_some()).filter(ranks);
-        counters
-            .map(|scraped| (scraped.source.0, scraped.source.1, self.increases_of(scraped).into()))
-            .collect()
     }
 }
 

@@ -17,6 +17,10 @@ mod inputs;
 mod order;
 mod top;
 
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
 use self::contributions::{Collector, Schedule};
 use self::groups::Grouper;
 use self::inputs::Inputs;
@@ -28,36 +32,28 @@ use super::report::{MergeReport, Tally};
 use super::retention::Moment;
 use super::snapshot::Family;
 
-/// Whether a commit has all that its round will get.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Coverage {
-    /// Every target that was asked has been read.
-    AllTargets,
-    SomeTargetsDown,
-    /// Some targets are still being read, and another commit will follow.
-    Early,
-}
-
 /// What a commit reads and changes.
 pub struct Aggregation<'a> {
     pub context: &'a ReadContext,
     pub table: &'a mut LabelTable,
     pub counters: &'a mut CounterState,
     pub selections: &'a mut Selections,
+    /// For each address, the last round to start whose read of it has been committed, this commit included.
+    pub newest_reads: &'a HashMap<Arc<str>, u64>,
+    pub has_all_targets: bool,
+    pub ranks_tops: bool,
     pub now: Moment,
 }
 
 impl Aggregation<'_> {
-    pub fn run(self, scrapes: &mut [StagedScrape], coverage: Coverage) -> (Vec<Family>, MergeReport) {
-        let Aggregation { context, table, counters, selections, now } = self;
+    pub fn run(self, scrapes: &[&StagedScrape]) -> (Vec<Family>, MergeReport) {
+        let Aggregation { context, table, counters, selections, newest_reads, now, .. } = self;
         let router = &*context.router;
-        let inputs = Inputs::take_increases_of(scrapes, context, counters, now);
+        let is_newest = |scrape: &StagedScrape| newest_reads[scrape.address()] == scrape.round;
+        let inputs = Inputs::take_increases_of(scrapes, is_newest, context, counters, now);
         selections.follow(router);
         if !scrapes.is_empty() {
-            match coverage {
-                Coverage::Early => selections.keep(&inputs, table),
-                _ => selections.update(&inputs, table, coverage == Coverage::AllTargets),
-            }
+            selections.update(&inputs, table, self.has_all_targets, self.ranks_tops);
         }
         // Without a relabel rule nothing collides, so counters that once did are served as they are again.
         if !router.relabels {
@@ -81,14 +77,9 @@ impl Aggregation<'_> {
             });
         }
 
-        let used: usize = scrapes.iter().map(StagedScrape::used_series).sum();
+        let used: usize = scrapes.iter().map(|scrape| scrape.used_series()).sum();
         let tracked_series = (used + counters.absent_members(now)) as u64;
         let report = MergeReport { resets: inputs.resets, tracked_series, ..tally.into_report() };
-        // The next commit of this round will find no increase in these scrapes, but must rank by the real ones.
-        let counted = if coverage == Coverage::Early { inputs.ranking_increases(router) } else { Vec::new() };
-        for (scrape, metric, increases) in counted {
-            scrapes[scrape].counted.entry(metric).or_insert(increases);
-        }
         (families::gather(finished, table), report)
     }
 }

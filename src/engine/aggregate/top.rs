@@ -34,6 +34,8 @@ struct TopSelection {
     named: HashMap<OutputLabels, NamedValue>,
     /// The true top of the last round in which no target was down, and for how many rounds each has been in it.
     rounds_in_top: HashMap<OutputLabels, u8>,
+    /// By ranking and candidate, the increases of the rounds that were not ranked. They count in the next one.
+    unranked_increases: HashMap<(usize, OutputLabels), f64>,
 }
 
 pub struct NamedValue {
@@ -79,18 +81,15 @@ impl Selections {
     }
 
     /// A round with targets down does not count towards a value's time in the top, nor does it end it.
-    pub fn update(&mut self, inputs: &Inputs, table: &LabelTable, has_all_targets: bool) {
+    pub fn update(&mut self, inputs: &Inputs, table: &LabelTable, has_all_targets: bool, ranks: bool) {
         for (id, selection) in self.0.iter_mut_enumerated() {
-            selection.update(id, inputs, table.texts(), has_all_targets);
-        }
-    }
-
-    /// For an early commit, which changes no selection that has been made.
-    pub fn keep(&mut self, inputs: &Inputs, table: &LabelTable) {
-        for (id, selection) in self.0.iter_mut_enumerated() {
-            selection.named.values_mut().for_each(|named| named.is_new = false);
-            if selection.named.is_empty() {
-                selection.update(id, inputs, table.texts(), false);
+            if ranks || selection.named.is_empty() {
+                selection.update(id, inputs, table.texts(), has_all_targets);
+            }
+            if ranks {
+                selection.unranked_increases = HashMap::default();
+            } else {
+                selection.skip_ranking(id, inputs);
             }
         }
     }
@@ -109,14 +108,31 @@ impl Selections {
         self.0.iter().flat_map(|selection| {
             let own = selection.named.values().flat_map(|named| &named.own_labels);
             let own = own.flat_map(|(&(other, folded), &own)| [other, folded, own]);
-            selection.named.keys().chain(selection.rounds_in_top.keys()).copied().chain(own)
+            let unranked = selection.unranked_increases.keys().map(|&(_, candidate)| candidate);
+            selection.named.keys().chain(selection.rounds_in_top.keys()).copied().chain(own).chain(unranked)
         })
     }
 }
 
 impl TopSelection {
     fn new(top: Top) -> TopSelection {
-        TopSelection { top, named: HashMap::default(), rounds_in_top: HashMap::default() }
+        TopSelection {
+            top,
+            named: HashMap::default(),
+            rounds_in_top: HashMap::default(),
+            unranked_increases: HashMap::default(),
+        }
+    }
+
+    fn skip_ranking(&mut self, id: TopId, inputs: &Inputs) {
+        self.named.values_mut().for_each(|named| named.is_new = false);
+        for (ranking, metric) in self.top.rank_by.iter().enumerate() {
+            for_each_candidate(id, metric, inputs, |candidate, operation, merged| {
+                if operation == Operation::Increase {
+                    *self.unranked_increases.entry((ranking, candidate)).or_default() += merged.result();
+                }
+            });
+        }
     }
 
     fn update(&mut self, id: TopId, inputs: &Inputs, texts: &LabelTexts, has_all_targets: bool) {
@@ -126,7 +142,7 @@ impl TopSelection {
         let true_top = take_in_turn(&mut rankings, |it| it.value, Vec::new(), count, texts);
         if has_all_targets {
             // The first selection has no noise to wait out.
-            let start = if self.named.is_empty() { STEADY_ROUNDS } else { 1 };
+            let start = if self.rounds_in_top.is_empty() { STEADY_ROUNDS } else { 1 };
             let rounds = |it| self.rounds_in_top.get(it).map_or(start, |rounds| rounds.saturating_add(1));
             self.rounds_in_top = true_top.iter().map(|it| (*it, rounds(it))).collect();
         }
@@ -167,23 +183,6 @@ impl TopSelection {
 
     /// The candidates that one `rank_by` metric could choose: all that are named, and the best `count` of the others.
     fn candidates(&self, top: TopId, ranking: usize, inputs: &Inputs, texts: &LabelTexts) -> Vec<Candidate> {
-        let mut members: Vec<(OutputLabels, InputId, Range<u32>)> = Vec::new();
-        for scraped in inputs.scraped.iter().filter(|it| **it.described.name() == *self.top.rank_by[ranking])
-        {
-            scraped.samples.for_each_route(scraped.routes, |samples, route| {
-                for (_, output) in scraped.routes.steps(route).steps.ranks.iter().filter(|(id, _)| *id == top)
-                {
-                    let candidate = scraped.routes.labels(route)[output.labels];
-                    members.push((
-                        candidate,
-                        scraped.input(output.key),
-                        samples.start as u32..samples.end as u32,
-                    ));
-                }
-            });
-        }
-        members.sort_by_key(|&(candidate, ..)| candidate);
-
         let keep_best = |others: &mut Vec<Candidate>| {
             if others.len() > self.top.count {
                 others.select_nth_unstable_by(self.top.count, best_first(|it| it.value, texts));
@@ -191,32 +190,62 @@ impl TopSelection {
             }
         };
         let (mut named, mut others) = (Vec::new(), Vec::new());
-        for members in members.chunk_by(|a, b| a.0 == b.0) {
-            let (labels, first_input, _) = members[0];
-            let mut merged = Accumulator::new(inputs.operation(first_input).unwrap_or(Operation::Max));
-            for (_, input, samples) in members {
-                let operands = inputs.ranking_operands(*input, samples.start as usize..samples.end as usize);
-                operands.for_each(|operand| merged.add(operand));
-            }
-            let candidate = self.candidate(labels, &merged, ranking);
+        for_each_candidate(top, &self.top.rank_by[ranking], inputs, |labels, _, merged| {
+            let candidate = self.candidate(labels, merged, ranking);
             if candidate.is_named { &mut named } else { &mut others }.push(candidate);
             if others.len() / 4 > self.top.count {
                 keep_best(&mut others);
             }
-        }
+        });
         keep_best(&mut others);
         named.append(&mut others);
         named
     }
 
     fn candidate(&self, labels: OutputLabels, merged: &Accumulator, ranking: usize) -> Candidate {
-        // Adding 0 makes -0 equal to 0.
-        let value = Some(merged.result() + 0.0).filter(|value| merged.has_known_value() && !value.is_nan());
+        // Adding 0 also makes -0 equal to 0.
+        let unranked = self.unranked_increases.get(&(ranking, labels)).unwrap_or(&0.0);
+        let value =
+            Some(merged.result() + unranked).filter(|value| merged.has_known_value() && !value.is_nan());
         let named = self.named.get(&labels);
         let former =
             named.and_then(|named| named.peaks.get(ranking)).filter(|peak| peak.is_finite() && **peak > 0.0);
         let peak = former.map(|peak| peak * PEAK_DECAY).into_iter().chain(value).reduce(f64::max);
         Candidate { labels, value, peak, is_named: named.is_some() }
+    }
+}
+
+/// Merges a `rank_by` metric for each candidate that has it.
+fn for_each_candidate(
+    top: TopId,
+    metric: &str,
+    inputs: &Inputs,
+    mut visit: impl FnMut(OutputLabels, Operation, &Accumulator),
+) {
+    let mut members: Vec<(OutputLabels, InputId, Range<u32>)> = Vec::new();
+    for scraped in inputs.scraped.iter().filter(|scraped| **scraped.described.name() == *metric) {
+        scraped.samples.for_each_route(scraped.routes, |samples, route| {
+            for (_, output) in scraped.routes.steps(route).steps.ranks.iter().filter(|(id, _)| *id == top) {
+                let candidate = scraped.routes.labels(route)[output.labels];
+                members.push((
+                    candidate,
+                    scraped.input(output.key),
+                    samples.start as u32..samples.end as u32,
+                ));
+            }
+        });
+    }
+    members.sort_by_key(|&(candidate, ..)| candidate);
+
+    for members in members.chunk_by(|a, b| a.0 == b.0) {
+        let (labels, first_input, _) = members[0];
+        let operation = inputs.operation(first_input).unwrap_or(Operation::Max);
+        let mut merged = Accumulator::new(operation);
+        for (_, input, samples) in members {
+            let operands = inputs.operands(*input, samples.start as usize..samples.end as usize);
+            operands.for_each(|operand| merged.add(operand));
+        }
+        visit(labels, operation, &merged);
     }
 }
 
@@ -276,7 +305,7 @@ pub struct SavedSelection {
 
 impl Selections {
     pub fn save(&self, texts: &LabelTexts) -> Vec<SavedSelection> {
-        let save = |TopSelection { top, named, rounds_in_top }: &TopSelection| {
+        let save = |TopSelection { top, named, rounds_in_top, .. }: &TopSelection| {
             let value = |candidate: &OutputLabels| texts.labels(*candidate).get(&top.of).to_owned();
             SavedSelection {
                 named: named.iter().map(|(it, named)| (value(it), named.peaks.clone())).collect(),
@@ -304,6 +333,7 @@ impl Selections {
                     .into_iter()
                     .map(|(value, rounds)| (candidate(value), rounds))
                     .collect(),
+                unranked_increases: HashMap::default(),
                 top: Top { count: count as usize, of, rank_by, fold },
             }
         };

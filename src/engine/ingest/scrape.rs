@@ -1,10 +1,9 @@
 //! The two phases of a target's scrape: a reader, and what it has staged.
 
 use std::io::BufRead;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use foldhash::HashMap;
 use typed_index_collections::TiVec;
 
 use super::caches::Loan;
@@ -12,7 +11,6 @@ use super::route_cache::RouteCache;
 use super::samples::StagedSamples;
 use super::stager::{ReadContext, Stager};
 use super::usage::Usage;
-use crate::engine::counters::Increase;
 use crate::engine::report::Tally;
 use crate::engine::routing::OutputMetrics;
 use crate::exposition::reader::{
@@ -24,11 +22,12 @@ use crate::model::{Labels, MetricType};
 pub struct TargetReader {
     cache: Loan,
     context: Arc<ReadContext>,
+    round: u64,
 }
 
 impl TargetReader {
-    pub(in crate::engine) fn new(cache: Loan, context: Arc<ReadContext>) -> TargetReader {
-        TargetReader { cache, context }
+    pub(in crate::engine) fn new(cache: Loan, context: Arc<ReadContext>, round: u64) -> TargetReader {
+        TargetReader { cache, context, round }
     }
 
     pub fn read(self, mut input: impl BufRead, framing: Framing) -> Result<StagedScrape, ReadError> {
@@ -36,7 +35,7 @@ impl TargetReader {
     }
 
     fn read_dyn(self, input: &mut dyn BufRead, framing: Framing) -> Result<StagedScrape, ReadError> {
-        let TargetReader { cache: mut loan, context } = self;
+        let TargetReader { cache: mut loan, context, round } = self;
         let (cache, options) = (&mut *loan, &context.options);
         let (mut samples, mut tally) =
             (std::mem::take(&mut cache.spare_samples), Tally::new(context.router.plan.clone()));
@@ -65,7 +64,6 @@ impl TargetReader {
         });
         match outcome {
             Ok(report) => {
-                let counted = HashMap::default();
                 let mut scrape = StagedScrape {
                     cache: loan,
                     context,
@@ -73,8 +71,8 @@ impl TargetReader {
                     report,
                     tally,
                     usage,
-                    counted,
-                    committed_at: None,
+                    round,
+                    committed_at: OnceLock::new(),
                 };
                 scrape.complete();
                 Ok(scrape)
@@ -90,7 +88,7 @@ impl TargetReader {
     }
 }
 
-/// A body that was read whole. Committing consumes it, and dropping it discards it.
+/// A body that was read whole. It changes nothing unless it is committed.
 pub struct StagedScrape {
     /// The ids in `samples` are this cache's, so it is compacted only when the scrape is dropped.
     cache: Loan,
@@ -100,9 +98,9 @@ pub struct StagedScrape {
     /// The samples that the rules dropped.
     pub(in crate::engine) tally: Tally,
     usage: Usage,
-    /// The increases that an early commit has added to the totals, of the names that rank a `top`.
-    pub(in crate::engine) counted: HashMap<MetricId, Box<[Increase]>>,
-    pub(in crate::engine) committed_at: Option<Instant>,
+    /// The number of the round that read it.
+    pub(in crate::engine) round: u64,
+    pub(in crate::engine) committed_at: OnceLock<Instant>,
 }
 
 /// A label set of one [`StagedScrape`]. All of its metrics share these, and they are dense.
@@ -214,8 +212,8 @@ impl Drop for StagedScrape {
             |id| names.as_ref().is_none_or(|staged| staged.get(id) == Some(&true)),
             |id| staged.as_ref().is_none_or(|staged| staged[id]),
         );
-        match self.committed_at {
-            Some(now) => cache.allowance.settle(&self.usage, cache.bytes(), now),
+        match self.committed_at.get() {
+            Some(&now) => cache.allowance.settle(&self.usage, cache.bytes(), now),
             None => cache.allowance.release(cache.bytes() + self.usage.staged_bytes),
         }
     }
@@ -225,7 +223,7 @@ impl Drop for StagedScrape {
 #[derive(Clone, Copy)]
 pub struct StagedMetric<'a> {
     scrape: &'a StagedScrape,
-    pub(in crate::engine) id: MetricId,
+    id: MetricId,
 }
 
 impl<'a> StagedMetric<'a> {

@@ -106,17 +106,29 @@ fn a_rollup_label_of_the_input_is_never_overwritten() {
 }
 
 #[test]
-fn the_increases_of_an_early_commit_count_once() {
+fn the_increases_of_a_scrape_that_rounds_share_count_once() {
     let mut job = Job::new(SUM_ALL);
     job.round(&["c_total 100", "c_total 200"]);
     let round = job.start_round();
     // The first target was reset, which must not be found a second time.
     let mut staged = vec![stage(&round, 0, "c_total 5").unwrap()];
     for _ in 0..2 {
-        assert_eq!(samples(&job.engine.commit_early(&round, &mut staged, job.now)), "all_c_total 5");
+        assert_eq!(samples(&job.engine.commit(round.clone(), &staged, job.now)), "all_c_total 5");
     }
     staged.push(stage(&round, 1, "c_total 230").unwrap());
     assert_eq!(samples(&job.engine.commit(round, staged, job.now)), "all_c_total 35");
+}
+
+#[test]
+fn a_scrape_that_is_committed_after_a_newer_one_is_no_reset() {
+    let mut job = Job::new(SUM_ALL);
+    job.round(&["c_total 100", "c_total 200"]);
+    let older = job.start_round();
+    let mut staged = vec![stage(&older, 0, "c_total 101").unwrap()];
+    assert_eq!(job.scrape_all(&["c_total 105"]), "all_c_total 5");
+    staged.push(stage(&older, 1, "c_total 230").unwrap());
+    assert_eq!(samples(&job.engine.commit(older, staged, job.now)), "all_c_total 35");
+    assert_eq!(job.scrape_all(&["c_total 106", "c_total 230"]), "all_c_total 36");
 }
 
 #[test]

@@ -71,13 +71,13 @@ fn buckets_start_again_together_after_an_absurd_sample() {
 }
 
 #[test]
-fn a_bucket_that_only_an_early_commit_has_served_is_raised_when_it_returns() {
+fn a_bucket_that_only_an_overlapping_round_has_served_is_raised_when_it_returns() {
     let mut job = Job::new(SUM_ALL);
     let with_both = histogram(&[(1, 0), (5, 0)], 0);
     job.round(&[&with_both, &histogram(&[(1, 0)], 0)]);
     let round = job.start_round();
     let mut staged = vec![stage(&round, 0, &with_both).unwrap()];
-    job.engine.commit_early(&round, &mut staged, job.now);
+    job.engine.commit(round.clone(), &staged, job.now);
     staged.push(stage(&round, 1, &histogram(&[(1, 7)], 7)).unwrap());
     assert_eq!(values(&samples(&job.engine.commit(round, staged, job.now))), [7.0, 7.0, 70.0, 7.0]);
     assert_eq!(values(&job.scrape_all(&[&*with_both, DOWN])), [7.0, 7.0, 7.0, 70.0, 7.0]);

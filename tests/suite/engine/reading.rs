@@ -115,7 +115,7 @@ fn an_interrupted_read_keeps_what_it_learned_and_applies_none_of_it() {
         let (round, body) = (job.start_round(), many("c_total", series, 1));
         let body = io::BufReader::new(body.as_bytes().chain(TimesOut));
         assert!(round.reader("0", &TargetLabels::instance("0")).read(body, Framing::Text).is_err());
-        assert_eq!(samples(&job.engine.commit(round, [], job.now)), "");
+        assert_eq!(samples(&job.engine.commit(round, None::<promprune::engine::StagedScrape>, job.now)), "");
     }
     let round = job.start_round();
     let staged = stage(&round, 0, &many("c_total", 1, 9)).unwrap();

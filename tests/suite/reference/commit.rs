@@ -27,6 +27,4 @@ pub struct Commit<'a> {
 pub enum Targets {
     AllUp,
     SomeDown,
-    /// The commit is early. Another one of the same round follows, with these scrapes and the rest.
-    SomePending,
 }

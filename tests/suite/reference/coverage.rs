@@ -62,7 +62,6 @@ events! {
     RulesReloaded,
     CachesDropped,
     CheckpointRestored,
-    CommittedEarly,
     StagedScrapeDropped,
     DroppedSeriesStaged,
     DroppedSeriesNotCached,

@@ -49,9 +49,6 @@ pub struct Increases {
     /// The series that were missing when their histogram was reset, and have not returned.
     missed_a_reset: BTreeSet<MemberKey>,
     in_this_commit: BTreeMap<MemberKey, Increase>,
-    /// Over all commits of the round.
-    in_this_round: BTreeMap<MemberKey, Range>,
-    round: u64,
 }
 
 impl Increases {
@@ -59,11 +56,6 @@ impl Increases {
         let increase =
             self.in_this_commit.get(&contribution.input.key()).filter(|_| !contribution.is_skipped);
         increase.copied().unwrap_or(Increase::Exactly(0.0))
-    }
-
-    pub fn in_round(&self, contribution: &Contribution) -> Range {
-        let range = self.in_this_round.get(&contribution.input.key()).filter(|_| !contribution.is_skipped);
-        range.copied().unwrap_or_default()
     }
 
     /// Starts a commit. `usable` are its inputs whose value is finite and not ignored.
@@ -75,10 +67,6 @@ impl Increases {
         coverage: &mut Coverage,
     ) {
         self.in_this_commit.clear();
-        if std::mem::replace(&mut self.round, now.round) != now.round {
-            self.in_this_round.clear();
-            self.sightings.values_mut().for_each(|list| list.retain(|it| now.remembers(it.moment)));
-        }
         let is_merged = |it: &&Contribution| it.is_counter() && (it.is_aggregated || it.is_relabelled);
         let merged: BTreeSet<MemberKey> = routed.iter().filter(is_merged).map(|it| it.input.key()).collect();
         let mut histograms: BTreeMap<MemberKey, Vec<&Input>> = BTreeMap::new();
@@ -131,8 +119,6 @@ impl Increases {
                 baseline.into_iter().for_each(|baseline| count_return(input, baseline, now, coverage));
             }
             self.in_this_commit.insert(key.clone(), increase);
-            let in_round = self.in_this_round.entry(key.clone()).or_default();
-            *in_round = add(*in_round, increase.range());
         }
 
         if let Some(histogram) = inputs[0].histogram() {

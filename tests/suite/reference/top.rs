@@ -53,7 +53,7 @@ impl Selections {
             }
             let mut selection = former.remove(top).unwrap_or_default();
             selection.named_before = std::mem::replace(&mut selection.named, (commit.named)(top));
-            if commit.targets != Targets::SomePending && !commit.scrapes.is_empty() {
+            if !commit.scrapes.is_empty() {
                 let rankings: Vec<Ranking> = top
                     .rank_by
                     .iter()
@@ -166,7 +166,7 @@ fn ranking(
     let rank = |group: &Group| match increases {
         _ if group.members.iter().all(|member| member.is_skipped) => (f64::NEG_INFINITY, f64::NEG_INFINITY),
         Some(increases) if group.merge == Some(Merge::Counter) => {
-            group.members.iter().map(|member| increases.in_round(member)).fold((0.0, 0.0), add)
+            group.members.iter().map(|member| increases.of(member).range()).fold((0.0, 0.0), add)
         }
         _ => group.value().hull(),
     };

@@ -107,7 +107,7 @@ impl Engines {
 
 /// One round of both engines. The calm one comes first in each pair.
 pub struct Rounds<'a> {
-    pub engines: &'a mut Engines,
+    engines: &'a mut Engines,
     rounds: [Round; 2],
     staged: [Vec<StagedScrape>; 2],
     now: Time,
@@ -147,11 +147,6 @@ impl Rounds<'_> {
 
     pub fn staged(&self) -> &[StagedScrape] {
         &self.staged[0]
-    }
-
-    pub fn commit_early(&mut self) -> Result<Snapshot, String> {
-        let calm = self.engines.calm.commit_early(&self.rounds[0], &mut self.staged[0], self.now);
-        same(calm, &self.engines.upset.commit_early(&self.rounds[1], &mut self.staged[1], self.now))
     }
 
     pub fn commit(self) -> Result<Snapshot, String> {

@@ -33,7 +33,6 @@ pub enum Hazard {
     Limits,
     /// Targets have dozens of members.
     ManyMembers,
-    EarlyCommits,
     /// Caches are dropped, checkpoints restored and staged scrapes discarded, and memory gets tight.
     Upsets,
 }
@@ -55,7 +54,6 @@ const ODDS: [(Hazard, usize); 17] = [
     (Hazard::DropQuantile, 8),
     (Hazard::Limits, 8),
     (Hazard::ManyMembers, 12),
-    (Hazard::EarlyCommits, 4),
     (Hazard::Upsets, 2),
 ];
 

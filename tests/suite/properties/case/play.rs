@@ -103,12 +103,6 @@ impl Case<'_> {
             if self.read(&mut round, response, dice)? {
                 scrapes.push(response.scrape.clone());
             }
-            if self.hazards.strikes(Hazard::EarlyCommits, 4, dice) {
-                self.transcript += "== early commit\n";
-                self.coverage.count(Event::CommittedEarly);
-                let snapshot = round.commit_early()?;
-                self.check(&snapshot, &round.engines.calm, &scrapes, Targets::SomePending, now)?;
-            }
         }
         self.coverage.count_if(is_merged_name_by_name(round.staged()), Event::MergedNameByName);
         let snapshot = round.commit()?;

@@ -42,8 +42,7 @@ pub struct Target {
 impl Target {
     /// The targets of one case.
     pub fn all(families: &[Family], hazards: &Hazards, dice: &mut Dice<'_>) -> Vec<Target> {
-        let needs_several =
-            [Hazard::MixedTypes, Hazard::SteadyTop, Hazard::TargetLabels, Hazard::EarlyCommits];
+        let needs_several = [Hazard::MixedTypes, Hazard::SteadyTop, Hazard::TargetLabels];
         let needs_several = needs_several.into_iter().any(|hazard| hazards.has(hazard));
         let count = dice.pick(if needs_several { &[2, 2, 2, 3] } else { &[1, 1, 2, 3] });
         (0..count).map(|number| Target::new(number, count > 1, families, hazards, dice)).collect()
