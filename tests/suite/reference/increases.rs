@@ -6,7 +6,7 @@ use std::time::Duration;
 use promprune::model::Labels;
 
 use super::coverage::{Coverage, Event};
-use super::expected::{Range, add};
+use super::expected::Range;
 use super::input::{Input, MemberKey};
 use super::retention::Moment;
 use super::route::Contribution;

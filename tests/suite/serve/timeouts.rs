@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use super::{SENT, merging, sent};
+use super::{MERGE, SENT, sent};
 use crate::support::eventually;
-use crate::support::exporter::Exporter;
+use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::http::Page;
-use crate::support::target::{Target, UNTIL_CLOSE};
+use crate::support::target::{Target, UNTIL_CLOSE, response};
 
 const PATIENT: f64 = 500.0;
 const HASTY: f64 = 0.5;
@@ -23,8 +23,15 @@ struct Pair {
 
 impl Pair {
     fn new(keys: &str) -> Pair {
-        let (fast, slow) = (Target::serving(&sent(100)), Target::serving(&sent(100)));
-        let exporter = merging(&format!("targets: [{}, {}], timeout: 10m, {keys}", fast.yaml(), slow.yaml()));
+        Pair::with_rules(MERGE, keys)
+    }
+
+    fn with_rules(rules: &str, keys: &str) -> Pair {
+        let fast = Target::serving(&sent(100));
+        let slow = Target::serving(&sent(100));
+        let keys =
+            format!("targets: [{}, {}], rules: [r.yaml], timeout: 10m, {keys}", fast.yaml(), slow.yaml());
+        let exporter = Folder::new().with("r.yaml", rules).serve(&job(&keys));
         Pair { fast, slow, exporter }
     }
 
@@ -102,6 +109,59 @@ fn a_patient_client_that_holds_a_round_open_does_not_freeze_a_hasty_ones_values(
         let page = patient.join().unwrap();
         assert_eq!((page.value("backlog"), page.value(SENT)), (Some(14.0), Some(5.0)));
     });
+}
+
+#[test]
+fn a_patient_client_keeps_what_was_read_for_it_whatever_a_later_client_finds() {
+    let pair = Pair::new("");
+    pair.exporter.get("/metrics").has(200, SENT);
+    pair.fast.serve(&sent(101));
+    pair.slow.serve(&sent(120));
+    pair.slow.hold(true);
+    thread::scope(|scope| {
+        let patient = scope.spawn(|| pair.exporter.scrape_within(PATIENT));
+        pair.wait_for_clients(1.0);
+        assert_eq!(pair.hasty_scrape().value(SENT), Some(1.0));
+        pair.fast.serve(&sent(105).replace(" 7", " 900"));
+        eventually("it has changed", || pair.hasty_scrape().value("backlog") == Some(900.0));
+        pair.fast.send(response("500 Oops", "", ""));
+        eventually("it fails", || pair.exporter.scrape_within(HASTY).text.contains("500"));
+        pair.slow.hold(false);
+        let page = patient.join().unwrap();
+        // Only the total moves with the later read, since it never goes backwards.
+        assert_eq!((page.value("backlog"), page.value(SENT)), (Some(14.0), Some(25.0)));
+    });
+    pair.fast.serve(&sent(106));
+    assert_eq!(pair.exporter.get("/metrics").value(SENT), Some(26.0));
+}
+
+#[test]
+fn a_hasty_client_does_not_change_what_top_names_for_a_patient_one() {
+    let rules = "rules: [{aggregate: c_total, by: [t], top: {count: 1, of: t, rank_by: [c_total]}}]";
+    let pair = Pair::with_rules(rules, "");
+    let serve = |fast: u32, slow: u32| {
+        pair.fast.serve(&format!("c_total{{t=\"fast\",p=\"0\"}} {fast}\n"));
+        pair.slow.serve(&format!("c_total{{t=\"slow\",p=\"0\"}} {slow}\n"));
+    };
+    let total = |page: &Page, topic: &str| page.value(&format!("c_total{{rollup=\"true\",t=\"{topic}\"}}"));
+    let beside_a_hasty_client = || {
+        pair.slow.hold(true);
+        thread::scope(|scope| {
+            let patient = scope.spawn(|| pair.exporter.scrape_within(PATIENT));
+            pair.wait_for_clients(1.0);
+            pair.hasty_scrape();
+            pair.slow.hold(false);
+            patient.join().unwrap()
+        })
+    };
+    serve(0, 0);
+    pair.exporter.get("/metrics");
+    serve(1, 10);
+    let before = total(&pair.exporter.get("/metrics"), "slow").unwrap();
+    serve(2, 20);
+    assert_eq!(total(&beside_a_hasty_client(), "slow"), Some(before + 10.0));
+    serve(1000, 30);
+    assert!(total(&beside_a_hasty_client(), "fast").is_some(), "its increase must still rank");
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub enum Hazard {
 }
 
 /// Each with one chance in so many.
-const ODDS: [(Hazard, usize); 17] = [
+const ODDS: [(Hazard, usize); 16] = [
     (Hazard::MixedTypes, 3),
     (Hazard::MissingParts, 3),
     (Hazard::HugeValues, 5),
