@@ -54,29 +54,42 @@ static SIMULATION: LazyLock<&Simulation> = LazyLock::new(|| {
     unsafe { &*mmap(std::ptr::null(), size_of::<Simulation>(), PROT_READ, MAP_SHARED, file.as_raw_fd(), 0) }
 });
 
-/// Runs before `main`, so that no two threads meet in `SIMULATION`, whose lock would call `syscall`.
+/// The C library's own functions.
+struct Real {
+    clock_gettime: extern "C" fn(c_int, &mut Time) -> c_int,
+    epoll_wait: extern "C" fn(c_int, *mut c_void, c_int, c_int) -> c_int,
+    syscall: unsafe extern "C" fn(c_long, ...) -> c_long,
+    write: extern "C" fn(c_int, *const c_void, usize) -> isize,
+}
+
+static REAL: LazyLock<Real> = LazyLock::new(|| unsafe {
+    Real {
+        clock_gettime: look_up(c"clock_gettime"),
+        epoll_wait: look_up(c"epoll_wait"),
+        syscall: look_up(c"syscall"),
+        write: look_up(c"write"),
+    }
+});
+
+/// Runs before `main`. Later, a signal handler may call `write`, and must not meet a lock.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static START: extern "C" fn() = {
     extern "C" fn start() {
+        LazyLock::force(&REAL);
         LazyLock::force(&SIMULATION);
     }
     start
 };
 
-/// The C library's own function.
-unsafe fn real<Function>(name: &CStr) -> Function {
+unsafe fn look_up<Function>(name: &CStr) -> Function {
     const NEXT_LIBRARY: *const c_void = usize::MAX as _;
     unsafe { std::mem::transmute_copy(&dlsym(NEXT_LIBRARY, name.as_ptr())) }
 }
 
-fn real_time(clock: c_int, time: &mut Time) -> c_int {
-    unsafe { real::<extern "C" fn(c_int, &mut Time) -> c_int>(c"clock_gettime")(clock, time) }
-}
-
 #[unsafe(no_mangle)]
 pub extern "C" fn clock_gettime(clock: c_int, time: &mut Time) -> c_int {
-    let status = real_time(clock, time);
+    let status = (REAL.clock_gettime)(clock, time);
     time.seconds += match clock {
         CLOCK_REALTIME => SIMULATION.wall_seconds.load(SeqCst),
         CLOCK_MONOTONIC => SIMULATION.monotonic_seconds.load(SeqCst),
@@ -88,8 +101,7 @@ pub extern "C" fn clock_gettime(clock: c_int, time: &mut Time) -> c_int {
 /// Tokio's timers wait here.
 #[unsafe(no_mangle)]
 pub extern "C" fn epoll_wait(poll: c_int, events: *mut c_void, most: c_int, timeout_ms: c_int) -> c_int {
-    let wait: extern "C" fn(c_int, *mut c_void, c_int, c_int) -> c_int = unsafe { real(c"epoll_wait") };
-    wait(poll, events, most, timeout_ms.min(LONGEST_WAIT_MS))
+    (REAL.epoll_wait)(poll, events, most, timeout_ms.min(LONGEST_WAIT_MS))
 }
 
 /// The standard library's locks and channels wait here, until a time on the monotonic clock.
@@ -103,13 +115,12 @@ pub unsafe extern "C" fn syscall(
     fifth: c_long,
     sixth: c_long,
 ) -> c_long {
-    let call: unsafe extern "C" fn(c_long, ...) -> c_long = unsafe { real(c"syscall") };
     if number != SYS_FUTEX || operation & 0x7f != FUTEX_WAIT_BITSET || until.is_null() {
-        return unsafe { call(number, address, operation, value, until, fifth, sixth) };
+        return unsafe { (REAL.syscall)(number, address, operation, value, until, fifth, sixth) };
     }
     loop {
         let mut soon = Time::default();
-        real_time(CLOCK_MONOTONIC, &mut soon);
+        (REAL.clock_gettime)(CLOCK_MONOTONIC, &mut soon);
         soon.nanoseconds += c_long::from(LONGEST_WAIT_MS) * 1_000_000;
         soon.seconds += soon.nanoseconds / 1_000_000_000;
         soon.nanoseconds %= 1_000_000_000;
@@ -117,7 +128,8 @@ pub unsafe extern "C" fn syscall(
         end.seconds = (end.seconds - SIMULATION.monotonic_seconds.load(SeqCst)).max(0);
 
         let wake = if end < soon { end } else { soon };
-        let result = unsafe { call(number, address, operation, value, &raw const wake, fifth, sixth) };
+        let result =
+            unsafe { (REAL.syscall)(number, address, operation, value, &raw const wake, fifth, sixth) };
         if wake == end || result != -1 || *__errno_location() != ETIMEDOUT {
             return result;
         }
@@ -146,7 +158,7 @@ pub extern "C" fn write(file: c_int, bytes: *const c_void, length: usize) -> isi
         *__errno_location() = ENOSPC;
         return -1;
     }
-    unsafe { real::<extern "C" fn(c_int, *const c_void, usize) -> isize>(c"write")(file, bytes, length) }
+    (REAL.write)(file, bytes, length)
 }
 
 /// No test cuts the power, so nothing need reach the real disk.
