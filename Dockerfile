@@ -1,6 +1,7 @@
-ARG BUILD_IMAGE=docker.io/library/rust:1.95-slim-bookworm
+# Both are of one Debian release, so that the binary finds the glibc that it was linked against.
+ARG BUILD_IMAGE=docker.io/library/rust:1.95-slim-trixie
 # glibc, CA certificates and nothing else: no shell, no package manager.
-ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian12:nonroot
+ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian13:nonroot
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /src

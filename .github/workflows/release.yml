@@ -16,7 +16,7 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: rustup default stable && rustup update stable
       - name: The tag is the crate's version
         run: test "v$(cargo metadata --no-deps --format-version 1 | jq -r '.packages[0].version')" = "$GITHUB_REF_NAME"
@@ -36,7 +36,7 @@ jobs:
     env:
       NAME: promprune-${{ github.ref_name }}-${{ matrix.platform }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - name: Install rustup in the container
         if: matrix.container
         run: |
@@ -50,7 +50,7 @@ jobs:
           cp -R target/release/promprune LICENSE README.md CHANGELOG.md docs examples "$NAME"
           "$NAME/promprune" check --config "$NAME/examples/promprune.yaml"
           tar -czf "$NAME.tar.gz" "$NAME"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.platform }}
           path: ${{ env.NAME }}.tar.gz
@@ -67,7 +67,7 @@ jobs:
           - {runner: ubuntu-24.04-arm, architecture: arm64}
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - name: Build, try and push
         env:
           ARCHITECTURE: ${{ matrix.architecture }}
@@ -88,7 +88,7 @@ jobs:
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - name: Join the images under one tag

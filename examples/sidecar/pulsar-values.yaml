@@ -44,6 +44,10 @@ extraDeploy:
         - port: promprune
           interval: 60s
           scrapeTimeout: 60s
+          {{- if $victoria }}
+          # Without it, VictoriaMetrics refuses a whole response of more than 16 MiB.
+          max_scrape_size: 1GiB
+          {{- end }}
           # Pulsar's `namespace` must win over Kubernetes'.
           honorLabels: true
           # The labels that Pulsar's dashboards select on.

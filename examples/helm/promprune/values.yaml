@@ -74,6 +74,8 @@ serviceMonitor:
   labels: {}
   interval: 60s
   scrapeTimeout: 60s
+  # For VMServiceScrape only. Without it, VictoriaMetrics refuses a whole response of more than 16 MiB.
+  maxScrapeSize: 1GiB
   # Added to each endpoint: tlsConfig or basicAuth, if `web` asks for them.
   endpoint: {}
 

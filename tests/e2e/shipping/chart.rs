@@ -215,6 +215,24 @@ fn the_monitor_scrapes_two_replicas_as_one_target() {
     assert_eq!(targets["activeTargets"].as_array().unwrap().len(), 1);
 }
 
+#[test]
+fn only_victoria_metrics_is_told_to_take_large_responses() {
+    let size = |values: &str| {
+        let objects = render(CHART, &[MONITOR, &format!("--set={values}")]);
+        let monitor = objects.iter().find(|object| object["metadata"]["name"] == "a-promprune-jobs").unwrap();
+        monitor["spec"]["endpoints"][0]["max_scrape_size"].clone()
+    };
+    assert_eq!(size("serviceMonitor.kind=ServiceMonitor"), Value::Null);
+    for (setting, expected) in [
+        ("enabled=true", "1GiB"),
+        ("maxScrapeSize=null", "1GiB"),
+        ("maxScrapeSize=3000000000", "3000000000"),
+        ("endpoint.max_scrape_size=2GiB", "2GiB"),
+    ] {
+        assert_eq!(size(&format!("serviceMonitor.kind=VMServiceScrape,serviceMonitor.{setting}")), expected);
+    }
+}
+
 /// The Apache Pulsar chart passes each entry of `extraDeploy` to `tpl`, as this stand-in does.
 #[test]
 fn the_sidecar_has_a_monitor_for_either_operator() {
@@ -230,5 +248,6 @@ fn the_sidecar_has_a_monitor_for_either_operator() {
         let spec = &find(&objects, kind, "a-broker-promprune")["spec"];
         assert_eq!(spec["selector"]["matchLabels"], json!({"release": "a", "component": "broker"}));
         assert_eq!(spec["podMetricsEndpoints"][0][relabelings][0]["replacement"], "broker");
+        assert_eq!(spec["podMetricsEndpoints"][0]["max_scrape_size"].as_str(), victoria.then_some("1GiB"));
     }
 }

@@ -5,6 +5,8 @@
 {{- $victoria := eq $monitor.kind "VMServiceScrape" }}
 {{- $host := include "promprune.host" . }}
 {{- $common := dict "port" "http" "scheme" (include "promprune.scheme" .) "interval" $monitor.interval "scrapeTimeout" $monitor.scrapeTimeout }}
+{{- /* `helm upgrade --reuse-values` from an older chart has no maxScrapeSize. */}}
+{{- if $victoria }}{{ $_ := set $common "max_scrape_size" ($monitor.maxScrapeSize | default "1GiB" | toString) }}{{ end }}
 {{- $common = merge (deepCopy $monitor.endpoint) $common | toYaml }}
 {{- $relabelings := ternary "relabelConfigs" "relabelings" $victoria }}
 {{- $jobs := list }}
