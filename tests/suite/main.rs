@@ -1,6 +1,8 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
 mod author;
 mod closed_pipe;
+#[cfg(target_os = "linux")]
+mod combined;
 mod demo;
 mod docs;
 mod engine;

@@ -1,0 +1,154 @@
+//! The exporter under test, with history, `top`, a state directory and a tight memory limit.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use super::cluster::Cluster;
+use crate::support::clock::Clock;
+use crate::support::eventually;
+use crate::support::exporter::{Exporter, Folder};
+
+const MEMORY_LIMIT_MIB: u64 = 64;
+
+/// What an operator may change in the rule file. No total of the whole cluster depends on it.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    pub top_count: usize,
+    /// A rule of the operator's own comes before the totals.
+    pub merges_one_topic_first: bool,
+}
+
+impl Rules {
+    pub fn text(self) -> String {
+        let merge_partitions =
+            r"[{source_labels: [topic], regex: '(.+)-partition-\d+', target_label: topic}]";
+        let own_rule = r#"{aggregate: 'latency{topic=~"t0-.*"}', by: []}"#;
+        let own_rule = if self.merges_one_topic_first { format!("  - {own_rule}") } else { String::new() };
+        let top_count = self.top_count;
+        format!(
+            "
+rules:
+  - drop: [junk*, ledger_size]
+{own_rule}
+  - {{aggregate: [messages_total, backlog, latency], by: [], as: global_*, continue: true}}
+  - drop: latency
+  - aggregate: [messages_total, backlog]
+    by: [topic]
+    relabel_configs: {merge_partitions}
+    top: {{count: {top_count}, of: topic, rank_by: [backlog]}}
+"
+        )
+    }
+}
+
+pub struct Rig {
+    pub exporter: Exporter,
+    pub clock: Clock,
+    pub rules: Rules,
+    config: String,
+    /// Holds the state directory, which outlives each process.
+    state: Folder,
+}
+
+impl Rig {
+    pub fn start(cluster: &Cluster, rules: Rules) -> Rig {
+        let state = Folder::new();
+        let clock = Clock::new();
+        let targets: Vec<_> = cluster.brokers.iter().map(|broker| broker.target.yaml()).collect();
+        let config = format!(
+            "
+listen: 127.0.0.1:0
+state_dir: '{}'
+memory_limit: {MEMORY_LIMIT_MIB}MiB
+jobs:
+  - name: a
+    targets: [{}]
+    rules: [./rules.yaml]
+    timeout: 10m
+    limits: {{metric_names: 1000}}
+    history: {{retention: 30d, min_interval: 0s}}
+",
+            state.path("").display(),
+            targets.join(", ")
+        );
+        Rig { exporter: serve(&config, rules, &clock), clock, rules, config, state }
+    }
+
+    /// A planned stop. Time passes while it waits for a stalled disk.
+    pub fn stop(&mut self, is_disk_stalled: bool) {
+        self.assert_healthy();
+        self.exporter.signal("TERM");
+        eventually("the exporter exits", || {
+            if is_disk_stalled && self.state.path("checkpoint").exists() {
+                self.clock.advance(Duration::from_secs(10));
+            }
+            self.exporter.has_exited()
+        });
+        assert!(self.exporter.wait().success());
+    }
+
+    pub fn kill(&mut self) {
+        self.assert_healthy();
+        self.exporter.signal("KILL");
+        self.exporter.wait();
+    }
+
+    /// Starts a process, and stops it again the moment that it has taken the checkpoint.
+    pub fn interrupt_a_start(&self) {
+        let folder = folder(&self.config, self.rules);
+        let mut command = folder.command();
+        self.clock.attach(command.args(["--config", "config.yaml"]).stderr(Stdio::null()));
+        // A shell's `kill` is built in, so it comes within microseconds.
+        let mut watcher = std::process::Command::new("sh");
+        watcher.args(["-c", r#"while [ -e "$1" ] && kill -0 "$2"; do :; done; kill -TERM "$2""#, "sh"]);
+        let mut child = command.spawn().unwrap();
+        watcher.arg(self.state.path("checkpoint")).arg(child.id().to_string()).status().unwrap();
+        eventually("the interrupted start ends", || {
+            let has_exited = child.try_wait().unwrap().is_some();
+            if !has_exited && self.state.path("checkpoint").exists() {
+                self.clock.advance(Duration::from_secs(10));
+            }
+            has_exited
+        });
+    }
+
+    pub fn start_again(&mut self, restored_checkpoints: f64) {
+        self.exporter = serve(&self.config, self.rules, &self.clock);
+        let restored = self.exporter.own(r#"promprune_checkpoints_total{outcome="restored"}"#);
+        assert_eq!(restored, Some(restored_checkpoints), "checkpoints restored");
+    }
+
+    /// Saves a rule file, and says whether the exporter took it.
+    pub fn reload(&self, text: &str) -> bool {
+        let reloads = || {
+            let own = self.exporter.get("/-/metrics");
+            let count =
+                |outcome| own.value(&format!("promprune_config_reloads_total{{outcome=\"{outcome}\"}}"));
+            (count("success"), count("failure"))
+        };
+        let before = reloads();
+        self.exporter.folder.write("rules.yaml", text);
+        self.exporter.signal("HUP");
+        eventually("the reload ends", || reloads() != before);
+        self.exporter.own("promprune_config_last_reload_successful") == Some(1.0)
+    }
+
+    pub fn assert_healthy(&self) {
+        self.exporter.get("/").has(200, "");
+        assert_eq!(self.exporter.own(r#"promprune_job_panics_total{job_name="a"}"#), Some(0.0));
+        let process = procfs::process::Process::new(self.exporter.id() as i32).unwrap();
+        let status = process.status().unwrap();
+        // The limit allows for the code of a release build, which is a fraction of a debug build's.
+        let debug_code_kib = if cfg!(debug_assertions) { status.rssfile.unwrap() } else { 0 };
+        let peak_mib = (status.vmhwm.unwrap() - debug_code_kib) >> 10;
+        assert!(peak_mib < MEMORY_LIMIT_MIB, "the process took {peak_mib} MiB");
+    }
+}
+
+fn folder(config: &str, rules: Rules) -> Folder {
+    Folder::new().with("config.yaml", config).with("rules.yaml", rules.text())
+}
+
+fn serve(config: &str, rules: Rules, clock: &Clock) -> Exporter {
+    folder(config, rules).serve_with(|command| clock.attach(command.args(["--config", "config.yaml"])))
+}
