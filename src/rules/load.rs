@@ -193,6 +193,10 @@ impl Loader {
                     for rule in &mut self.rules[first..] {
                         rule.used_at = Some(document.location(entry.position));
                     }
+                    if let Some(always) = &entry.always {
+                        let mut compiler = Compiler { document, patterns: &mut self.patterns };
+                        compiler.add_always(always, &mut self.rules[first..])?;
+                    }
                 }
             }
         }

@@ -8,7 +8,7 @@ use super::comparison::Comparison;
 use super::relabel::Relabel;
 use super::selector::Selector;
 use crate::config::Location;
-use crate::model::id_type;
+use crate::model::{Labels, id_type};
 
 id_type! {
     /// A position in [`Plan::rules`].
@@ -76,7 +76,9 @@ impl Rule {
 
     /// Whether a selector or a relabel step may read this label.
     pub fn may_read(&self, label: &str) -> bool {
-        let mut matchers = self.selectors.iter().flat_map(Selector::matchers);
+        let top = self.action.aggregate().and_then(|aggregate| aggregate.top.as_ref());
+        let always = top.into_iter().flat_map(|top| &top.always);
+        let mut matchers = self.selectors.iter().chain(always).flat_map(Selector::matchers);
         matchers.any(|matcher| matcher.label() == label)
             || self.action.relabel_steps().iter().any(|step| step.may_read(label))
     }
@@ -186,6 +188,8 @@ pub struct Top {
     pub rank_by: Vec<String>,
     /// Labels that become `__other__` along with `of`.
     pub fold: Vec<String>,
+    /// Groups that any of these matches are named whatever their rank, and take none of the `count` places.
+    pub always: Vec<Selector>,
 }
 
 /// What the labels of a series that `top` does not name become.
@@ -195,6 +199,19 @@ impl Top {
     /// How many places go by plain value, whoever holds them: a tenth, and at least one for each ranking.
     pub fn leaders(&self) -> usize {
         (self.count / 10).max(self.rank_by.len()).min(self.count)
+    }
+
+    /// Whether `always` selects the group with these labels.
+    pub fn always_names(&self, group: &Labels) -> bool {
+        group.get(&self.of) != OTHER && self.always.iter().any(|selector| selector.matches_labels(group))
+    }
+
+    /// Whether the two differ at most in `always`, so that a selection made for one suits the other.
+    pub fn ranks_like(&self, other: &Top) -> bool {
+        self.count == other.count
+            && self.of == other.of
+            && self.rank_by == other.rank_by
+            && self.fold == other.fold
     }
 
     /// Whether the label becomes `__other__` on a series that is not named.

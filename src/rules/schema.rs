@@ -112,6 +112,8 @@ pub(super) struct RuleEntry {
     pub relabel_configs: Option<At<Vec<At<RelabelConfig>>>>,
     /// A budget for an aggregate: the largest values of a label keep their series, and the rest become `__other__`.
     pub top: Option<TopEntry>,
+    /// For `use`: selectors that are added to the `always` of each `top` in the rules used.
+    pub always: Option<Strings>,
 }
 
 /// A budget on the values of one label.
@@ -127,6 +129,8 @@ pub(super) struct TopEntry {
     pub rank_by: Strings,
     /// Labels that become `__other__` along with `of`.
     pub fold: Option<Strings>,
+    /// Selectors of the values that keep their own series whatever their rank, such as '{topic="orders"}'.
+    pub always: Option<Strings>,
 }
 
 /// One step of relabelling, as in Prometheus.

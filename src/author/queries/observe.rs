@@ -5,7 +5,7 @@ use super::job::{JOB, PARTS, Scenario};
 use super::promql::{QueryMatcher, Read};
 use super::trace::{Input, Output, Route, Trace, case_of};
 use crate::model::Labels;
-use crate::rules::{Merge, OTHER, Top};
+use crate::rules::{Matcher, Merge, OTHER, Top};
 
 /// Compares what one selector finds in a scrape with what another finds in the output of the rules. They
 /// are the same selector, unless the second is tried as a replacement for the first.
@@ -221,8 +221,8 @@ impl<'a> Observer<'a> {
         let top = output.rule.and_then(|rule| self.scenario.aggregate(rule)?.top.as_ref());
         if let Some(top) = top.filter(|top| !output.labels.get(&top.of).is_empty()) {
             many = true;
-            let is_answered =
-                merge == Merge::Sum && asks_for_the_leaders(self.served_read, self.served_name, top);
+            let is_answered = asks_only_for_always_named(self.served_read, top)
+                || (merge == Merge::Sum && asks_for_the_leaders(self.served_read, self.served_name, top));
             for label in [&top.of].into_iter().chain(&top.fold).filter(|_| !is_answered) {
                 let matters = self.read.depends_on(label) || self.read.selection.looks_at(label);
                 if matters && !output.labels.get(label).is_empty() {
@@ -236,6 +236,22 @@ impl<'a> Observer<'a> {
     fn add(&mut self, rule: Option<usize>, change: Change) {
         self.effects.add(rule, self.served_name, change, None);
     }
+}
+
+/// Whether the query's matchers let through nothing but what `always` selects.
+pub(super) fn asks_only_for_always_named(read: &Read, top: &Top) -> bool {
+    let is_implied = |always: &Matcher| {
+        read.selection.matchers_of(always.label()).any(|own| {
+            *own == QueryMatcher::from(always)
+                || own.listed_values().is_some_and(|values| values.iter().all(|value| always.matches(value)))
+        })
+    };
+    let may_find_other = read.selection.matchers_of(&top.of).all(|own| own.accepts(OTHER) != Some(false));
+    // `__other__` can pass a matcher such as `topic!="a"`, though none of its members does.
+    top.always.iter().any(|selector| {
+        let reads_of = selector.matchers().iter().any(|matcher| matcher.label() == top.of);
+        selector.matchers().iter().all(is_implied) && !(reads_of && may_find_other)
+    })
 }
 
 /// Whether the query is a `topk` over all of a metric that `top` ranks by, leaves out `__other__`, and asks

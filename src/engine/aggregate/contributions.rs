@@ -233,10 +233,14 @@ impl Collector<'_> {
         }
         let rolls_up = metric.rolls_up;
         let member = Contribution { labels: labels.rolled_up_if(rolls_up), ..contribution };
-        let Effect::AccumulateTop { top, candidate, folded, .. } = effect else {
+        let Effect::AccumulateTop { top, candidate, folded, is_always_named, .. } = effect else {
             return schedule.add(member);
         };
         let other = Contribution { membership: Membership::Folded, ..member };
+        if is_always_named {
+            let own = Contribution { labels: stretch.labels[candidate].rolled_up_if(rolls_up), ..member };
+            return self.add_named(own, other, false, schedule);
+        }
         match self.selections.named_mut(top, stretch.labels[candidate]) {
             None => schedule.add(other),
             Some(named) => {

@@ -92,9 +92,9 @@ pub fn outputs_like(
         match (step.effect, grouped(rule)?) {
             (Effect::Accumulate(output), Grouped::Plain(own)) => labels[output.labels] = own,
             (
-                Effect::AccumulateTop { other, candidate, folded, .. },
-                Grouped::Top { other: own_other, candidate: own_candidate, folded: own_folded, .. },
-            ) => {
+                Effect::AccumulateTop { other, candidate, folded, is_always_named, .. },
+                Grouped::Top { other: own_other, candidate: own_candidate, folded: own_folded, is_always_named: own_is_always_named, .. },
+            ) if is_always_named == own_is_always_named => {
                 (labels[other.labels], labels[candidate], labels[folded]) =
                     (own_other, own_candidate, own_folded)
             }

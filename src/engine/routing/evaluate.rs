@@ -31,12 +31,14 @@ pub struct Route {
 #[derive(Clone, Copy)]
 pub enum Grouped {
     Plain(OutputLabels),
-    /// As in [`Effect::AccumulateTop`]. What an earlier promprune has folded already is not ranked.
+    /// As in [`Effect::AccumulateTop`]. What `always` selects is not ranked, nor is what an earlier promprune has
+    /// folded already.
     Top {
         other: OutputLabels,
         candidate: OutputLabels,
         folded: OutputLabels,
         is_ranked: bool,
+        is_always_named: bool,
     },
 }
 
@@ -253,12 +255,13 @@ impl<'b> Run<'_, 'b> {
         let mut slot = |labels| self.route.labels.push_and_get_key(labels);
         Ok(match grouped {
             Grouped::Plain(labels) => Effect::Accumulate(Output { key, labels: slot(labels) }),
-            Grouped::Top { other, candidate, folded, .. } => Effect::AccumulateTop {
+            Grouped::Top { other, candidate, folded, is_always_named, .. } => Effect::AccumulateTop {
                 top: (self.with.router.tops.position(|(top, _)| Some(top) == aggregate.top.as_ref()))
                     .expect("the router lists the top of each rule"),
                 other: Output { key, labels: slot(other) },
                 candidate: slot(candidate),
                 folded: slot(folded),
+                is_always_named,
             },
         })
     }
@@ -291,22 +294,24 @@ impl<'b> Run<'_, 'b> {
 
     fn group(&self, aggregate: &Aggregate, labels: &Labels, table: &mut LabelTable) -> Grouped {
         let removes_target_labels = aggregate.grouping.removes_target_labels();
-        let keeps = |name: &str| {
-            aggregate.keeps(name)
-                && self.is_served(name, labels)
-                && !(removes_target_labels && self.with.target.supplies(name, self.scraped))
+        let stays = |name: &str| {
+            aggregate.keeps(name) && !(removes_target_labels && self.with.target.supplies(name, self.scraped))
         };
+        let keeps = |name: &str| stays(name) && self.is_served(name, labels);
         let Some(top) = aggregate.top.as_ref().filter(|top| !labels.get(&top.of).is_empty()) else {
             return Grouped::Plain(table.intern(labels, keeps));
         };
         let kept: SmallVec<[_; 16]> = labels.iter().filter(|(name, _)| keeps(name)).collect();
         let other = kept.iter().map(|&(name, value)| (name, if top.folds(name) { OTHER } else { value }));
         let folded = kept.iter().copied().filter(|&(name, _)| name != top.of && top.folds(name));
+        let is_always_named =
+            !top.always.is_empty() && top.always_names(&labels.iter().filter(|(name, _)| stays(name)).collect());
         Grouped::Top {
             other: table.intern_pairs(other),
-            candidate: table.intern(labels, |name| name == top.of),
+            candidate: table.intern(labels, |name| if is_always_named { keeps(name) } else { name == top.of }),
             folded: table.intern_pairs(folded),
-            is_ranked: labels.get(&top.of) != OTHER,
+            is_ranked: labels.get(&top.of) != OTHER && !is_always_named,
+            is_always_named,
         }
     }
 

@@ -101,6 +101,9 @@ impl Router {
                 Effect::Serve(output) | Effect::Accumulate(output) => {
                     (output.key, slots[output.labels], None)
                 }
+                Effect::AccumulateTop { other, candidate, is_always_named: true, .. } => {
+                    (other.key, slots[candidate], None)
+                }
                 Effect::AccumulateTop { other, candidate, folded, .. } => {
                     let own = unfolded(&mut table, slots[other.labels], slots[candidate], slots[folded]);
                     (other.key, own, Some(slots[other.labels]))

@@ -70,7 +70,9 @@ pub enum Effect {
     Accumulate(Output),
     /// The series is a member of `other`, unless `top` names its `candidate`, which is its `of` label alone. Its
     /// own group then has the labels of `other`, with the values of `candidate` and `folded` put back.
-    AccumulateTop { top: TopId, other: Output, candidate: Slot, folded: Slot },
+    ///
+    /// If `always` selects the series, `candidate` is all of its own group's labels.
+    AccumulateTop { top: TopId, other: Output, candidate: Slot, folded: Slot, is_always_named: bool },
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

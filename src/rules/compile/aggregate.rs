@@ -4,9 +4,9 @@ use super::values::{Compiler, is_one_name};
 use crate::config::Error;
 use crate::config::yaml::{At, Strings};
 use crate::model::{BOUND_LABELS, NAME_LABEL};
-use crate::rules::plan::{Aggregate, Grouping, Rename, TARGET_LABELS, Top};
+use crate::rules::plan::{Action, Aggregate, Grouping, Rename, Rule, TARGET_LABELS, Top};
 use crate::rules::schema::{RuleEntry, TopEntry};
-use crate::rules::selector::is_metric_name;
+use crate::rules::selector::{Selector, is_metric_name};
 
 impl Compiler<'_> {
     pub(super) fn aggregate(&mut self, entry: &At<RuleEntry>) -> Result<Aggregate, Error> {
@@ -47,7 +47,7 @@ impl Compiler<'_> {
         Err(self.document.error(name.position, message))
     }
 
-    fn top(&self, top: &TopEntry, grouping: &Grouping) -> Result<Top, Error> {
+    fn top(&mut self, top: &TopEntry, grouping: &Grouping) -> Result<Top, Error> {
         if top.count.value == 0 {
             return Err(self.document.error(top.count.position, "\"count\" must be 1 or more"));
         }
@@ -68,7 +68,53 @@ impl Compiler<'_> {
         let rank_by =
             top.rank_by.items.iter().map(|name| self.metric_name(name)).collect::<Result<_, _>>()?;
         let fold = top.fold.as_ref().map(|fold| self.labels(fold)).transpose()?.unwrap_or_default();
-        Ok(Top { count: top.count.value, of, rank_by, fold })
+        let mut compiled = Top { count: top.count.value, of, rank_by, fold, always: Vec::new() };
+        if let Some(always) = &top.always {
+            compiled.always = self.always(always, &compiled, grouping)?;
+        }
+        Ok(compiled)
+    }
+
+    /// Gives the `always` of a `use` to each `top` among the rules that it has brought in.
+    pub fn add_always(&mut self, always: &Strings, used: &mut [Rule]) -> Result<(), Error> {
+        let mut has_top = false;
+        for rule in used {
+            if let Action::Aggregate(Aggregate { top: Some(top), grouping, .. }) = &mut rule.action {
+                let selectors = self.always(always, top, grouping)?;
+                top.always.extend(selectors);
+                has_top = true;
+            }
+        }
+        if has_top {
+            return Ok(());
+        }
+        Err(self.document.error(always.position, "\"always\" is for \"top\", which none of the rules used has"))
+    }
+
+    /// Refuses a selector that could name only a part of a value, which would be served as if it were the whole.
+    fn always(&mut self, list: &Strings, top: &Top, grouping: &Grouping) -> Result<Vec<Selector>, Error> {
+        if list.items.is_empty() {
+            return Ok(Vec::new());
+        }
+        let selectors = self.selectors(list)?;
+        let of = &top.of;
+        for (selector, text) in selectors.iter().zip(&list.items) {
+            if !selector.matches_every_name() || selector.matchers().is_empty() {
+                let message = format!("\"always\" selects by labels alone, as in '{{{of}=\"a\"}}'");
+                return Err(self.document.error(text.position, message));
+            }
+            let splits_a_value = |label: &&str| {
+                label != of && (!grouping.keeps(label) || top.folds(label) || BOUND_LABELS.contains(label))
+            };
+            if let Some(label) = selector.matchers().iter().map(|matcher| matcher.label()).find(splits_a_value) {
+                let message = format!(
+                    "\"always\" cannot read \"{label}\", which is merged or folded: select by \"{of}\", or by \
+                     a label that stays beside it"
+                );
+                return Err(self.document.error(text.position, message));
+            }
+        }
+        Ok(selectors)
     }
 
     /// Sorted, so that lists which mean the same are equal.

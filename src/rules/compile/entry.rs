@@ -125,6 +125,7 @@ impl Compiler<'_> {
             ("as", at(&entry.rename), aggregate),
             ("merge", at(&entry.merge), aggregate),
             ("weight", at(&entry.weight), aggregate),
+            ("always", list(&entry.always), &["use"]),
             ("top", entry.top.as_ref().map(|top| top.count.position), aggregate),
         ];
         for (key, position, owners) in options {

@@ -8,7 +8,7 @@ use super::merges::possible_merges;
 use super::paths::{MetricFacts, Path, Served, can_hold, paths};
 use crate::author::queries::effect::{Change, Effect, Effects, Merged};
 use crate::author::queries::job::{INSTANCE, JOB, Scenario};
-use crate::author::queries::observe::asks_for_the_leaders;
+use crate::author::queries::observe::{asks_for_the_leaders, asks_only_for_always_named};
 use crate::author::queries::promql::Read;
 use crate::author::queries::sample::{Metric, Sample};
 use crate::model::{MetricType, NAME_LABEL};
@@ -232,7 +232,7 @@ impl<'a> Predictor<'a> {
             if aggregate
                 .top
                 .as_ref()
-                .is_some_and(|top| top.folds(label) && !asks_for_the_leaders(self.read, name, top))
+                .is_some_and(|top| top.folds(label) && !asks_for_the_leaders(self.read, name, top) && !asks_only_for_always_named(self.read, top))
             {
                 let rewritten = output.relabels.iter().any(|(_, step)| step.may_write(label));
                 if rewritten || self.read.depends_on(label) || self.read.selection.looks_at(label) {

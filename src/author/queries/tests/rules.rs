@@ -291,6 +291,18 @@ fn top_keeps_totals_and_not_names() {
 }
 
 #[test]
+fn what_always_selects_is_not_folded() {
+    let top = r#"{count: 5, of: topic, rank_by: [app_x], always: '{topic=~"a|c.*"}'}"#;
+    let table = [
+        (r#"sum(app_x{topic="a"})"#, Unaffected, Unaffected),
+        (r#"sum by (topic) (app_x{topic=~"a|c.*"})"#, Unaffected, Unaffected),
+        (r#"sum by (topic) (app_x{topic=~"a|b"})"#, Changed, Changed),
+        ("sum by (topic) (app_x)", Changed, Changed),
+    ];
+    assert_verdicts(&format!("{{aggregate: app_x, by: [topic], top: {top}}}"), false, &table);
+}
+
+#[test]
 fn merged_targets_have_only_the_labels_that_the_job_gives() {
     let table = [
         (r#"sum by (topic) (app_x{job="j"})"#, Unaffected, Unaffected),

@@ -110,6 +110,7 @@ const TOPS: &[&str] = &[
     "count: 1, of: topic, rank_by: [g_a]",
     "count: 2, of: topic, rank_by: [size, c_total], fold: [sub]",
     "count: 3, of: topic, rank_by: [u_total, w], fold: [sub, ns]",
+    r#"count: 1, of: topic, rank_by: [g_a, c_total], fold: [sub], always: '{topic=~"a|a-p1|c"}'"#,
 ];
 
 /// The rules of one case, which reloads change.
