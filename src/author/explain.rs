@@ -87,6 +87,9 @@ impl Printer<'_> {
                 (Action::Keep, Some(_)) => {
                     self.detail("is kept, and still counts towards later aggregates that have `as`")
                 }
+                (Action::Aggregate(_), Some(_)) if aggregates => {
+                    self.detail("is merged, and still counts towards later totals under another name")
+                }
                 (_, Some(_)) => {}
                 (_, None) => return self.detail("no later rule sees it"),
             }
@@ -136,7 +139,7 @@ impl Printer<'_> {
         let condition = rule.condition.map(|condition| format!("`where: {condition}`"));
         let relabels = matches!(rule.action, Action::Relabel(_));
         let (answer, remark) = match met.verdict {
-            Verdict::AlreadyKept if !relabels => ("no", Some("but the series is already kept".to_owned())),
+            Verdict::AlreadyKept if !relabels => ("no", Some("but the series is already kept or merged".to_owned())),
             Verdict::Applied | Verdict::AlreadyKept => {
                 ("yes", condition.map(|it| format!("and the value passes {it}")))
             }

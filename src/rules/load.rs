@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 
 use super::built_in::{self, pack, packs};
 use super::compile::{Compiler, Entry};
+use super::order::mark_rules_before_totals;
 use super::overlap;
 use super::pasted::parse_rule_file;
 use super::pattern::Patterns;
@@ -175,6 +176,7 @@ impl Loader {
         let base = if let Origin::Disk { folder, .. } = &file.origin { Some(folder.as_path()) } else { None };
         let earliest = |until: Option<SystemTime>| until.into_iter().chain(used_until).min();
         let mut names = HashMap::new();
+        let first_own = self.rules.len();
         self.open.push((file.label.clone(), file.origin.clone()));
         for entry in written.rules.iter().flatten() {
             if let Some(name) = &entry.name
@@ -200,6 +202,9 @@ impl Loader {
                 }
             }
         }
+        if let Origin::Pack(name) = file.origin {
+            self.rules[first_own..].iter_mut().for_each(|rule| rule.pack = Some(name));
+        }
         self.open.pop();
         self.done.push(file);
         Ok(())
@@ -207,6 +212,7 @@ impl Loader {
 
     fn finish(mut self) -> Result<Plan, Error> {
         number_repeated_names(&mut self.rules);
+        mark_rules_before_totals(&mut self.rules);
         let conditional =
             |rule: &&Rule| rule.condition.is_some() && matches!(rule.action, Action::Relabel(_));
         if let Some(rule) = self.rules.iter().filter(conditional).nth(MAX_CONDITIONAL_RELABELS) {

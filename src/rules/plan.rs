@@ -1,5 +1,6 @@
 //! What rule files say, once they are known to be valid. Knows no YAML.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -33,6 +34,33 @@ impl Plan {
     pub fn rule(&self, id: RuleId) -> &Rule {
         &self.rules[id.index()]
     }
+
+    /// The built-in packs that are in force and took no series, given how many each rule took.
+    pub fn idle_packs(&self, series_in: impl IntoIterator<Item = u64>, now: SystemTime) -> Vec<IdlePack> {
+        let mut series_by_pack = BTreeMap::new();
+        // What a rule with `warn` takes is what the pack does not know.
+        let counts = |(rule, _): &(&Rule, u64)| rule.warning.is_none() && !rule.has_expired(now);
+        for (rule, series) in self.rules.iter().zip(series_in).filter(counts) {
+            if let Some(pack) = rule.pack {
+                *series_by_pack.entry(pack).or_insert(0) += series;
+            }
+        }
+        series_by_pack.into_iter().filter(|&(_, series)| series == 0).map(|(pack, _)| IdlePack(pack)).collect()
+    }
+}
+
+/// The name of a built-in pack that matches nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IdlePack(pub &'static str);
+
+impl fmt::Display for IdlePack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the pack {} matches nothing: it is for other metrics than these, or the targets have none of them yet",
+            self.0
+        )
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +86,10 @@ pub struct Rule {
     pub warning: Option<String>,
     /// The rule is a pasted `metric_relabel_configs` list, which sees a series as Prometheus 3 would show it.
     pub is_pasted: bool,
+    /// Some later aggregate has `as`. If none has, a series that this rule merges need go no further.
+    pub(super) precedes_a_total: bool,
+    /// The built-in pack that the user named to get this rule.
+    pub pack: Option<&'static str>,
 }
 
 impl Rule {
@@ -72,6 +104,16 @@ impl Rule {
             Action::Aggregate(_) => !self.continues,
             Action::Relabel(_) => false,
         }
+    }
+
+    /// The `as` of an aggregate.
+    pub fn rename(&self) -> Option<&Rename> {
+        self.action.aggregate()?.rename.as_ref()
+    }
+
+    /// Whether it may take series of this name.
+    pub fn matches_name(&self, name: &str) -> bool {
+        self.selectors.iter().any(|selector| selector.matches_name(name))
     }
 
     /// Whether a selector or a relabel step may read this label.
@@ -170,6 +212,16 @@ impl Rename {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The name that the stars of `pattern` must stand for, for it to give `output`.
+    pub fn input_of<'a>(pattern: &str, output: &'a str) -> Option<&'a str> {
+        let (before, _) = pattern.split_once('*')?;
+        // Each star stands for the whole input, so the output's length tells the input's.
+        let stars = pattern.matches('*').count();
+        let length = (output.len() + stars).checked_sub(pattern.len())? / stars;
+        let input = output.strip_prefix(before)?.get(..length)?;
+        (!input.contains('*') && pattern.replace('*', input) == output).then_some(input)
     }
 }
 

@@ -207,7 +207,12 @@ impl Tracer<'_> {
         let differs = |pair: &&[Met]| (&pair[0].name, &pair[0].labels) != (&pair[1].name, &pair[1].labels);
         let relabeller = explanation.met.windows(2).find(differs).map(|pair| pair[0].rule);
         let relabeller = relabeller.or_else(|| applied().rfind(relabels));
-        let last_rule = applied().next_back();
+        // The totals that count a series after it is merged are not why it has lost its own name.
+        let merges = |rule: &usize| {
+            let rule = &self.scenario.job.plan.rules[*rule];
+            rule.decides() && rule.action.aggregate().is_some()
+        };
+        let last_rule = applied().find(merges).or_else(|| applied().next_back());
         let output = |served: Explained| {
             let is_untouched = served.name == name && served.labels == *labels;
             let merges_targets =

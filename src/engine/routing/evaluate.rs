@@ -147,13 +147,13 @@ struct Run<'a, 'b> {
     trace: Option<&'a mut Trace>,
 }
 
-impl<'b> Run<'_, 'b> {
+impl<'a, 'b> Run<'a, 'b> {
     /// Adds a step for each rule after `after` that matches. `progress` is what holds whatever the value.
     fn apply_rules(
         &mut self,
         mut series: Series<'b>,
         mut after: Option<RuleId>,
-        mut progress: Progress,
+        mut progress: Progress<'a>,
     ) -> Result<(), UnknownJob> {
         while let Some(id) = self.next_rule(&series, after) {
             after = Some(id);

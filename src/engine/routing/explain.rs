@@ -37,7 +37,7 @@ pub enum Verdict {
     ValueFails,
     /// The rule has a `where`, and no value was given. The explanation goes on as if the value failed it.
     DependsOnValue,
-    /// An earlier rule kept the series, so this one writes nothing.
+    /// An earlier rule kept or merged the series, so this one writes nothing.
     AlreadyKept,
 }
 

@@ -87,6 +87,8 @@ impl Compiler<'_> {
             action,
             warning: None,
             is_pasted: false,
+            precedes_a_total: false,
+            pack: None,
         }
     }
 

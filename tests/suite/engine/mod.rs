@@ -6,6 +6,7 @@ mod counters;
 mod histograms;
 mod job;
 mod limits;
+mod packs;
 mod reading;
 mod retention;
 mod rule_counts;

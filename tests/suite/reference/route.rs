@@ -57,12 +57,17 @@ impl Router<'_> {
     pub fn route<'a>(&mut self, input: &'a Input<'a>) -> Route<'a> {
         let (mut route, mut series) = (Route::default(), input.series.clone());
         let (mut is_dropped, mut is_kept) = (false, false);
+        // The `as` of each aggregate without `continue` that has taken the series.
+        let mut merged_as = Vec::new();
         for (index, rule) in self.plan.rules.iter().enumerate() {
             if !self.matches(rule, input, &series) {
                 continue;
             }
-            // A series that is kept still counts towards totals under another name.
-            let applies = !is_kept || matches!(&rule.action, Action::Aggregate(it) if it.rename.is_some());
+            // A series that is kept or merged still counts towards totals under another name.
+            let is_new_total = rule.rename().is_some()
+                && !merged_as.contains(&rule.rename())
+                && (rule.continues || merged_as.iter().all(Option::is_none));
+            let applies = (!is_kept && merged_as.is_empty()) || is_new_total;
             route.rules.extend(applies.then_some(index));
             match &rule.action {
                 Action::Relabel(steps) => match self.relabel(steps, rule.is_pasted, input, &series) {
@@ -81,13 +86,13 @@ impl Router<'_> {
                     if applies {
                         route.contributions.extend(self.aggregate(aggregate, input, &series, index));
                     }
-                    if !rule.continues {
-                        return route;
+                    if applies && !rule.continues {
+                        merged_as.push(rule.rename());
                     }
                 }
             }
         }
-        if !is_kept && !is_dropped {
+        if !is_kept && !is_dropped && merged_as.is_empty() {
             self.serve(input, &series, self.plan.rules.len(), &mut route);
         }
         route

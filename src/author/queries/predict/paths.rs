@@ -28,7 +28,7 @@ pub(super) struct Path<'a> {
     relabels: Vec<(usize, &'a Relabel)>,
     /// How many relabel steps it had met when it was last served as itself.
     served_after: Option<usize>,
-    progress: Progress,
+    progress: Progress<'a>,
 }
 
 #[derive(Clone)]
@@ -160,8 +160,11 @@ impl<'a> Path<'a> {
     }
 
     /// The paths that the rule leaves, each with its progress if later rules see it.
-    fn apply(mut self, at: usize, rule: &'a Rule, name: &str) -> Vec<(Self, Option<Progress>)> {
-        let (applies, progress) = (self.progress.applies(rule), self.progress.after(rule));
+    fn apply(mut self, at: usize, rule: &'a Rule, name: &str) -> Vec<(Self, Option<Progress<'a>>)> {
+        let applies = self.progress.applies(rule);
+        // Later totals still count a merged series, but nothing more happens to it under its own name.
+        let is_merged = applies && rule.decides() && rule.action.aggregate().is_some();
+        let progress = if is_merged { None } else { self.progress.after(rule) };
         let is_relabel = matches!(rule.action, Action::Relabel(_));
         if !applies && !is_relabel {
             return vec![(self, progress)];

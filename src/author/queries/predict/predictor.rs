@@ -12,7 +12,7 @@ use crate::author::queries::observe::{asks_for_the_leaders, asks_only_for_always
 use crate::author::queries::promql::Read;
 use crate::author::queries::sample::{Metric, Sample};
 use crate::model::{MetricType, NAME_LABEL};
-use crate::rules::{Action, Aggregate, Grouping, Merge, OutputName, ROLLUP, Rule, TARGET_LABELS};
+use crate::rules::{Action, Aggregate, Grouping, Merge, OutputName, ROLLUP, Rename, Rule, TARGET_LABELS};
 
 pub(in crate::author::queries) struct Predictor<'a> {
     pub scenario: &'a Scenario<'a>,
@@ -353,17 +353,8 @@ impl<'a> Predictor<'a> {
 
 /// Whether the rule's `as` turns some name that the rule matches into `output`.
 fn may_rename_to(rule: &Rule, output: &str) -> bool {
-    let Some(rename) = rule.action.aggregate().and_then(|aggregate| aggregate.rename.as_ref()) else {
-        return false;
-    };
-    let pattern = rename.as_str();
-    let Some((before, _)) = pattern.split_once('*') else { return pattern == output };
-    // Each star stands for the whole input, so the output's length tells the input's.
-    let stars = pattern.matches('*').count();
-    let length = (output.len() + stars).checked_sub(pattern.len()).map(|all| all / stars);
-    let input = length.and_then(|length| output.get(before.len()..before.len() + length));
-    input.is_some_and(|input| {
-        rule.selectors.iter().any(|selector| selector.matches_name(input)) && rename.apply(input) == output
+    rule.rename().map(Rename::as_str).is_some_and(|pattern| {
+        pattern == output || Rename::input_of(pattern, output).is_some_and(|input| rule.matches_name(input))
     })
 }
 
