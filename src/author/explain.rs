@@ -5,6 +5,7 @@ use std::sync::Arc;
 use humantime::format_rfc3339_seconds;
 
 use super::queries::JOB;
+use crate::discovery::SharedLabels;
 use crate::engine::{
     Engine, Explained, Explanation, MergeOrigin, Met, Options, TargetLabels, Time, UnknownJob, Verdict,
 };
@@ -25,11 +26,19 @@ pub struct Question<'a> {
 
 /// Lines of text for a terminal.
 pub fn explain(plan: &Arc<Plan>, question: &Question, now: Time) -> Result<Vec<String>, UnknownJob> {
+    explain_with_target(plan, question, &Labels::default(), now)
+}
+
+/// As [`explain`], for a series that also gets these labels from its target.
+pub fn explain_with_target(plan: &Arc<Plan>, question: &Question, target_labels: &Labels<'static>, now: Time) -> Result<Vec<String>, UnknownJob> {
     let Question { name, labels, metric_type, value, job } = *question;
     let implied = job.iter().map(|job| (JOB, job.to_string())).collect();
-    let target = TargetLabels { implied, ..TargetLabels::default() };
+    let shared = SharedLabels::default().among(target_labels);
+    let target = TargetLabels { labels: target_labels.clone(), shared, implied, honor_labels: false };
     let router = Engine::new(Arc::clone(plan), Options::default()).router(now);
     let explanation = router.explain_for(&target, name, metric_type, labels, value)?;
+    let labels = &*target.attach(labels);
+    let question = &Question { labels, ..*question };
     let mut printer = Printer { plan, question, now, lines: vec![format!("{name}{labels}"), String::new()] };
     printer.rules(&explanation);
     printer.outputs(&explanation.outputs);

@@ -15,7 +15,7 @@ use super::subject::{JobFlags, ServingFlags, Subject};
 use crate::author::queries::{self, Baseline, Detail, Report, Sample, Targets, Verdict};
 use crate::config::Period;
 use crate::engine::{Counters, Engine, Options, Time};
-use crate::rules::{self, Action, Aggregate, Rule};
+use crate::rules::{Action, Aggregate, Rule};
 use crate::text::{printable, printable_path};
 
 /// Validate a config or rules, try them on a sample, and list the queries that they would break
@@ -179,7 +179,8 @@ fn try_sample(
     let options =
         Options { counters: Counters::PlainSums, stage_dropped: sample.is_some(), ..subject.options() };
     let (mut series_in, mut series_out, mut fine) = (0, 0, true);
-    let (mut is_used, mut names) = (vec![false; plan.rules.len()], HashSet::new());
+    let mut series_by_rule = vec![0; plan.rules.len()];
+    let mut names = HashSet::new();
     let merged_at_once = if subject.job.targets == Some(Targets::Merged) { sources.len() } else { 1 };
     for group in sources.chunks(merged_at_once) {
         let mut engine = Engine::new(plan.clone(), options.clone());
@@ -197,18 +198,21 @@ fn try_sample(
         let snapshot = engine.commit(round, scrapes, now);
         let report = snapshot.report();
         series_out += report.series_out;
-        is_used.iter_mut().zip(&report.rules).for_each(|(is_used, flow)| *is_used |= flow.series_in > 0);
+        series_by_rule.iter_mut().zip(&report.rules).for_each(|(series, flow)| *series += flow.series_in);
         report.conflicts.iter().for_each(|conflict| output::say(format!("error: {conflict}")));
         fine &= report.conflicts.is_empty();
     }
 
     *remarks += &format!("{}: {series_in} series in, {series_out} out\n", subject.title);
-    for (rule, is_used) in plan.rules.iter().zip(is_used) {
+    for pack in plan.idle_packs(series_by_rule.iter().copied(), now.wall) {
+        *remarks += &format!("warning: {pack}\n");
+    }
+    for (rule, series) in plan.rules.iter().zip(series_by_rule) {
         // A pack serves many versions of a broker, so some of its rules are always idle.
-        if rule.has_expired(now.wall) || rules::pack(&rule.location.file).is_some() {
+        if rule.has_expired(now.wall) || rule.pack.is_some() {
             continue;
         }
-        if !is_used {
+        if series == 0 {
             *remarks += &note(rule, "takes no series of the sample");
         } else if let Action::Aggregate(Aggregate { top: Some(top), .. }) = &rule.action {
             for name in top.rank_by.iter().filter(|name| !names.contains(*name)) {

@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::output;
-use crate::author::explain::{Question, explain};
+use crate::author::explain::{Question, explain_with_target};
 use crate::engine::Time;
 use crate::exposition::{Line, parse_line, parse_series};
 use crate::model::MetricType;
@@ -30,6 +30,9 @@ pub struct Args {
     /// The value of the label `job`, for rules that read it
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
+    /// A label that the series gets from its target. May be repeated
+    #[arg(long = "target-label", value_name = "NAME=VALUE", value_parser = parse_label)]
+    target_labels: Vec<(String, String)>,
     /// A line of a scrape, such as 'lag{topic="a"} 5'. The value matters only to rules with `where`
     series: String,
 }
@@ -38,6 +41,13 @@ fn type_parser() -> impl TypedValueParser<Value = MetricType> {
     let metric_type =
         |word: String| TYPES.into_iter().find(|metric_type| metric_type.as_str() == word).unwrap_or_default();
     PossibleValuesParser::new(TYPES.map(MetricType::as_str)).map(metric_type)
+}
+
+fn parse_label(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
+        _ => Err("write a name and a value, as in env=prod"),
+    }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -61,6 +71,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         value,
         job: args.job.as_deref(),
     };
-    writeln!(output::stdout(), "{}", explain(&plan, &question, Time::now())?.join("\n"))?;
+    let target_labels = args.target_labels.into_iter().collect();
+    let lines = explain_with_target(&plan, &question, &target_labels, Time::now())?;
+    writeln!(output::stdout(), "{}", lines.join("\n"))?;
     Ok(ExitCode::SUCCESS)
 }

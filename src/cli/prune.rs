@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -28,9 +29,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let plan = rules::load(&args.rules, Path::new(""))?;
+    let plan = Arc::new(rules::load(&args.rules, Path::new(""))?);
     let mut engine =
-        Engine::new(plan.into(), Options { counters: Counters::PlainSums, ..Options::default() });
+        Engine::new(Arc::clone(&plan), Options { counters: Counters::PlainSums, ..Options::default() });
     let now = Time::now();
     let round = engine.start_round(now);
     let staged = input::open(&args.source)?.read(round.reader("", &implied_job(args.job.as_deref())))?;
@@ -47,6 +48,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     for warning in &report.warnings {
         output::say(format!("warning: {warning}"));
+    }
+    for pack in plan.idle_packs(report.series_by_rule(), now.wall) {
+        output::say(format!("warning: {pack}"));
     }
     let mut summary = format!("{} series in, {} out", read.series, report.series_out);
     if report.series_out > 0 && read.series > report.series_out {

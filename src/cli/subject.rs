@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::author::queries::{History, INSTANCE, JOB, Job, Targets};
 use crate::config::Period;
+use crate::discovery::SharedLabels;
 use crate::engine::{Options, TargetLabels};
 use crate::history::HistorySettings;
 use crate::model::Labels;
@@ -125,11 +126,16 @@ impl Subject {
                 (false, false) => Targets::Separate,
             }),
             target_labels: stated_target_labels(spec, &steps),
+            shared_labels: spec.discovery.shared_labels().clone(),
             honor_labels: spec.config.honor_labels,
             history: spec.history.map_or(History::Off, |history| History::Retention(history.retention)),
         };
         let other_specs = all.iter().filter(|other| other.name != spec.name).cloned().collect();
-        Subject { title: format!("job {}", spec.name), job, spec: Some(Arc::clone(spec)), other_specs }
+        let mut subject = Subject { title: format!("job {}", spec.name), job, spec: Some(Arc::clone(spec)), other_specs };
+        if let Some(targets) = spec.labels_of_fixed_targets() {
+            subject.set_labels_from(targets.iter());
+        }
+        subject
     }
 
     /// The config's other jobs.
@@ -141,8 +147,10 @@ impl Subject {
         self.spec.as_ref().map(|spec| spec.options.clone()).unwrap_or_default()
     }
 
-    /// Takes the job's labels from its discovered targets, which show more than the config does.
-    pub fn set_labels_from<'a>(&mut self, targets: impl Iterator<Item = &'a TargetLabels>) {
+    /// Takes the job's labels from its targets, which show more than the config's keys do.
+    pub fn set_labels_from<'a>(&mut self, targets: impl Iterator<Item = &'a TargetLabels> + Clone) {
+        let shared = targets.clone().flat_map(|target| target.shared.iter().cloned());
+        self.job.shared_labels = SharedLabels::Listed(shared.collect());
         let (mut labels, mut names) = (BTreeSet::new(), BTreeSet::new());
         for (label, value) in targets.flat_map(|target| target.labels.iter().chain(target.implied.iter())) {
             match label {

@@ -13,6 +13,7 @@ use tracing::{info, warn};
 use super::discovered::{DiscoveredTarget, Update};
 use super::provider::Provider;
 use super::report::Report;
+use super::shared_labels::DifferingLabels;
 use super::spec::{Spec, too_many_targets};
 use super::target::{Outcome, TargetSettings};
 use super::target_set::{self, Entry, TargetSet};
@@ -41,6 +42,7 @@ struct State {
     /// Why a discovered target is not scraped.
     unusable: Option<String>,
     unusable_fault: Fault,
+    differing_labels: DifferingLabels,
     memory: Share,
 }
 
@@ -70,6 +72,7 @@ impl Discovery {
             failures: 0,
             unusable: None,
             unusable_fault: Fault::default(),
+            differing_labels: DifferingLabels::default(),
             memory: memory.share(),
         };
         let discovery = Discovery { state: Arc::new(Mutex::new(state)), targets };
@@ -177,12 +180,13 @@ impl State {
     fn publish(&mut self) {
         let entries = self.entries();
         let bytes = entries.iter().map(|entry| entry.bytes()).sum();
-        let targets: Vec<_> = target_set::choose(&entries).into_iter().map(|(_, target)| target).collect();
+        let mut targets: Vec<_> = target_set::choose(&entries).into_iter().map(|(_, target)| target).collect();
         let first_unusable = entries.iter().find_map(|entry| match &entry.outcome {
             Outcome::Unusable(reason) => Some(printable(reason).into_owned()),
             Outcome::Kept(_) | Outcome::Dropped => None,
         });
         self.memory.resize(bytes);
+        self.differing_labels.unshare(self.spec.shared_labels(), &mut targets);
 
         let (job, limit) = (&self.spec.settings.job, self.spec.max_targets);
         let too_many = (targets.len() > limit).then(|| too_many_targets(targets.len(), limit));
@@ -254,6 +258,7 @@ mod tests {
             metrics_path: "/metrics".to_owned(),
             params: BTreeMap::new(),
             relabel_configs: Vec::new(),
+            shared_labels: Default::default(),
         };
         let mut found = Found::default();
         let mut targets_after = |addresses: [&str; 2]| {

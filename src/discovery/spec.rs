@@ -12,10 +12,12 @@ use super::http::HttpProvider;
 use super::kubernetes::KubernetesProvider;
 use super::list::with_labels;
 use super::provider::Provider;
+use super::shared_labels::{DifferingLabels, SharedLabels};
 use super::target::{Outcome, Target, TargetSettings};
 use super::target_set::{self, Entry};
 use crate::config::Files;
 use crate::config::address::{Address, HostPort, Scheme};
+use crate::exposition::legacy_name;
 use crate::rules::RelabelConfigs;
 
 /// The keys of a job that discovery reads.
@@ -28,6 +30,7 @@ pub struct Config<'a> {
     pub http_sd_configs: &'a [HttpSd],
     pub kubernetes_sd_configs: &'a [KubernetesSd],
     pub relabel_configs: &'a RelabelConfigs,
+    pub shared_labels: Option<&'a [String]>,
     pub params: &'a BTreeMap<String, Vec<String>>,
     pub scheme: Scheme,
     pub metrics_path: &'a str,
@@ -48,15 +51,17 @@ pub struct Spec {
 impl Spec {
     /// Contacts nothing.
     pub fn new(config: Config<'_>, files: &mut Files) -> anyhow::Result<Spec> {
+        let relabel_configs = config.relabel_configs.compile(files.config_name()).context("relabel_configs")?;
         let settings = TargetSettings {
             job: config.job.to_owned(),
             scheme: config.scheme,
             metrics_path: config.metrics_path.to_owned(),
             params: config.params.clone(),
-            relabel_configs: config
-                .relabel_configs
-                .compile(files.config_name())
-                .context("relabel_configs")?,
+            shared_labels: match config.shared_labels {
+                Some(listed) => listed_as_shared(listed)?,
+                None => SharedLabels::infer(&relabel_configs),
+            },
+            relabel_configs,
         };
         let listed = listed(&config, &settings)?;
         let count = target_set::choose(&Vec::from_iter(&listed)).len();
@@ -71,6 +76,21 @@ impl Spec {
         !self.providers.is_empty() || !self.listed.is_empty()
     }
 
+    pub fn shared_labels(&self) -> &SharedLabels {
+        &self.settings.shared_labels
+    }
+
+    /// All of the job's targets, if the config lists them and none is discovered.
+    pub fn fixed_targets(&self) -> Option<Vec<Arc<Target>>> {
+        if !self.providers.is_empty() || self.listed.is_empty() {
+            return None;
+        }
+        let chosen = target_set::choose(&Vec::from_iter(&self.listed));
+        let mut targets: Vec<_> = chosen.into_iter().map(|(_, target)| target).collect();
+        DifferingLabels::default().unshare(self.shared_labels(), &mut targets);
+        Some(targets)
+    }
+
     /// The target for a host that only `allow` admits, with the job's scheme, path and `params`.
     pub fn unlisted_target(&self, host: &HostPort) -> Option<Target> {
         self.settings.unlisted(host)
@@ -79,6 +99,15 @@ impl Spec {
 
 pub fn too_many_targets(count: usize, limit: usize) -> String {
     format!("{count} targets are more than the limit of {limit} (limits.targets)")
+}
+
+fn listed_as_shared(labels: &[String]) -> anyhow::Result<SharedLabels> {
+    for label in labels {
+        ensure!(label != "instance", "shared_labels: instance tells the targets apart, so it cannot be shared");
+        let is_a_name = !label.is_empty() && !label.starts_with("__") && legacy_name(label, false) == *label;
+        ensure!(is_a_name, "shared_labels: {label:?} is not the name of a label that a target can have");
+    }
+    Ok(SharedLabels::Listed(labels.iter().cloned().collect()))
 }
 
 fn listed(config: &Config<'_>, settings: &TargetSettings) -> anyhow::Result<Vec<Entry>> {

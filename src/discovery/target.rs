@@ -1,6 +1,6 @@
 //! From a discovered target's labels, through `relabel_configs`, to the URL that is fetched.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv6Addr;
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use url::Url;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::discovered::{ADDRESS, DiscoveredTarget};
+use super::shared_labels::SharedLabels;
 use crate::config::address::{Address, HostPort, Scheme, shown};
 use crate::exposition::legacy_name;
 use crate::model::Labels;
@@ -26,6 +27,8 @@ pub struct Target {
     pub instance: String,
     /// Without `instance`, and with `job` only if discovery or relabelling sets it.
     pub labels: Labels<'static>,
+    /// The names of those `labels` that describe the whole job, and stay on merged series.
+    pub shared_labels: BTreeSet<String>,
     /// The `job` that rules read.
     pub job: String,
     /// Only `allow` admits it, so its addresses are checked when it is dialled.
@@ -70,6 +73,7 @@ pub(super) struct TargetSettings {
     pub metrics_path: String,
     pub params: BTreeMap<String, Vec<String>>,
     pub relabel_configs: Vec<Relabel>,
+    pub shared_labels: SharedLabels,
 }
 
 /// What relabelling starts from.
@@ -124,7 +128,7 @@ impl TargetSettings {
     pub fn unlisted(&self, host: &HostPort) -> Option<Target> {
         let prepared = self.prepare(Labels::from_iter([(ADDRESS, host.to_string())])).ok()?;
         let target = self.target(prepared).ok()?;
-        Some(Target { labels: Labels::default(), guarded: true, ..target })
+        Some(Target { labels: Labels::default(), shared_labels: BTreeSet::new(), guarded: true, ..target })
     }
 
     fn target(&self, Prepared { labels, given_url, has_own_job }: Prepared<'_>) -> Result<Target, String> {
@@ -153,7 +157,8 @@ impl TargetSettings {
             }
         }
         let instance = instance_of(&labels, &url);
-        Ok(Target { url, instance, labels: kept, job: job.to_owned(), guarded: false })
+        let shared_labels = self.shared_labels.among(&kept);
+        Ok(Target { url, instance, labels: kept, shared_labels, job: job.to_owned(), guarded: false })
     }
 
     /// As in Prometheus, a `__param_NAME` label replaces the first value of that parameter.

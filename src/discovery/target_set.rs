@@ -120,6 +120,7 @@ mod tests {
             metrics_path: "/metrics".to_owned(),
             params: Document::new("test", params).parse().unwrap(),
             relabel_configs: configs.compile("test").unwrap(),
+            shared_labels: Default::default(),
         };
         let list: TargetList = Document::new("test", list).parse().unwrap();
         let targets = list.targets("__meta_filepath", "test").into_iter();

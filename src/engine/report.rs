@@ -26,6 +26,13 @@ pub struct MergeReport {
     pub warnings: Vec<Warning>,
 }
 
+impl MergeReport {
+    /// How many series each rule of the plan took.
+    pub fn series_by_rule(&self) -> impl Iterator<Item = u64> {
+        self.rules.iter().map(|flow| flow.series_in)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Flow {
     pub series_in: u64,

@@ -170,14 +170,15 @@ pub struct Aggregate {
 }
 
 impl Aggregate {
-    /// Whether groups keep this label. Merging across bounds or quantiles would give a number that means nothing.
+    /// Whether groups keep this label, if it is the series' own. Merging across bounds or quantiles would give a
+    /// number that means nothing, and alerts select on `job`.
     pub fn keeps(&self, label: &str) -> bool {
-        matches!((label, &self.grouping), ("le", _) | ("quantile", Grouping::By(_)))
+        matches!((label, &self.grouping), ("le", _) | ("quantile" | "job", Grouping::By(_)))
             || self.grouping.keeps(label)
     }
 }
 
-/// In `without`, this stands for every label that the series got from its target.
+/// In `without`, this stands for the labels that the series got from its target, apart from the shared ones.
 pub const TARGET_LABELS: &str = "__target_labels__";
 
 /// The labels that tell groups apart. Each list is sorted and names no label twice.

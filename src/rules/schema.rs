@@ -96,7 +96,7 @@ pub(super) struct RuleEntry {
     pub warn: Option<At<String>>,
     /// The labels that an aggregate keeps.
     pub by: Option<Strings>,
-    /// The labels that an aggregate removes. `__target_labels__` stands for all that come from the target.
+    /// The labels that an aggregate removes. `__target_labels__` stands for those that tell the targets apart.
     pub without: Option<Strings>,
     /// The name of an aggregate's output, in which `*` is the input's name.
     #[serde(rename = "as", default, deserialize_with = "null_as_empty")]

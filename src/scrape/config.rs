@@ -73,6 +73,8 @@ pub struct JobConfig {
     /// On a clash, keep the scraped label instead of renaming it to `exported_*`.
     #[serde(default)]
     pub honor_labels: bool,
+    /// The targets' labels that stay on merged series, beside `job`. By default their names and sources decide.
+    pub shared_labels: Option<Vec<String>>,
     /// How long a fetch may take. The default is 30s, or `interval` where that is set.
     pub timeout: Option<Period>,
     /// Serve a finished scrape again for this long.

@@ -51,6 +51,14 @@ impl Scope {
     }
 }
 
+impl JobSpec {
+    /// The labels that each target gives its series when all are merged. `None` if discovery must find the targets.
+    pub fn labels_of_fixed_targets(&self) -> Option<Vec<TargetLabels>> {
+        let targets = self.discovery.fixed_targets()?.into_iter();
+        Some(targets.map(|target| Scope::Job.labelled(self, target).labels).collect())
+    }
+}
+
 pub(super) fn named_target(name: &str, spec: &JobSpec, set: &TargetSet) -> Option<Arc<Target>> {
     let allowed = || {
         let host = HostPort::parse(name, spec.default_port()).filter(|host| spec.may_allow(host))?;
@@ -67,8 +75,9 @@ impl LabelledTarget {
         let attached = job.into_iter().chain([("instance", &target.instance)]);
         let implied = attached.filter(|(name, _)| served.iter().all(|(own, _)| own != *name));
         let implied = implied.map(|(name, value)| (name, value.clone())).collect();
+        let shared = target.shared_labels.clone();
         LabelledTarget {
-            labels: TargetLabels { labels: served, honor_labels: spec.config.honor_labels, implied },
+            labels: TargetLabels { labels: served, shared, honor_labels: spec.config.honor_labels, implied },
             target,
         }
     }

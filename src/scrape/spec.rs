@@ -118,6 +118,7 @@ fn discovery_spec(config: &JobConfig, files: &mut Files) -> anyhow::Result<disco
         http_sd_configs: &config.http_sd_configs,
         kubernetes_sd_configs: &config.kubernetes_sd_configs,
         relabel_configs: &config.relabel_configs,
+        shared_labels: config.shared_labels.as_deref(),
         params: &config.params,
         scheme: config.scheme,
         metrics_path: config.metrics_path.as_deref().unwrap_or("/metrics"),

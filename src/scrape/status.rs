@@ -1,5 +1,6 @@
 //! What a job and its rules did last, for the status page, our own metrics and the log.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, SystemTime};
 
@@ -11,7 +12,7 @@ use super::target_status::TargetStatus;
 use crate::engine::MergeReport;
 use crate::fault::Fault;
 use crate::history::HistoryStatus;
-use crate::rules::{Plan, Rule};
+use crate::rules::{IdlePack, Plan, Rule};
 
 /// Each of thousands of named targets can have a problem in words of its own.
 const MAX_PROBLEMS: usize = 50;
@@ -32,6 +33,8 @@ pub struct JobStatus {
     pub series_limit: u64,
     /// In the plan's order.
     pub rules: Vec<RuleStatus>,
+    /// The built-in packs that matched none of the series that were read.
+    pub idle_packs: Vec<IdlePack>,
     /// The series that no rule took.
     pub unmatched: RuleStatus,
     /// The scrape loops whose last round ran under the present rules. Only these are in the rules' figures.
@@ -105,6 +108,7 @@ pub(super) struct JobRecord {
     logged_for: Weak<Plan>,
     conflicts: Fault,
     warnings: Fault,
+    idle_packs: BTreeSet<&'static str>,
 }
 
 impl JobRecord {
@@ -129,6 +133,7 @@ impl JobRecord {
         if !self.logged_for.ptr_eq(&Arc::downgrade(&round.plan)) {
             (self.logged_for, self.conflicts, self.warnings) =
                 (Arc::downgrade(&round.plan), Fault::default(), Fault::default());
+            self.idle_packs.clear();
         }
         for conflict in
             report.conflicts.iter().filter(|conflict| self.conflicts.is_new(&conflict.to_string()))
@@ -137,6 +142,13 @@ impl JobRecord {
         }
         for warning in report.warnings.iter().filter(|warning| self.warnings.is_new(&warning.to_string())) {
             warn!(job, %warning, "a rule that warns has taken series");
+        }
+        // Targets that are down say nothing about a pack.
+        if round.series_in > 0 {
+            let idle = round.plan.idle_packs(report.series_by_rule(), round.started_at);
+            for pack in idle.into_iter().filter(|pack| self.idle_packs.insert(pack.0)) {
+                warn!(job, "{pack}");
+            }
         }
         debug!(job, took = ?round.took, series_in = round.series_in, series_out = report.series_out, "merged");
     }
@@ -150,6 +162,11 @@ impl JobRecord {
             round.coverage == Coverage::UnlistedTarget || usual.is_none_or(|usual| round.coverage == usual)
         };
         rounds.iter().filter(counts).for_each(|round| status.add(round, plan));
+        let has_figures = status.series_in > 0 && status.loops_with_old_rules == 0;
+        if has_figures && let Some(scraped) = status.scraped {
+            status.idle_packs = plan.idle_packs(status.rules.iter().map(|rule| rule.series_in), scraped);
+            status.problems.extend(status.idle_packs.iter().map(ToString::to_string));
+        }
     }
 }
 

@@ -31,6 +31,7 @@ const OF_JOB: &[Family<JobStatus>] = &[
     ("promprune_job_tracked_series_limit", Gauge, "The job's limits.series.", |job| job.series_limit as f64),
     ("promprune_job_counter_resets_total", Counter, "Resets seen in members of merged counters.", |job| job.totals.resets as f64),
     ("promprune_job_conflicting_series", Gauge, "Series that two rules wrote in the last scrape.", |job| job.conflicting_series as f64),
+    ("promprune_job_idle_packs", Gauge, "Built-in packs that matched no series of the last scrape.", |job| job.idle_packs.len() as f64),
     ("promprune_job_waiting_requests", Gauge, "Requests that wait for a scrape now.", |job| job.waiting as f64),
     ("promprune_job_refused_requests_total", Counter, "Requests refused by allow or by a limit.", |job| job.totals.refused as f64),
     ("promprune_job_panics_total", Counter, "Crashes inside the job. Each is a bug in promprune.", |job| job.totals.panics as f64),

@@ -85,3 +85,11 @@ fn bad_usage_says_what_to_do() {
     assert_check("--rules pulsar --sample missing.prom", 1, "cannot read missing.prom");
     assert_check("--rules pulsr", 1, "did you mean \"pulsar\"?");
 }
+
+#[test]
+fn a_pack_that_matches_nothing_is_named_as_the_user_named_it() {
+    let (status, printed) = check("--rules good.yaml pulsar-top --sample sample.txt");
+    let warnings: Vec<_> = printed.lines().filter(|line| line.contains("matches nothing")).collect();
+    assert!(status == 0 && warnings.len() == 1, "{printed}");
+    assert!(warnings[0].starts_with("warning: the pack pulsar-top matches nothing"), "{printed}");
+}

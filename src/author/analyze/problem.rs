@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use super::census::Census;
 use crate::config::closest;
 use crate::engine::Flow;
-use crate::rules::{Aggregate, Grouping, Merge, Plan, Rule, TARGET_LABELS, pack};
+use crate::rules::{Aggregate, Grouping, Merge, Plan, Rule, TARGET_LABELS};
 use crate::text::grouped;
 
 /// A sample lacks these, but a job that serves has them.
@@ -43,7 +43,7 @@ impl Problem {
             return vec![if has_expired { Problem::Expired } else { Problem::MatchesNothing }];
         }
         // A pack serves many versions and set-ups, so it names labels that a scrape lacks on purpose.
-        let Some(aggregate) = rule.action.aggregate().filter(|_| pack(&rule.location.file).is_none()) else {
+        let Some(aggregate) = rule.action.aggregate().filter(|_| rule.pack.is_none()) else {
             return Vec::new();
         };
         let mut problems = Vec::new();

@@ -110,16 +110,18 @@ impl Saving {
             |index: usize| RuleSaving::new(plan, index, &reports().map(|it| it.rules[index]).sum(), census);
         let conflicts = reports().flat_map(|report| &report.conflicts).map(ToString::to_string);
         let warnings = reports().flat_map(|report| &report.warnings).map(ToString::to_string);
+        let rules: Vec<_> = (0..plan.rules.len()).map(rule).collect();
+        let idle_packs = plan.idle_packs(rules.iter().map(|rule| rule.figures.series_in), SystemTime::now());
         Saving {
             count,
             estimate: storage.cost(count),
-            rules: (0..plan.rules.len()).map(rule).collect(),
+            rules,
             passed_through: Figures::from(&reports().map(|report| report.unmatched).sum()),
             families: names().zip(written).collect(),
             served,
             unmatched,
             conflicts: conflicts.collect(),
-            warnings: warnings.collect(),
+            warnings: warnings.chain(idle_packs.iter().map(ToString::to_string)).collect(),
         }
     }
 }

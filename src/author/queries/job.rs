@@ -6,8 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use super::promql::{HISTORY, Read};
 use super::sample::Sample;
+use crate::discovery::{SharedLabels, Sharing};
 use crate::engine::TargetLabels;
-use crate::model::BOUND_LABELS;
+use crate::model::{BOUND_LABELS, Labels};
 use crate::rules::{Aggregate, Grouping, Plan, ROLLUP, Rule};
 
 pub const INSTANCE: &str = "instance";
@@ -38,6 +39,8 @@ pub struct Job {
     pub targets: Option<Targets>,
     /// The labels that promprune gives each target, apart from `instance`.
     pub target_labels: Option<BTreeSet<String>>,
+    /// Which of them stay on merged series.
+    pub shared_labels: SharedLabels,
     pub honor_labels: bool,
     pub history: History,
 }
@@ -50,7 +53,7 @@ pub enum History {
 
 impl Job {
     pub fn new(plan: Arc<Plan>, targets: Option<Targets>) -> Job {
-        Job { name: None, plan, targets, target_labels: None, honor_labels: false, history: History::Off }
+        Job { name: None, plan, targets, target_labels: None, shared_labels: SharedLabels::default(), honor_labels: false, history: History::Off }
     }
 
     /// Whether the sample or the rules show that the label is in scrapes.
@@ -113,7 +116,9 @@ impl<'a> Scenario<'a> {
             None => BTreeSet::new(),
         };
         target_labels.extend(merges_targets.then(|| INSTANCE.to_owned()));
+        let is_shared = |label: &&String| job.shared_labels.sharing(label) == Sharing::Shared;
         let target = TargetLabels {
+            shared: target_labels.iter().filter(is_shared).cloned().collect(),
             labels: target_labels.iter().map(|name| (name.clone(), ANY_TARGET)).collect(),
             honor_labels: job.honor_labels,
             implied: job.name.iter().map(|name| (JOB, name.clone())).collect(),
@@ -133,8 +138,17 @@ impl<'a> Scenario<'a> {
 
     /// Whether the aggregate's groups keep this label.
     pub fn keeps(&self, aggregate: &Aggregate, label: &str) -> bool {
-        aggregate.keeps(label)
-            && !(aggregate.grouping.removes_target_labels() && self.target_labels.contains(label))
+        // Under `honor_labels` a series may have a label of its own in place of the target's.
+        let may_be_its_own = self.job.honor_labels && self.job.is_scraped_label(None, label);
+        let stays = self.target.stays(aggregate, label, ANY_TARGET, &Labels::default());
+        label == JOB || (stays && (aggregate.keeps(label) || !may_be_its_own))
+    }
+
+    /// What must hold for an aggregate to remove this label, if only the targets themselves can tell.
+    pub fn assumption_for_removing(&self, label: &str) -> Option<String> {
+        let is_open =
+            self.target_labels.contains(label) && self.job.shared_labels.sharing(label) == Sharing::WhileEqual;
+        is_open.then(|| format!("the job's targets differ in {label}"))
     }
 
     /// Whether the value is one of [`target`](Self::target)'s, so that no matcher can judge it.

@@ -234,7 +234,11 @@ impl<'a> Observer<'a> {
     }
 
     fn add(&mut self, rule: Option<usize>, change: Change) {
-        self.effects.add(rule, self.served_name, change, None);
+        let assumption = match &change {
+            Change::Removed(label) => self.scenario.assumption_for_removing(label),
+            _ => None,
+        };
+        self.effects.add(rule, self.served_name, change, assumption);
     }
 }
 

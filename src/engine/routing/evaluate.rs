@@ -293,10 +293,7 @@ impl<'a, 'b> Run<'a, 'b> {
     }
 
     fn group(&self, aggregate: &Aggregate, labels: &Labels, table: &mut LabelTable) -> Grouped {
-        let removes_target_labels = aggregate.grouping.removes_target_labels();
-        let stays = |name: &str| {
-            aggregate.keeps(name) && !(removes_target_labels && self.with.target.supplies(name, self.scraped))
-        };
+        let stays = |name: &str| self.with.target.stays(aggregate, name, labels.get(name), self.scraped);
         let keeps = |name: &str| stays(name) && self.is_served(name, labels);
         let Some(top) = aggregate.top.as_ref().filter(|top| !labels.get(&top.of).is_empty()) else {
             return Grouped::Plain(table.intern(labels, keeps));

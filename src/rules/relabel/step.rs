@@ -183,6 +183,17 @@ impl Relabel {
         }
     }
 
+    /// `None` for an action that takes no `source_labels`.
+    pub fn source_labels(&self) -> Option<&[String]> {
+        match &self.0 {
+            Step::Replace { input, .. }
+            | Step::Filter { input, .. }
+            | Step::FilterEqual { input, .. }
+            | Step::Derive { input, .. } => Some(&input.labels),
+            Step::MapLabels { .. } | Step::FilterLabels { .. } => None,
+        }
+    }
+
     /// Whether `source_labels` names this label.
     pub fn has_source_label(&self, label: &str) -> bool {
         !matches!(self.0, Step::MapLabels { .. }) && self.may_read(label)

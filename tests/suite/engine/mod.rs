@@ -1,5 +1,6 @@
 //! The engine's promises, one small case each. The property test covers their combinations.
 
+mod always;
 mod bounds;
 mod collisions;
 mod counters;

@@ -73,3 +73,18 @@ fn without_target_labels_removes_only_what_came_from_the_target() {
         );
     }
 }
+
+#[test]
+fn a_target_s_job_and_shared_labels_stay_on_merged_series() {
+    let labels = Labels::from_iter([("env", "prod"), ("job", "broker"), ("pod", "broker-0")]);
+    let target = TargetLabels { labels, shared: ["env".to_owned()].into(), ..TargetLabels::default() };
+    for (options, kept) in [
+        ("by: []", r#"env="prod",job="broker""#),
+        ("without: [__target_labels__, n]", r#"env="prod",job="broker""#),
+        ("without: [env, job, pod, n]", r#"job="broker""#),
+        ("by: [], relabel_configs: [{source_labels: [n], target_label: env}]", r#"job="broker""#),
+    ] {
+        let mut job = Job::new(&format!("rules: [{{aggregate: a, {options}}}]"));
+        assert_eq!(job.scrape_with(&target, r#"a{n="1"} 1; a{n="2"} 2"#), format!("a{{{kept}}} 3"), "{options}");
+    }
+}

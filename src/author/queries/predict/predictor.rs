@@ -147,7 +147,7 @@ impl<'a> Predictor<'a> {
         for label in needed.filter(|label| !self.scenario.keeps(aggregate, label)) {
             let assumption = match self.is_scraped(label, None) {
                 Some(false) => continue,
-                Some(true) => None,
+                Some(true) => self.scenario.assumption_for_removing(label),
                 None => Some(format!("{label} is a label of the series and not of their target")),
             };
             self.effects.add(Some(rule), name, Change::Removed(label.into()), assumption);
@@ -278,7 +278,7 @@ impl<'a> Predictor<'a> {
                 _ if !matches!(change, Change::Removed(_)) => None,
                 _ if lacks(path, label) => continue,
                 Some(false) => continue,
-                Some(true) => None,
+                Some(true) => self.scenario.assumption_for_removing(label),
                 None => Some(format!("{label} is a label of {name} and not of its target")),
             };
             self.effects.add(Some(rule), name, change, assumption.or(path.assumption.clone()));

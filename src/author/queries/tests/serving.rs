@@ -41,6 +41,26 @@ fn target_labels_pass_through_unless_a_rule_removes_them() {
 }
 
 #[test]
+fn a_shared_label_stays_and_one_that_only_the_targets_can_settle_is_undecided() {
+    let queries = ["job", "env", "team", "zone"].map(|label| format!("sum by ({label}) (app_x)"));
+    let queries = queries.each_ref().map(String::as_str);
+    let labelled = |job: &mut Job| job.target_labels = Some(["env", "team", "zone"].map(String::from).into());
+    for grouping in ["by: []", "without: [__target_labels__]"] {
+        let found = verdicts(&format!("{{aggregate: app_x, {grouping}}}"), labelled, &queries);
+        assert_eq!(found, [Unaffected, Unaffected, Undecided, Broken], "{grouping}");
+    }
+    let found = verdicts("{aggregate: app_x, without: [job, env]}", labelled, &queries);
+    assert_eq!(found, [Unaffected, Broken, Unaffected, Unaffected]);
+}
+
+#[test]
+fn a_total_after_an_aggregate_is_whole() {
+    let rules = "{aggregate: app_x, by: [topic]}, {aggregate: app_x, by: [topic], as: all_*}";
+    let queries = ["sum(app_x)", "sum by (topic) (all_app_x)", "sum by (partition) (all_app_x)"];
+    assert_eq!(verdicts(rules, |_| {}, &queries), [Unaffected, Unaffected, Broken]);
+}
+
+#[test]
 fn another_job_name_excuses_a_query_only_if_others_use_this_one() {
     let named = |job: &mut Job| job.name = Some("pulsar".into());
     let queries =
