@@ -30,7 +30,12 @@ pub fn explain(plan: &Arc<Plan>, question: &Question, now: Time) -> Result<Vec<S
 }
 
 /// As [`explain`], for a series that also gets these labels from its target.
-pub fn explain_with_target(plan: &Arc<Plan>, question: &Question, target_labels: &Labels<'static>, now: Time) -> Result<Vec<String>, UnknownJob> {
+pub fn explain_with_target(
+    plan: &Arc<Plan>,
+    question: &Question,
+    target_labels: &Labels<'static>,
+    now: Time,
+) -> Result<Vec<String>, UnknownJob> {
     let Question { name, labels, metric_type, value, job } = *question;
     let implied = job.iter().map(|job| (JOB, job.to_string())).collect();
     let shared = SharedLabels::default().among(target_labels);
@@ -148,7 +153,9 @@ impl Printer<'_> {
         let condition = rule.condition.map(|condition| format!("`where: {condition}`"));
         let relabels = matches!(rule.action, Action::Relabel(_));
         let (answer, remark) = match met.verdict {
-            Verdict::AlreadyKept if !relabels => ("no", Some("but the series is already kept or merged".to_owned())),
+            Verdict::AlreadyKept if !relabels => {
+                ("no", Some("but the series is already kept or merged".to_owned()))
+            }
             Verdict::Applied | Verdict::AlreadyKept => {
                 ("yes", condition.map(|it| format!("and the value passes {it}")))
             }

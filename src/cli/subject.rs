@@ -131,7 +131,8 @@ impl Subject {
             history: spec.history.map_or(History::Off, |history| History::Retention(history.retention)),
         };
         let other_specs = all.iter().filter(|other| other.name != spec.name).cloned().collect();
-        let mut subject = Subject { title: format!("job {}", spec.name), job, spec: Some(Arc::clone(spec)), other_specs };
+        let mut subject =
+            Subject { title: format!("job {}", spec.name), job, spec: Some(Arc::clone(spec)), other_specs };
         if let Some(targets) = spec.labels_of_fixed_targets() {
             subject.set_labels_from(targets.iter());
         }

@@ -180,7 +180,8 @@ impl State {
     fn publish(&mut self) {
         let entries = self.entries();
         let bytes = entries.iter().map(|entry| entry.bytes()).sum();
-        let mut targets: Vec<_> = target_set::choose(&entries).into_iter().map(|(_, target)| target).collect();
+        let mut targets: Vec<_> =
+            target_set::choose(&entries).into_iter().map(|(_, target)| target).collect();
         let first_unusable = entries.iter().find_map(|entry| match &entry.outcome {
             Outcome::Unusable(reason) => Some(printable(reason).into_owned()),
             Outcome::Kept(_) | Outcome::Dropped => None,

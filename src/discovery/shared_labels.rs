@@ -52,18 +52,21 @@ impl SharedLabels {
         for step in relabel_configs {
             let Some(label) = step.target() else {
                 // A `labelmap` may overwrite what an earlier step wrote.
-                written.retain(|label: &String, sharing| *sharing == Sharing::PerTarget || !step.may_write(label));
+                written.retain(|label: &String, sharing| {
+                    *sharing == Sharing::PerTarget || !step.may_write(label)
+                });
                 continue;
             };
             let of_source = |source: &String| written.get(source).copied().unwrap_or_else(|| by_name(source));
-            let sharing = match (step.source_labels().map(|all| all.iter().map(of_source).max()), by_name(label)) {
-                (Some(None), _) if step.regex_matches(&Labels::default()) => Sharing::Shared,
-                // The step may not match, and then what an earlier one wrote stays.
-                (Some(Some(of_sources)), Sharing::WhileEqual) => {
-                    written.get(label).map_or(of_sources, |&earlier| of_sources.max(earlier))
-                }
-                (_, of_name) => of_name,
-            };
+            let sharing =
+                match (step.source_labels().map(|all| all.iter().map(of_source).max()), by_name(label)) {
+                    (Some(None), _) if step.regex_matches(&Labels::default()) => Sharing::Shared,
+                    // The step may not match, and then what an earlier one wrote stays.
+                    (Some(Some(of_sources)), Sharing::WhileEqual) => {
+                        written.get(label).map_or(of_sources, |&earlier| of_sources.max(earlier))
+                    }
+                    (_, of_name) => of_name,
+                };
             written.insert(label.to_owned(), sharing);
         }
         SharedLabels::Inferred(written)
@@ -171,7 +174,10 @@ mod tests {
         let table = [
             (Shared, "job cluster kubernetes_namespace"),
             (WhileEqual, "app component release"),
-            (PerTarget, "kubernetes_pod_name statefulset_kubernetes_io_pod_name apps_kubernetes_io_pod_index"),
+            (
+                PerTarget,
+                "kubernetes_pod_name statefulset_kubernetes_io_pod_name apps_kubernetes_io_pod_index",
+            ),
             (PerTarget, "controller_revision_hash chart topology_kubernetes_io_zone"),
         ];
         assert_sharing(steps, &table);
@@ -189,7 +195,8 @@ mod tests {
 - {source_labels: [team], regex: a, target_label: box}
 - {source_labels: [__address__], regex: '(.*)-broker.*', target_label: cluster}
 - {source_labels: [__meta_kubernetes_service_name], target_label: service}";
-        let table = [(Shared, "zone team cluster"), (PerTarget, "instance place box"), (WhileEqual, "service")];
+        let table =
+            [(Shared, "zone team cluster"), (PerTarget, "instance place box"), (WhileEqual, "service")];
         assert_sharing(steps, &table);
     }
 }

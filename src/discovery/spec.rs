@@ -51,7 +51,8 @@ pub struct Spec {
 impl Spec {
     /// Contacts nothing.
     pub fn new(config: Config<'_>, files: &mut Files) -> anyhow::Result<Spec> {
-        let relabel_configs = config.relabel_configs.compile(files.config_name()).context("relabel_configs")?;
+        let relabel_configs =
+            config.relabel_configs.compile(files.config_name()).context("relabel_configs")?;
         let settings = TargetSettings {
             job: config.job.to_owned(),
             scheme: config.scheme,
@@ -103,7 +104,10 @@ pub fn too_many_targets(count: usize, limit: usize) -> String {
 
 fn listed_as_shared(labels: &[String]) -> anyhow::Result<SharedLabels> {
     for label in labels {
-        ensure!(label != "instance", "shared_labels: instance tells the targets apart, so it cannot be shared");
+        ensure!(
+            label != "instance",
+            "shared_labels: instance tells the targets apart, so it cannot be shared"
+        );
         let is_a_name = !label.is_empty() && !label.starts_with("__") && legacy_name(label, false) == *label;
         ensure!(is_a_name, "shared_labels: {label:?} is not the name of a label that a target can have");
     }

@@ -39,7 +39,8 @@ pub use order::Progress;
 pub use output::{OutputName, ROLLUP, merge_by_type, rollup_label, stated_merge};
 pub use pattern::Pattern;
 pub use plan::{
-    Action, Aggregate, Grouping, IdlePack, Merge, MergePolicy, OTHER, Plan, Rename, Rule, RuleId, TARGET_LABELS, Top,
+    Action, Aggregate, Grouping, IdlePack, Merge, MergePolicy, OTHER, Plan, Rename, Rule, RuleId,
+    TARGET_LABELS, Top,
 };
 pub use relabel::{Relabel, RelabelConfigs};
 pub use schema::json_schema;

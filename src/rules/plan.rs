@@ -45,7 +45,11 @@ impl Plan {
                 *series_by_pack.entry(pack).or_insert(0) += series;
             }
         }
-        series_by_pack.into_iter().filter(|&(_, series)| series == 0).map(|(pack, _)| IdlePack(pack)).collect()
+        series_by_pack
+            .into_iter()
+            .filter(|&(_, series)| series == 0)
+            .map(|(pack, _)| IdlePack(pack))
+            .collect()
     }
 }
 

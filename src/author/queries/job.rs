@@ -53,7 +53,15 @@ pub enum History {
 
 impl Job {
     pub fn new(plan: Arc<Plan>, targets: Option<Targets>) -> Job {
-        Job { name: None, plan, targets, target_labels: None, shared_labels: SharedLabels::default(), honor_labels: false, history: History::Off }
+        Job {
+            name: None,
+            plan,
+            targets,
+            target_labels: None,
+            shared_labels: SharedLabels::default(),
+            honor_labels: false,
+            history: History::Off,
+        }
     }
 
     /// Whether the sample or the rules show that the label is in scrapes.
@@ -146,8 +154,8 @@ impl<'a> Scenario<'a> {
 
     /// What must hold for an aggregate to remove this label, if only the targets themselves can tell.
     pub fn assumption_for_removing(&self, label: &str) -> Option<String> {
-        let is_open =
-            self.target_labels.contains(label) && self.job.shared_labels.sharing(label) == Sharing::WhileEqual;
+        let is_open = self.target_labels.contains(label)
+            && self.job.shared_labels.sharing(label) == Sharing::WhileEqual;
         is_open.then(|| format!("the job's targets differ in {label}"))
     }
 

@@ -93,7 +93,13 @@ pub fn outputs_like(
             (Effect::Accumulate(output), Grouped::Plain(own)) => labels[output.labels] = own,
             (
                 Effect::AccumulateTop { other, candidate, folded, is_always_named, .. },
-                Grouped::Top { other: own_other, candidate: own_candidate, folded: own_folded, is_always_named: own_is_always_named, .. },
+                Grouped::Top {
+                    other: own_other,
+                    candidate: own_candidate,
+                    folded: own_folded,
+                    is_always_named: own_is_always_named,
+                    ..
+                },
             ) if is_always_named == own_is_always_named => {
                 (labels[other.labels], labels[candidate], labels[folded]) =
                     (own_other, own_candidate, own_folded)

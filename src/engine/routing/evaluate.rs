@@ -301,11 +301,12 @@ impl<'a, 'b> Run<'a, 'b> {
         let kept: SmallVec<[_; 16]> = labels.iter().filter(|(name, _)| keeps(name)).collect();
         let other = kept.iter().map(|&(name, value)| (name, if top.folds(name) { OTHER } else { value }));
         let folded = kept.iter().copied().filter(|&(name, _)| name != top.of && top.folds(name));
-        let is_always_named =
-            !top.always.is_empty() && top.always_names(&labels.iter().filter(|(name, _)| stays(name)).collect());
+        let is_always_named = !top.always.is_empty()
+            && top.always_names(&labels.iter().filter(|(name, _)| stays(name)).collect());
         Grouped::Top {
             other: table.intern_pairs(other),
-            candidate: table.intern(labels, |name| if is_always_named { keeps(name) } else { name == top.of }),
+            candidate: table
+                .intern(labels, |name| if is_always_named { keeps(name) } else { name == top.of }),
             folded: table.intern_pairs(folded),
             is_ranked: labels.get(&top.of) != OTHER && !is_always_named,
             is_always_named,

@@ -88,7 +88,9 @@ impl Compiler<'_> {
         if has_top {
             return Ok(());
         }
-        Err(self.document.error(always.position, "\"always\" is for \"top\", which none of the rules used has"))
+        Err(self
+            .document
+            .error(always.position, "\"always\" is for \"top\", which none of the rules used has"))
     }
 
     /// Refuses a selector that could name only a part of a value, which would be served as if it were the whole.
@@ -106,7 +108,9 @@ impl Compiler<'_> {
             let splits_a_value = |label: &&str| {
                 label != of && (!grouping.keeps(label) || top.folds(label) || BOUND_LABELS.contains(label))
             };
-            if let Some(label) = selector.matchers().iter().map(|matcher| matcher.label()).find(splits_a_value) {
+            if let Some(label) =
+                selector.matchers().iter().map(|matcher| matcher.label()).find(splits_a_value)
+            {
                 let message = format!(
                     "\"always\" cannot read \"{label}\", which is merged or folded: select by \"{of}\", or by \
                      a label that stays beside it"

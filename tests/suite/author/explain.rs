@@ -113,3 +113,10 @@ fn odd_series_are_errors_or_text() {
     }
     assert!(!explain(&[&format!("age{{topic=\"{HOSTILE}\"}}")], 0).contains('\u{1b}'));
 }
+
+#[test]
+fn a_target_s_shared_labels_stay() {
+    let labels = ["env=prod", "job=broker", "zone=a"].map(|label| format!("--target-label={label}"));
+    let printed = explain(&[&labels[0], &labels[1], &labels[2], "took 1"], 0);
+    assert_has(&printed, &[r#"all_took{env="prod",job="broker"}"#]);
+}

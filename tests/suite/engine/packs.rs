@@ -20,13 +20,17 @@ fn an_aggregate_before_a_pack_leaves_its_totals_whole() {
     assert_eq!(sums(&format!("{{{some}}}, {all}"), [total, "pulsar_storage_size"]), [7.0, 7.0]);
     assert_eq!(sums(&format!("{{{some}, as: mine}}"), [total, "mine"]), [7.0, 3.0]);
     assert_eq!(sums(&format!("{{{some}, as: mine, where: '> 1'}}"), [total, "mine"]), [7.0, 2.0]);
-    assert_eq!(sums(&format!("{{keep: pulsar_storage_size}}, {{{some}, as: mine}}"), [total, "mine"]), [7.0, 3.0]);
+    assert_eq!(
+        sums(&format!("{{keep: pulsar_storage_size}}, {{{some}, as: mine}}"), [total, "mine"]),
+        [7.0, 3.0]
+    );
 }
 
 #[test]
 fn an_aggregate_that_writes_the_pack_s_own_name_counts_nothing_twice() {
     for name in ["global_*", "global_pulsar_storage_size"] {
-        let rule = format!(r#"{{aggregate: 'pulsar_storage_size{{namespace="a"}}', by: [namespace], as: {name}}}"#);
+        let rule =
+            format!(r#"{{aggregate: 'pulsar_storage_size{{namespace="a"}}', by: [namespace], as: {name}}}"#);
         assert_eq!(sums(&rule, ["global_pulsar_storage_size", "mine"]), [7.0, 0.0], "{name}");
     }
 }

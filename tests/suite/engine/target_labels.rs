@@ -85,6 +85,10 @@ fn a_target_s_job_and_shared_labels_stay_on_merged_series() {
         ("by: [], relabel_configs: [{source_labels: [n], target_label: env}]", r#"job="broker""#),
     ] {
         let mut job = Job::new(&format!("rules: [{{aggregate: a, {options}}}]"));
-        assert_eq!(job.scrape_with(&target, r#"a{n="1"} 1; a{n="2"} 2"#), format!("a{{{kept}}} 3"), "{options}");
+        assert_eq!(
+            job.scrape_with(&target, r#"a{n="1"} 1; a{n="2"} 2"#),
+            format!("a{{{kept}}} 3"),
+            "{options}"
+        );
     }
 }

@@ -228,14 +228,19 @@ impl Router<'_> {
         let target = &input.scrape.labels;
         let before = labels.clone();
         let is_shared = |label: &str| {
-            input.has_from_target(label) && target.shared.contains(label) && before.get(label) == target.labels.get(label)
+            input.has_from_target(label)
+                && target.shared.contains(label)
+                && before.get(label) == target.labels.get(label)
         };
         labels.retain(|label| match &aggregate.grouping {
             _ if label == "le" || (label == "job" && input.has_from_target(label)) => true,
-            Grouping::By(kept) => ["quantile", "job"].contains(&label) || is_shared(label) || kept.iter().any(|it| it == label),
+            Grouping::By(kept) => {
+                ["quantile", "job"].contains(&label) || is_shared(label) || kept.iter().any(|it| it == label)
+            }
             Grouping::Without(removed) => {
-                let goes_with_the_target =
-                    removed.iter().any(|it| it == "__target_labels__") && input.has_from_target(label) && !is_shared(label);
+                let goes_with_the_target = removed.iter().any(|it| it == "__target_labels__")
+                    && input.has_from_target(label)
+                    && !is_shared(label);
                 self.coverage.count_if(goes_with_the_target, Event::TargetLabelsRemoved);
                 !goes_with_the_target && removed.iter().all(|it| it != label)
             }

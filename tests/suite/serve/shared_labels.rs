@@ -10,13 +10,16 @@ const FILES: &str = "rules: [pulsar], file_sd_configs: [{files: [sd.json], refre
 
 fn brokers() -> [Target; 3] {
     [0, 1, 2].map(|partition| {
-        Target::serving(&format!("pulsar_msg_backlog{{namespace=\"n\",topic=\"t-partition-{partition}\"}} 1\n"))
+        Target::serving(&format!(
+            "pulsar_msg_backlog{{namespace=\"n\",topic=\"t-partition-{partition}\"}} 1\n"
+        ))
     })
 }
 
 /// A list of the first `count` brokers, each with the labels for its number.
 fn list(brokers: &[Target], count: usize, labels: impl Fn(usize) -> Value) -> String {
-    let group = |number: usize| json!({"targets": [brokers[number].address.to_string()], "labels": labels(number)});
+    let group =
+        |number: usize| json!({"targets": [brokers[number].address.to_string()], "labels": labels(number)});
     Value::from_iter((0..count).map(group)).to_string()
 }
 
@@ -60,7 +63,8 @@ fn a_label_in_which_targets_have_differed_does_not_come_back() {
 #[test]
 fn a_list_of_shared_labels_leaves_nothing_to_names_or_values() {
     let brokers = brokers();
-    let labels = |number: usize| json!({"env": "prod", "az": "a", "job": "j", "colour": format!("c{number}")});
+    let labels =
+        |number: usize| json!({"env": "prod", "az": "a", "job": "j", "colour": format!("c{number}")});
     let config = job(&format!("{FILES}, shared_labels: [az]"));
     let exporter = Folder::new().with("sd.json", list(&brokers, 1, labels)).serve(&config);
     for count in [1, 3] {
@@ -107,9 +111,16 @@ fn the_query_check_agrees_with_what_the_apache_chart_s_relabelling_serves() {
             exporter.folder.write("q.json", json!({"panels": [{"targets": [{"expr": query}]}]}).to_string());
             let mut check = std::process::Command::new(env!("CARGO_BIN_EXE_promprune"));
             check.current_dir(exporter.folder.path(""));
-            let output = check.args(["check", "--config", "checked.yaml", "--queries", "q.json", "--sample"]).output().unwrap();
+            let output = check
+                .args(["check", "--config", "checked.yaml", "--queries", "q.json", "--sample"])
+                .output()
+                .unwrap();
             let printed = String::from_utf8_lossy(&output.stdout);
-            assert_eq!((output.status.success(), printed.contains("removes the label")), (is_unaffected, !is_unaffected), "{printed}");
+            assert_eq!(
+                (output.status.success(), printed.contains("removes the label")),
+                (is_unaffected, !is_unaffected),
+                "{printed}"
+            );
         }
     }
 }

@@ -229,11 +229,11 @@ impl<'a> Predictor<'a> {
                 return Some((at, Change::Removed(label.into())));
             }
             let name = self.read.selection.name.as_deref().unwrap_or_default();
-            if aggregate
-                .top
-                .as_ref()
-                .is_some_and(|top| top.folds(label) && !asks_for_the_leaders(self.read, name, top) && !asks_only_for_always_named(self.read, top))
-            {
+            if aggregate.top.as_ref().is_some_and(|top| {
+                top.folds(label)
+                    && !asks_for_the_leaders(self.read, name, top)
+                    && !asks_only_for_always_named(self.read, top)
+            }) {
                 let rewritten = output.relabels.iter().any(|(_, step)| step.may_write(label));
                 if rewritten || self.read.depends_on(label) || self.read.selection.looks_at(label) {
                     return Some((at, Change::Folded(label.into())));
