@@ -71,12 +71,16 @@ struct Candidate {
 }
 
 impl Selections {
-    /// Leaves a selection for each of the router's tops. One that the former rules had too carries on.
+    /// Leaves a selection for each of the router's tops. One that the former rules had too carries on, also if its
+    /// `always` has changed.
     pub fn follow(&mut self, router: &Router) {
         let mut former = std::mem::take(&mut self.0);
         for (top, _) in &router.tops {
-            let known = former.position(|selection| selection.top == *top).map(|at| former.swap_remove(at));
-            self.0.push(known.unwrap_or_else(|| TopSelection::new(top.clone())));
+            let known = former.position(|selection| selection.top.ranks_like(top));
+            self.0.push(match known {
+                Some(at) => TopSelection { top: top.clone(), ..former.remove(at) },
+                None => TopSelection::new(top.clone()),
+            });
         }
     }
 
@@ -334,7 +338,7 @@ impl Selections {
                     .map(|(value, rounds)| (candidate(value), rounds))
                     .collect(),
                 unranked_increases: HashMap::default(),
-                top: Top { count: count as usize, of, rank_by, fold },
+                top: Top { count: count as usize, of, rank_by, fold, always: Vec::new() },
             }
         };
         Selections(saved.into_iter().map(restore).collect())

@@ -93,11 +93,11 @@ impl Selections {
                 other.output.1.set(label.clone(), OTHER);
             }
             let (selection, value) = (&self.0[top], labels.get(&top.of));
+            let is_always_named = top.always.iter().any(|selector| selector.matches_labels(labels));
+            let was_named = is_always_named || selection.named_before.contains(value);
             match counters.filter(|_| own.is_counter()) {
-                _ if !selection.named.contains(value) => folded.push(other),
-                Some((increases, totals))
-                    if !selection.named_before.contains(value) || !totals.has(&merged_series(&own)) =>
-                {
+                _ if !is_always_named && !selection.named.contains(value) => folded.push(other),
+                Some((increases, totals)) if !was_named || !totals.has(&merged_series(&own)) => {
                     let increase = increases.of(&own);
                     if let Increase::Uncertain(_) = increase {
                         not_judged.insert(without_le(&merged_series(&other)));
@@ -184,6 +184,8 @@ fn ranked<'a>(router: &mut Router, first: usize, input: &'a Input<'a>) -> Option
             series = router.relabel(steps, rule.is_pasted, input, &series)?;
         }
     }
-    let value = router.relabel(&aggregate.relabel, false, input, &series)?.1.get(&top.of).to_owned();
-    (!value.is_empty()).then(|| (value, router.as_it_is(input, &series, first)))
+    let (_, labels) = router.relabel(&aggregate.relabel, false, input, &series)?;
+    let value = labels.get(&top.of).to_owned();
+    let is_always_named = top.always.iter().any(|selector| selector.matches_labels(&labels));
+    (!value.is_empty() && !is_always_named).then(|| (value, router.as_it_is(input, &series, first)))
 }

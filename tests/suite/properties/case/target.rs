@@ -57,6 +57,7 @@ impl Target {
     ) -> Target {
         let mut labels = TargetLabels { honor_labels: dice.one_in(4), ..TargetLabels::default() };
         labels.implied.set("job", "pulsar");
+        labels.shared.insert("ns".to_owned());
         (if is_merged { &mut labels.labels } else { &mut labels.implied })
             .set("instance", format!("t{number}"));
         let mut target = Target {
