@@ -246,7 +246,7 @@ impl<'a> Observer<'a> {
 pub(super) fn asks_only_for_always_named(read: &Read, top: &Top) -> bool {
     let is_implied = |always: &Matcher| {
         read.selection.matchers_of(always.label()).any(|own| {
-            *own == QueryMatcher::from(always)
+            own.to_string() == QueryMatcher::from(always).to_string()
                 || own.listed_values().is_some_and(|values| values.iter().all(|value| always.matches(value)))
         })
     };
