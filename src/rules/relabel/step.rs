@@ -225,6 +225,14 @@ impl Relabel {
         }
     }
 
+    /// False only if the step cannot give the label this value.
+    pub fn may_write_value(&self, label: &str, value: &str) -> bool {
+        match &self.0 {
+            Step::Replace { replacement, .. } => self.may_write(label) && replacement.may_give(value),
+            _ => self.may_write(label),
+        }
+    }
+
     /// Whether a `labeldrop` or a `labelkeep` removes the label from every series.
     pub fn removes(&self, label: &str) -> bool {
         matches!(&self.0, Step::FilterLabels { pattern, keep } if pattern.matches(label) != *keep)

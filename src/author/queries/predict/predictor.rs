@@ -11,7 +11,7 @@ use crate::author::queries::job::{INSTANCE, JOB, Scenario};
 use crate::author::queries::observe::{asks_for_the_leaders, asks_only_for_always_named};
 use crate::author::queries::promql::Read;
 use crate::author::queries::sample::{Metric, Sample};
-use crate::model::{MetricType, NAME_LABEL};
+use crate::model::{BOUND_LABELS, MetricType, NAME_LABEL};
 use crate::rules::{Action, Aggregate, Grouping, Merge, OutputName, ROLLUP, Rename, Rule, TARGET_LABELS};
 
 pub(in crate::author::queries) struct Predictor<'a> {
@@ -212,6 +212,7 @@ impl<'a> Predictor<'a> {
                 {
                     None
                 }
+                (_, Change::Rewritten { .. }) if self.wants_unwritten_value(output, label) => None,
                 (rule, _) => Some(rule),
             };
             let rules: Option<Vec<_>> = self.excluded_by(path, scraped).iter().map(lets_in).collect();
@@ -219,6 +220,16 @@ impl<'a> Predictor<'a> {
                 self.effects.add(rules.first().copied(), name, Change::Extra, path.assumption.clone());
             }
         }
+    }
+
+    /// Whether the query asks for one value of the label, which no relabelling on the way can write.
+    fn wants_unwritten_value(&self, output: &Served<'_>, label: &str) -> bool {
+        // A bound has several spellings, so its text proves nothing.
+        if BOUND_LABELS.contains(&label) {
+            return false;
+        }
+        let mut wanted = self.read.selection.matchers_of(label).filter_map(|matcher| matcher.only_value());
+        wanted.any(|value| !output.relabels.iter().any(|(_, step)| step.may_write_value(label, value)))
     }
 
     /// What may happen to a label on the way to the output, and by which rule.

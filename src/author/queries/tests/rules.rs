@@ -66,6 +66,17 @@ fn summed_partitions_serve_sums_and_nothing_else() {
 }
 
 #[test]
+fn a_relabelling_lets_no_series_into_a_value_that_it_cannot_write() {
+    let rules =
+        r#"{relabel: 'app_x{topic=~"tmp-.+"}', relabel_configs: [{target_label: topic, replacement: tmp}]}"#;
+    let table = [
+        (r#"sum(app_x{topic="b"})"#, Unaffected, Unaffected),
+        (r#"sum(app_x{topic="tmp"})"#, Changed, Changed),
+    ];
+    assert_verdicts(rules, false, &table);
+}
+
+#[test]
 fn a_mean_over_brokers_is_changed_even_if_the_sample_has_one_partition_of_each_topic() {
     let scrapes = [
         r#"pulsar_rate_in{cluster="c",namespace="n",topic="a",partition="0"} 1"#,
