@@ -1,7 +1,7 @@
 # Kafka consumers and producers: the figures for tuning them, with client ids that churn folded.
 #
 # One figure has several names. The JMX exporter writes kafka_consumer_consumer_fetch_manager_metrics_records_lag,
-# Micrometer kafka_consumer_fetch_manager_records_lag, and OpenTelemetry and Micronaut
+# Micrometer and Strimzi kafka_consumer_fetch_manager_records_lag, and OpenTelemetry and Micronaut
 # kafka_consumer_records_lag, at times with a unit at the end. What is not named here passes through.
 rules:
   # Each broker that a client talks to repeats the client's own traffic.
@@ -23,7 +23,36 @@ rules:
   - name: kafka-clients-short-names
     drop:
       - '{__name__=~"kafka_consumer_(heartbeat|join|sync|outgoing_byte|request|request_size|response)_(total|rate|avg|max)", client_id!=""}'
+      - '{__name__=~"kafka_consumer_(heartbeat|join|sync|outgoing_byte|request|request_size|response)_(total|rate|avg|max)", clientid!=""}'
       - '{__name__=~"kafka_producer_(response_(total|rate)|(batch|record|request)_size_max)", client_id!=""}'
+      - '{__name__=~"kafka_producer_(response_(total|rate)|(batch|record|request)_size_max)", clientid!=""}'
+
+  # A Streams application names its threads and clients after a UUID of the process. Without it they are
+  # still apart within that process, so this suits the figures that the pack does not merge too.
+  - name: kafka-clients-streams-threads
+    relabel:
+      - 'kafka_*{client_id=~".+-.{36}-(StreamThread|StateUpdater|GlobalStreamThread|global-consumer|admin).*"}'
+      - 'kafka_*{clientId=~".+-.{36}-(StreamThread|StateUpdater|GlobalStreamThread|global-consumer|admin).*"}'
+      - 'kafka_*{clientid=~".+-.{36}-(StreamThread|StateUpdater|GlobalStreamThread|global-consumer|admin).*"}'
+      - 'kafka_*{thread_id=~".+-.{36}-(StreamThread|StateUpdater|GlobalStreamThread|global-consumer|admin).*"}'
+      - 'kafka_*{threadId=~".+-.{36}-(StreamThread|StateUpdater|GlobalStreamThread|global-consumer|admin).*"}'
+      - 'kafka_*{threadid=~".+-.{36}-(StreamThread|StateUpdater|GlobalStreamThread|global-consumer|admin).*"}'
+    relabel_configs:
+      - {source_labels: [client_id], regex: &thread '(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(-(?:(?:StreamThread|StateUpdater)-\d.*|GlobalStreamThread.*|global-consumer|admin))', target_label: client_id, replacement: $1$2}
+      - {source_labels: [clientId], regex: *thread, target_label: clientId, replacement: $1$2}
+      - {source_labels: [clientid], regex: *thread, target_label: clientid, replacement: $1$2}
+      - {source_labels: [thread_id], regex: *thread, target_label: thread_id, replacement: $1$2}
+      - {source_labels: [threadId], regex: *thread, target_label: threadId, replacement: $1$2}
+      - {source_labels: [threadid], regex: *thread, target_label: threadid, replacement: $1$2}
+
+  # The application's own figures have that UUID at the end of their client id, and as a label.
+  - name: kafka-clients-streams-process
+    relabel: [kafka_stream_*, kafka_streams_*]
+    relabel_configs:
+      - {source_labels: [client_id], regex: &process '(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}', target_label: client_id}
+      - {source_labels: [clientId], regex: *process, target_label: clientId}
+      - {source_labels: [clientid], regex: *process, target_label: clientid}
+      - {regex: 'process_id|processId|processid', action: labeldrop}
 
   # Free buffer is added up below, like the whole buffer. This is the producer with the least.
   - name: kafka-clients-fullest-buffer
@@ -36,9 +65,31 @@ rules:
       # A UUID, as Kafka Streams and anonymous groups put in the id.
       - {source_labels: [client_id], regex: &uuid '(.+)[-.][0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(.*)', target_label: client_id, replacement: $1$2}
       - {source_labels: [clientId], regex: *uuid, target_label: clientId, replacement: $1$2}
+      - {source_labels: [clientid], regex: *uuid, target_label: clientid, replacement: $1$2}
       # The number of a thread: consumer-orders-12, producer-3, app-StreamThread-2-consumer.
       - {source_labels: [client_id], regex: &number '(.+)-\d+((?:-restore)?-consumer|-producer)?', target_label: client_id, replacement: $1$2}
       - {source_labels: [clientId], regex: *number, target_label: clientId, replacement: $1$2}
+      - {source_labels: [clientid], regex: *number, target_label: clientid, replacement: $1$2}
+      # The agent's `_objectname` repeats the client id and the partition. Of a partition's lag it says nothing
+      # else. Of any other figure the rest stays, since it may be all that keeps two figures apart.
+      - {source_labels: [topic, _objectname], regex: '.+;.+<>records-(lag|lag-max|lead|lead-min)', target_label: _objectname, replacement: ''}
+      - {source_labels: [_objectname], regex: '(.+), client-id=[^,>]*(.*?)(?:, partition=\d+)?(><>.+)', target_label: _objectname, replacement: $1$2$3}
+
+  # Strimzi's rules give records-lag-max the name of records-lag, and only `_objectname` tells them apart.
+  - name: kafka-clients-strimzi-lag-max
+    aggregate: 'kafka_consumer_fetch_manager_records_lag{_objectname=~".+<>records-lag-max"}'
+    without: *threads
+    as: '*_max'
+    merge: max
+    relabel_configs: *fold-client-ids
+
+  # The same for records-lead-min.
+  - name: kafka-clients-strimzi-lead-min
+    aggregate: 'kafka_consumer_fetch_manager_records_lead{_objectname=~".+<>records-lead-min"}'
+    without: *threads
+    as: '*_min'
+    merge: min
+    relabel_configs: *fold-client-ids
 
   # Partitions to topics, and the threads of one consumer group or producer to one client.
   # A client's total has no topic label, so it never merges with its topics.

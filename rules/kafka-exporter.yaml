@@ -2,6 +2,19 @@
 #
 # Each exporter reports the whole cluster, so `instance` stays and two exporters are never added.
 rules:
+  # Kafka's console tools, Spring Cloud Stream and Spark make up a group each time that they start.
+  - name: kafka-exporter-made-up-groups
+    relabel: 'kafka_consumergroup_*{consumergroup=~"(console-consumer-|perf-consumer-|anonymous[.]|spark-kafka-).+"}'
+    relabel_configs:
+      - source_labels: [consumergroup]
+        regex: '((?:console|perf)-consumer-)\d{1,5}|(anonymous\.|spark-kafka-(?:source|relation)-)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(.*)'
+        target_label: consumergroup
+        replacement: '${1}${2}__any__${3}'
+
+  # The positions of several groups add up to no position.
+  - name: kafka-exporter-made-up-positions
+    drop: 'kafka_consumergroup_current_offset_sum{consumergroup=~".+__any__.*"}'
+
   # One stuck partition hardly shows in the sum of a hundred.
   - name: kafka-exporter-worst-lag
     aggregate: kafka_consumergroup_lag
@@ -47,7 +60,7 @@ rules:
 
   # Under its own name a group's offset becomes a counter, for rate(). This is the position.
   - name: kafka-exporter-group-offset
-    aggregate: kafka_consumergroup_current_offset
+    aggregate: 'kafka_consumergroup_current_offset{consumergroup!~".+__any__.*"}'
     without: [partition]
     as: kafka_consumergroup_topic_offset
     merge: sum

@@ -182,9 +182,17 @@ rules:
     drop: >-
       {__name__=~"(?i)kafka_server_(replica_fetcher|alter_partition|directory_assignments|forwarding|heartbeat|(raft|txn_marker|addpartitionsmanager|persister|sharegroupdlqmanager)_channel)_metrics_((broker|fetcher)_?id_\\d+_)*(connection_(close|creation|count)|(incoming|outgoing)_byte|io_?(wait_?)?(ratio|time(_ns)?)|network_io|request(_size)?|response|select|successful_(re)?authentication(_no_reauth)?|reauthentication_latency)(_total|_rate|_avg|_max)?"}
 
+  # A Streams application puts a UUID of its process in each client id.
+  - name: kafka-streams-clients
+    relabel: &throttle '{__name__=~"(?i)kafka_server_(quota|produce|fetch|request)_throttle_time"}'
+    relabel_configs:
+      - {source_labels: [client_id], regex: &streams '(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(-(?:(?:StreamThread|StateUpdater)-\d.*|global-consumer|admin))', target_label: client_id, replacement: $1$2}
+      - {source_labels: [clientId], regex: *streams, target_label: clientId, replacement: $1$2}
+      - {source_labels: [clientid], regex: *streams, target_label: clientid, replacement: $1$2}
+
   # A client that a quota holds back keeps its name.
   - name: kafka-throttled-clients
-    keep: &throttle '{__name__=~"(?i)kafka_server_(quota|produce|fetch|request)_throttle_time"}'
+    keep: *throttle
     where: '> 0'
 
   # Client ids have no bound, so the rest is merged for each user.

@@ -114,6 +114,12 @@ metrics:
   - match: kafka_brokers
     merge: max
 
+  # Streams, where one process runs an application twice. A figure is that of the worse instance
+  - match: '{__name__=~"kafka_(streams?|admin)_.+_(max|avg|ratio|state|time|time_ms)"}'
+    merge: max
+  - match: '{__name__=~"kafka_(streams?|admin)_.+_min"}'
+    merge: min
+
   # Clients: averages, each weighted by the rate of what it averages. The names are the JMX
   # exporter's, Micrometer's, OpenTelemetry's and Flink's
   - match: '{__name__=~"kafka_consumer_consumer_fetch_manager_metrics_(fetch_latency|fetch_size|fetch_throttle_time|records_per_request)_avg"}'

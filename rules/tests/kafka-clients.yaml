@@ -120,3 +120,47 @@ tests:
       kafka_producer_response_total{handler="orders"} 3
     expect: *unknown
     exactly: true
+
+  - name: Strimzi's lag adds up, and is not added to the maximum that shares its name
+    input: |
+      kafka_consumer_fetch_manager_records_lag{_objectname="kafka.consumer<type=consumer-fetch-manager-metrics, client-id=mirror-0, topic=a, partition=0><>records-lag",clientid="mirror-0",topic="a",partition="0"} 10
+      kafka_consumer_fetch_manager_records_lag{_objectname="kafka.consumer<type=consumer-fetch-manager-metrics, client-id=mirror-1, topic=a, partition=1><>records-lag",clientid="mirror-1",topic="a",partition="1"} 20
+      kafka_consumer_fetch_manager_records_lag{_objectname="kafka.consumer<type=consumer-fetch-manager-metrics, client-id=mirror-0, topic=a, partition=0><>records-lag-max",clientid="mirror-0",topic="a",partition="0"} 15
+      kafka_consumer_fetch_manager_records_lag{_objectname="kafka.consumer<type=consumer-fetch-manager-metrics, client-id=mirror-1, topic=a, partition=1><>records-lag-max",clientid="mirror-1",topic="a",partition="1"} 45
+      kafka_consumer_fetch_manager_records_lead{_objectname="kafka.consumer<type=consumer-fetch-manager-metrics, client-id=mirror-0, topic=a, partition=0><>records-lead",clientid="mirror-0",topic="a",partition="0"} 900
+      kafka_consumer_fetch_manager_records_lead{_objectname="kafka.consumer<type=consumer-fetch-manager-metrics, client-id=mirror-1, topic=a, partition=1><>records-lead",clientid="mirror-1",topic="a",partition="1"} 800
+      kafka_consumer_fetch_manager_records_lead{_objectname="kafka.consumer<type=consumer-fetch-manager-metrics, client-id=mirror-0, topic=a, partition=0><>records-lead-min",clientid="mirror-0",topic="a",partition="0"} 7
+      kafka_consumer_fetch_manager_records_lead{_objectname="kafka.consumer<type=consumer-fetch-manager-metrics, client-id=mirror-1, topic=a, partition=1><>records-lead-min",clientid="mirror-1",topic="a",partition="1"} 5
+    expect: |
+      kafka_consumer_fetch_manager_records_lag{clientid="mirror",topic="a"} 30
+      kafka_consumer_fetch_manager_records_lag_max{clientid="mirror",topic="a"} 45
+      kafka_consumer_fetch_manager_records_lead{clientid="mirror",topic="a"} 800
+      kafka_consumer_fetch_manager_records_lead_min{clientid="mirror",topic="a"} 5
+    exactly: true
+
+  - name: any other two figures that only _objectname tells apart stay apart
+    input: |
+      kafka_producer_request_rate{_objectname="kafka.producer<type=producer-metrics, client-id=producer-1><>request-rate",clientid="producer-1"} 1
+      kafka_producer_request_rate{_objectname="kafka.producer<type=producer-metrics, client-id=producer-2><>request-rate",clientid="producer-2"} 2
+      kafka_producer_request_rate{_objectname="kafka.producer<type=producer-node-metrics, client-id=producer-1, node-id=node-1><>request-rate",clientid="producer-1"} 4
+    expect: |
+      kafka_producer_request_rate{_objectname="kafka.producer<type=producer-metrics><>request-rate",clientid="producer"} 3
+      kafka_producer_request_rate{_objectname="kafka.producer<type=producer-node-metrics, node-id=node-1><>request-rate",clientid="producer"} 4
+    exactly: true
+
+  - name: a Streams application loses its UUID everywhere, and its threads stay apart
+    input: |
+      kafka_stream_thread_process_latency_avg{thread_id="app-0b5c1f0e-6f0a-4c55-9d57-2f3a4b5c6d7e-StreamThread-1"} 1
+      kafka_stream_thread_process_latency_avg{thread_id="app-0b5c1f0e-6f0a-4c55-9d57-2f3a4b5c6d7e-StreamThread-2"} 2
+      kafka_streams_stream_metrics_alive_stream_threads{clientid="app-0b5c1f0e-6f0a-4c55-9d57-2f3a4b5c6d7e",process_id="0b5c1f0e-6f0a-4c55-9d57-2f3a4b5c6d7e"} 3
+      kafka_admin_client_connection_count{client_id="app-0b5c1f0e-6f0a-4c55-9d57-2f3a4b5c6d7e-admin"} 4
+      kafka_consumer_start_time_seconds{clientId="app-0b5c1f0e-6f0a-4c55-9d57-2f3a4b5c6d7e-StateUpdater-1-restore-consumer"} 5
+      kafka_admin_client_connection_count{client_id="tenant-0b5c1f0e-6f0a-4c55-9d57-2f3a4b5c6d7e"} 6
+    expect: |
+      kafka_stream_thread_process_latency_avg{thread_id="app-StreamThread-1"} 1
+      kafka_stream_thread_process_latency_avg{thread_id="app-StreamThread-2"} 2
+      kafka_streams_stream_metrics_alive_stream_threads{clientid="app"} 3
+      kafka_admin_client_connection_count{client_id="app-admin"} 4
+      kafka_consumer_start_time_seconds{clientId="app-StateUpdater-1-restore-consumer"} 5
+      kafka_admin_client_connection_count{client_id="tenant-0b5c1f0e-6f0a-4c55-9d57-2f3a4b5c6d7e"} 6
+    exactly: true

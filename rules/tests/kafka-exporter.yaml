@@ -80,3 +80,24 @@ tests:
           kafka_consumergroup_current_offset{consumergroup="g",topic="a",rollup="true"} 25
           kafka_consumergroup_topic_offset{consumergroup="g",topic="a"} 20025
         exactly: true
+
+  - name: groups that a tool has made up share one name, and have no position
+    input: |
+      kafka_consumergroup_lag{consumergroup="console-consumer-4711",topic="a",partition="0"} 1
+      kafka_consumergroup_lag{consumergroup="console-consumer-815",topic="a",partition="0"} 2
+      kafka_consumergroup_lag{consumergroup="anonymous.0b5c1f0e-6f0a-4c55-9d57-2f3a4b5c6d7e",topic="a",partition="0"} 4
+      kafka_consumergroup_lag{consumergroup="spark-kafka-source-0b5c1f0e-6f0a-4c55-9d57-2f3a4b5c6d7e-77-driver-0",topic="a",partition="0"} 8
+      kafka_consumergroup_lag{consumergroup="billing-4711",topic="a",partition="0"} 16
+      kafka_consumergroup_current_offset{consumergroup="console-consumer-815",topic="a",partition="0"} 900
+      kafka_consumergroup_current_offset_sum{consumergroup="console-consumer-815",topic="a"} 900
+    expect: |
+      kafka_consumergroup_lag{consumergroup="console-consumer-__any__",topic="a"} 3
+      kafka_consumergroup_lag_max{consumergroup="console-consumer-__any__",topic="a"} 2
+      kafka_consumergroup_lag{consumergroup="anonymous.__any__",topic="a"} 4
+      kafka_consumergroup_lag_max{consumergroup="anonymous.__any__",topic="a"} 4
+      kafka_consumergroup_lag{consumergroup="spark-kafka-source-__any__-77-driver-0",topic="a"} 8
+      kafka_consumergroup_lag_max{consumergroup="spark-kafka-source-__any__-77-driver-0",topic="a"} 8
+      kafka_consumergroup_lag{consumergroup="billing-4711",topic="a"} 16
+      kafka_consumergroup_lag_max{consumergroup="billing-4711",topic="a"} 16
+      kafka_consumergroup_current_offset{consumergroup="console-consumer-__any__",topic="a",rollup="true"} 900
+    exactly: true

@@ -207,3 +207,11 @@ tests:
       kafka_server_brokertopicmetrics_remotecopylagbytes{topic="a"} 900
     expect: *unknown
     exactly: true
+
+  - name: a throttled Streams client is named without the UUID of its process
+    input: |
+      kafka_server_fetch_throttle_time{client_id="app-0b5c1f0e-6f0a-4c55-9d57-2f3a4b5c6d7e-StreamThread-1-consumer"} 30
+      kafka_server_fetch_throttle_time{client_id="app-0b5c1f0e-6f0a-4c55-9d57-2f3a4b5c6d7f-StreamThread-1-consumer"} 50
+    expect: |
+      kafka_server_fetch_throttle_time{client_id="app-StreamThread-1-consumer"} 50
+    exactly: true

@@ -1,7 +1,7 @@
 //! What the metrics of Kafka's Java clients mean, wherever they are exported.
 
 use crate::compare::Check;
-use crate::meaning::{Group, Meaning};
+use crate::meaning::{Group, Meaning, by};
 use crate::rig::{Moment, Rig};
 
 /// Checks the served metric `name`, which ends in the client's `attribute`.
@@ -49,4 +49,22 @@ pub fn checks(rig: &Rig, at: Moment) -> Vec<Check> {
         check(name, attribute, &client)
     };
     names.iter().map(check_name).collect()
+}
+
+/// Where two attributes have one name, and only the agent's `_objectname` tells them apart.
+pub fn checks_of_cut_names() -> Vec<Check> {
+    let figures = [
+        ("lag", "lag", Meaning::Sum),
+        ("lag", "lag-max", Meaning::Max),
+        ("lag_avg", "lag-avg", Meaning::Max),
+        ("lead", "lead", Meaning::Min),
+        ("lead", "lead-min", Meaning::Min),
+    ];
+    let check = |(name, attribute, meaning): (&str, &str, Meaning)| {
+        let prefix = "kafka_consumer_fetch_manager_records_";
+        let served = format!("{prefix}{}", attribute.replace('-', "_"));
+        let raw = format!(r#"{prefix}{name}{{_objectname=~"|.+<>records-{attribute}"}}"#);
+        meaning.check_as(&served, &raw, &by("clientid, topic"))
+    };
+    figures.map(check).into()
 }

@@ -109,6 +109,15 @@ impl Cluster {
         self.tool("consumer.ConsoleConsumer", Some(agent), arguments)
     }
 
+    /// A consumer in a group of its own. The quota of [`Self::consume_slowly`] holds it back too.
+    pub fn mirror(&self, agent: &Agent) -> Process {
+        let arguments = "--topic orders --group mirror --from-beginning \
+                         --command-property max.partition.fetch.bytes=500";
+        let mut command = jvm(&self.folder, Some(agent), "org.apache.kafka.tools.consumer.ConsoleConsumer");
+        command.args(["--bootstrap-server", &self.address]).args(arguments.split_whitespace());
+        Process::start(&mut command, self.folder.join("mirror.log"))
+    }
+
     pub fn kill_last_broker(&mut self) {
         self.brokers.pop();
     }

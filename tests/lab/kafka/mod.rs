@@ -30,6 +30,14 @@ fn brokers_and_clients() {
     let lag = "kafka_clients:kafka_consumer_consumer_fetch_manager_metrics_records_lag";
     assert!(rig.value(&format!("{lag}{{client_id=\"consumer-slow\"}}"), after) > 0.0);
 
+    let agent = Agent::new("cut");
+    let mirror = cluster.mirror(&agent);
+    wait_for_sample(&agent.url, "kafka_consumer_fetch_manager_records_lag{", 10.0);
+    rig = Rig::start(&folder.join("mirror"), &[&agent.url], &["kafka-clients"]);
+    let at = rig.scrape();
+    rig.compare("kafka-clients", at, at, &clients::checks_of_cut_names());
+    drop(mirror);
+
     let urls = agents.each_ref().map(|agent| agent.url.as_str());
     rig = Rig::start(&folder.join("brokers"), &urls, &["kafka"]);
     let (before, healthy) = (rig.scrape(), rig.scrape());
