@@ -9,9 +9,9 @@ rules:
     merge: sum
     continue: true
 
-  # The pack keeps storage size only for the cluster. This adds it by namespace, for billing.
-  - name: storage-by-namespace
-    aggregate: pulsar_storage_size{topic!="", subscription=""}
+  # The pack keeps what is offloaded only for the cluster. This adds it by namespace, for billing.
+  - name: offloaded-by-namespace
+    aggregate: pulsar_storage_offloaded_size{topic!="", subscription=""}
     by: [cluster, namespace]
     as: namespace_*
     continue: true

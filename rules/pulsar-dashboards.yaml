@@ -4,6 +4,17 @@
 # apache/pulsar, StreamNative and DataStax give the same numbers, however promprune is run.
 # `promprune migrate` keeps the same dashboards working at a far lower cost.
 rules:
+  # The subscriptions that are kept below, with one name for a topic's readers, as in the pulsar pack.
+  - name: pulsar-dashboards-readers
+    relabel: >-
+      {__name__=~"pulsar_subscription_(back_log|delayed|unacked_messages|msg_(rate_out|throughput_out|rate_redeliver))",
+      subscription=~".*[rR]eader-[0-9a-f]{10,32}|healthCheck-.{36}"}
+    relabel_configs:
+      - source_labels: [subscription]
+        regex: '(.+-)?(?:reader|multiTopicsReader)-[0-9a-f]{10}|Reader-[0-9a-f]{32}|(healthCheck-)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}'
+        target_label: subscription
+        replacement: '${1}${2}__reader__'
+
   # The overview takes sum(avg(x) by (topic)). Were partitions merged, each broker with a part of a
   # topic would give a series of that name, and avg would divide the topic among them.
   - name: pulsar-dashboards-overview

@@ -39,3 +39,36 @@ rules:
       - pulsar_replication_connected_count{topic!=""}
       - pulsar_replication_disconnected_count{topic!=""}
     without: *sidecar
+
+  # So has each sidecar a part of a namespace.
+  - name: pulsar-merge-namespaces
+    aggregate:
+      - namespace_pulsar_*
+      - pulsar_storage_size{namespace!="", topic=""}
+      - pulsar_broker_topic_storage_size_bytes{pulsar_namespace!="", pulsar_topic=""}
+    without: *sidecar
+
+  # The topics of sidecars that read the OpenTelemetry endpoint.
+  - name: pulsar-merge-otel-topics
+    aggregate:
+      - pulsar_broker_topic_message_incoming_count_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_incoming_size_bytes_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_outgoing_count_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_outgoing_size_bytes_total{pulsar_topic!=""}
+      - pulsar_broker_topic_producer_count{pulsar_topic!=""}
+      - pulsar_broker_topic_consumer_count{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_backlog_size_bytes{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_backlog_age_seconds{pulsar_topic!=""}
+      - pulsar_broker_managed_ledger_backlog_count{pulsar_topic!=""}
+      - pulsar_broker_consumer_message_unack_count{pulsar_topic!=""}
+      - pulsar_broker_consumer_blocked{pulsar_topic!=""}
+      - pulsar_broker_consumer_blocked_ratio{pulsar_topic!=""}
+      - pulsar_broker_replication_message_incoming_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_incoming_size{pulsar_topic!=""}
+      - pulsar_broker_replication_message_outgoing_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_outgoing_size{pulsar_topic!=""}
+      - pulsar_broker_replication_message_expired_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_dropped_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_backlog_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_backlog_age_seconds{pulsar_topic!=""}
+    without: *sidecar

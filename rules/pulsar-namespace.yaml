@@ -13,6 +13,16 @@ rules:
     without: &below-namespace [topic, partition, subscription, instance, __target_labels__]
     continue: true
 
+  # The same from the OpenTelemetry endpoint.
+  - name: pulsar-namespace-otel-storage
+    aggregate:
+      - pulsar_broker_topic_storage_size_bytes{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_logical_size_bytes{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_offloaded_size_bytes{pulsar_topic!=""}
+      - pulsar_broker_topic_subscription_count{pulsar_topic!=""}
+    by: [pulsar_cluster, pulsar_tenant, pulsar_namespace]
+    continue: true
+
   # Writes the global_* totals, and drops the series of ledgers, producers and consumers.
   - use: pulsar-partitions
 
@@ -57,8 +67,33 @@ rules:
       - pulsar_replication_disconnected_count{topic!=""}
     without: *below-namespace
 
+  # The same from the OpenTelemetry endpoint.
+  - name: pulsar-namespace-otel
+    aggregate:
+      - pulsar_broker_topic_message_incoming_count_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_incoming_size_bytes_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_outgoing_count_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_outgoing_size_bytes_total{pulsar_topic!=""}
+      - pulsar_broker_topic_producer_count{pulsar_topic!=""}
+      - pulsar_broker_topic_consumer_count{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_backlog_size_bytes{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_backlog_age_seconds{pulsar_topic!=""}
+      - pulsar_broker_managed_ledger_backlog_count{pulsar_topic!=""}
+      - pulsar_broker_consumer_message_unack_count{pulsar_topic!=""}
+      - pulsar_broker_consumer_blocked{pulsar_topic!=""}
+      - pulsar_broker_consumer_blocked_ratio{pulsar_topic!=""}
+      - pulsar_broker_replication_message_incoming_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_incoming_size{pulsar_topic!=""}
+      - pulsar_broker_replication_message_outgoing_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_outgoing_size{pulsar_topic!=""}
+      - pulsar_broker_replication_message_expired_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_dropped_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_backlog_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_backlog_age_seconds{pulsar_topic!=""}
+    by: [pulsar_cluster, pulsar_tenant, pulsar_namespace, pulsar_replication_remote_cluster_name]
+
   # A family that a newer broker prints for each topic would break the budget. Nothing says how to
   # merge it, so it is dropped, and named in the log and on the status page.
   - name: pulsar-namespace-unknown
-    drop: '{topic!=""}'
+    drop: ['{topic!=""}', '{pulsar_topic!=""}', '{pulsar_managed_ledger_name!=""}']
     warn: they have a topic label and the pack does not know them, so they are dropped. To serve them, aggregate them before the pack

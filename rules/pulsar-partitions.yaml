@@ -179,3 +179,135 @@ rules:
       - '{__name__=~"brk_ledgeroffloader_((read_)?offload_(error|rate)|write_storage_error|read_bytes|delete_offload_ops|read_(offload_index|offload_data|ledger)_latency)(_total|_created|_count|_sum)?", topic!=""}'
       - '{__name__=~"pulsar_txn_(tb_client_(abort|commit)_(failed|latency)|tp_(committed_count|aborted_count|commit_latency))(_total|_created|_count|_sum)?", topic!=""}'
     without: [topic, subscription]
+
+  # A reader makes up a new subscription each time that it is created, and so does a table view or a
+  # health check. These are the forms of the Java, C++ and .NET clients. A role prefix stays.
+  - name: pulsar-readers
+    relabel: >-
+      {__name__=~"pulsar_(subscription_(back_log|storage_backlog_age_seconds|(blocked_on_)?unacked_messages)|out_(bytes|messages)_total)",
+      subscription=~".*[rR]eader-[0-9a-f]{10,32}|healthCheck-.{36}"}
+    relabel_configs:
+      - source_labels: [subscription]
+        regex: &reader '(.+-)?(?:reader|multiTopicsReader)-[0-9a-f]{10}|Reader-[0-9a-f]{32}|(healthCheck-)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}'
+        target_label: subscription
+        replacement: &one-name '${1}${2}__reader__'
+
+  # The rest is for the broker's OpenTelemetry endpoint, which has names and labels of its own.
+
+  # A transaction log is not a topic, and its entries are not messages that wait.
+  - name: pulsar-otel-transaction-logs
+    drop: 'pulsar_broker_managed_ledger_backlog_count{pulsar_managed_ledger_name=~".*(__transaction_pending_ack|/__transaction_log_[0-9]+)"}'
+
+  # A gauge's total includes the overflow series, in which the broker adds up what is over its limit.
+  # A counter's does not: that sum falls when a topic leaves it, which would be taken for a restart.
+  - name: pulsar-otel-global
+    aggregate:
+      - pulsar_broker_topic_producer_count
+      - pulsar_broker_topic_consumer_count
+      - pulsar_broker_topic_storage_backlog_size_bytes
+      - pulsar_broker_topic_storage_backlog_age_seconds
+      - pulsar_broker_topic_subscription_count
+      - pulsar_broker_topic_storage_size_bytes
+      - pulsar_broker_topic_storage_logical_size_bytes
+      - pulsar_broker_topic_storage_offloaded_size_bytes
+      - pulsar_broker_managed_ledger_backlog_count
+      - pulsar_broker_consumer_message_unack_count
+      - pulsar_broker_replication_message_backlog_count
+      - pulsar_broker_replication_message_backlog_age_seconds
+      - pulsar_broker_topic_message_incoming_count_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_incoming_size_bytes_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_outgoing_count_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_outgoing_size_bytes_total{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_entry_incoming_count_total{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_entry_outgoing_count_total{pulsar_topic!=""}
+      - pulsar_broker_replication_message_incoming_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_incoming_size{pulsar_topic!=""}
+      - pulsar_broker_replication_message_outgoing_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_outgoing_size{pulsar_topic!=""}
+      - pulsar_broker_replication_message_expired_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_dropped_count{pulsar_topic!=""}
+    by: [pulsar_cluster, pulsar_replication_remote_cluster_name]
+    as: global_*
+    continue: true
+
+  # Signs of trouble whose detail is dropped below, each with its outcome.
+  - name: pulsar-otel-global-trouble
+    aggregate:
+      - pulsar_broker_topic_publish_rate_limit_count_total{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_backlog_quota_eviction_count_total{pulsar_topic!=""}
+      - pulsar_broker_topic_compaction_operation_count_total{pulsar_topic!=""}
+      - pulsar_broker_consumer_message_redeliver_count_total{pulsar_topic!=""}
+      - pulsar_broker_producer_message_drop_count_total{pulsar_topic!=""}
+      - pulsar_broker_managed_ledger_message_incoming_count{pulsar_managed_ledger_name!=""}
+      - pulsar_broker_managed_ledger_message_outgoing_count{pulsar_managed_ledger_name!=""}
+      - pulsar_broker_managed_ledger_persist_operation_count_total{pulsar_managed_ledger_name!=""}
+      - pulsar_broker_managed_ledger_persist_mds_operation_count_total{pulsar_managed_ledger_name!=""}
+      - pulsar_broker_managed_ledger_cursor_persist_unacked_ranges_truncated_total{pulsar_managed_ledger_name!=""}
+      - pulsar_broker_managed_ledger_cursor_persist_batch_deleted_indexes_truncated_total{pulsar_managed_ledger_name!=""}
+      - pulsar_broker_topic_transaction_buffer_client_operation_count_total{pulsar_topic!=""}
+      - pulsar_broker_transaction_pending_ack_store_transaction_count_total{pulsar_topic!=""}
+    by:
+      - pulsar_cluster
+      - pulsar_backlog_quota_type
+      - pulsar_compaction_status
+      - pulsar_managed_ledger_operation_status
+      - pulsar_managed_ledger_cursor_operation_status
+      - pulsar_transaction_status
+      - pulsar_transaction_buffer_client_operation_status
+      - pulsar_transaction_pending_ack_store_operation_status
+    as: global_*
+    continue: true
+
+  # What is printed for each client, ledger and cursor, and a topic's storage and housekeeping.
+  - name: pulsar-otel-detail
+    drop:
+      - pulsar_broker_producer_message_incoming_count_total
+      - pulsar_broker_producer_message_incoming_size_bytes_total
+      - pulsar_broker_producer_message_drop_count_total
+      - pulsar_broker_consumer_message_outgoing_count_total
+      - pulsar_broker_consumer_message_outgoing_size_bytes_total
+      - pulsar_broker_consumer_message_ack_count_total
+      - pulsar_broker_consumer_message_redeliver_count_total
+      - pulsar_broker_consumer_permit_count
+      - '{__name__=~"pulsar_broker_managed_ledger_message_(incoming_(count|cache_miss_count|size_bytes_total)|outgoing_(count|(logical|replicated)_size_bytes_total)|range_count)"}'
+      - '{__name__=~"pulsar_broker_managed_ledger_(mark_delete_count|persist_(mds_)?operation_count|cursor_((incoming|outgoing(_logical)?)_size|persist_(unacked_ranges|batch_deleted_indexes)_truncated))_total"}'
+      - '{__name__=~"pulsar_broker_topic_compaction_(duration_seconds|(operation|removed_message|compacted_entry)_count_total|(incoming|outgoing|compacted_entry)_size_bytes_total)"}'
+      - pulsar_broker_topic_storage_size_bytes{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_logical_size_bytes{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_offloaded_size_bytes{pulsar_topic!=""}
+      - pulsar_broker_topic_subscription_count{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_entry_incoming_count_total
+      - pulsar_broker_topic_storage_entry_outgoing_count_total
+      - pulsar_broker_topic_storage_backlog_quota_limit_size_bytes
+      - pulsar_broker_topic_storage_backlog_quota_limit_time_seconds
+      - pulsar_broker_topic_storage_backlog_quota_eviction_count_total
+      - pulsar_broker_topic_subscription_delayed_entry_count
+      - pulsar_broker_topic_publish_rate_limit_count_total
+      - pulsar_broker_topic_transaction_count
+      - pulsar_broker_topic_transaction_buffer_client_operation_count_total
+      - pulsar_broker_transaction_pending_ack_store_transaction_count_total
+
+  # This flag costs a series only while it is raised. Older exporters add a unit to its name.
+  - name: pulsar-otel-not-blocked
+    drop: [pulsar_broker_consumer_blocked, pulsar_broker_consumer_blocked_ratio]
+    where: '== 0'
+
+  # No rule can tell which topics are in this series.
+  - name: pulsar-otel-overflow
+    keep: pulsar_broker_*{otel_metric_overflow="true"}
+    warn: the broker has more of them than its OpenTelemetry limit, so topics are missing and totals fall short. Raise OTEL_JAVA_METRICS_CARDINALITY_LIMIT on the broker
+
+  # A consumer makes up its name, so the consumers of a subscription become one series.
+  - name: pulsar-otel-consumers
+    relabel: [pulsar_broker_consumer_message_unack_count, pulsar_broker_consumer_blocked, pulsar_broker_consumer_blocked_ratio]
+    relabel_configs:
+      - {regex: 'pulsar_(consumer|client)_.+', action: labeldrop}
+      - {source_labels: [pulsar_subscription_name], regex: *reader, target_label: pulsar_subscription_name, replacement: *one-name}
+
+  # Only a topic's ledger counts its waiting messages. Its name is tenant/namespace/domain/topic.
+  - name: pulsar-otel-message-backlog
+    relabel: pulsar_broker_managed_ledger_backlog_count
+    relabel_configs:
+      - {source_labels: [pulsar_managed_ledger_name], regex: &ledger '([^/]+)/([^/]+)/(persistent|segment)/(.+?)(?:-partition-\d+)?', target_label: pulsar_topic, replacement: '$3://$1/$2/$4'}
+      - {source_labels: [pulsar_managed_ledger_name], regex: *ledger, target_label: pulsar_tenant, replacement: $1}
+      - {source_labels: [pulsar_managed_ledger_name], regex: *ledger, target_label: pulsar_domain, replacement: $3}

@@ -4,11 +4,42 @@
 # series, namespace-level series and families that the pack does not know pass through. So do
 # labels that it does not know, such as a topic's custom labels.
 rules:
+  # Says who uses the disks. It comes before the rules that drop a topic's size, so the name is free.
+  - name: pulsar-storage-by-namespace
+    aggregate: pulsar_storage_size{topic!="", subscription=""}
+    without: &below-namespace [topic, partition, subscription, instance, __target_labels__]
+    continue: true
+
+  # The same from the OpenTelemetry endpoint.
+  - name: pulsar-otel-storage-by-namespace
+    aggregate: pulsar_broker_topic_storage_size_bytes{pulsar_topic!=""}
+    by: &namespace [pulsar_cluster, pulsar_tenant, pulsar_namespace]
+    continue: true
+
   # Writes the global_* totals, and drops the series of ledgers, producers and consumers.
   - use: pulsar-partitions
 
-  # A partition is a suffix of `topic`, or a `partition` label. A topic's partitions live on several
-  # brokers, so the labels that name a broker go too.
+  # One counter to bill a namespace from, however its topics come and go. The topics keep the plain
+  # name, so a sum over that counts nothing twice.
+  - name: pulsar-bytes-by-namespace
+    aggregate:
+      - pulsar_in_bytes_total{topic!=""}
+      - pulsar_out_bytes_total{topic!=""}
+    without: *below-namespace
+    as: namespace_*
+    continue: true
+
+  # The same from the OpenTelemetry endpoint.
+  - name: pulsar-otel-bytes-by-namespace
+    aggregate:
+      - pulsar_broker_topic_message_incoming_size_bytes_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_outgoing_size_bytes_total{pulsar_topic!=""}
+    by: *namespace
+    as: namespace_*
+    continue: true
+
+  # A partition is a suffix of `topic`, or a `partition` label. A scalable topic has segments in their
+  # place. A topic's parts live on several brokers, so the labels that name a broker go too.
   - name: pulsar-topic-traffic
     aggregate:
       - pulsar_rate_in{topic!=""}
@@ -25,8 +56,9 @@ rules:
       - pulsar_producers_count{topic!=""}
       - pulsar_consumers_count{topic!=""}
     without: [partition, subscription, instance, __target_labels__]
-    relabel_configs: &partition-suffix
+    relabel_configs: &whole-topic
       - {source_labels: [topic], regex: '(.+)-partition-\d+', target_label: topic}
+      - {source_labels: [topic], regex: 'segment://(.+)/[0-9a-f]{4}-[0-9a-f]{4}-\d+', target_label: topic, replacement: 'topic://$1'}
 
   # Shows which subscription is behind, or stuck.
   - name: pulsar-topic-subscriptions
@@ -36,7 +68,7 @@ rules:
       - pulsar_subscription_unacked_messages{topic!=""}
       - pulsar_subscription_blocked_on_unacked_messages{topic!=""}
     without: [partition, instance, __target_labels__]
-    relabel_configs: *partition-suffix
+    relabel_configs: *whole-topic
 
   # Shows which topic is behind on which link.
   - name: pulsar-topic-replication
@@ -51,4 +83,33 @@ rules:
       - pulsar_replication_connected_count{topic!=""}
       - pulsar_replication_disconnected_count{topic!=""}
     without: [partition, instance, __target_labels__]
-    relabel_configs: *partition-suffix
+    relabel_configs: *whole-topic
+
+  # The same from the OpenTelemetry endpoint. There every series has the attributes of its broker's
+  # process and host, and those go too.
+  - name: pulsar-otel-topics
+    aggregate:
+      - pulsar_broker_topic_message_incoming_count_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_incoming_size_bytes_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_outgoing_count_total{pulsar_topic!=""}
+      - pulsar_broker_topic_message_outgoing_size_bytes_total{pulsar_topic!=""}
+      - pulsar_broker_topic_producer_count{pulsar_topic!=""}
+      - pulsar_broker_topic_consumer_count{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_backlog_size_bytes{pulsar_topic!=""}
+      - pulsar_broker_topic_storage_backlog_age_seconds{pulsar_topic!=""}
+      - pulsar_broker_managed_ledger_backlog_count{pulsar_topic!=""}
+      - pulsar_broker_consumer_message_unack_count{pulsar_topic!=""}
+      - pulsar_broker_consumer_blocked{pulsar_topic!=""}
+      - pulsar_broker_consumer_blocked_ratio{pulsar_topic!=""}
+      - pulsar_broker_replication_message_incoming_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_incoming_size{pulsar_topic!=""}
+      - pulsar_broker_replication_message_outgoing_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_outgoing_size{pulsar_topic!=""}
+      - pulsar_broker_replication_message_expired_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_dropped_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_backlog_count{pulsar_topic!=""}
+      - pulsar_broker_replication_message_backlog_age_seconds{pulsar_topic!=""}
+    without: [pulsar_partition_index, pulsar_managed_ledger_name, pulsar_subscription_type, instance, __target_labels__]
+    relabel_configs:
+      - {regex: '(host|os|process|container|telemetry|otel|k8s_(pod|node|container))_.+|service_(name|version|instance_id)', action: labeldrop}
+      - {source_labels: [pulsar_topic], regex: 'segment://(.+)/[0-9a-f]{4}-[0-9a-f]{4}-\d+', target_label: pulsar_topic, replacement: 'topic://$1'}

@@ -114,3 +114,39 @@ metrics:
   - match: pulsar_topic_load_time_mean_ms
     merge: mean
     weight: pulsar_topic_load_rate_s
+
+  # The OpenTelemetry endpoint declares most types rightly. These running counts it calls gauges.
+  - match:
+      - pulsar_broker_replication_message_incoming_count
+      - pulsar_broker_replication_message_incoming_size
+      - pulsar_broker_replication_message_outgoing_count
+      - pulsar_broker_replication_message_outgoing_size
+      - pulsar_broker_replication_message_expired_count
+      - pulsar_broker_replication_message_dropped_count
+      - pulsar_broker_managed_ledger_message_incoming_count
+      - pulsar_broker_managed_ledger_message_outgoing_count
+      - pulsar_broker_managed_ledger_message_incoming_cache_miss_count
+      - pulsar_broker_topic_compaction_duration_seconds
+      - 'pulsar_broker_topic_transaction_count{pulsar_transaction_status=~"committed|aborted"}'
+    merge: counter
+
+  # And these sizes it calls counters.
+  - match:
+      - pulsar_broker_topic_compaction_compacted_entry_count_total
+      - pulsar_broker_topic_compaction_compacted_entry_size_bytes_total
+      - pulsar_broker_managed_ledger_inflight_read_limit_bytes_total
+      - pulsar_broker_managed_ledger_inflight_read_usage_bytes_total
+    merge: sum
+
+  # Its ages, quotas and flags mean what those above do.
+  - match:
+      - pulsar_broker_topic_storage_backlog_age_seconds
+      - pulsar_broker_topic_storage_backlog_quota_limit_time_seconds
+      - pulsar_broker_replication_message_backlog_age_seconds
+    merge: max
+    ignore: ['< 0']
+  - match: pulsar_broker_topic_storage_backlog_quota_limit_size_bytes
+    merge: sum
+    ignore: ['< 0']
+  - match: [pulsar_broker_consumer_blocked, pulsar_broker_consumer_blocked_ratio]
+    merge: max

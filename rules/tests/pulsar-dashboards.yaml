@@ -30,3 +30,13 @@ tests:
       pulsar_storage_size{cluster="c",namespace="t/n",topic="a",subscription="s"} 5
       global_pulsar_storage_size{cluster="c"} 100
     exactly: true
+
+  - name: readers share one name
+    input: |
+      pulsar_subscription_back_log{cluster="c",namespace="t/n",topic="a",subscription="reader-0a1b2c3d4e"} 1
+      pulsar_subscription_back_log{cluster="c",namespace="t/n",topic="a",subscription="reader-5f6a7b8c9d"} 2
+      pulsar_subscription_back_log{cluster="c",namespace="t/n",topic="a",subscription="reader-audit"} 4
+    expect: |
+      pulsar_subscription_back_log{cluster="c",namespace="t/n",topic="a",subscription="__reader__"} 3
+      pulsar_subscription_back_log{cluster="c",namespace="t/n",topic="a",subscription="reader-audit"} 4
+    exactly: true

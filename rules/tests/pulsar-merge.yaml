@@ -38,3 +38,22 @@ tests:
     expect: |
       pulsar_storage_backlog_size{cluster="c",namespace="t/n",topic="a",tier="gold"} 2
       global_pulsar_subscription_dispatch_throttled_msg_events{cluster="c",reason="topic",rollup="true"} 14
+
+  - name: namespaces merge too, and so does the OpenTelemetry endpoint
+    targets:
+      sidecar-0: |
+        pulsar_storage_size{cluster="c",namespace="t/n"} 100
+        namespace_pulsar_in_bytes_total{cluster="c",namespace="t/n"} 7
+        pulsar_broker_topic_storage_size_bytes{pulsar_cluster="c",pulsar_namespace="t/n"} 100
+        pulsar_broker_topic_storage_backlog_age_seconds{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_topic="a"} 30
+      sidecar-1: |
+        pulsar_storage_size{cluster="c",namespace="t/n"} 100
+        namespace_pulsar_in_bytes_total{cluster="c",namespace="t/n"} 7
+        pulsar_broker_topic_storage_size_bytes{pulsar_cluster="c",pulsar_namespace="t/n"} 100
+        pulsar_broker_topic_storage_backlog_age_seconds{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_topic="a"} 30
+    expect: |
+      pulsar_storage_size{cluster="c",namespace="t/n"} 200
+      namespace_pulsar_in_bytes_total{cluster="c",namespace="t/n",rollup="true"} 14
+      pulsar_broker_topic_storage_size_bytes{pulsar_cluster="c",pulsar_namespace="t/n"} 200
+      pulsar_broker_topic_storage_backlog_age_seconds{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_topic="a"} 30
+    exactly: true

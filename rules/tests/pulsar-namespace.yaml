@@ -41,3 +41,28 @@ tests:
       pulsar_subscription_storage_backlog_age_seconds{cluster="c",namespace="t/n",tier="gold"} 600
       pulsar_broker_novelty{cluster="c"} 2
     exactly: true
+
+  - name: the OpenTelemetry endpoint is merged by namespace too
+    targets:
+      broker-0: |
+        pulsar_broker_topic_storage_backlog_size_bytes{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_domain="persistent",pulsar_tenant="t",pulsar_topic="persistent://t/n/a",pulsar_partition_index="0",process_pid="40",k8s_pod_name="broker-0"} 100
+        pulsar_broker_topic_storage_backlog_age_seconds{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_domain="persistent",pulsar_tenant="t",pulsar_topic="persistent://t/n/a",pulsar_partition_index="0",process_pid="40",k8s_pod_name="broker-0"} 30
+        pulsar_broker_topic_storage_size_bytes{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_domain="persistent",pulsar_tenant="t",pulsar_topic="persistent://t/n/a",pulsar_partition_index="0",process_pid="40",k8s_pod_name="broker-0"} 1000
+        pulsar_broker_topic_storage_backlog_quota_limit_size_bytes{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_domain="persistent",pulsar_tenant="t",pulsar_topic="persistent://t/n/a",pulsar_partition_index="0",process_pid="40",k8s_pod_name="broker-0"} -1
+        pulsar_broker_managed_ledger_backlog_count{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_managed_ledger_name="t/n/persistent/a-partition-0",process_pid="40"} 1
+      broker-1: |
+        pulsar_broker_topic_storage_backlog_size_bytes{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_domain="persistent",pulsar_tenant="t",pulsar_topic="persistent://t/n/a",pulsar_partition_index="1",process_pid="41",k8s_pod_name="broker-1"} 200
+        pulsar_broker_topic_storage_backlog_age_seconds{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_domain="persistent",pulsar_tenant="t",pulsar_topic="persistent://t/n/a",pulsar_partition_index="1",process_pid="41",k8s_pod_name="broker-1"} 50
+        pulsar_broker_topic_storage_size_bytes{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_domain="persistent",pulsar_tenant="t",pulsar_topic="persistent://t/n/a",pulsar_partition_index="1",process_pid="41",k8s_pod_name="broker-1"} 2000
+        pulsar_broker_topic_storage_backlog_quota_limit_size_bytes{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_domain="persistent",pulsar_tenant="t",pulsar_topic="persistent://t/n/a",pulsar_partition_index="1",process_pid="41",k8s_pod_name="broker-1"} -1
+        pulsar_broker_managed_ledger_backlog_count{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_managed_ledger_name="t/n/persistent/a-partition-1",process_pid="41"} 2
+    expect: |
+      pulsar_broker_topic_storage_backlog_size_bytes{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_tenant="t"} 300
+      pulsar_broker_topic_storage_backlog_age_seconds{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_tenant="t"} 50
+      pulsar_broker_managed_ledger_backlog_count{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_tenant="t"} 3
+      global_pulsar_broker_topic_storage_backlog_size_bytes{pulsar_cluster="c"} 300
+      global_pulsar_broker_topic_storage_backlog_age_seconds{pulsar_cluster="c"} 50
+      global_pulsar_broker_topic_storage_size_bytes{pulsar_cluster="c"} 3000
+      global_pulsar_broker_managed_ledger_backlog_count{pulsar_cluster="c"} 3
+      pulsar_broker_topic_storage_size_bytes{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_tenant="t"} 3000
+    exactly: true

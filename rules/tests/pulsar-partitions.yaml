@@ -73,3 +73,27 @@ tests:
           global_pulsar_subscription_dispatch_throttled_msg_events{cluster="c",reason="topic"} 3
           global_pulsar_subscription_total_msg_expired{cluster="c"} 4
         exactly: true
+
+  - name: on the OpenTelemetry endpoint, a subscription's consumers become one
+    input: |
+      pulsar_broker_consumer_message_unack_count{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_topic="a",pulsar_partition_index="0",pulsar_subscription_name="s",pulsar_consumer_name="Z165j",pulsar_consumer_id="0"} 3
+      pulsar_broker_consumer_message_unack_count{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_topic="a",pulsar_partition_index="0",pulsar_subscription_name="s",pulsar_consumer_name="1AdVX",pulsar_consumer_id="1"} 4
+      pulsar_broker_consumer_blocked{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_topic="a",pulsar_partition_index="0",pulsar_subscription_name="s",pulsar_consumer_name="Z165j",pulsar_consumer_id="0"} 1
+      pulsar_broker_consumer_blocked{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_topic="a",pulsar_partition_index="0",pulsar_subscription_name="s",pulsar_consumer_name="1AdVX",pulsar_consumer_id="1"} 1
+      pulsar_broker_consumer_permit_count{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_topic="a",pulsar_partition_index="0",pulsar_subscription_name="s",pulsar_consumer_name="1AdVX",pulsar_consumer_id="1"} 1000
+    expect: |
+      pulsar_broker_consumer_message_unack_count{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_topic="a",pulsar_partition_index="0",pulsar_subscription_name="s"} 7
+      pulsar_broker_consumer_blocked{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_topic="a",pulsar_partition_index="0",pulsar_subscription_name="s"} 1
+      global_pulsar_broker_consumer_message_unack_count{pulsar_cluster="c"} 7
+    exactly: true
+
+  - name: what is over OpenTelemetry's limit counts in a gauge's total, and not in a counter's
+    input: |
+      pulsar_broker_topic_storage_size_bytes{pulsar_cluster="c",pulsar_namespace="t/n",pulsar_topic="a"} 1
+      pulsar_broker_topic_storage_size_bytes{pulsar_cluster="c",otel_metric_overflow="true"} 20
+      pulsar_broker_topic_message_incoming_count_total{pulsar_cluster="c",otel_metric_overflow="true"} 30
+    expect: |
+      pulsar_broker_topic_storage_size_bytes{pulsar_cluster="c",otel_metric_overflow="true"} 20
+      pulsar_broker_topic_message_incoming_count_total{pulsar_cluster="c",otel_metric_overflow="true"} 30
+      global_pulsar_broker_topic_storage_size_bytes{pulsar_cluster="c"} 21
+    exactly: true

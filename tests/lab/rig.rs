@@ -67,6 +67,11 @@ pub fn prefix(pack: &str) -> String {
 impl Rig {
     /// Each pack is one promprune job over all of the `urls`. Logs and captures go in `folder`.
     pub fn start(folder: &Path, urls: &[&str], packs: &[&str]) -> Rig {
+        Rig::with_interval(folder, urls, packs, SCRAPE_INTERVAL)
+    }
+
+    /// For bodies that are too large for the usual interval.
+    pub fn with_interval(folder: &Path, urls: &[&str], packs: &[&str], interval: &str) -> Rig {
         fs::create_dir_all(folder).unwrap();
         let runtime = Runtime::new().unwrap();
         let taps: Vec<_> = urls.iter().map(|url| Tap::start(url, &runtime)).collect();
@@ -74,7 +79,7 @@ impl Rig {
 
         let exporter_address = format!("127.0.0.1:{}", free_port());
         let exporter = start_exporter(folder, &exporter_address, &addresses, packs);
-        let config = prometheus_config(&exporter_address, &addresses, packs);
+        let config = prometheus_config(&exporter_address, &addresses, packs, interval);
         let prometheus = Prometheus::start(Release::Three, &config.to_string());
 
         Rig {
@@ -146,7 +151,7 @@ fn start_exporter(folder: &Path, address: &str, taps: &[&str], packs: &[&str]) -
     exporter
 }
 
-fn prometheus_config(exporter: &str, taps: &[&str], packs: &[&str]) -> Value {
+fn prometheus_config(exporter: &str, taps: &[&str], packs: &[&str], interval: &str) -> Value {
     let raw = json!({
         "job_name": "lab-raw",
         "honor_labels": true,
@@ -167,7 +172,7 @@ fn prometheus_config(exporter: &str, taps: &[&str], packs: &[&str]) -> Value {
         })
     });
     json!({
-        "global": {"scrape_interval": SCRAPE_INTERVAL, "scrape_timeout": SCRAPE_INTERVAL},
+        "global": {"scrape_interval": interval, "scrape_timeout": interval},
         "scrape_configs": std::iter::once(raw).chain(pruned).collect::<Vec<_>>(),
     })
 }

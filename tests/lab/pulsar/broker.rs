@@ -1,7 +1,7 @@
 //! A Pulsar standalone, with its bookie, and its admin API.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use reqwest::Method;
@@ -26,8 +26,26 @@ const OPENED_PACKAGES: [&str; 8] = [
     "jdk.management/com.sun.management.internal",
 ];
 
+/// Opens the second endpoint, which Pulsar 3.0 does not have. It would listen on every interface, and the
+/// attributes that are left out would put the machine's id and paths in each line of a fixture.
+const OPENTELEMETRY: [(&str, &str); 6] = [
+    ("OTEL_SDK_DISABLED", "false"),
+    ("OTEL_METRICS_EXPORTER", "prometheus"),
+    ("OTEL_TRACES_EXPORTER", "none"),
+    ("OTEL_LOGS_EXPORTER", "none"),
+    ("OTEL_EXPORTER_PROMETHEUS_HOST", "127.0.0.1"),
+    (
+        "OTEL_RESOURCE_DISABLED_KEYS",
+        "host.id,os.description,os.version,process.command_line,process.command_args,process.executable.path,process.runtime.description",
+    ),
+];
+
 pub struct Broker {
     pub port: u16,
+    binary_port: u16,
+    opentelemetry_port: u16,
+    java: PathBuf,
+    jars: String,
     client: reqwest::blocking::Client,
     _process: Process,
 }
@@ -36,12 +54,13 @@ impl Broker {
     /// `settings` are further lines of `standalone.conf`, which the bookie reads too.
     pub fn start(folder: &Path, version: &str, settings: &str) -> Broker {
         let port = free_port();
+        let binary_port = free_port();
+        let opentelemetry_port = free_port();
         let config = format!(
             "{fixed}clusterName={CLUSTER}\nwebServicePort={port}\nbrokerServicePort={binary_port}\n\
              statsUpdateFrequencyInSecs={period}\nmanagedLedgerStatsPeriodSeconds={period}\n\
              backlogQuotaCheckIntervalInSeconds={period}\n{settings}\n",
             fixed = include_str!("standalone.conf"),
-            binary_port = free_port(),
             period = STATS_PERIOD.as_secs(),
         );
         fs::write(folder.join("standalone.conf"), config).unwrap();
@@ -55,7 +74,9 @@ impl Broker {
         };
         let broker = format!("org.apache.pulsar:pulsar-broker:{version}");
         let jars = class_path(&format!("pulsar-{version}"), &[&broker], versions_from);
-        let mut command = java_from(&installed_java(release), 900, &jars);
+        let java = installed_java(release);
+        let mut command = java_from(&java, 900, &jars);
+        command.envs(OPENTELEMETRY).env("OTEL_EXPORTER_PROMETHEUS_PORT", opentelemetry_port.to_string());
         command.args(OPENED_PACKAGES.map(|package| format!("--add-opens={package}=ALL-UNNAMED")));
         command.args(["-XX:MaxDirectMemorySize=500m", "org.apache.pulsar.PulsarStandaloneStarter"]);
         command.args(["--config", "standalone.conf", "--no-functions-worker", "--no-stream-storage"]);
@@ -63,11 +84,23 @@ impl Broker {
         let mut process = Process::start(command.current_dir(folder), folder.join("pulsar.log"));
         let last_made = format!("http://127.0.0.1:{port}/admin/v2/namespaces/pulsar/system");
         process.wait_for("Pulsar", || get(&last_made).ok());
-        Broker { port, client: http(), _process: process }
+        Broker { port, binary_port, opentelemetry_port, java, jars, client: http(), _process: process }
     }
 
     pub fn metrics_url(&self) -> String {
         format!("http://127.0.0.1:{}/metrics", self.port)
+    }
+
+    pub fn opentelemetry_url(&self) -> String {
+        format!("http://127.0.0.1:{}/metrics", self.opentelemetry_port)
+    }
+
+    /// Runs `Clients.java` on these topics, with the broker's own client libraries.
+    pub fn start_java_clients(&self, folder: &Path, topics: [&str; 3]) -> Process {
+        let mut command = java_from(&self.java, 300, &self.jars);
+        command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/pulsar/Clients.java"));
+        command.arg(format!("pulsar://127.0.0.1:{}", self.binary_port)).args(topics);
+        Process::start(&mut command, folder.join("clients.log"))
     }
 
     /// Calls the admin API, which must succeed. A `Null` body is not sent.

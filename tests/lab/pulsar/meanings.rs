@@ -39,6 +39,9 @@ const TROUBLE: [&str; 12] = [
     "ml_cursor_persist*Errors",
 ];
 
+/// A role prefix, and what the Java client adds to it.
+const READER: &str = "(.*)((?:reader|multiTopicsReader)-.{10})";
+
 /// Builds the checks of each pack for the families that one broker prints.
 pub struct Meanings {
     /// Versions and switches differ in their families. These have a `namespace` label.
@@ -58,7 +61,15 @@ impl Meanings {
     }
 
     pub fn topics(&self) -> Vec<Check> {
-        self.key_families("cluster, namespace, tier, topic", ", subscription", without_partition)
+        let mut checks = self.key_families("cluster, namespace, tier, topic", ", subscription", whole_topic);
+        checks.extend(self.billing());
+        checks
+    }
+
+    pub fn partitions(&self) -> Vec<Check> {
+        let mut checks = self.global();
+        checks.extend(self.readers(&[&SUBSCRIPTIONS[..3], &["out_*_total"]].concat()));
+        checks
     }
 
     pub fn namespaces(&self) -> Vec<Check> {
@@ -70,8 +81,9 @@ impl Meanings {
 
     /// Which topics are named is the pack's choice, so that alone is read from its output.
     pub fn top(&self) -> Vec<Check> {
-        self.key_families("cluster, namespace, tier, topic", ", subscription", |series| {
-            let (series, named) = (without_partition(series), "pulsar_top:pulsar_rate_in");
+        let mut checks = self.key_families("cluster, namespace, tier, topic", ", subscription", |series| {
+            let series = whole_topic(series);
+            let named = "pulsar_top:pulsar_rate_in";
             // `was` keeps the members apart until they are merged.
             let rest = format!(
                 r#"label_join({series} unless on (topic) {named}, "was", "/", "topic", "subscription")"#
@@ -79,7 +91,9 @@ impl Meanings {
             let rest = format!(r#"label_replace({rest}, "topic", "__other__", "", "")"#);
             let rest = format!(r#"label_replace({rest}, "subscription", "__other__", "subscription", ".+")"#);
             format!("(({series} and on (topic) {named}) or {rest})")
-        })
+        });
+        checks.extend(self.billing());
+        checks
     }
 
     /// What the dashboards read by topic has no check, so it must be served unchanged.
@@ -92,7 +106,40 @@ impl Meanings {
         let writes = "pulsar_storage_write_latency_count";
         checks.push(Check::gauge(writes, format!("sum by (cluster, namespace, tier) ({writes})")));
         checks.extend(self.level(&["ml_AddEntryBytesRate"], "cluster", str::to_owned));
+        checks.extend(self.bytes_by_namespace());
+        let rates = [
+            "subscription_msg_rate_out",
+            "subscription_msg_rate_redeliver",
+            "subscription_msg_throughput_out",
+        ];
+        checks.extend(self.readers(&rates));
+        checks.extend(self.readers(&[
+            "subscription_back_log",
+            "subscription_delayed",
+            "subscription_unacked_messages",
+        ]));
         checks
+    }
+
+    fn billing(&self) -> Vec<Check> {
+        let mut checks = self.level(&["storage_size"], "cluster, namespace, tier", str::to_owned);
+        checks.extend(self.bytes_by_namespace());
+        checks
+    }
+
+    fn bytes_by_namespace(&self) -> impl Iterator<Item = Check> {
+        self.names(&["in_bytes_total", "out_bytes_total"])
+            .map(|name| check(format!("namespace_{name}"), name, "cluster, namespace, tier", str::to_owned))
+    }
+
+    /// For families that are otherwise served as they are printed.
+    fn readers(&self, families: &[&str]) -> Vec<Check> {
+        let check = |name: &String| {
+            let members = format!(r#"{name}{{subscription=~"{READER}", consumer_id=""}}"#);
+            let merged = format!("sum without (reader) ({})", one_reader(&members, "subscription"));
+            Check::gauge(format!(r#"{name}{{subscription=~".*__reader__"}}"#), merged)
+        };
+        self.names(families).map(check).collect()
     }
 
     fn key_families(&self, by: &str, subscription: &str, rename: fn(&str) -> String) -> Vec<Check> {
@@ -139,8 +186,21 @@ fn check(served: String, name: &str, by: &str, rename: fn(&str) -> String) -> Ch
     Check::gauge(served, expression)
 }
 
-/// Moves a partition's number from the end of `topic` into a label of its own.
-fn without_partition(series: &str) -> String {
-    let suffix = r#""topic", "(.+)-partition-([0-9]+)""#;
-    format!(r#"label_replace(label_replace({series}, "partition", "$2", {suffix}), "topic", "$1", {suffix})"#)
+fn whole_topic(series: &str) -> String {
+    one_reader(&without_part(series, "topic"), "subscription")
+}
+
+/// Moves a partition's number or a segment's range from the end of the topic's `label` into a label of its own.
+pub fn without_part(series: &str, label: &str) -> String {
+    let forms = [("(.+)-partition-([0-9]+)", "$1"), ("segment://(.+)/([^/]+)", "topic://$1")];
+    forms.iter().fold(series.to_owned(), |series, (pattern, topic)| {
+        let marked = format!(r#"label_replace({series}, "partition", "$2", "{label}", "{pattern}")"#);
+        format!(r#"label_replace({marked}, "{label}", "{topic}", "{label}", "{pattern}")"#)
+    })
+}
+
+/// Moves the part of the subscription's `label` that a reader has made up into a label of its own.
+pub fn one_reader(series: &str, label: &str) -> String {
+    let marked = format!(r#"label_replace({series}, "reader", "$2", "{label}", "{READER}")"#);
+    format!(r#"label_replace({marked}, "{label}", "${{1}}__reader__", "{label}", "{READER}")"#)
 }

@@ -3,6 +3,8 @@
 mod broker;
 mod history;
 mod meanings;
+mod opentelemetry;
+mod scalable;
 mod traffic;
 mod websocket;
 
@@ -112,7 +114,7 @@ impl Run {
 
         let sent = traffic.send();
         let steady = rig.scrape();
-        self.compare(&rig, first, steady);
+        compare(self.packs, &rig, first, steady);
         let counted = messages_counted(&rig, first, steady);
         println!("steady: {sent} messages sent, {counted} counted");
         assert_eq!(counted, sent);
@@ -130,7 +132,7 @@ impl Run {
         traffic.unload();
         sent += traffic.send();
         let unloaded = rig.scrape();
-        self.compare(&rig, steady, unloaded);
+        compare(self.packs, &rig, steady, unloaded);
         let reset = format!("pulsar_in_messages_total < pulsar_in_messages_total @ {:.3}", steady.0);
         assert!(!rig.query(&reset, unloaded).is_empty(), "the unload reset no counter");
         let counted = messages_counted(&rig, steady, unloaded);
@@ -139,28 +141,27 @@ impl Run {
 
         reads_the_broker_itself(&broker);
     }
+}
 
-    fn compare(&self, rig: &Rig, before: Moment, after: Moment) {
-        let meanings = Meanings { printed: rig.raw_names(r#"namespace!="""#, after) };
-        for pack in self.packs {
-            let checks = match *pack {
-                "pulsar" => meanings.topics(),
-                "pulsar-top" => meanings.top(),
-                "pulsar-namespace" => meanings.namespaces(),
-                "pulsar-dashboards" => meanings.dashboards(),
-                _ => meanings.global(),
-            };
-            rig.compare(pack, before, after, &checks);
-        }
-        agrees_with_the_brokers_totals(rig, after);
-
-        // A topic's series that no rule ends would pass through, and so be here.
-        let checked: Vec<_> =
-            meanings.topics().iter().map(|check| format!("pulsar:{}", check.served)).collect();
-        let undecided = format!(r#"{{job="lab-pulsar", topic!="", __name__!~"{}"}}"#, checked.join("|"));
-        let undecided = rig.query(&format!("count by (__name__) ({undecided})"), after);
-        assert!(undecided.is_empty(), "the pulsar pack has not decided on {undecided:?}");
+fn compare(packs: &[&str], rig: &Rig, before: Moment, after: Moment) {
+    let meanings = Meanings { printed: rig.raw_names(r#"namespace!="""#, after) };
+    for pack in packs {
+        let checks = match *pack {
+            "pulsar" => meanings.topics(),
+            "pulsar-top" => meanings.top(),
+            "pulsar-namespace" => meanings.namespaces(),
+            "pulsar-dashboards" => meanings.dashboards(),
+            _ => meanings.partitions(),
+        };
+        rig.compare(pack, before, after, &checks);
     }
+    agrees_with_the_brokers_totals(rig, after);
+
+    // A topic's series that no rule ends would pass through, and so be here.
+    let checked: Vec<_> = meanings.topics().iter().map(|check| format!("pulsar:{}", check.served)).collect();
+    let undecided = format!(r#"{{job="lab-pulsar", topic!="", __name__!~"{}"}}"#, checked.join("|"));
+    let undecided = rig.query(&format!("count by (__name__) ({undecided})"), after);
+    assert!(undecided.is_empty(), "the pulsar pack has not decided on {undecided:?}");
 }
 
 /// The broker adds up its topics in the pass that prints them.

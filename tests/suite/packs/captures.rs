@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Job, Scrape, fixture, pruned};
 
-const TOPIC_LEVEL: [&str; 3] = ["5.0.2", "4.2.4-every-switch", "3.0.7"];
+const TOPIC_LEVEL: [&str; 4] = ["5.0.2", "5.0.2-scalable", "4.2.4-every-switch", "3.0.7"];
 
 fn capture(name: &str) -> String {
     fixture(&format!("pulsar/{name}"))
@@ -23,7 +23,9 @@ fn every_family_with_a_topic_is_decided() {
             let served = pruned(pack, &body);
             let undecided = served.0.keys().filter(|(_, labels)| {
                 labels.contains_key("partition")
-                    || labels.get("topic").is_some_and(|topic| topic.contains("-partition-"))
+                    || labels
+                        .get("topic")
+                        .is_some_and(|topic| topic.contains("-partition-") || topic.starts_with("segment:"))
             });
             assert_eq!(undecided.map(|key| &key.0).collect::<BTreeSet<_>>(), [].into(), "{pack} on {name}");
         }
@@ -47,6 +49,44 @@ fn a_topic_keeps_its_custom_label_and_loses_those_of_its_broker() {
             assert_eq!((&*labels["cluster"], labels.get("kubernetes_pod_name")), ("lab", None), "{pack}");
         }
         assert!(names_with("kubernetes_pod_name", &served).contains("pulsar_broker_rate_in"));
+    }
+}
+
+/// The topic was made with two segments. One was split, and a half of it was merged with the other.
+#[test]
+fn a_scalable_topic_is_the_sum_of_its_segments() {
+    let body = capture("5.0.2-scalable");
+    let raw = Scrape::parse(&body);
+    let backlogs = |scrape: &Scrape, topic: &str| -> Vec<f64> {
+        let series = scrape.named("pulsar_msg_backlog");
+        series.filter(|(labels, _)| labels["topic"].starts_with(topic)).map(|(_, value)| value).collect()
+    };
+    let segments = backlogs(&raw, "segment://shop/orders/payments/");
+    assert!(segments.len() == 5 && segments.iter().all(|backlog| *backlog > 0.0), "{segments:?}");
+    for pack in ["pulsar", "pulsar-top"] {
+        let whole = backlogs(&pruned(pack, &body), "topic://shop/orders/payments");
+        assert_eq!(whole, [segments.iter().sum::<f64>()], "{pack}");
+    }
+}
+
+#[test]
+fn no_name_that_a_reader_made_up_is_served() {
+    let body = capture("5.0.2-scalable");
+    let subscriptions = |scrape: &Scrape| -> BTreeSet<String> {
+        scrape.0.keys().filter_map(|key| key.1.get("subscription").cloned()).collect()
+    };
+    let raw = Scrape::parse(&body);
+    let expected =
+        ["__compaction", "__reader__", "__system_reader-__reader__", "audit-__reader__", "main", "unread"];
+    assert!(subscriptions(&raw).len() > 2 * expected.len());
+    for pack in ["pulsar", "pulsar-top", "pulsar-partitions", "pulsar-dashboards"] {
+        let served = pruned(pack, &body);
+        assert_eq!(subscriptions(&served), expected.map(String::from).into(), "{pack}");
+        assert_eq!(
+            served.sum("pulsar_subscription_back_log"),
+            raw.sum("pulsar_subscription_back_log"),
+            "{pack}"
+        );
     }
 }
 

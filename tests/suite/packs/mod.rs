@@ -4,6 +4,7 @@ mod budget;
 mod captures;
 mod claims;
 mod incident;
+mod opentelemetry;
 mod simulated;
 mod streaming;
 mod top;

@@ -29,7 +29,9 @@ fn pruned(pack: &str, fixture: &str) -> Scrape {
     let arguments = ["prune", "--rules", pack, &path(fixture)];
     let output = Command::new(env!("CARGO_BIN_EXE_promprune")).args(arguments).output().unwrap();
     let messages = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.success() && !messages.contains("warning"), "{messages}");
+    assert!(output.status.success(), "{messages}");
+    // The flink pack has no rule for a JobManager, and says so.
+    assert_eq!(messages.contains("warning"), fixture == "flink/jobmanager", "{messages}");
     parse(&String::from_utf8(output.stdout).unwrap())
 }
 
