@@ -142,7 +142,7 @@ fn record_earlier_rounds(
     rounds: usize,
 ) -> Result<Vec<Timestamp>> {
     let plan = std::sync::Arc::new(promprune::rules::parse("bench", "rules: [drop: '*']")?);
-    let mut engine = Engine::new(plan, Options { stage_dropped: true, ..Options::default() });
+    let mut engine = Engine::new(plan, Options { copy_raw: true, ..Options::default() });
     let (round, mut staged, mut text) = (engine.start_round(Time::now()), Vec::new(), Vec::new());
     for (at, body) in bodies.iter().enumerate() {
         let Body::Streamed(cluster) = body else { continue };
@@ -151,7 +151,8 @@ fn record_earlier_rounds(
         staged.push(round.reader(&at.to_string(), &TargetLabels::default()).read(&text[..], Framing::Text)?);
     }
 
-    let settings = HistorySettings { retention: RETENTION, max_size: 1 << 40, min_interval: Duration::ZERO };
+    let settings =
+        HistorySettings { retention: RETENTION, max_size: 1 << 40, min_interval: Some(Duration::ZERO) };
     let history = History::start("bench", directory.to_owned(), settings, MemoryLimit::default())?;
     let mut labels = TargetLabels::instance(&target.to_string());
     labels.labels.set("job", "bench");
@@ -160,7 +161,7 @@ fn record_earlier_rounds(
     for (wall, scrape) in walls.clone().zip(staged.iter().cycle()) {
         let target = ScrapedTarget { labels: labels.clone(), scrape: Some(scrape) };
         recorder.record(&history, Time { wall, ..Time::now() }, &[target]);
-        history.flush();
+        history.flush(Duration::MAX);
     }
     while history.is_compacting() {
         std::thread::sleep(Duration::from_millis(50));

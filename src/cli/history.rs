@@ -68,7 +68,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     warnings.iter().for_each(|warning| output::say(format!("warning: {warning}")));
     let all = all?;
     if all.is_empty() && !warnings.is_empty() {
-        output::say("No series matches in the files that could be read.");
+        output::say("No series matches in what was recorded and could be read.");
     } else if all.is_empty() {
         output::say(why_empty(&args, range));
     }
@@ -82,7 +82,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Adds a warning for each sign of a damaged file.
+/// Adds a warning for each sign of a damaged file, and for what history left out.
 fn select(args: &Args, query: &Query, warnings: &mut Vec<String>) -> Result<Vec<Series>> {
     match exporter_url(&args.source)? {
         Some(url) => {
@@ -147,7 +147,7 @@ fn from_files(
     let job = job.with_context(|| format!("in the state_dir {}", state_dir.display()))?;
     let mut reader = Reader::new(job_directory(state_dir, &job), &MemoryLimit::default());
     let all = reader.select(query);
-    warnings.extend(reader.damaged().iter().map(ToString::to_string));
+    warnings.extend(reader.warnings());
     Ok(all?)
 }
 
@@ -179,10 +179,15 @@ async fn from_exporter(
     let request = client
         .post(under_base(&format!("history/{job}/read")))
         .header(header::CONTENT_TYPE, remote_read::CONTENT_TYPE)
-        .header(header::CONTENT_ENCODING, "snappy");
+        .header(header::CONTENT_ENCODING, "snappy")
+        .header(remote_read::LEFT_OUT_HEADER, "warn");
     let response = send(request.body(remote_read::encode_request(query))).await?;
     if response.headers().get(remote_read::DAMAGE_HEADER).is_some_and(|count| count != "0") {
         warnings.push("damaged files were skipped. The exporter's status page names them".to_owned());
+    }
+    for encoded in response.headers().get_all(remote_read::LEFT_OUT_HEADER) {
+        let decoded = url::form_urlencoded::parse(encoded.as_bytes());
+        warnings.extend(decoded.map(|(warning, _)| printable(&warning).into_owned()));
     }
     remote_read::decode_response(&response.bytes().await.map_err(explain)?)
 }

@@ -43,6 +43,7 @@ use foldhash::{HashMap, HashSet};
 use self::aggregate::{Aggregation, Selections};
 pub use self::checkpoint::{Checkpoint, RestoreError};
 use self::counters::CounterState;
+pub use self::ingest::raw::{Cause, Names, Omission, RawMetric, RawScrape, TimeLimit, first_word};
 use self::ingest::{Caches, ReadContext};
 pub use self::ingest::{LabelSetId, StagedMetric, StagedScrape, TargetReader};
 pub use self::options::{Counters, Limits, Options, Time};

@@ -19,7 +19,11 @@ pub struct Options {
     /// Series that pass through keep their timestamps.
     pub keep_timestamps: bool,
     /// Series that the rules drop are staged too, for [`StagedScrape::metrics`](super::StagedScrape::metrics).
+    /// They then count against the limits, so this is for commands that read a sample.
     pub stage_dropped: bool,
+    /// Each read also makes a copy of all series, for [`StagedScrape::raw`](super::StagedScrape::raw). That
+    /// changes nothing else.
+    pub copy_raw: bool,
 }
 
 /// What a merged counter shows.

@@ -18,7 +18,8 @@ pub struct HistoryConfig {
     /// The most that the job's files may take on disk. The default is 10GiB.
     #[schemars(with = "Option<Size>")]
     pub max_size: Option<ByteSize>,
-    /// A round that starts sooner than this after the last recorded one is left out. The default is 25s.
+    /// A round that starts sooner than this after the last recorded one is left out. By default every scrape
+    /// is recorded, or of a pair of scrapers those of one.
     pub min_interval: Option<Period>,
 }
 
@@ -26,7 +27,8 @@ pub struct HistoryConfig {
 pub struct HistorySettings {
     pub retention: Duration,
     pub max_size: u64,
-    pub min_interval: Duration,
+    /// `None` follows the scrapers.
+    pub min_interval: Option<Duration>,
 }
 
 impl Default for HistorySettings {
@@ -34,7 +36,7 @@ impl Default for HistorySettings {
         HistorySettings {
             retention: Duration::from_secs(6 * 60 * 60),
             max_size: 10 << 30,
-            min_interval: Duration::from_secs(25),
+            min_interval: None,
         }
     }
 }
@@ -51,7 +53,7 @@ impl HistorySettings {
         Ok(HistorySettings {
             retention: positive("history.retention", config.retention)?.unwrap_or(default.retention),
             max_size: max_size.0,
-            min_interval: config.min_interval.map_or(default.min_interval, |period| period.0),
+            min_interval: config.min_interval.map(|period| period.0),
         })
     }
 }

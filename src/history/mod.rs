@@ -1,16 +1,22 @@
 //! Records raw scrapes in Parquet files, and reads them back. Knows no rules, no HTTP and no PromQL.
 //!
-//! - A [`Recorder`] belongs to one scrape loop. It compresses each round while the round is staged.
-//! - A job's [`History`] writes those rounds on its own threads, compacts them, and deletes the oldest.
+//! - A [`Recorder`] belongs to one scrape loop. It hands over the raw copies of each round.
+//! - A job's [`History`] compresses and writes those rounds on its own threads, compacts them, and deletes the
+//!   oldest.
 //! - A [`Reader`] selects series from the files. It needs only the directory, so it also serves for an
 //!   exporter that has stopped.
 //! - [`remote_read`] and [`export`] put the selected series in the forms that other programs take.
 //!
+//! All of it lives in the memory that scrapes leave free, and gives that back when they need it.
+//!
 //! `files` has the stored format, which docs/history.md describes.
 
 mod config;
+mod encode;
 pub mod export;
 mod files;
+mod holes;
+mod pair;
 mod query;
 mod recorder;
 pub mod remote_read;
@@ -20,8 +26,9 @@ mod time;
 
 pub use config::{HistoryConfig, HistorySettings};
 pub use files::{Damage, Stream, job_directory, recorded_jobs};
+pub use holes::Hole;
 pub use query::{Found, HISTORY_MATCHER, Query, QueryError, Reader, SearchResult, without_partition};
 pub use recorder::{Recorder, ScrapedTarget};
 pub use series::{Metric, Sample, Series};
-pub use store::{History, HistoryStatus};
+pub use store::{History, HistoryStatus, give_back_room};
 pub use time::{TimeRange, Timestamp};

@@ -17,6 +17,10 @@ pub const CONTENT_TYPE: &str = "application/x-protobuf";
 /// The header of a response that counts the damaged files that were skipped.
 pub const DAMAGE_HEADER: &str = "x-promprune-damaged-files";
 
+/// The protocol has no warnings, so an answer that lacks what history left out is refused, unless the request
+/// has this header. The response then has it too, with a percent-encoded warning for each hole.
+pub const LEFT_OUT_HEADER: &str = "x-promprune-left-out";
+
 /// Of a request, both before and after it is inflated.
 pub const MAX_REQUEST_BYTES: usize = 1 << 20;
 
@@ -155,6 +159,7 @@ pub fn answer(request: &[u8], client: Client, reader: &mut Reader) -> Result<Vec
             if buffer.len() >= PIECE_BYTES {
                 result.push(&buffer);
                 buffer.clear();
+                reader.check_room()?;
             }
         }
         result.push(&buffer);

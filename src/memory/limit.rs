@@ -5,6 +5,7 @@ use std::fmt;
 use bytesize::ByteSize;
 
 use super::quota::{Quota, Share};
+use super::spare::Spare;
 
 /// What the process needs before it holds any data: code, stacks and the runtime.
 const UNCHARGED: usize = 24 << 20;
@@ -50,6 +51,10 @@ impl MemoryLimit {
     /// The bytes that all shares hold together.
     pub fn charged(&self) -> usize {
         self.quota.total()
+    }
+
+    pub(super) fn spare(&self) -> &Spare {
+        self.quota.spare()
     }
 
     /// A new share of 0 bytes.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
+use super::spare::Spare;
 use crate::sync::lock;
 
 /// A size becomes a share's usual size once the share has had it for between one and two of these.
@@ -26,6 +27,7 @@ struct Ledger {
     last_refusal: Mutex<Option<Instant>>,
     /// By share: how far its size is above its usual size. Holds no 0.
     growth: Mutex<HashMap<usize, usize>>,
+    spare: Spare,
 }
 
 /// The share has grown most, and the quota has no room for it.
@@ -42,6 +44,7 @@ impl Quota {
             next_id: AtomicUsize::new(0),
             last_refusal: Mutex::default(),
             growth: Mutex::default(),
+            spare: Spare::default(),
         }))
     }
 
@@ -51,6 +54,10 @@ impl Quota {
 
     pub fn total(&self) -> usize {
         self.0.total.load(Relaxed)
+    }
+
+    pub(super) fn spare(&self) -> &Spare {
+        &self.0.spare
     }
 
     pub fn has_refused_lately(&self) -> bool {
@@ -163,6 +170,7 @@ impl Share {
             0 => growth.remove(&self.id),
             grown => growth.insert(self.id, grown),
         };
+        self.quota.spare().evict_down_to(self.quota.limit().saturating_sub(self.quota.total()));
     }
 }
 

@@ -17,7 +17,7 @@ use super::reader_thread::RunError;
 use super::scope::LabelledTarget;
 use super::spec::JobSpec;
 use super::target_status::TargetRecord;
-use crate::engine::{ReadError, StagedScrape, TargetReader};
+use crate::engine::{ReadError, StagedScrape, TargetReader, TimeLimit};
 use crate::text::printable;
 
 /// What all fetches of a round share.
@@ -93,6 +93,9 @@ impl Fetcher {
         let Some(mut connection) = cancel.run_until_cancelled(self.connection.lock()).await else {
             return Err(FetchError::timed_out(started, "waiting for the fetch in flight"));
         };
+        let clock = || Instant::now().into_std();
+        let reader =
+            reader.with_time_limit(TimeLimit { deadline: (started + context.timeout).into_std(), clock });
         let result = self.read(context, &mut connection, reader, cancel, started).await;
         let report = result.as_ref().map(StagedScrape::report);
         connection

@@ -178,7 +178,7 @@ impl Round {
 
     pub fn record_history(&self, recorder: &mut Recorder) {
         let spec = &self.context.spec;
-        // A round that began before history was turned on has not staged the series that rules drop.
+        // A round that began before history was turned on has made no raw copies.
         let Some(history) = self.context.job.history.load_full().filter(|_| spec.history.is_some()) else {
             return recorder.close_block();
         };
@@ -193,7 +193,7 @@ impl Round {
             ScrapedTarget { labels, scrape }
         });
         let started = Time { wall: self.started_at, monotonic: self.started.into_std() };
-        block_in_place(|| recorder.record(&history, started, &targets.collect::<Vec<_>>()));
+        recorder.record(&history, started, &targets.collect::<Vec<_>>());
     }
 
     fn summary(&self) -> Summary {

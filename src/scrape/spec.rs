@@ -69,7 +69,7 @@ impl JobSpec {
                 limits: limits(&config.limits)?,
                 fail_on_invalid_line: config.on_invalid_line == OnInvalidLine::Fail,
                 keep_timestamps: config.timestamps == Timestamps::Keep,
-                stage_dropped: config.history.is_some(),
+                copy_raw: config.history.is_some(),
                 ..Options::default()
             },
             discovery,

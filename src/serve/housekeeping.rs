@@ -18,7 +18,7 @@ pub(super) async fn run(app: Arc<App>) {
     let mut release = Release::default();
     loop {
         // First, so that what the jobs let go of in the last pass has been freed by now.
-        if release.is_due(app.process.memory.charged()) {
+        if release.is_due(app.process.memory.charged() + app.process.memory.spare_held()) {
             let _ = tokio::task::spawn_blocking(release_free_memory).await;
         }
         let (jobs, now) = (app.jobs.load_full(), SystemTime::now());

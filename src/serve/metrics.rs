@@ -60,6 +60,8 @@ const OF_RULE: &[Family<RuleStatus>] = &[
 const OF_HISTORY: &[Family<HistoryStatus>] = &[
     ("promprune_history_failing", Gauge, "1 while history cannot record, compact or delete, else 0.", |history| history.errors().next().is_some().into()),
     ("promprune_history_rounds_recorded_total", Counter, "Rounds written to history.", |history| history.rounds_recorded as f64),
+    ("promprune_history_rounds_incomplete_total", Counter, "Rounds that were written without some metric.", |history| history.rounds_incomplete as f64),
+    ("promprune_history_left_out", Gauge, "Metrics, or groups of them, that the last round lacks, for each target.", |history| history.left_out.len() as f64),
     ("promprune_history_rounds_lost_total", Counter, "Rounds that a fault kept out of history.", |history| history.rounds_lost as f64),
     ("promprune_history_size_bytes", Gauge, "What the job's history takes on disk.", |history| history.bytes as f64),
     ("promprune_history_max_size_bytes", Gauge, "The job's history.max_size.", |history| history.max_size as f64),
@@ -156,7 +158,7 @@ fn write_memory(out: &mut Writer, app: &App, jobs: &[JobStatus]) {
         ("clients", app.connection_memory.bytes()),
     ];
     let series = memory.charged().saturating_sub(transport.iter().map(|(_, bytes)| bytes).sum());
-    let uses = transport.into_iter().chain([("series", series)]);
+    let uses = transport.into_iter().chain([("series", series), ("history", memory.spare_held())]);
     let uses = uses.map(|(name, bytes)| (Labels::from_iter([("use", name)]), bytes as f64));
     out.family("promprune_memory_charged_bytes", Gauge, "Memory that counts against the limit.", uses);
     let help = "Clients that were disconnected because they had stopped reading.";

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use tokio::net::TcpListener;
@@ -20,6 +21,9 @@ use super::{housekeeping, listener};
 use crate::memory::{self, MemoryLimit};
 use crate::replica::Continuity;
 use crate::scrape::Process;
+
+/// What the histories of all jobs together get at a stop, for their last rounds.
+const HISTORY_FLUSH_TIME: Duration = Duration::from_secs(2);
 
 /// A running exporter with a runtime of its own, so its methods are for threads outside any runtime.
 /// Dropping it stops it at once.
@@ -119,7 +123,11 @@ impl Server {
             anyhow::Ok(())
         })?;
         let saved = self.runtime.block_on(self.app.continuity.save(&*self.app));
-        self.app.jobs.load().iter().filter_map(|job| job.history()).for_each(|history| history.flush());
+        // After the checkpoint, and briefly: history's disk may have stalled.
+        let deadline = Instant::now() + HISTORY_FLUSH_TIME;
+        for history in self.app.jobs.load().iter().filter_map(|job| job.history()) {
+            history.flush(deadline.saturating_duration_since(Instant::now()));
+        }
         // A name look-up that hangs must not hold up the exit.
         self.runtime.shutdown_background();
         saved

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 use typed_index_collections::TiVec;
 
+use super::raw::RawShelf;
 use super::samples::StagedSamples;
 use super::stager::ReadContext;
 use super::target_routes::TargetRoutes;
@@ -23,6 +24,7 @@ pub struct TargetCache {
     /// Empty lists that have room for a scrape like the last one.
     pub spare_samples: TiVec<MetricId, StagedSamples>,
     pub allowance: Allowance,
+    pub raw: RawShelf,
     /// The last round in which the target was asked. `None` until that round is committed.
     asked_in: Option<RoundNumber>,
 }
@@ -72,6 +74,7 @@ impl Caches {
                 routes: new_routes(),
                 spare_samples: TiVec::new(),
                 allowance: Allowance::new(&context.series, &context.options.memory),
+                raw: RawShelf::default(),
                 asked_in: None,
             };
             (address.into(), Box::new(cache))

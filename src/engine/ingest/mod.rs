@@ -4,6 +4,7 @@
 //! [`StagedScrape`]. When either is dropped, the cache goes back.
 
 mod caches;
+pub mod raw;
 mod route_cache;
 mod samples;
 mod scrape;

@@ -7,7 +7,7 @@ use typed_index_collections::TiSlice;
 
 use super::route_cache::{RouteCache, RouteId};
 use crate::engine::paged_map::Cursor;
-use crate::exposition::reader::{Interner, MetricId, RawLabelsId};
+use crate::exposition::reader::{Interner, MetricId, RawLabelsId, Renumbering};
 use crate::exposition::{Value, write_number};
 
 /// Longer raw values are written afresh, so that a value costs a bounded amount of memory.
@@ -144,6 +144,15 @@ impl StagedSamples {
             }
         }
         repeats.len()
+    }
+
+    /// Follows a compaction of the interner that has kept all of its raw labels, which keeps each run whole.
+    pub fn renumber(&mut self, new_ids: &Renumbering) {
+        for run in self.earlier_runs.iter_mut().chain(&mut self.last_run) {
+            let first = new_ids[RawLabelsId::from(run.start as usize)].expect("staged labels are kept");
+            let start = first.index() as u32;
+            *run = IdRun { start, end: start + (run.end - run.start) };
+        }
     }
 
     /// Empties it, but keeps room for a little more than it held.

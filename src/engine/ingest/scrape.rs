@@ -7,6 +7,7 @@ use std::time::Instant;
 use typed_index_collections::TiVec;
 
 use super::caches::Loan;
+use super::raw::{RawCopy, RawScrape, TimeLimit};
 use super::route_cache::RouteCache;
 use super::samples::StagedSamples;
 use super::stager::{ReadContext, Stager};
@@ -23,11 +24,17 @@ pub struct TargetReader {
     cache: Loan,
     context: Arc<ReadContext>,
     round: u64,
+    time_limit: Option<TimeLimit>,
 }
 
 impl TargetReader {
     pub(in crate::engine) fn new(cache: Loan, context: Arc<ReadContext>, round: u64) -> TargetReader {
-        TargetReader { cache, context, round }
+        TargetReader { cache, context, round, time_limit: None }
+    }
+
+    /// Makes the raw copy give way before it would cost the scrape its deadline.
+    pub fn with_time_limit(self, time_limit: TimeLimit) -> TargetReader {
+        TargetReader { time_limit: Some(time_limit), ..self }
     }
 
     pub fn read(self, mut input: impl BufRead, framing: Framing) -> Result<StagedScrape, ReadError> {
@@ -35,7 +42,7 @@ impl TargetReader {
     }
 
     fn read_dyn(self, input: &mut dyn BufRead, framing: Framing) -> Result<StagedScrape, ReadError> {
-        let TargetReader { cache: mut loan, context, round } = self;
+        let TargetReader { cache: mut loan, context, round, time_limit } = self;
         let (cache, options) = (&mut *loan, &context.options);
         let (mut samples, mut tally) =
             (std::mem::take(&mut cache.spare_samples), Tally::new(context.router.plan.clone()));
@@ -55,7 +62,9 @@ impl TargetReader {
             labels: options.limits.labels,
             fail_on_invalid_line: options.fail_on_invalid_line,
         };
-        let outcome = reader::read(input, framing, limits, &mut cache.reader, &mut stager);
+        let mut raw = options.copy_raw.then(|| RawCopy::begin(&mut cache.raw, options, time_limit));
+        let mut copy = |lines: &[u8]| raw.iter_mut().for_each(|raw| raw.read_block(lines));
+        let outcome = reader::read(input, framing, limits, &mut cache.reader, &mut stager, &mut copy);
         let usage = stager.usage;
         cache.routes.end_read();
         let outcome = outcome.and_then(|report| {
@@ -68,6 +77,7 @@ impl TargetReader {
                     cache: loan,
                     context,
                     samples,
+                    raw: raw.map(|raw| Arc::new(raw.finish())),
                     report,
                     tally,
                     usage,
@@ -94,6 +104,7 @@ pub struct StagedScrape {
     cache: Loan,
     context: Arc<ReadContext>,
     samples: TiVec<MetricId, StagedSamples>,
+    raw: Option<Arc<RawScrape>>,
     report: ReadReport,
     /// The samples that the rules dropped.
     pub(in crate::engine) tally: Tally,
@@ -140,6 +151,11 @@ impl StagedScrape {
         self.report
     }
 
+    /// `Some` if it was read with [`copy_raw`](crate::engine::Options).
+    pub fn raw(&self) -> Option<&Arc<RawScrape>> {
+        self.raw.as_ref()
+    }
+
     /// The staged series by name, in the order of the body and without duplicates.
     pub fn metrics(&self) -> impl Iterator<Item = StagedMetric<'_>> {
         let all = self.cache.reader.opened().iter().map(|&id| StagedMetric { scrape: self, id });
@@ -154,12 +170,6 @@ impl StagedScrape {
     /// The labels as scraped, without the target's. This parses them, so ask once for each id.
     pub fn labels(&self, set: LabelSetId) -> Labels<'static> {
         self.interner().labels(set.0, &mut Vec::new()).to_static()
-    }
-
-    /// A hash of [`labels`](Self::labels) that is the same in every scrape and every process. It is a look-up.
-    #[inline]
-    pub fn fingerprint(&self, set: LabelSetId) -> u64 {
-        self.interner().fingerprint(set.0)
     }
 
     #[inline]

@@ -21,6 +21,7 @@ pub struct ReaderCache {
     pub(super) opened: Vec<MetricId>,
     /// The number of the current or last read.
     pub(super) reads: u32,
+    is_reading: bool,
     last_whole: Option<WholeRead>,
 }
 
@@ -80,6 +81,38 @@ impl ReaderCache {
 
     pub fn bytes(&self) -> usize {
         self.names.bytes() + self.interner.bytes() + self.headers.bytes()
+    }
+
+    pub fn begin_read(&mut self) {
+        self.reads += 1;
+        self.opened.clear();
+        self.is_reading = true;
+    }
+
+    /// Frees what is valid only within a read. It does nothing if the read has ended already.
+    pub fn end_read(&mut self) {
+        if std::mem::take(&mut self.is_reading) {
+            self.headers.finish_read();
+            self.drop_anchors();
+        }
+    }
+
+    fn drop_anchors(&mut self) {
+        for &id in &self.opened {
+            self.names.list[id].anchor = None;
+        }
+    }
+
+    /// The name's further lines in this read are skipped unread.
+    pub fn skip_rest_of(&mut self, id: MetricId) {
+        self.names.list[id].skipped_lines.get_or_insert(0);
+    }
+
+    /// Frees raw labels between two blocks of a read. All that are older than the read must be needed.
+    pub fn retain_labels(&mut self, is_needed: impl Fn(RawLabelsId) -> bool) -> Renumbering {
+        self.drop_anchors();
+        let live = self.interner.live(|id, _| is_needed(id));
+        self.interner.retain(&live)
     }
 
     /// Removes what has gone away, and what the two tests find needless, if that is enough to be worth it.

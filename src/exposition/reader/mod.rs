@@ -12,6 +12,7 @@ mod interner;
 mod lines;
 mod lookahead;
 mod names;
+mod pushed;
 mod read;
 
 pub use cache::{Compaction, Keep, ReaderCache};
@@ -19,4 +20,5 @@ pub use consumer::{Consumer, KnownSample};
 pub use error::{InvalidLine, ReadError, Refusal};
 pub use interner::{Interner, LabelMask, RawLabelsId, Renumbering};
 pub use names::{MetricId, MetricName};
+pub use pushed::PushedRead;
 pub use read::{Framing, ReadLimits, ReadReport, read};

@@ -53,39 +53,22 @@ pub struct ReadReport {
     pub first_invalid: Option<InvalidLine>,
 }
 
-/// Reads a body to its end, or to the first error.
+/// Reads a body to its end, or to the first error. `show` gets each block of whole lines after it is read.
 pub fn read(
     input: &mut dyn BufRead,
     framing: Framing,
     limits: ReadLimits,
     cache: &mut ReaderCache,
     consumer: &mut impl Consumer,
+    show: &mut dyn FnMut(&[u8]),
 ) -> Result<ReadReport, ReadError> {
-    cache.reads += 1;
-    cache.opened.clear();
-    let mut reader = Reader {
-        cache,
-        consumer,
-        // The interner has 32-bit lengths.
-        limits: ReadLimits { line_bytes: limits.line_bytes.min(u32::MAX as usize / 2), ..limits },
-        report: ReadReport::default(),
-        line: 0,
-        previous_metric: None,
-        previous_labels: None,
-        saw_eof: false,
-        saw_lone_return: false,
-        wrong_guesses: 0,
-        looked_up: Vec::new(),
-    };
-    let outcome = reader.read_all(input, framing);
-    cache.headers.finish_read();
-    for &id in &cache.opened {
-        cache.names.list[id].anchor = None;
-    }
+    cache.begin_read();
+    let outcome = Reader::new(cache, consumer, limits).read_all(input, framing, show);
+    cache.end_read();
     outcome
 }
 
-struct Reader<'a, C> {
+pub(super) struct Reader<'a, C> {
     cache: &'a mut ReaderCache,
     consumer: &'a mut C,
     limits: ReadLimits,
@@ -93,24 +76,49 @@ struct Reader<'a, C> {
     /// The number of the last line that was taken, from 1.
     line: u64,
     /// Of the last sample. Until there is one, lines take the slow path, which proves that the body is metrics.
-    previous_metric: Option<MetricId>,
-    previous_labels: Option<RawLabelsId>,
+    pub previous_metric: Option<MetricId>,
+    pub previous_labels: Option<RawLabelsId>,
     saw_eof: bool,
     /// The first line has a carriage return inside.
     saw_lone_return: bool,
     /// How many guesses in a row were wrong about raw labels that are known.
-    wrong_guesses: u32,
+    pub wrong_guesses: u32,
     /// One for each of the next lines, to be taken from the end.
     looked_up: Vec<LookedUp>,
 }
 
-impl<C: Consumer> Reader<'_, C> {
-    fn read_all(&mut self, input: &mut dyn BufRead, framing: Framing) -> Result<ReadReport, ReadError> {
+impl<'a, C: Consumer> Reader<'a, C> {
+    pub fn new(cache: &'a mut ReaderCache, consumer: &'a mut C, limits: ReadLimits) -> Self {
+        Reader {
+            cache,
+            consumer,
+            // The interner has 32-bit lengths.
+            limits: ReadLimits { line_bytes: limits.line_bytes.min(u32::MAX as usize / 2), ..limits },
+            report: ReadReport::default(),
+            line: 0,
+            previous_metric: None,
+            previous_labels: None,
+            saw_eof: false,
+            saw_lone_return: false,
+            wrong_guesses: 0,
+            looked_up: Vec::new(),
+        }
+    }
+
+    fn read_all(
+        &mut self,
+        input: &mut dyn BufRead,
+        framing: Framing,
+        show: &mut dyn FnMut(&[u8]),
+    ) -> Result<ReadReport, ReadError> {
         let ReadLimits { body_bytes, line_bytes, .. } = self.limits;
         let mut blocks = Blocks::new(input, body_bytes, line_bytes);
         loop {
             match blocks.next_block() {
-                Ok(Some(block)) => self.read_block(block)?,
+                Ok(Some(block)) => {
+                    self.read_block(block)?;
+                    show(block);
+                }
                 Ok(None) => break,
                 Err(BlocksError::Io(error)) => return Err(ReadError::Io(error)),
                 Err(BlocksError::BodyTooLong) => return Err(ReadError::BodyLimit(body_bytes)),
@@ -133,7 +141,7 @@ impl<C: Consumer> Reader<'_, C> {
         }
     }
 
-    fn read_block(&mut self, mut lines: &[u8]) -> Result<(), ReadError> {
+    pub fn read_block(&mut self, mut lines: &[u8]) -> Result<(), ReadError> {
         let mut batch = Vec::with_capacity(BATCH.min(lines.len() / 4));
         while !lines.is_empty() {
             let rest = self.take_known(lines, &mut batch)?;

@@ -10,7 +10,7 @@ use parquet::data_type::{ByteArray, ByteArrayType};
 
 use super::layout::BlockName;
 use super::table::{ChunkExtent, LabelSetNumber, Row, Table, hash_texts, list_levels};
-use super::table_reader::{Damage, Entry, TableReader};
+use super::table_reader::{Damage, Entry, RowStream, TableReader};
 use super::table_writer::write_table;
 use crate::exposition::parse_labels;
 use crate::history::time::Timestamp;
@@ -96,7 +96,7 @@ pub fn write_labels(
         };
         (chunk.bounds, row)
     };
-    write_table(out, block, times, chunks.map(|chunk| chunk.map(row)))
+    write_table(out, block, times, Vec::new(), chunks.map(|chunk| chunk.map(row)))
 }
 
 pub struct LabelFile {
@@ -107,10 +107,6 @@ pub struct LabelFile {
 impl LabelFile {
     pub fn open(path: PathBuf, file: File) -> Result<LabelFile, Damage> {
         TableReader::open(path, file).map(|(table, entries)| LabelFile { table, entries })
-    }
-
-    pub fn times(&self) -> &[Timestamp] {
-        self.table.times()
     }
 
     pub fn chunk_count(&self) -> usize {
@@ -133,5 +129,27 @@ impl LabelFile {
     pub fn read(&mut self, chunk: usize) -> Result<LabelChunk, Damage> {
         let (texts, entry) = (self.table.read(chunk)?.cells, &self.entries[chunk]);
         Ok(LabelChunk { first: entry.extent.first, texts, bounds: entry.headings.clone() })
+    }
+}
+
+/// The chunks of a file in their order, in little memory however many there are.
+pub struct LabelStream(RowStream<LabelSets>);
+
+impl LabelStream {
+    pub fn open(path: PathBuf, file: File) -> Result<LabelStream, Damage> {
+        RowStream::open(path, file).map(LabelStream)
+    }
+
+    pub fn times(&self) -> &[Timestamp] {
+        self.0.table.times()
+    }
+
+    pub fn next_chunk(&mut self) -> Result<Option<LabelChunk>, Damage> {
+        let chunk = |(entry, row): (Entry, Row<LabelSets>)| LabelChunk {
+            first: entry.extent.first,
+            texts: row.cells,
+            bounds: entry.headings,
+        };
+        Ok(self.0.next_row()?.map(chunk))
     }
 }

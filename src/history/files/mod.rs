@@ -7,18 +7,21 @@
 //! A row of either kind is a *chunk*: some thousand values of one name, or some thousand label sets. Each
 //! chunk is a Parquet page with a checksum, so a query reads only the chunks that it needs.
 
+mod holes;
 mod labels;
 mod layout;
 mod samples;
+mod size;
 mod table;
 mod table_reader;
 mod table_writer;
 
-pub(super) use labels::{LabelChunk, LabelFile, write_labels};
+pub(super) use labels::{LabelChunk, LabelFile, LabelStream, write_labels};
 pub(super) use layout::{
     BlockFiles, BlockName, FileKind, FileName, MAX_BLOCK_SPAN, TEMPORARY_PREFIX, list_blocks,
 };
 pub use layout::{Stream, job_directory, recorded_jobs};
-pub(super) use samples::{CHUNK_VALUES, SampleChunk, SampleFile, write_samples};
+pub(super) use samples::{CHUNK_VALUES, SampleChunk, SampleFile, SampleStream, write_samples};
+pub(super) use size::IndexSize;
 pub(super) use table::{ChunkExtent, LabelSetNumber};
 pub use table_reader::Damage;

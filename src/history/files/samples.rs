@@ -8,10 +8,12 @@ use anyhow::Result;
 use parquet::data_type::{ByteArray, DoubleType, SliceAsBytes};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::holes;
 use super::layout::BlockName;
 use super::table::{ChunkExtent, LabelSetNumber, Row, Table};
-use super::table_reader::{Damage, TableReader};
+use super::table_reader::{Damage, Entry, RowStream, TableReader};
 use super::table_writer::write_table;
+use crate::history::holes::Hole;
 use crate::history::series::Metric;
 use crate::history::time::Timestamp;
 use crate::model::MetricType;
@@ -51,6 +53,7 @@ pub fn write_samples(
     out: impl Write + Send,
     block: BlockName,
     times: &[Timestamp],
+    holes: &[Hole],
     chunks: impl Iterator<Item = Result<SampleChunk>>,
 ) -> Result<()> {
     let row = |chunk: SampleChunk| {
@@ -68,7 +71,7 @@ pub fn write_samples(
         };
         ([&*chunk.metric.name, chunk.metric.metric_type.as_str()].map(ByteArray::from), row)
     };
-    write_table(out, block, times, chunks.map(|chunk| chunk.map(row)))
+    write_table(out, block, times, holes::to_footer(holes)?, chunks.map(|chunk| chunk.map(row)))
 }
 
 pub struct SampleFile {
@@ -81,9 +84,7 @@ impl SampleFile {
         let (table, entries) = TableReader::open(path, file)?;
         let mut chunks = Vec::with_capacity(entries.len());
         for same_name in entries.chunk_by(|a, b| a.headings[0] == b.headings[0]) {
-            let [name, word] = &same_name[0].headings;
-            let name = String::from_utf8_lossy(name.data()).into();
-            let metric = Metric { name, metric_type: MetricType::from_word(word.data()) };
+            let metric = metric_of(&same_name[0]);
             chunks.extend(same_name.iter().map(|entry| (metric.clone(), entry.extent)));
         }
         Ok(SampleFile { table, chunks })
@@ -98,18 +99,54 @@ impl SampleFile {
         self.table.times()
     }
 
+    pub fn holes(&self) -> &[Hole] {
+        self.table.holes()
+    }
+
     pub fn chunks(&self) -> &[(Metric, ChunkExtent)] {
         &self.chunks
     }
 
     pub fn read(&mut self, chunk: usize) -> Result<SampleChunk, Damage> {
-        let row = self.table.read(chunk)?;
-        let mut cells = row.cells.into_iter();
-        let value = |&level: &i16| if level == PRESENT { cells.next() } else { None };
-        Ok(SampleChunk {
-            metric: self.chunks[chunk].0.clone(),
-            label_sets: row.label_sets.into_iter().map(LabelSetNumber).collect(),
-            values: row.definition_levels.iter().map(value).collect(),
-        })
+        Ok(chunk_of(self.chunks[chunk].0.clone(), self.table.read(chunk)?))
+    }
+}
+
+/// The chunks of a file in their order, in little memory however many there are.
+pub struct SampleStream(RowStream<Samples>);
+
+impl SampleStream {
+    pub fn open(path: PathBuf, file: File) -> Result<SampleStream, Damage> {
+        RowStream::open(path, file).map(SampleStream)
+    }
+
+    pub fn times(&self) -> &[Timestamp] {
+        self.0.table.times()
+    }
+
+    pub fn holes(&self) -> &[Hole] {
+        self.0.table.holes()
+    }
+
+    pub fn next_chunk(&mut self) -> Result<Option<SampleChunk>, Damage> {
+        Ok(self.0.next_row()?.map(|(entry, row)| chunk_of(metric_of(&entry), row)))
+    }
+}
+
+fn metric_of(entry: &Entry) -> Metric {
+    let [name, word] = &entry.headings;
+    Metric {
+        name: String::from_utf8_lossy(name.data()).into(),
+        metric_type: MetricType::from_word(word.data()),
+    }
+}
+
+fn chunk_of(metric: Metric, row: Row<Samples>) -> SampleChunk {
+    let mut cells = row.cells.into_iter();
+    let value = |&level: &i16| if level == PRESENT { cells.next() } else { None };
+    SampleChunk {
+        metric,
+        label_sets: row.label_sets.into_iter().map(LabelSetNumber).collect(),
+        values: row.definition_levels.iter().map(value).collect(),
     }
 }

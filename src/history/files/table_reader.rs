@@ -11,10 +11,12 @@ use parquet::file::reader::{FileReader, RowGroupReader};
 use parquet::file::serialized_reader::{ReadOptionsBuilder, SerializedFileReader};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::holes;
 use super::table::{
     CHECKSUM_KEY, ChunkExtent, FORMAT_KEY, FORMAT_VERSION, Index, LABEL_SETS_IN_ROW_GROUP, LabelSetNumber,
     Row, TIMES_KEY, Table,
 };
+use crate::history::holes::Hole;
 use crate::history::time::Timestamp;
 
 /// A file that cannot be used.
@@ -50,6 +52,7 @@ pub struct TableReader<T: Table> {
     path: PathBuf,
     file: SerializedFileReader<File>,
     times: Vec<Timestamp>,
+    holes: Vec<Hole>,
     places: Vec<Place>,
     cursor: Option<Cursor<T>>,
 }
@@ -87,43 +90,103 @@ fn read_index(group: &dyn RowGroupReader) -> Result<Index> {
     })
 }
 
+fn add_rows(row_group: usize, index: Index, places: &mut Vec<Place>, entries: &mut Vec<Entry>) {
+    let Index { headings: [left, right], extents, checksums } = index;
+    for (row, (headings, checksum)) in left.into_iter().zip(right).zip(checksums).enumerate() {
+        let [first, last, count] = extents.each_ref().map(|column| column[row]);
+        let extent =
+            ChunkExtent { first: LabelSetNumber(first), last: LabelSetNumber(last), count: count as usize };
+        entries.push(Entry { headings: headings.into(), extent });
+        places.push(Place { row_group, row, checksum });
+    }
+}
+
+/// All rows of a table in their order. It holds the index of only one row group at a time.
+pub struct RowStream<T: Table> {
+    pub table: TableReader<T>,
+    next_group: usize,
+    /// Those of the present row group that are still to come.
+    entries: std::vec::IntoIter<Entry>,
+}
+
+impl<T: Table> RowStream<T> {
+    pub fn open(path: PathBuf, file: File) -> Result<RowStream<T>, Damage> {
+        let table = TableReader::check(path, file, ReadOptionsBuilder::new(), |_, _| {})?;
+        Ok(RowStream { table, next_group: 0, entries: Vec::new().into_iter() })
+    }
+
+    pub fn next_row(&mut self) -> Result<Option<(Entry, Row<T>)>, Damage> {
+        loop {
+            let row = self.table.places.len() - self.entries.len();
+            if let Some(entry) = self.entries.next() {
+                return Ok(Some((entry, self.table.read(row)?)));
+            }
+            if self.next_group == self.table.file.num_row_groups() {
+                return Ok(None);
+            }
+            let TableReader { path, file, places, .. } = &mut self.table;
+            let mut entries = Vec::new();
+            places.clear();
+            guarded(path, || {
+                add_rows(
+                    self.next_group,
+                    read_index(&*file.get_row_group(self.next_group)?)?,
+                    places,
+                    &mut entries,
+                );
+                Ok(())
+            })?;
+            self.entries = entries.into_iter();
+            self.next_group += 1;
+        }
+    }
+}
+
 impl<T: Table> TableReader<T> {
-    /// Also gives an entry for each row.
+    /// For reading any rows. It holds the whole index, and also gives an entry for each row.
     pub fn open(path: PathBuf, file: File) -> Result<(TableReader<T>, Vec<Entry>), Damage> {
+        let mut places = Vec::new();
+        let mut entries = Vec::new();
+        let options = ReadOptionsBuilder::new().with_page_index();
+        let table = TableReader::check(path, file, options, |row_group, index| {
+            add_rows(row_group, index, &mut places, &mut entries);
+        })?;
+        Ok((TableReader { places, ..table }, entries))
+    }
+
+    /// Reads the footer, and the index of one row group at a time, which it gives to `take_index`.
+    fn check(
+        path: PathBuf,
+        file: File,
+        options: ReadOptionsBuilder,
+        mut take_index: impl FnMut(usize, Index),
+    ) -> Result<TableReader<T>, Damage> {
         guarded(&path.clone(), || {
-            let options = ReadOptionsBuilder::new().with_page_index().build();
-            let file = SerializedFileReader::new_with_options(file, options)?;
-            let footer = |key: &str| {
-                let pairs = file.metadata().file_metadata().key_value_metadata();
-                let pair = pairs.and_then(|pairs| pairs.iter().find(|pair| pair.key == key));
-                pair.and_then(|pair| pair.value.as_deref()).with_context(|| format!("its footer lacks {key}"))
+            let file = SerializedFileReader::new_with_options(file, options.build())?;
+            let value_of = |key: &str| {
+                let pairs = file.metadata().file_metadata().key_value_metadata()?;
+                pairs.iter().find(|pair| pair.key == key)?.value.as_deref()
             };
+            let footer = |key: &str| value_of(key).with_context(|| format!("its footer lacks {key}"));
             let version = footer(FORMAT_KEY)?;
             ensure!(version == FORMAT_VERSION, "it has format {version}, which needs a later promprune");
             let mut checksum = xxh3_64_with_seed(footer(TIMES_KEY)?.as_bytes(), 0);
-            let indexes = (0..file.num_row_groups()).map(|group| read_index(&*file.get_row_group(group)?));
-            let indexes = indexes.collect::<Result<Vec<_>>>()?;
-            indexes.iter().for_each(|index| checksum = index.hash(checksum));
+            for row_group in 0..file.num_row_groups() {
+                let index = read_index(&*file.get_row_group(row_group)?)?;
+                checksum = index.hash(checksum);
+                take_index(row_group, index);
+            }
             ensure!(checksum.to_string() == footer(CHECKSUM_KEY)?, "its index does not match its checksum");
 
             let times = footer(TIMES_KEY)?.split(',').map(|time| time.parse().map(Timestamp));
             let times = times.collect::<Result<_, _>>()?;
-            let (mut places, mut entries) = (Vec::new(), Vec::new());
-            for (row_group, index) in indexes.into_iter().enumerate() {
-                let Index { headings: [left, right], extents, checksums } = index;
-                for (row, (headings, checksum)) in left.into_iter().zip(right).zip(checksums).enumerate() {
-                    let [first, last, count] = extents.each_ref().map(|column| column[row]);
-                    let extent = ChunkExtent {
-                        first: LabelSetNumber(first),
-                        last: LabelSetNumber(last),
-                        count: count as usize,
-                    };
-                    entries.push(Entry { headings: headings.into(), extent });
-                    places.push(Place { row_group, row, checksum });
-                }
-            }
-            Ok((TableReader { path, file, times, places, cursor: None }, entries))
+            let holes = holes::from_footer(value_of)?;
+            Ok(TableReader { path, file, times, holes, places: Vec::new(), cursor: None })
         })
+    }
+
+    pub fn holes(&self) -> &[Hole] {
+        &self.holes
     }
 
     pub fn path(&self) -> &Path {

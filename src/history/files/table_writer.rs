@@ -58,6 +58,7 @@ pub fn write_table<T: Table>(
     out: impl Write + Send,
     block: BlockName,
     times: &[Timestamp],
+    more_footer: Vec<(&str, String)>,
     rows: impl Iterator<Item = Result<([ByteArray; 2], Row<T>)>>,
 ) -> Result<()> {
     let (mut file, mut rows) = (new_writer::<T, _>(out)?, rows.peekable());
@@ -71,11 +72,12 @@ pub fn write_table<T: Table>(
         write_index(&mut group, &index, block, &times)?;
         group.close()?;
     }
-    for (key, value) in [
+    let footer = [
         (FORMAT_KEY, FORMAT_VERSION.to_owned()),
         (TIMES_KEY, times_text),
         (CHECKSUM_KEY, checksum.to_string()),
-    ] {
+    ];
+    for (key, value) in footer.into_iter().chain(more_footer) {
         file.append_key_value_metadata(KeyValue::new(key.to_owned(), value));
     }
     Ok(file.into_inner()?.flush()?)
@@ -94,12 +96,12 @@ fn write_lists<T: Table, W: Write + Send>(
         let (definition, repetition) = (Some(&row.definition_levels[..]), Some(&row.repetition_levels[..]));
         column.typed::<T::Cell>().write_batch(&row.cells, definition, repetition)?;
         let sets = &row.label_sets;
+        // A row's place in the index counts too, so that no names or labels make a group's index large.
+        set_count += sets.len() + 256 + headings.iter().map(ByteArray::len).sum::<usize>();
         let extent = [sets[0], sets[sets.len() - 1], sets.len() as i32];
         index.headings.iter_mut().zip(headings).for_each(|(column, heading)| column.push(heading));
         index.extents.iter_mut().zip(extent).for_each(|(column, number)| column.push(number));
         index.checksums.push(row.checksum());
-        // Each row also costs its place in the index.
-        set_count += sets.len() + 32;
         label_sets.push(row.label_sets);
     }
     column.close()?;

@@ -66,8 +66,13 @@ impl PackedSeries {
         }
     }
 
+    /// The number of the round of each value.
+    pub fn rounds(&self) -> impl Iterator<Item = u32> {
+        self.rounds.iter().cloned().flatten()
+    }
+
     fn samples(&self, stream: &StreamRounds) -> Vec<Sample> {
-        let times = self.rounds.iter().cloned().flatten().map(|round| stream.recorded[round as usize]);
+        let times = self.rounds().map(|round| stream.recorded[round as usize]);
         let mut samples = Vec::with_capacity(self.values.len());
         samples.extend(times.zip(&self.values).map(|(time, &value)| Sample::new(time, value)));
         staleness::add_markers(&mut samples, &stream.for_markers);

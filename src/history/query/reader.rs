@@ -1,5 +1,6 @@
 //! One request's access to a job's directory, and the memory that it may take.
 
+use std::io;
 use std::path::PathBuf;
 
 use bytes::Bytes;
@@ -9,29 +10,31 @@ use super::request::{Query, QueryError};
 use super::search::{SearchResult, search};
 use super::select::{Limits, select};
 use crate::history::files::Damage;
+use crate::history::holes::{self, Hole};
 use crate::history::series::Series;
 use crate::history::time::TimeRange;
-use crate::memory::{MemoryLimit, Share};
+use crate::memory::{MemoryLimit, Priority, SpareShare};
 
 const MAX_QUERY_BYTES: usize = 1 << 30;
+const RESPONSE_PIECE_BYTES: usize = 64 << 10;
 
-/// What it selects stays charged to the memory limit until it is dropped.
+/// What it selects stays charged until it is dropped. It gives way to scrapes, and to recording.
 pub struct Reader {
     directory: PathBuf,
-    memory: MemoryLimit,
-    share: Share,
+    share: SpareShare,
     cancellation: CancellationToken,
     damaged: Vec<Damage>,
+    holes: Vec<Hole>,
 }
 
 impl Reader {
     pub fn new(job_directory: PathBuf, memory: &MemoryLimit) -> Reader {
         Reader {
             directory: job_directory,
-            memory: memory.clone(),
-            share: memory.share(),
+            share: memory.spare_share(Priority::Low),
             cancellation: CancellationToken::new(),
             damaged: Vec::new(),
+            holes: Vec::new(),
         }
     }
 
@@ -43,17 +46,19 @@ impl Reader {
     /// As [`Reader::select`]. Until a series is taken from the iterator, its samples need half the memory.
     pub fn select_iter(&mut self, query: &Query) -> Result<impl Iterator<Item = Series> + use<>, QueryError> {
         let limits = Limits {
-            max_bytes: MAX_QUERY_BYTES.min(self.memory.bytes() / 4),
-            memory: &self.memory,
+            max_bytes: MAX_QUERY_BYTES.min(self.share.limit().bytes() / 4),
             share: &mut self.share,
             cancellation: &self.cancellation,
         };
-        Ok(select(&self.directory, query, limits, &mut self.damaged)?.unpack())
+        let (result, mut holes) = select(&self.directory, query, limits, &mut self.damaged)?;
+        self.holes.append(&mut holes);
+        holes::merge(&mut self.holes);
+        Ok(result.unpack())
     }
 
     /// The metric names and label values that have `text` in them, in either case.
     pub fn search(&mut self, text: &str, range: TimeRange) -> Result<SearchResult, QueryError> {
-        search(&self.directory, text, range, &self.cancellation, &mut self.damaged)
+        search(&self.directory, text, range, self.share.limit(), &self.cancellation, &mut self.damaged)
     }
 
     /// The files that were skipped so far.
@@ -61,18 +66,43 @@ impl Reader {
         &self.damaged
     }
 
-    /// Keeps a response charged in place of its series, for as long as a client takes to receive it.
-    pub fn charge_response(&mut self, mut response: Vec<u8>) -> Bytes {
-        struct Charged(Vec<u8>, #[expect(dead_code, reason = "it is only held")] Share);
-        impl AsRef<[u8]> for Charged {
-            fn as_ref(&self) -> &[u8] {
-                &self.0
-            }
-        }
+    /// What the series that were selected so far may lack.
+    pub fn holes(&self) -> &[Hole] {
+        &self.holes
+    }
+
+    /// The damaged files, and the first few holes.
+    pub fn warnings(&self) -> Vec<String> {
+        const MAX_HOLES: usize = 20;
+        let holes = self.holes.iter().take(MAX_HOLES).map(ToString::to_string);
+        self.damaged.iter().map(ToString::to_string).chain(holes).collect()
+    }
+
+    /// Fails if the memory of what was selected is needed for something else.
+    pub fn check_room(&self) -> Result<(), QueryError> {
+        if self.share.must_give_way() { Err(QueryError::no_memory(self.share.limit())) } else { Ok(()) }
+    }
+
+    /// Keeps a response charged in place of its series while a client receives it. If its memory is needed
+    /// before a slow client has it all, the next piece is an error.
+    pub fn send_in_pieces(
+        &mut self,
+        mut response: Vec<u8>,
+    ) -> impl Iterator<Item = io::Result<Bytes>> + use<> {
         response.shrink_to_fit();
-        let mut share = std::mem::replace(&mut self.share, self.memory.share());
-        share.resize(response.len());
-        Bytes::from_owner(Charged(response, share))
+        let length = response.len();
+        let memory = self.share.limit().clone();
+        let mut share = std::mem::replace(&mut self.share, memory.spare_share(Priority::Low));
+        share.resize(length);
+        let place = memory.evictable(Priority::Low);
+        place.put((response, share));
+        (0..length).step_by(RESPONSE_PIECE_BYTES).map(move |start| {
+            let held = place.take().filter(|(_, share)| !share.must_give_way());
+            let held = held.ok_or_else(|| io::Error::other(QueryError::no_memory(&memory)))?;
+            let piece = Bytes::copy_from_slice(&held.0[start..length.min(start + RESPONSE_PIECE_BYTES)]);
+            place.put(held);
+            Ok(piece)
+        })
     }
 
     pub(in crate::history) fn cancellation(&self) -> CancellationToken {

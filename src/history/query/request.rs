@@ -6,6 +6,7 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 
 use crate::history::time::TimeRange;
+use crate::memory::MemoryLimit;
 use crate::rules::{Matcher, Operator, Selector};
 use crate::text::printable;
 
@@ -48,6 +49,13 @@ impl Query {
         &self.selector
     }
 
+    /// Whether the selector's [`name_prefix`](Selector::name_prefix) is the only name that it can match.
+    pub fn has_one_name(&self) -> bool {
+        let is_literal =
+            |matcher: &Matcher| !matcher.value().is_empty() && matcher.prefix() == matcher.value();
+        self.selector.exact_name().is_some() || self.selector.name_tests().1.iter().any(is_literal)
+    }
+
     /// The matchers on every label but the name, without [`HISTORY_MATCHER`].
     pub fn label_matchers(&self) -> impl Iterator<Item = &Matcher> {
         let is_history_matcher =
@@ -71,8 +79,16 @@ pub enum QueryError {
     TooManySeries(usize),
     #[error("there is no room for the query under {0}. Try again, or select fewer series or a shorter time")]
     NoMemory(String),
+    #[error("{0}. Select other metrics or another time, or see what was recorded with `promprune history`")]
+    Incomplete(String),
     #[error("cannot read history: {0}")]
     Io(#[from] io::Error),
     #[error("the query was stopped before it ended")]
     Stopped,
+}
+
+impl QueryError {
+    pub fn no_memory(limit: &MemoryLimit) -> QueryError {
+        QueryError::NoMemory(limit.to_string())
+    }
 }

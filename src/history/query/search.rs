@@ -10,8 +10,9 @@ use super::block::BlockHandles;
 use super::label_filter::escaped;
 use super::request::QueryError;
 use crate::exposition::parse_labels;
-use crate::history::files::{Damage, LabelFile, SampleFile, list_blocks};
+use crate::history::files::{Damage, IndexSize, LabelFile, SampleFile, list_blocks};
 use crate::history::time::TimeRange;
+use crate::memory::{MemoryLimit, Priority};
 use crate::model::NAME_LABEL;
 
 /// Past this many, it is quicker to type more than to read on.
@@ -64,6 +65,7 @@ pub fn search(
     directory: &Path,
     text: &str,
     range: TimeRange,
+    memory: &MemoryLimit,
     cancellation: &CancellationToken,
     damaged: &mut Vec<Damage>,
 ) -> Result<SearchResult, QueryError> {
@@ -80,6 +82,10 @@ pub fn search(
             return Err(QueryError::Stopped);
         }
         let handles = BlockHandles::open(&block.path(directory), range)?;
+        let index_bytes =
+            handles.samples.iter().chain(&handles.labels).map(|(_, file)| IndexSize::of(file).whole);
+        let mut index = memory.spare_share(Priority::Low);
+        index.try_resize(index_bytes.max().unwrap_or(0)).map_err(|_| QueryError::no_memory(memory))?;
         for (path, file) in handles.samples {
             damaged.extend(SampleFile::open(path, file).map(|file| search.add_names(&file)).err());
         }
@@ -103,7 +109,7 @@ impl Search {
 
     fn add_names(&mut self, file: &SampleFile) {
         for (metric, _) in file.chunks() {
-            if self.in_value.is_match(metric.name.as_bytes()) {
+            if !self.is_full() && self.in_value.is_match(metric.name.as_bytes()) {
                 self.found.insert((NAME_LABEL.to_owned(), metric.name.to_string()), false);
             }
         }

@@ -8,15 +8,17 @@ use foldhash::HashMap;
 use tokio_util::sync::CancellationToken;
 
 use super::block::BlockHandles;
+use super::holes;
 use super::label_filter::{BlockLabels, LabelFilter};
 use super::packed::{PackedResult, PackedSeries, SeriesKey, StreamRounds};
 use super::request::{Query, QueryError};
 use super::staleness;
 use crate::exposition::parse_labels;
-use crate::history::files::{BlockName, Damage, LabelFile, SampleFile, Stream, list_blocks};
+use crate::history::files::{BlockName, Damage, IndexSize, LabelFile, SampleFile, Stream, list_blocks};
+use crate::history::holes::Hole;
 use crate::history::series::Metric;
 use crate::history::time::{TimeRange, Timestamp};
-use crate::memory::{MemoryLimit, Share};
+use crate::memory::{Priority, SpareShare};
 use crate::model::{BOUND_LABELS, MetricType, normalized_bound, parse_bound};
 use crate::rules::Matcher;
 
@@ -30,17 +32,17 @@ const CHARGE_STEP: usize = 256 << 10;
 pub struct Limits<'a> {
     /// For `share` as a whole, which may hold earlier queries of the same request.
     pub max_bytes: usize,
-    pub memory: &'a MemoryLimit,
-    pub share: &'a mut Share,
+    pub share: &'a mut SpareShare,
     pub cancellation: &'a CancellationToken,
 }
 
+/// Also gives the holes that may have taken something from the result.
 pub fn select(
     directory: &Path,
     query: &Query,
     limits: Limits,
     damaged: &mut Vec<Damage>,
-) -> Result<PackedResult, QueryError> {
+) -> Result<(PackedResult, Vec<Hole>), QueryError> {
     let filter = LabelFilter::new(query);
     let mut scan = Scan {
         query,
@@ -50,14 +52,20 @@ pub fn select(
         damaged,
         rounds: Vec::new(),
         series: HashMap::default(),
+        holes: Vec::new(),
     };
+    let mut all_holes = Vec::new();
     let mut result = PackedResult::default();
     for blocks in list_blocks(directory)?.chunk_by(|a, b| a.stream == b.stream) {
         let rounds = scan.read_stream(directory, blocks, &filter)?;
+        if query.has_one_name() {
+            holes::remove_disproved(&mut scan.holes, &scan.series, &rounds.recorded);
+        }
+        all_holes.append(&mut scan.holes);
         result.add_stream(rounds, std::mem::take(&mut scan.series));
     }
     scan.size.check(scan.limits.max_bytes)?;
-    Ok(result)
+    Ok((result, all_holes))
 }
 
 /// How large the result is. Past the limit only the indexes are read, to say how large it would be.
@@ -100,6 +108,8 @@ struct Scan<'a, 'l> {
     rounds: Vec<Timestamp>,
     /// The series of the present stream.
     series: HashMap<SeriesKey, PackedSeries>,
+    /// The holes of the present stream that the query touches.
+    holes: Vec<Hole>,
 }
 
 impl Scan<'_, '_> {
@@ -130,6 +140,13 @@ impl Scan<'_, '_> {
     }
 
     fn read_block(&mut self, handles: BlockHandles, filter: &LabelFilter) -> Result<(), QueryError> {
+        let index_bytes = |(_, file): &(_, _)| IndexSize::of(file).whole;
+        let of_labels: usize = handles.labels.iter().map(index_bytes).sum();
+        let memory = self.limits.share.limit();
+        let mut indexes = memory.spare_share(Priority::Low);
+        let of_samples = handles.samples.iter().map(index_bytes).max().unwrap_or(0);
+        indexes.try_resize(of_labels + of_samples).map_err(|_| QueryError::no_memory(memory))?;
+
         let files = handles.labels.into_iter().map(|(path, file)| LabelFile::open(path, file));
         let files = files.filter_map(|file| file.map_err(|damage| self.note(damage)).ok()).collect();
         let mut labels = BlockLabels::new(filter, files);
@@ -178,6 +195,10 @@ impl Scan<'_, '_> {
             }
         }
         self.rounds.extend(&times[first_new..]);
+        if !file.holes().is_empty() {
+            self.holes.extend(file.holes().iter().filter_map(|hole| holes::touched(hole, self.query)));
+            crate::history::holes::merge(&mut self.holes);
+        }
         Ok(())
     }
 
@@ -201,7 +222,8 @@ impl Scan<'_, '_> {
         self.size.candidates_read += extent.count * rounds.len();
         let mut passing = labels.passing(extent)?.peekable();
         if passing.peek().is_none() {
-            return Ok(());
+            drop(passing);
+            return Ok(self.charge(labels.bytes())?);
         }
         let (chunk, mut at) = (file.read(number)?, 0);
         let rounds_in_file = file.times().len();
@@ -261,8 +283,10 @@ impl Scan<'_, '_> {
             self.size.bytes = bytes;
             self.size.candidates_unread = Some(0);
             self.series = HashMap::default();
-        } else if bytes > limits.share.size() && limits.share.try_resize(bytes + CHARGE_STEP).is_err() {
-            return Err(QueryError::NoMemory(limits.memory.to_string()));
+        } else if limits.share.must_give_way()
+            || (bytes > limits.share.size() && limits.share.try_resize(bytes + CHARGE_STEP).is_err())
+        {
+            return Err(QueryError::no_memory(limits.share.limit()));
         }
         Ok(())
     }

@@ -62,6 +62,16 @@ impl Blocks {
         open
     }
 
+    /// False for a block of another list, as after a reload that turned history off and on.
+    pub fn has(&self, open: &Arc<OpenBlock>) -> bool {
+        self.0.get(&open.name).is_some_and(|block| block.open.as_ptr() == Arc::as_ptr(open))
+    }
+
+    /// When the block that ends first does so, among those that `may_go`.
+    pub fn oldest_end(&self, may_go: impl Fn(BlockName, &Block) -> bool) -> Option<Timestamp> {
+        self.0.iter().filter(|&(&name, block)| may_go(name, block)).map(|(_, block)| block.last).min()
+    }
+
     pub fn bytes(&self) -> u64 {
         self.0.values().map(|block| block.bytes).sum()
     }

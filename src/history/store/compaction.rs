@@ -1,98 +1,154 @@
 //! Merges the files of a closed block into one of each kind.
 //!
 //! That puts the values of a series side by side, where those that do not change take almost no space. It
-//! holds one chunk of each input at a time.
+//! holds one chunk of each input at a time, and the index of its row group.
 
 use std::fs::{self, File};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use tokio_util::sync::CancellationToken;
+use tracing::warn;
 
 use super::disk::{Disk, measure, write_whole};
 use crate::history::files::{
-    BlockFiles, BlockName, CHUNK_VALUES, Damage, FileName, LabelFile, LabelSetNumber, SampleChunk,
-    SampleFile, write_labels, write_samples,
+    BlockFiles, BlockName, CHUNK_VALUES, Damage, FileName, IndexSize, LabelSetNumber, LabelStream,
+    SampleChunk, SampleStream, write_labels, write_samples,
 };
-use crate::memory::MemoryLimit;
+use crate::history::holes;
+use crate::memory::{MemoryLimit, Priority, SpareShare};
 
 /// Chunks in flight, the compressor, and the label sets of one row group.
 const FIXED_MEMORY: u64 = 8 << 20;
+/// What the writer keeps of each row until the end of the file.
+const BYTES_PER_ROW: usize = 96;
+
+/// While a block is being compacted it has this file, with a byte for each attempt that has not ended.
+const ATTEMPTS_FILE: &str = ".compacting";
+const MAX_ATTEMPTS: u64 = 3;
 
 /// The error is a [`Damage`] if an input is at fault. The block then stays as it is.
 pub fn compact(disk: &Disk, name: BlockName, memory: &MemoryLimit, stop: &CancellationToken) -> Result<()> {
     let directory = name.path(&disk.directory);
+    let attempts = directory.join(ATTEMPTS_FILE);
     let files = BlockFiles::list(&directory)?;
     if files.labels.len() <= 1 && files.samples.len() <= 1 {
+        fs::remove_file(&attempts).ok();
         return Ok(());
     }
-    let (size, mut share) = (measure(&directory), memory.share());
-    // The indexes of the inputs are about a twentieth of their size.
-    let needed = FIXED_MEMORY.min(size * 16) + size / 16;
-    ensure!(share.try_resize(needed as usize).is_ok(), "there is no room under {memory}");
+    if fs::metadata(&attempts).is_ok_and(|file| file.len() >= MAX_ATTEMPTS) {
+        let block = directory.display();
+        warn!(%block, "the process ended {MAX_ATTEMPTS} times while it compacted this block, so it stays as it is");
+        return Ok(());
+    }
+    let size = measure(&directory);
+    let mut merger = Merger {
+        directory: &directory,
+        name,
+        fixed_bytes: FIXED_MEMORY.min(size * 16) as usize,
+        share: memory.spare_share(Priority::Low),
+        stop,
+    };
+    merger.hold(merger.fixed_bytes)?;
     // Nothing is spared: if this block is the oldest, it is deleted rather than a newer one.
     disk.reserve(name, size, None)?;
-    let unless_stopped = |_: &_| !stop.is_cancelled();
-    let stopped = || anyhow::anyhow!("history was stopped");
-
-    replace(&directory, &files.labels, LabelFile::open, |out, mut inputs| {
-        let times: Vec<_> = inputs.iter().flat_map(LabelFile::times).copied().collect();
-        let chunks =
-            inputs.iter_mut().flat_map(|file| (0..file.chunk_count()).map(|chunk| Ok(file.read(chunk)?)));
-        write_labels(out, name, &times, chunks)
-    })?;
-    replace(&directory, &files.samples, SampleFile::open, |out, inputs| {
-        let times: Vec<_> = inputs.iter().flat_map(SampleFile::times).copied().collect();
-        let mut inputs = inputs.into_iter().map(Input::new).collect::<Result<Vec<_>, _>>()?;
-        let chunks = std::iter::from_fn(|| next_chunk(&mut inputs, times.len()).transpose());
-        write_samples(
-            out,
-            name,
-            &times,
-            chunks.map(|chunk| Some(chunk?).filter(unless_stopped).ok_or_else(stopped)),
-        )
-    })
+    let counted =
+        File::options().append(true).create(true).open(&attempts).and_then(|mut file| file.write_all(b"."));
+    counted.with_context(|| format!("cannot write {}", attempts.display()))?;
+    let outcome = merger.merge_labels(&files.labels).and_then(|()| merger.merge_samples(&files.samples));
+    fs::remove_file(&attempts).ok();
+    outcome
 }
 
-/// Writes one file in place of several. Until they are deleted, its name shows that it supersedes them.
-fn replace<F>(
-    directory: &Path,
-    names: &[FileName],
-    open: impl Fn(PathBuf, File) -> Result<F, Damage>,
-    merge: impl FnOnce(&mut std::io::BufWriter<&File>, Vec<F>) -> Result<()>,
-) -> Result<()> {
-    let [first, .., last] = names else { return Ok(()) };
-    let paths = names.iter().map(|name| name.path(directory));
-    let inputs =
-        paths.clone().map(|path| Ok(open(path.clone(), File::open(path)?)?)).collect::<Result<_>>()?;
-    write_whole(directory, FileName { last: last.last, ..*first }, |out| merge(out, inputs))?;
-    for path in paths {
-        fs::remove_file(&path).with_context(|| format!("cannot delete {}", path.display()))?;
+struct Merger<'a> {
+    directory: &'a Path,
+    name: BlockName,
+    fixed_bytes: usize,
+    share: SpareShare,
+    stop: &'a CancellationToken,
+}
+
+impl Merger<'_> {
+    /// It also fails if what is held already is needed elsewhere, or history has stopped.
+    fn hold(&mut self, bytes: usize) -> Result<()> {
+        ensure!(!self.stop.is_cancelled(), "history was stopped");
+        self.share.try_resize(bytes).map_err(|_| anyhow!("there is no room under {}", self.share.limit()))
     }
-    Ok(())
+
+    /// Charges for each chunk on its way to the writer.
+    fn charged<C>(&mut self, chunk: Result<C, Damage>) -> Result<C> {
+        self.hold(self.share.size() + BYTES_PER_ROW)?;
+        Ok(chunk?)
+    }
+
+    fn merge_labels(&mut self, names: &[FileName]) -> Result<()> {
+        // They are read one after the other.
+        self.replace(names, usize::max, LabelStream::open, |merger, out, inputs| {
+            let times: Vec<_> = inputs.iter().flat_map(LabelStream::times).copied().collect();
+            let chunks = inputs
+                .into_iter()
+                .flat_map(|mut file| std::iter::from_fn(move || file.next_chunk().transpose()));
+            write_labels(out, merger.name, &times, chunks.map(|chunk| merger.charged(chunk)))
+        })
+    }
+
+    fn merge_samples(&mut self, names: &[FileName]) -> Result<()> {
+        self.replace(names, usize::saturating_add, SampleStream::open, |merger, out, inputs| {
+            let times: Vec<_> = inputs.iter().flat_map(SampleStream::times).copied().collect();
+            let mut holes = inputs.iter().flat_map(SampleStream::holes).cloned().collect();
+            holes::merge(&mut holes);
+            let mut inputs = inputs.into_iter().map(Input::new).collect::<Result<Vec<_>, _>>()?;
+            let chunks = std::iter::from_fn(|| next_chunk(&mut inputs, times.len()).transpose());
+            write_samples(out, merger.name, &times, &holes, chunks.map(|chunk| merger.charged(chunk)))
+        })
+    }
+
+    /// Writes one file in place of several. Until they are deleted, its name shows that it supersedes them.
+    /// `together` gives the memory of two inputs from that of each.
+    fn replace<F>(
+        &mut self,
+        names: &[FileName],
+        together: fn(usize, usize) -> usize,
+        open: impl Fn(PathBuf, File) -> Result<F, Damage>,
+        merge: impl FnOnce(&mut Self, &mut BufWriter<&File>, Vec<F>) -> Result<()>,
+    ) -> Result<()> {
+        let [first, .., last] = names else { return Ok(()) };
+        let directory = self.directory;
+        let paths = names.iter().map(|name| name.path(directory));
+        let mut inputs = Vec::new();
+        let mut index_bytes = 0;
+        for path in paths.clone() {
+            let file = File::open(&path)?;
+            index_bytes = together(index_bytes, IndexSize::of(&file).largest_row_group);
+            self.hold(self.fixed_bytes.saturating_add(index_bytes))?;
+            inputs.push(open(path, file)?);
+        }
+        write_whole(directory, FileName { last: last.last, ..*first }, |out| merge(self, out, inputs))?;
+        for path in paths {
+            fs::remove_file(&path).with_context(|| format!("cannot delete {}", path.display()))?;
+        }
+        Ok(())
+    }
 }
 
 /// A samples file, and how far it has been merged.
 struct Input {
-    file: SampleFile,
+    file: SampleStream,
     rounds: usize,
-    next_chunk: usize,
     /// `None` at the end of the file.
     chunk: Option<SampleChunk>,
     next_series: usize,
 }
 
 impl Input {
-    fn new(file: SampleFile) -> Result<Input, Damage> {
-        let mut input =
-            Input { rounds: file.times().len(), file, next_chunk: 0, chunk: None, next_series: 0 };
+    fn new(file: SampleStream) -> Result<Input, Damage> {
+        let mut input = Input { rounds: file.times().len(), file, chunk: None, next_series: 0 };
         input.read_chunk().map(|()| input)
     }
 
     fn read_chunk(&mut self) -> Result<(), Damage> {
-        let has_more = self.next_chunk < self.file.chunks().len();
-        self.chunk = has_more.then(|| self.file.read(self.next_chunk)).transpose()?;
-        self.next_chunk += 1;
+        self.chunk = self.file.next_chunk()?;
         self.next_series = 0;
         Ok(())
     }
@@ -143,8 +199,6 @@ fn next_chunk(inputs: &mut [Input], rounds: usize) -> Result<Option<SampleChunk>
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Mutex;
-
     use super::super::blocks::{Block, Blocks};
     use super::*;
     use crate::history::files::FileKind;
@@ -162,11 +216,10 @@ mod tests {
                 .unwrap();
         }
         let size = measure(&oldest);
-        let disk = Disk {
-            directory: folder.path().to_owned(),
-            settings: Mutex::new(HistorySettings { max_size: 3 * size, ..HistorySettings::default() }),
-            blocks: Mutex::new(Blocks(names.map(|name| (name, Block::closed(size, name.start))).into())),
-        };
+        let settings = HistorySettings { max_size: 3 * size, ..HistorySettings::default() };
+        let disk = Disk::new(folder.path().to_owned(), settings);
+        *disk.blocks.lock().unwrap() =
+            Blocks(names.map(|name| (name, Block::closed(size, name.start))).into());
         compact(&disk, names[0], &MemoryLimit::default(), &CancellationToken::new()).unwrap_err();
         assert_eq!(Vec::from_iter(disk.blocks.into_inner().unwrap().0.into_keys()), names[1..]);
     }

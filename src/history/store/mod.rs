@@ -4,7 +4,12 @@ mod blocks;
 mod compaction;
 mod disk;
 mod handle;
+mod status;
+mod threads;
+mod volume;
 
 pub(super) use blocks::OpenBlock;
-pub(super) use disk::EncodedRound;
-pub use handle::{History, HistoryStatus};
+pub(super) use disk::{Disk, EncodedRound};
+pub use handle::History;
+pub use status::HistoryStatus;
+pub use volume::give_back_room;

@@ -65,7 +65,9 @@ struct Charts {
 pub fn status_of(error: &QueryError) -> StatusCode {
     match error {
         QueryError::Invalid(_) => StatusCode::BAD_REQUEST,
-        QueryError::TooLarge { .. } | QueryError::TooManySeries(_) => StatusCode::UNPROCESSABLE_ENTITY,
+        QueryError::TooLarge { .. } | QueryError::TooManySeries(_) | QueryError::Incomplete(_) => {
+            StatusCode::UNPROCESSABLE_ENTITY
+        }
         QueryError::NoMemory(_) => StatusCode::SERVICE_UNAVAILABLE,
         QueryError::Io(_) | QueryError::Stopped => StatusCode::INTERNAL_SERVER_ERROR,
     }
@@ -87,14 +89,13 @@ pub async fn show(
     let outcome = match &history {
         _ if asked.q.is_empty() => Ok((Content::Start, Vec::new())),
         Some(history) => {
-            let work =
-                move |reader: &mut Reader| Ok((look_up(reader, &plan, &asked)?, reader.damaged().to_vec()));
+            let work = move |reader: &mut Reader| Ok((look_up(reader, &plan, &asked)?, reader.warnings()));
             history.read(work).await
         }
         None => explain_typed(&job, &plan, &asked.q).map(|text| (Content::Explanation(text), Vec::new())),
     };
     let code = outcome.as_ref().err().map_or(StatusCode::OK, status_of);
-    let (content, damaged) =
+    let (content, warnings) =
         outcome.unwrap_or_else(|error| (Content::Refused(error.to_string()), Vec::new()));
     let status = history.map(|history| history.status());
     let recording_error = status.as_ref().and_then(|status| status.recording_error.clone());
@@ -103,7 +104,7 @@ pub async fn show(
         parameters,
         recording: status.map(|status| Recording { range: status.range }),
         content,
-        problems: recording_error.into_iter().chain(damaged.iter().map(ToString::to_string)).collect(),
+        problems: recording_error.into_iter().chain(warnings).collect(),
         nonce: fastrand::u128(..),
     };
     let policy = format!(

@@ -6,19 +6,23 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody, to_bytes};
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use futures_util::stream;
 use serde_json::json;
 
 use super::page::{self, Parameters};
 use crate::history::QueryError;
-use crate::history::remote_read::{self, Client, DAMAGE_HEADER, MAX_REQUEST_BYTES};
+use crate::history::remote_read::{self, Client, DAMAGE_HEADER, LEFT_OUT_HEADER, MAX_REQUEST_BYTES};
 use crate::serve::app::App;
 use crate::serve::plain::plain;
 
 /// How long a client may take to send its request.
 const REQUEST_TIME: Duration = Duration::from_secs(30);
+
+/// More would make a long header, and tell nothing new.
+const MAX_WARNINGS: usize = 8;
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -62,7 +66,7 @@ async fn read(
     let length =
         body.size_hint().upper().map_or(MAX_REQUEST_BYTES, |length| MAX_REQUEST_BYTES.min(length as usize));
     let Ok(_charge) = app.connection_memory.try_charge(length) else {
-        let error = QueryError::NoMemory(app.process.memory.to_string());
+        let error = QueryError::no_memory(&app.process.memory);
         return plain(page::status_of(&error), error.to_string());
     };
     let request = match tokio::time::timeout(REQUEST_TIME, to_bytes(body, MAX_REQUEST_BYTES)).await {
@@ -75,16 +79,23 @@ async fn read(
     };
     let user_agent = headers.get(header::USER_AGENT).and_then(|value| value.to_str().ok());
     let client = Client::from_user_agent(user_agent.unwrap_or_default());
+    let takes_warnings = headers.contains_key(LEFT_OUT_HEADER);
     let outcome = history.read(move |reader| {
-        let response = remote_read::answer(&request, client, reader)?;
-        Ok((reader.damaged().len(), reader.charge_response(response)))
-    });
-    match outcome.await {
-        Ok((damaged, response)) => {
-            let format =
-                [(header::CONTENT_TYPE, remote_read::CONTENT_TYPE), (header::CONTENT_ENCODING, "snappy")];
-            (format, [(DAMAGE_HEADER, damaged.to_string())], response).into_response()
+        let body = remote_read::answer(&request, client, reader)?;
+        let warnings: Vec<_> = reader.holes().iter().take(MAX_WARNINGS).map(ToString::to_string).collect();
+        if !warnings.is_empty() && !takes_warnings {
+            return Err(QueryError::Incomplete(warnings.join("; ")));
         }
-        Err(error) => plain(page::status_of(&error), error.to_string()),
-    }
+        let encoded =
+            |warning: &String| url::form_urlencoded::byte_serialize(warning.as_bytes()).collect::<String>();
+        let warnings: Vec<_> = warnings.iter().map(|warning| (LEFT_OUT_HEADER, encoded(warning))).collect();
+        let headers = (
+            [(header::CONTENT_TYPE, remote_read::CONTENT_TYPE), (header::CONTENT_ENCODING, "snappy")],
+            [(header::CONTENT_LENGTH, body.len())],
+            [(DAMAGE_HEADER, reader.damaged().len())],
+            AppendHeaders(warnings),
+        );
+        Ok((headers, Body::from_stream(stream::iter(reader.send_in_pieces(body)))).into_response())
+    });
+    outcome.await.unwrap_or_else(|error| plain(page::status_of(&error), error.to_string()))
 }

@@ -7,14 +7,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use promprune::history::{Query, Reader, TimeRange, Timestamp, job_directory};
+use promprune::history::{Query, Reader, Series, TimeRange, Timestamp, job_directory};
 use promprune::memory::MemoryLimit;
 
 use super::rig::{files, read, read_within};
-use super::serving::{EVERY_ROUND, start};
+use super::serving::{EVERY_ROUND, config, start};
+#[cfg(target_os = "linux")]
+use crate::support::clock::{Clock, Disk};
 use crate::support::eventually;
-use crate::support::exporter::Exporter;
-use crate::support::http::request;
+use crate::support::exporter::{Exporter, Folder};
 use crate::support::target::{Target, ok};
 
 /// Every series has the number of the fetch as its value, and some of them are new each time.
@@ -41,19 +42,30 @@ fn a_hundred_kills_lose_no_finished_round_and_leave_none_half_written() {
     const SERIES: u64 = 100;
     let (target, state) = (counting_target(SERIES), tempfile::tempdir().unwrap());
     let mut finished = BTreeSet::new();
+    let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..100 {
         let started = Timestamp::now();
         let exporter = recording(&format!("state_dir: {}", state.path().display()), &target);
-        let scrape = request(&format!("{}/metrics", exporter.url));
-        thread::scope(|scope| {
-            scope.spawn(move || while scrape.try_clone().unwrap().send().is_ok() {});
-            thread::sleep(Duration::from_millis(fastrand::u64(..60)));
-            let recorded =
-                read_within(&exporter, "fetch", TimeRange { start: started, ..TimeRange::ALL }).unwrap();
-            finished.extend(recorded.iter().flat_map(|series| series.values()).map(|it| it.1 as u64));
-            thread::sleep(Duration::from_micros(fastrand::u64(..20_000)));
-            drop(exporter);
-        });
+        // The query waits for these rounds, so each start finishes some, however slow the machine is.
+        let rounds = random.usize(1..4);
+        (0..rounds).for_each(|_| drop(exporter.get("/metrics").has(200, "promprune_target_up")));
+        let recorded =
+            read_within(&exporter, "fetch", TimeRange { start: started, ..TimeRange::ALL }).unwrap();
+        let before = finished.len();
+        finished.extend(recorded.iter().flat_map(Series::values).map(|(_, fetch)| fetch as u64));
+        assert!(finished.len() > before);
+
+        // The kill comes as one of these responses arrives, which is when its round is on its way to the disk,
+        // or once that round has made a file or two.
+        (0..random.usize(1..6)).for_each(|_| drop(exporter.get("/metrics")));
+        let files_before = files(state.path()).len();
+        let more_files = random.usize(..3);
+        for _ in 0..20 {
+            if files(state.path()).len() >= files_before + more_files {
+                break;
+            }
+        }
+        drop(exporter);
     }
     let mut reader = Reader::new(job_directory(state.path(), "a"), &MemoryLimit::default());
     let all = reader.select(&Query::new("m", TimeRange::ALL).unwrap()).unwrap();
@@ -61,7 +73,7 @@ fn a_hundred_kills_lose_no_finished_round_and_leave_none_half_written() {
     let mut values: Vec<u64> = all.iter().flat_map(|series| series.values()).map(|it| it.1 as u64).collect();
     values.sort_unstable();
     assert!(values.chunk_by(u64::eq).all(|round| round.len() as u64 == SERIES));
-    assert!(finished.len() > 10 && finished.is_subset(&BTreeSet::from_iter(values)));
+    assert!(finished.len() >= 100 && finished.is_subset(&BTreeSet::from_iter(values)));
 }
 
 #[test]
@@ -131,4 +143,39 @@ fn twenty_heavy_queries_at_once_fail_no_scrape_and_lose_no_round() {
         scraper.join().unwrap()
     });
     assert_eq!(fetches_recorded(&exporter), Vec::from_iter(0..scrapes));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_stalled_disk_holds_up_no_scrape_page_reload_or_stop() {
+    let target = counting_target(3);
+    let clock = Clock::new();
+    let with_keys = |keys: &str| config("state_dir: state", &format!("targets: [{}], {keys}", target.yaml()));
+    let folder =
+        Folder::new().with("rules.yaml", "rules: [drop: '*']").with("config.yaml", with_keys(EVERY_ROUND));
+    let mut exporter = folder.serve_with(|command| {
+        clock.attach(command).args(["--config", "config.yaml", "--listen", "127.0.0.1:0"])
+    });
+    clock.set_disk(Disk::Stalled);
+    for _ in 0..4 {
+        exporter.get("/metrics").has(200, "promprune_target_up");
+        clock.advance(Duration::from_secs(30));
+    }
+    eventually("the stall shows", || exporter.get("/").text.contains("the disk is too slow"));
+
+    let has_history = || exporter.own(r#"promprune_history_failing{job_name="a"}"#).is_some();
+    for (keys, is_on) in [("timeout: 20s", false), (EVERY_ROUND, true)] {
+        exporter.folder.write("config.yaml", with_keys(keys));
+        exporter.signal("HUP");
+        eventually("the reload applies", || has_history() == is_on);
+        exporter.get("/metrics").has(200, "promprune_target_up");
+    }
+    clock.set_disk(Disk::Healthy);
+    eventually("the rounds that waited are written", || fetches_recorded(&exporter) == [0, 1, 2, 3, 5]);
+
+    clock.set_disk(Disk::Stalled);
+    exporter.get("/metrics");
+    exporter.signal("TERM");
+    assert!(exporter.wait().success());
+    assert!(exporter.folder.path("state/checkpoint").exists());
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use promprune::history::{HistorySettings, Query, QueryError, Reader, TimeRange, Timestamp};
+use promprune::history::{HistorySettings, Query, QueryError, Reader, TimeRange, Timestamp, give_back_room};
 use promprune::memory::MemoryLimit;
 use promprune::simulate::{Cluster, Config};
 
-use super::rig::{MINUTE, Rig, settings, size};
+use super::rig::{MINUTE, Rig, files, settings, size};
 use crate::support::eventually;
 
 fn rounds_kept(rig: &Rig) -> Vec<i64> {
@@ -44,15 +44,16 @@ fn with_topics_replaced_at_every_round_memory_stays_flat_and_the_disk_under_max_
         cluster.replace_topics(0.05);
         rig.record(start + MINUTE * round, &[("b", Some(&cluster.body(0)))]);
         assert!(size(&rig.directory()) <= MAX_SIZE, "in round {round}");
-        if !rig.history.is_compacting() {
-            charged.push(rig.memory.charged());
-        }
-        if round % 50 == 0 {
+        // Compaction has memory of its own, and one that is running would make the figure a matter of chance.
+        if round % 15 == 14 {
             rig.wait_for_compaction();
+            charged.push(rig.memory.spare_held());
         }
     }
     let (early, late) = charged.split_at(charged.len() / 2);
-    assert!(late.iter().max() <= early.iter().max(), "{charged:?}");
+    assert!(early.len() >= 5 && charged.iter().all(|&bytes| bytes > 100_000), "{charged:?}");
+    // The cache holds up to a fifth of dead label sets, and the simulated cluster varies a little.
+    assert!(*late.iter().max().unwrap() <= early.iter().max().unwrap() / 4 * 5, "{charged:?}");
     assert_eq!(rig.history.status().rounds_lost, 0);
     // What is left is the newest rounds, with none missing among them. If compaction lags, a block of 4
     // rounds takes a sixth of `max_size`, and the block that is being compacted counts twice.
@@ -62,7 +63,8 @@ fn with_topics_replaced_at_every_round_memory_stays_flat_and_the_disk_under_max_
 }
 
 fn body(series: u32) -> String {
-    (0..series).map(|n| format!("m{{n=\"{n}\"}} {}\n", fastrand::f64())).collect()
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..series).map(|n| format!("m{{n=\"{n}\"}} {}\n", random.f64())).collect()
 }
 
 #[test]
@@ -83,7 +85,7 @@ fn a_query_that_is_too_large_is_refused_with_its_size_and_the_limit() {
     let select = |selector| {
         let mut reader = Reader::new(rig.directory(), &memory);
         let outcome = reader.select(&Query::new(selector, TimeRange::ALL).unwrap());
-        outcome.map(|all| (all.len(), memory.charged() > 0))
+        outcome.map(|all| (all.len(), memory.spare_held() > 0))
     };
     let refusal = select("m").unwrap_err().to_string();
     assert!(
@@ -91,9 +93,59 @@ fn a_query_that_is_too_large_is_refused_with_its_size_and_the_limit() {
         "{refusal}"
     );
     assert_eq!(select(r#"m{n=~"1.."}"#).unwrap(), (100, true));
-    assert_eq!(memory.charged(), 0);
+    assert_eq!(memory.spare_held(), 0);
 
     let mut scrape = memory.share();
     scrape.resize(memory.bytes());
     assert!(matches!(select(r#"m{n=~"1.."}"#), Err(QueryError::NoMemory(_))));
+}
+
+#[test]
+fn room_is_given_back_from_the_oldest_rounds_until_none_are_left() {
+    let mut rig = Rig::new(settings());
+    let times = Vec::from_iter((1..=8).map(|hour| Timestamp(1000) + MINUTE * 120 * hour));
+    times.iter().for_each(|&time| rig.record(time, &[("b", Some("m 1\n"))]));
+    assert!(give_back_room(rig.state_dir.path()));
+    assert_eq!(rounds_kept(&rig), Vec::from_iter(times[3..].iter().map(|time| time.0)));
+    while give_back_room(rig.state_dir.path()) {}
+    assert_eq!((size(&rig.directory()), rig.history.status().bytes), (0, 0));
+    rig.record(times[7] + MINUTE, &[("b", Some("m 1\n"))]);
+    assert_eq!(rounds_kept(&rig), [(times[7] + MINUTE).0]);
+}
+
+#[test]
+fn a_block_of_many_names_is_compacted_in_less_memory_than_its_indexes_take() {
+    let mut rig = Rig::new(settings());
+    let body: String = (0..12_000).map(|n| format!("topic_{n}_bytes {n}\n")).collect();
+    (0..8).for_each(|round| rig.record(Timestamp(1000) + MINUTE * round, &[("b", Some(&body))]));
+    // The indexes would take 8 times 12,000 times 256 bytes, which is 23 MiB.
+    rig.memory = MemoryLimit::new(48 << 20);
+    assert!(rig.memory.chargeable() < 20 << 20);
+    let rig = rig.restart();
+    eventually("the block is compacted", || files(&rig.directory()).len() == 2);
+    let samples = rig.select("topic_11999_bytes", TimeRange::ALL).into_values().next().unwrap();
+    assert_eq!(Vec::from_iter(samples.iter().map(|&(_, bits)| f64::from_bits(bits))), [11_999.0; 8]);
+}
+
+#[test]
+fn a_block_that_has_ended_the_process_three_times_is_not_compacted_again() {
+    let mut rig = Rig::new(settings());
+    (0..3).for_each(|round| rig.record(Timestamp(1000) + MINUTE * round, &[("b", Some("m 1\n"))]));
+    std::fs::write(files(&rig.directory())[0].with_file_name(".compacting"), "...").unwrap();
+    let before = files(&rig.directory());
+    let rig = rig.restart();
+    eventually("the block is found", || rig.history.status().bytes > 0);
+    rig.wait_for_compaction();
+    assert_eq!((files(&rig.directory()), rounds_kept(&rig).len()), (before, 3));
+}
+
+#[test]
+fn a_response_that_a_client_is_slow_to_take_gives_its_memory_to_scrapes() {
+    let memory = MemoryLimit::new(64 << 20);
+    let mut pieces = Reader::new("nowhere".into(), &memory).send_in_pieces(vec![7; 1 << 20]);
+    assert_eq!((pieces.next().unwrap().unwrap()[0], memory.spare_held()), (7, 1 << 20));
+    let mut scrape = memory.share();
+    scrape.try_resize(memory.chargeable()).unwrap();
+    assert_eq!(memory.spare_held(), 0);
+    assert!(pieces.next().unwrap().is_err());
 }

@@ -1,6 +1,7 @@
 //! History: its files through the library, and the whole of it through the binary.
 
 mod faults;
+mod floods;
 mod format;
 mod limits;
 mod model;

@@ -129,7 +129,7 @@ fn each_prometheus_gets_the_series_that_it_would_have_stored() {
 
 #[test]
 fn rounds_closer_than_min_interval_are_left_out() {
-    let mut rig = Rig::new(HistorySettings { min_interval: MINUTE * 2, ..settings() });
+    let mut rig = Rig::new(HistorySettings { min_interval: Some(MINUTE * 2), ..settings() });
     (0..5).for_each(|round| rig.record(minute(round), &[("b", Some("m 1\n"))]));
     assert_eq!(times(&rig, "m"), [0, 2, 4]);
     rig.record(minute(5), &[("b", Some("m 1\n"))]);
@@ -137,6 +137,25 @@ fn rounds_closer_than_min_interval_are_left_out() {
     rig.record(minute(7), &[("b", Some("m 1\n"))]);
     assert_eq!(times(&rig, "up"), [0, 2, 4, 6, 7], "a round that failed keeps out none that works");
     assert_eq!(rig.history.status().rounds_lost, 0);
+}
+
+#[test]
+fn by_default_every_scrape_of_one_scraper_is_recorded_and_a_pair_costs_no_more() {
+    let recorded = |seconds: &[u32]| {
+        let mut rig = Rig::new(HistorySettings { min_interval: None, ..settings() });
+        let mut last = 0;
+        for &second in seconds {
+            rig.step = MINUTE / 60 * (second - std::mem::replace(&mut last, second));
+            rig.record(START + MINUTE / 60 * second, &[("b", Some("m 1\n"))]);
+        }
+        let samples = rig.select("m", TimeRange::ALL).into_values().flatten();
+        Vec::from_iter(samples.map(|(time, _)| (time - START.0) as u32 / 1000))
+    };
+    let with_a_miss_and_a_curl = [0, 15, 30, 45, 60, 90, 105, 107, 120, 135, 150];
+    assert_eq!(recorded(&with_a_miss_and_a_curl), with_a_miss_and_a_curl);
+    // The pair shows after two intervals. From 79 on, the scraper that was followed is gone.
+    let pair = [0, 4, 15, 19, 30, 34, 45, 49, 60, 64, 75, 90, 105];
+    assert_eq!(recorded(&pair), [0, 4, 15, 19, 34, 49, 64, 90, 105]);
 }
 
 #[test]

@@ -30,7 +30,7 @@ pub const MINUTE: Duration = Duration::from_secs(60);
 pub fn settings() -> HistorySettings {
     HistorySettings {
         retention: Duration::from_secs(1 << 40),
-        min_interval: Duration::ZERO,
+        min_interval: Some(Duration::ZERO),
         max_size: 1 << 30,
     }
 }
@@ -146,10 +146,13 @@ impl Rig {
             history: History::start("a", job_directory(state_dir.path(), "a"), settings, memory.clone())
                 .unwrap(),
             recorder: Recorder::new(Stream::AllTargets),
-            memory,
             step: MINUTE,
             monotonic: Instant::now(),
-            engine: Engine::new(plan.into(), Options { stage_dropped: true, ..Options::default() }),
+            engine: Engine::new(
+                plan.into(),
+                Options { copy_raw: true, memory: memory.clone(), ..Options::default() },
+            ),
+            memory,
             state_dir,
         }
     }
@@ -180,7 +183,7 @@ impl Rig {
         });
         self.recorder.record(&self.history, now, &targets.collect::<Vec<_>>());
         self.engine.commit(round, staged.into_iter().flatten(), now);
-        self.history.flush();
+        self.history.flush(5 * MINUTE);
     }
 
     pub fn wait_for_compaction(&self) {

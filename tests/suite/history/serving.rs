@@ -20,7 +20,7 @@ pub fn start(settings: &str, keys: &str) -> Exporter {
     Folder::new().with("rules.yaml", "rules: [{name: nothing, drop: '*'}]").serve(&config(settings, keys))
 }
 
-fn config(settings: &str, keys: &str) -> String {
+pub fn config(settings: &str, keys: &str) -> String {
     format!("{settings}\n{}", job(&format!("rules: [./rules.yaml], {keys}")))
 }
 
@@ -167,7 +167,7 @@ fn the_command_gives_the_same_from_the_exporter_and_from_its_files() {
     std::fs::write(samples.unwrap(), "damaged").unwrap();
     let advice = advice(&[&state, "lag"]);
     assert_eq!(advice.matches("warning: ").count(), 1, "{advice}");
-    assert!(advice.ends_with("No series matches in the files that could be read.\n"), "{advice}");
+    assert!(advice.ends_with("No series matches in what was recorded and could be read.\n"), "{advice}");
 }
 
 #[test]

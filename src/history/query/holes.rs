@@ -1,0 +1,54 @@
+//! Finds the holes that may take something from a query's answer.
+
+use foldhash::{HashMap, HashSet};
+
+use super::packed::{PackedSeries, SeriesKey};
+use super::request::Query;
+use crate::engine::Names;
+use crate::exposition::parse_labels;
+use crate::history::holes::Hole;
+use crate::history::time::Timestamp;
+
+/// The part of a hole that lies in the query's range, unless the query cannot select what it lacks.
+pub fn touched(hole: &Hole, query: &Query) -> Option<Hole> {
+    let selector = query.selector();
+    let may_have_name = match &hole.names {
+        Names::One(name) => selector.matches_name(name),
+        Names::StartingWith(prefix) => {
+            let wanted = selector.name_prefix();
+            wanted.starts_with(prefix) || (prefix.starts_with(wanted) && !query.has_one_name())
+        }
+    };
+    let mut on_instance = query.label_matchers().filter(|matcher| matcher.label() == "instance");
+    if !may_have_name || !(hole.honor_labels || on_instance.all(|matcher| matcher.matches(&hole.instance))) {
+        return None;
+    }
+    let range = query.range.start..=query.range.end;
+    let times: Vec<_> = hole.times.iter().copied().filter(|time| range.contains(time)).collect();
+    (!times.is_empty()).then(|| Hole { times, ..hole.clone() })
+}
+
+/// For a query of one name. A round has all of a target's series of a name or none, so one series of the target
+/// shows that the name was not among those left out. `rounds` has the time of each round of `series`.
+pub fn remove_disproved(
+    holes: &mut Vec<Hole>,
+    series: &HashMap<SeriesKey, PackedSeries>,
+    rounds: &[Timestamp],
+) {
+    let is_vague = |hole: &Hole| matches!(hole.names, Names::StartingWith(_));
+    if !holes.iter().any(is_vague) {
+        return;
+    }
+    let mut present = HashMap::<String, HashSet<Timestamp>>::default();
+    for ((_, text), series) in series {
+        let labels = parse_labels(text).unwrap_or_default();
+        let times = series.rounds().map(|round| rounds[round as usize]);
+        present.entry(labels.get("instance").to_owned()).or_default().extend(times);
+    }
+    for hole in holes.iter_mut().filter(|hole| is_vague(hole)) {
+        if let Some(times) = present.get(&hole.instance) {
+            hole.times.retain(|time| !times.contains(time));
+        }
+    }
+    holes.retain(|hole| !hole.times.is_empty());
+}
