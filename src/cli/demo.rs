@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::output;
 use crate::history::Found;
-use crate::serve::{Config, Origin, Server, Settings, SettingsLayer, Setup};
+use crate::serve::{Config, Origin, ParsedConfig, Server, Settings, SettingsLayer};
 use crate::simulate::{self, Cluster, SharedCluster};
 
 const BROKERS: usize = 3;
@@ -64,7 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let config = Box::new(Config::parse("demo", &json!({"jobs": [job]}).to_string())?);
     let origin = Origin::Given { config, base: PathBuf::new() };
-    let exporter = Server::start_with(Setup::load(&origin)?, origin, &settings)?;
+    let exporter = Server::start_with(ParsedConfig::read(origin)?, &settings)?;
     let address = reachable(exporter.address());
 
     let mut out = output::stdout();

@@ -16,7 +16,7 @@ use crate::config::Period;
 use crate::config::address::Address;
 use crate::history::HistoryConfig;
 use crate::scrape::{Allowed, JobConfig};
-use crate::serve::{Config, LogFormat, Origin, Server, Settings, SettingsLayer, Setup};
+use crate::serve::{Config, LogFormat, Origin, ParsedConfig, Server, Settings, SettingsLayer};
 
 /// Run the exporter: scrape the targets, apply the rules, and serve the result to Prometheus
 #[derive(clap::Args)]
@@ -96,7 +96,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let by_flags = || Origin::Given { config: Box::new(Config::of_job(job)), base: PathBuf::new() };
     let origin = args.config.map_or_else(by_flags, Origin::File);
-    let setup = Setup::load(&origin)?;
+    let config = ParsedConfig::read(origin)?;
     let flags = SettingsLayer {
         listen: args.listen,
         log_level: args.log_level,
@@ -104,9 +104,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         memory_limit: args.memory_limit,
         state_dir: args.state_dir,
     };
-    let settings = Settings::layer(&setup.settings, &flags)?;
+    let settings = Settings::layer(&config.settings, &flags)?;
     start_logging(&settings);
-    Server::start_with(setup, origin, &settings)?.run_until_signal()?;
+    Server::run(config, &settings)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -81,7 +81,8 @@ fn read_file(path: &Path, label: &str) -> anyhow::Result<TargetList> {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
         return TargetList::from_json(text.as_bytes()).context(label.to_owned());
     }
+    let document = Document::with_secrets(label, &text);
     // An empty file is most often one that is being written.
-    ensure!(!text.trim().is_empty(), "{label} is empty: write [] for no targets");
-    Ok(Document::with_secrets(label, &text).parse()?)
+    ensure!(!document.is_blank(), "{label} is empty: write [] for no targets");
+    Ok(document.parse()?)
 }

@@ -1,6 +1,8 @@
 //! `memory_limit`, and how much of it may be handed out.
 
 use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytesize::ByteSize;
 
@@ -15,11 +17,19 @@ const UNLIMITED: usize = usize::MAX / 4;
 /// The limit on the process's memory. Clones are the same limit. The default is no limit.
 ///
 /// It displays as the end of an error: `the memory limit of 256.0 MiB (memory_limit)`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct MemoryLimit {
-    bytes: usize,
+    bytes: Arc<AtomicUsize>,
     quota: Quota,
 }
+
+impl PartialEq for MemoryLimit {
+    fn eq(&self, other: &MemoryLimit) -> bool {
+        self.quota == other.quota
+    }
+}
+
+impl Eq for MemoryLimit {}
 
 impl Default for MemoryLimit {
     fn default() -> MemoryLimit {
@@ -29,18 +39,26 @@ impl Default for MemoryLimit {
 
 impl MemoryLimit {
     pub fn new(bytes: usize) -> MemoryLimit {
+        let limit = MemoryLimit { bytes: Arc::default(), quota: Quota::new(0, 0) };
+        limit.resize(bytes);
+        limit
+    }
+
+    /// Changes the limit for all clones.
+    pub fn resize(&self, bytes: usize) {
         // The rest is room for the allocator's waste, and for tables that are held twice while they grow.
         let usable = bytes.saturating_sub(UNCHARGED).max(bytes / 2);
-        MemoryLimit { bytes, quota: Quota::new(usable / 8 * 6, usable / 8 * 7) }
+        self.quota.set_limit(usable / 8 * 6, usable / 8 * 7);
+        self.bytes.store(bytes, Relaxed);
     }
 
     /// False for the default, which stands where the system does not say how much memory there is.
     pub fn is_set(&self) -> bool {
-        self.bytes < UNLIMITED
+        self.bytes() < UNLIMITED
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes.load(Relaxed)
     }
 
     /// What all shares may hold together. Above it, the one that grew most is refused.
@@ -48,13 +66,22 @@ impl MemoryLimit {
         self.quota.limit()
     }
 
-    /// The bytes that all shares hold together.
+    /// The bytes that all shares and reservations hold together.
     pub fn charged(&self) -> usize {
         self.quota.total()
     }
 
     pub(super) fn spare(&self) -> &Spare {
         self.quota.spare()
+    }
+
+    /// The part of that which is in [`Reservation`](super::Reservation)s.
+    pub fn reserved(&self) -> usize {
+        self.quota.reserved()
+    }
+
+    pub(super) fn quota(&self) -> &Quota {
+        &self.quota
     }
 
     /// A new share of 0 bytes.
@@ -80,6 +107,6 @@ impl MemoryLimit {
 
 impl fmt::Display for MemoryLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the memory limit of {} (memory_limit)", ByteSize(self.bytes as u64))
+        write!(f, "the memory limit of {} (memory_limit)", ByteSize(self.bytes() as u64))
     }
 }

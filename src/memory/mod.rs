@@ -7,6 +7,7 @@ mod account;
 mod allocator;
 mod limit;
 mod quota;
+mod reservation;
 mod spare;
 mod system;
 
@@ -14,5 +15,6 @@ pub use account::{Account, Charge};
 pub use allocator::{release_free_memory, tune_allocator};
 pub use limit::MemoryLimit;
 pub use quota::{OverQuota, Quota, Share};
+pub use reservation::{NoRoom, Reservation};
 pub use spare::{Evictable, Priority, SpareShare};
 pub use system::available;

@@ -18,10 +18,12 @@ pub struct Quota(Arc<Ledger>);
 
 #[derive(Debug)]
 struct Ledger {
-    limit: usize,
+    limit: AtomicUsize,
     /// While those who grew most have yet to give back what they took, the others may grow up to here.
-    ceiling: usize,
-    /// The sum of all shares' sizes. It changes only while `growth` is locked.
+    ceiling: AtomicUsize,
+    /// The part of `total` that belongs to no share, and that nobody can be made to give back.
+    reserved: AtomicUsize,
+    /// The sum of all shares' sizes and `reserved`. It changes only while `growth` is locked.
     total: AtomicUsize,
     next_id: AtomicUsize,
     last_refusal: Mutex<Option<Instant>>,
@@ -38,8 +40,9 @@ impl Quota {
     pub fn new(limit: usize, ceiling: usize) -> Quota {
         debug_assert!(limit <= ceiling);
         Quota(Arc::new(Ledger {
-            limit,
-            ceiling,
+            limit: limit.into(),
+            ceiling: ceiling.into(),
+            reserved: AtomicUsize::new(0),
             total: AtomicUsize::new(0),
             next_id: AtomicUsize::new(0),
             last_refusal: Mutex::default(),
@@ -49,7 +52,31 @@ impl Quota {
     }
 
     pub fn limit(&self) -> usize {
-        self.0.limit
+        self.0.limit.load(Relaxed)
+    }
+
+    /// If the total is above the new limit, shares keep their usual sizes, and none can grow.
+    pub(super) fn set_limit(&self, limit: usize, ceiling: usize) {
+        let _locked = self.growth();
+        self.0.limit.store(limit, Relaxed);
+        self.0.ceiling.store(ceiling, Relaxed);
+        self.take_back_what_is_lent();
+    }
+
+    pub(super) fn reserved(&self) -> usize {
+        self.0.reserved.load(Relaxed)
+    }
+
+    pub(super) fn change_reservation(&self, from: usize, to: usize) {
+        let _locked = self.growth();
+        self.0.reserved.store(self.reserved() - from + to, Relaxed);
+        self.0.total.store(self.total() - from + to, Relaxed);
+        self.take_back_what_is_lent();
+    }
+
+    /// Only as much of it as is no longer free.
+    fn take_back_what_is_lent(&self) {
+        self.spare().evict_down_to(self.limit().saturating_sub(self.total()));
     }
 
     pub fn total(&self) -> usize {
@@ -122,7 +149,9 @@ impl Share {
         if own_growth > 0 && total > quota.limit() {
             let larger = growth.iter().filter(|&(&id, &grown)| id != self.id && grown > own_growth);
             let to_be_given_back: usize = larger.map(|(_, grown)| grown).sum();
-            if total - to_be_given_back > quota.limit() || (total > quota.0.ceiling && size > self.size) {
+            if total - to_be_given_back > quota.limit()
+                || (total > quota.0.ceiling.load(Relaxed) && size > self.size)
+            {
                 *lock(&quota.0.last_refusal) = Some(Instant::now());
                 return Err(OverQuota);
             }
@@ -170,7 +199,7 @@ impl Share {
             0 => growth.remove(&self.id),
             grown => growth.insert(self.id, grown),
         };
-        self.quota.spare().evict_down_to(self.quota.limit().saturating_sub(self.quota.total()));
+        self.quota.take_back_what_is_lent();
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytesize::ByteSize;
@@ -15,8 +16,10 @@ use super::pasted::parse_rule_file;
 use super::pattern::Patterns;
 use super::plan::{Action, MergePolicy, Plan, Rule, Validated};
 use super::relabel::RelabelConfigs;
+use super::size::{PLAN_BYTES, estimated_bytes};
 use crate::config::yaml::{At, Document, Position};
 use crate::config::{Error, advice};
+use crate::memory::{MemoryLimit, Reservation};
 
 /// The size of the largest rule file.
 pub const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -33,14 +36,17 @@ pub fn load(sources: &[impl AsRef<str>], base: &Path) -> Result<Plan, Error> {
 }
 
 /// A job's `metric_relabel_configs`, from the config file that errors call `label`, followed by `sources`
-/// as [`load`] reads them.
+/// as [`load`] reads them. The plan is charged to `memory` for as long as it lives.
 pub fn load_for_job(
     configs: &RelabelConfigs,
     label: &str,
     sources: &[impl AsRef<str>],
     base: &Path,
+    memory: &MemoryLimit,
 ) -> Result<Plan, Error> {
     let mut loader = Loader::default();
+    loader.patterns.memory = Reservation::new(memory);
+    loader.patterns.memory.grow(PLAN_BYTES).map_err(|no_room| Error::new(format!("its rules {no_room}")))?;
     if let Some(first) = configs.0.first() {
         let document = Document::with_secrets(label, "");
         let list = At { value: configs.0.clone(), position: first.position };
@@ -87,6 +93,7 @@ struct Loader {
     rules: Vec<Rule>,
     merge_policies: Vec<MergePolicy>,
     paths: Vec<PathBuf>,
+    blank_paths: Vec<PathBuf>,
     patterns: Patterns,
     /// The files whose `use` is being followed, outermost first.
     open: Vec<(String, Origin)>,
@@ -125,6 +132,9 @@ impl Loader {
                 })?;
                 let identity = path.canonicalize().unwrap_or_else(|_| path.clone());
                 let folder = path.parent().unwrap_or(base).to_owned();
+                if Document::new(&label, &text).is_blank() {
+                    self.blank_paths.push(path.clone());
+                }
                 if !self.paths.contains(&path) {
                     self.paths.push(path);
                 }
@@ -153,7 +163,8 @@ impl Loader {
                 "the rules are over the limit of {MAX_FILES} files or {size}, counting each \"use\""
             ));
         }
-        Ok(())
+        let room = self.patterns.memory.grow(estimated_bytes(&file.text));
+        room.map_err(|no_room| format!("the rules of {} {no_room}", file.label))
     }
 
     /// Adds a file's entries. None of its rules outlasts `used_until`, the earliest `until` of the `use`s that led here.
@@ -232,6 +243,8 @@ impl Loader {
             rules: self.rules,
             merge_policies: self.merge_policies,
             files: self.paths,
+            blank_files: self.blank_paths,
+            _memory: Arc::new(self.patterns.memory),
             _validated: Validated,
         })
     }

@@ -27,6 +27,7 @@ pub mod re2;
 mod relabel;
 mod schema;
 mod selector;
+mod size;
 mod template;
 
 pub use built_in::{Pack, pack, packs};

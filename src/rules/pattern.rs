@@ -10,6 +10,7 @@ use regex_syntax::hir::literal::{Extractor, Seq};
 use super::glob::Glob;
 use super::re2;
 use crate::config::Mistake;
+use crate::memory::Reservation;
 
 /// A regex does not tell its size, but it can be asked to fit one.
 const SIZES: [usize; 4] = [16 << 10, 128 << 10, 1 << 20, 8 << 20];
@@ -173,6 +174,8 @@ pub(super) struct Patterns {
     known: HashMap<String, Arc<Pattern>>,
     size: usize,
     defers: bool,
+    /// Of all that the load has compiled. Regexes add their own size.
+    pub memory: Reservation,
 }
 
 impl Patterns {
@@ -189,6 +192,7 @@ impl Patterns {
             Arc::new(Pattern::with_compiler(source, if self.defers { Deferred::program } else { compile })?);
         if let Program::Regex { size, .. } = pattern.program {
             self.size += size;
+            self.memory.grow(size).map_err(|no_room| Mistake::new(0, format!("the rules {no_room}")))?;
         }
         if self.size > MAX_TOTAL_SIZE {
             let limit = ByteSize(MAX_TOTAL_SIZE as u64);

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::comparison::Comparison;
 use super::relabel::Relabel;
 use super::selector::Selector;
 use crate::config::Location;
+use crate::memory::Reservation;
 use crate::model::{Labels, id_type};
 
 id_type! {
@@ -26,6 +28,9 @@ pub struct Plan {
     pub merge_policies: Vec<MergePolicy>,
     /// Every file that was read.
     pub files: Vec<PathBuf>,
+    /// Those of them that have nothing but blanks and comments.
+    pub blank_files: Vec<PathBuf>,
+    pub(super) _memory: Arc<Reservation>,
     pub(super) _validated: Validated,
 }
 

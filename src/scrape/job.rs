@@ -281,7 +281,7 @@ mod tests {
         let config: JobConfig =
             serde_json::from_str(r#"{"name": "a", "allow": ["127.0.0.1"], "limits": {"targets": 1}}"#)
                 .unwrap();
-        let spec = JobSpec::new(&config, &mut Files::new("".as_ref())).unwrap();
+        let spec = JobSpec::new(&config, &mut Files::new("".as_ref()), &[], &Default::default()).unwrap();
         let job = Job::start(Arc::new(spec), Process::default());
         let is_refused = async |scope| matches!(job.scrape(scope, None).await, Err(Failure::OverLimit(_)));
         // Such names are no addresses, so nothing is fetched.

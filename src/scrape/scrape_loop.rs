@@ -91,8 +91,6 @@ struct ScrapeLoop<'a> {
     unserved: Clients,
     /// The one response whose memory the engine has allowed for.
     newest: Weak<Response>,
-    /// Since when each round has been cut short by a client's time-out.
-    cut_since: Option<Instant>,
 }
 
 enum State {
@@ -141,7 +139,6 @@ impl<'a> ScrapeLoop<'a> {
             rounds: Rounds::default(),
             unserved: Clients::default(),
             newest: Weak::new(),
-            cut_since: None,
         }
     }
 
@@ -285,14 +282,11 @@ impl<'a> ScrapeLoop<'a> {
         self.rounds.end_fetches_of(&mut round).await;
         let spec = round.spec().clone();
         let started = round.started;
-        // An older round, which ends later, will have the slow targets too.
-        if !self.rounds.has_one_as_old_as(&round) {
-            round.record_history(&mut self.recorder);
-        }
-        // A more patient client may still get the missing targets, and their values must keep their names.
-        self.cut_since = cut_after.map(|_| self.cut_since.unwrap_or_else(Instant::now));
-        if self.cut_since.is_some_and(|since| since.elapsed() < spec.timeout) {
+        // A more patient client's round will have the slow targets too. History and `top` go by that one.
+        if self.rounds.has_one_as_old_as(&round) {
             round.skip_ranking();
+        } else {
+            round.record_history(&mut self.recorder);
         }
         let coverage = self.coverage();
         let (outcome, record) = round.commit(&mut self.engine, coverage);
@@ -382,7 +376,7 @@ mod tests {
             allow: vec!["127.0.0.1".parse().unwrap()],
             ..JobConfig::default()
         };
-        let spec = JobSpec::new(&config, &mut Files::new("".as_ref())).unwrap();
+        let spec = JobSpec::new(&config, &mut Files::new("".as_ref()), &[], &Default::default()).unwrap();
         let job = Arc::new(JobContext::start(Arc::new(spec), Process::default()));
         let ((commands, inbox), (_running, stop)) = (mpsc::unbounded_channel(), oneshot::channel());
         tokio::spawn(run(job.clone(), Scope::Job, LoopState::new(&job), inbox, LastRound::default(), stop));

@@ -13,8 +13,9 @@ use crate::config::credentials::Credentials;
 use crate::config::http::{HttpSettings, Proxy};
 use crate::config::{Files, positive, tls};
 use crate::discovery;
-use crate::engine::{Limits, Options};
+use crate::engine::{Limits, Options, SharedRouter};
 use crate::history::HistorySettings;
+use crate::memory::MemoryLimit;
 use crate::rules::{self, Plan};
 
 pub struct JobSpec {
@@ -23,6 +24,8 @@ pub struct JobSpec {
     pub config: JobConfig,
     pub files: Vec<PathBuf>,
     pub plan: Arc<Plan>,
+    /// About what the job takes apart from its plan, its scrape loop and its targets.
+    pub bytes: usize,
     pub options: Options,
     pub discovery: Arc<discovery::Spec>,
     pub history: Option<HistorySettings>,
@@ -36,7 +39,14 @@ pub struct JobSpec {
 
 impl JobSpec {
     /// Checks a job and reads its rules and certificates. Contacts nothing.
-    pub fn new(config: &JobConfig, files: &mut Files) -> anyhow::Result<JobSpec> {
+    ///
+    /// If one of the `loaded` jobs names the same rules, it shares that job's plan, and does not read them again.
+    pub fn new(
+        config: &JobConfig,
+        files: &mut Files,
+        loaded: &[Arc<JobSpec>],
+        memory: &MemoryLimit,
+    ) -> anyhow::Result<JobSpec> {
         let files_of_others = files.paths().len();
         let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
         ensure!(
@@ -54,34 +64,51 @@ impl JobSpec {
             interval.is_none() || config.reuse_for.0.is_zero(),
             "reuse_for has no effect with interval: remove one of them"
         );
-        let plan = rules::load_for_job(
-            &config.metric_relabel_configs,
-            files.config_name(),
-            &config.rules,
-            files.base(),
-        )?;
+        let (plan, router) = match loaded.iter().find(|other| other.has_the_rules_of(config)) {
+            Some(other) => (other.plan.clone(), other.options.router.clone()),
+            None => {
+                let relabelling = &config.metric_relabel_configs;
+                let plan = rules::load_for_job(
+                    relabelling,
+                    files.config_name(),
+                    &config.rules,
+                    files.base(),
+                    memory,
+                )?;
+                (Arc::new(plan), SharedRouter::default())
+            }
+        };
+        let http = http_settings(config, files)?;
+        let bytes = job_bytes(config, &plan, &files.paths()[files_of_others..]);
         plan.files.iter().for_each(|path| files.watch(path.clone()));
         Ok(JobSpec {
             name: config.name.clone(),
             config: config.clone(),
-            plan: Arc::new(plan),
+            plan,
             options: Options {
                 limits: limits(&config.limits)?,
                 fail_on_invalid_line: config.on_invalid_line == OnInvalidLine::Fail,
                 keep_timestamps: config.timestamps == Timestamps::Keep,
                 copy_raw: config.history.is_some(),
+                router,
                 ..Options::default()
             },
             discovery,
             history: config.history.as_ref().map(HistorySettings::new).transpose()?,
             allow: AllowList::new(&config.allow),
-            http: http_settings(config, files)?,
+            http,
             timeout: positive("timeout", config.timeout)?.or(interval).unwrap_or(Duration::from_secs(30)),
             reuse_for: config.reuse_for.0,
             interval,
             forget_after: positive("forget_after", config.forget_after)?,
             files: files.paths()[files_of_others..].to_vec(),
+            bytes,
         })
+    }
+
+    fn has_the_rules_of(&self, config: &JobConfig) -> bool {
+        self.config.rules == config.rules
+            && self.config.metric_relabel_configs == config.metric_relabel_configs
     }
 
     /// False for a job that has only `allow`.
@@ -100,6 +127,18 @@ impl JobSpec {
     pub fn default_port(&self) -> u16 {
         if self.config.scheme == Scheme::Https { 443 } else { 80 }
     }
+}
+
+fn job_bytes(config: &JobConfig, plan: &Plan, certificates: &[PathBuf]) -> usize {
+    const JOB_BYTES: usize = 8 << 10;
+    const REGEX_BYTES: usize = 8 << 10;
+    /// A job has figures of its own for each rule, which the status page and our metrics write out.
+    const RULE_BYTES: usize = 400;
+    let certificate_bytes: u64 = certificates.iter().flat_map(std::fs::metadata).map(|file| file.len()).sum();
+    JOB_BYTES
+        + config.relabel_configs.regex_count() * REGEX_BYTES
+        + plan.rules.len() * RULE_BYTES
+        + certificate_bytes as usize
 }
 
 /// In Prometheus 0 means no limit. Here it would refuse everything, so it is an error.

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use arc_swap::ArcSwap;
 
-use super::config::Setup;
+use super::setup::Setup;
 use super::stalls::Stalls;
 use super::web::Web;
 use crate::memory::Account;

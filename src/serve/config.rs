@@ -1,20 +1,20 @@
-//! The config file, and everything that it names, read and checked as a whole.
+//! The config file, as it is written.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow};
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::settings::{LogFormat, SettingsLayer};
-use super::web::{Web, WebConfig};
+use super::web::WebConfig;
 use crate::config::yaml::{At, Document};
-use crate::config::{Error, Files, Size, or_default};
-use crate::replica::{ReplicasConfig, ReplicasSpec};
+use crate::config::{Error, Size, or_default};
+use crate::memory::{MemoryLimit, Reservation};
+use crate::replica::ReplicasConfig;
 use crate::rules::MAX_FILE_BYTES;
-use crate::scrape::{JobConfig, JobSpec, advice_on_key};
+use crate::scrape::{JobConfig, advice_on_key};
 use crate::text::{self, printable};
 
 /// The config file of `promprune serve`.
@@ -63,65 +63,56 @@ pub enum Origin {
     },
 }
 
-/// A valid config with its rules and certificates.
-pub struct Setup {
-    pub jobs: Vec<Arc<JobSpec>>,
+/// A config that has been parsed. The files that it names have not been read.
+pub struct ParsedConfig {
+    pub(super) origin: Origin,
+    pub(super) config: Config,
+    /// What errors call the file.
+    pub(super) label: Option<String>,
+    pub(super) base: PathBuf,
+    /// About what it takes in memory.
+    pub(super) bytes: usize,
     /// What the file says about the process. It counts only at the start.
     pub settings: SettingsLayer,
-    /// It too counts only at the start.
-    pub(super) replicas: Option<ReplicasSpec>,
-    pub(super) web: Arc<Web>,
-    /// Every file that was read.
-    pub(super) files: Vec<PathBuf>,
 }
 
-impl Setup {
-    /// Contacts nothing, so it also serves to check a config.
-    pub fn load(origin: &Origin) -> anyhow::Result<Setup> {
-        let path = match origin {
-            Origin::Given { config, base } => return Setup::new(config, None, Files::new(base)),
-            Origin::File(path) => path,
+impl ParsedConfig {
+    pub fn read(origin: Origin) -> anyhow::Result<ParsedConfig> {
+        ParsedConfig::read_within(origin, &MemoryLimit::default())
+    }
+
+    /// Refuses a file that is too large to parse in the memory that is free.
+    pub(super) fn read_within(origin: Origin, memory: &MemoryLimit) -> anyhow::Result<ParsedConfig> {
+        const BYTES_PER_CHARACTER: usize = 24;
+        let mut bytes = 0;
+        let (config, label, base) = match &origin {
+            Origin::Given { config, base } => ((**config).clone(), None, base.clone()),
+            Origin::File(path) => {
+                let label = printable(&path.to_string_lossy()).into_owned();
+                let yaml = text::read_at_most(path, MAX_FILE_BYTES)
+                    .with_context(|| format!("cannot read {label}"))?;
+                let lines = yaml.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+                bytes = lines.map(str::len).sum::<usize>() * BYTES_PER_CHARACTER;
+                let mut parsing = Reservation::new(memory);
+                parsing.grow(bytes).map_err(|no_room| anyhow!("{label} {no_room}"))?;
+                let base = path.parent().unwrap_or(Path::new("")).to_owned();
+                (Config::parse(&label, &yaml)?, Some(label), base)
+            }
         };
-        let label = printable(&path.to_string_lossy()).into_owned();
-        let yaml =
-            text::read_at_most(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {label}"))?;
-        let mut files = Files::new(path.parent().unwrap_or(Path::new(""))).with_config_name(&label);
-        files.watch(path.clone());
-        Setup::new(&Config::parse(&label, &yaml)?, Some(&label), files)
-    }
-
-    /// `state_dir` may come from a flag or the environment, so the file alone cannot be checked for this.
-    pub(super) fn check_state_dir(&self, state_dir: Option<&Path>) -> anyhow::Result<()> {
-        match self.jobs.iter().find(|job| job.history.is_some() && state_dir.is_none()) {
-            Some(job) => anyhow::bail!(
-                "job {} has history, which needs a directory: start promprune with state_dir or --state-dir",
-                job.name
-            ),
-            None => Ok(()),
-        }
-    }
-
-    fn new(config: &Config, label: Option<&str>, mut files: Files) -> anyhow::Result<Setup> {
-        let in_file = label.map(|label| format!("{label}: ")).unwrap_or_default();
-        ensure!(!config.jobs.is_empty(), "{in_file}jobs is empty: give at least one");
-        let mut jobs: Vec<Arc<JobSpec>> = Vec::new();
-        for job in &config.jobs {
-            let line = label.map(|label| format!("{label}:{}: ", job.position.line)).unwrap_or_default();
-            let place = format!("{line}job {}", printable(&job.name));
-            ensure!(jobs.iter().all(|other| other.name != job.name), "{place}: an earlier job has this name");
-            jobs.push(Arc::new(JobSpec::new(job, &mut files).context(place)?));
-        }
-        let web = Arc::new(Web::new(&config.web, &mut files).with_context(|| format!("{in_file}web"))?);
         let settings = SettingsLayer {
             listen: config.listen.clone(),
             log_level: config.log_level.clone(),
             log_format: config.log_format,
             memory_limit: config.memory_limit.map(|size| size.0.to_string()),
-            state_dir: config.state_dir.as_ref().map(|path| files.base().join(path)),
+            state_dir: config.state_dir.as_ref().map(|path| base.join(path)),
         };
-        settings.check().map_err(|error| anyhow::anyhow!("{in_file}{error}"))?;
-        let replicas = config.replicas.as_ref().map(|replicas| ReplicasSpec::new(replicas, files.base()));
-        let replicas = replicas.transpose().with_context(|| format!("{in_file}replicas"))?;
-        Ok(Setup { jobs, settings, replicas, web, files: files.paths().to_vec() })
+        let parsed = ParsedConfig { origin, config, label, base, bytes, settings };
+        parsed.settings.check().map_err(|error| anyhow!("{}{error}", parsed.in_file()))?;
+        Ok(parsed)
+    }
+
+    /// The start of an error that has no line.
+    pub(super) fn in_file(&self) -> String {
+        self.label.as_ref().map(|label| format!("{label}: ")).unwrap_or_default()
     }
 }

@@ -3,11 +3,12 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
+use bytesize::ByteSize;
 use tokio::time::Instant;
 use tracing::info;
 
 use super::app::App;
-use crate::memory::release_free_memory;
+use crate::memory::{MemoryLimit, release_free_memory};
 use crate::scrape::Job;
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -31,6 +32,20 @@ pub(super) async fn run(app: Arc<App>) {
         (known_jobs, checked) = (Arc::downgrade(&jobs), Some(now));
         drop(jobs);
         tokio::time::sleep(PERIOD).await;
+    }
+}
+
+/// Keeps `limit` at what is `available`, since a running container can be resized.
+pub(super) async fn follow_limit(limit: MemoryLimit, available: fn() -> Option<usize>) {
+    const EVERY: Duration = Duration::from_secs(2);
+    loop {
+        if let Ok(Some(bytes)) = tokio::task::spawn_blocking(available).await
+            && bytes != limit.bytes()
+        {
+            limit.resize(bytes);
+            info!(memory_limit = %ByteSize(bytes as u64), "the container's memory limit has changed");
+        }
+        tokio::time::sleep(EVERY).await;
     }
 }
 
@@ -62,6 +77,33 @@ fn log_expired_rules(job: &Job, since: Option<SystemTime>, now: SystemTime) {
     for rule in &spec.plan.rules {
         if rule.has_expired(now) && !since.is_some_and(|since| rule.has_expired(since)) {
             info!(job = spec.name, rule = rule.name, "the rule has expired, and matches nothing");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn what_may_be_charged_follows_the_container_up_and_down() {
+        static CONTAINER: AtomicUsize = AtomicUsize::new(0);
+        let limit = MemoryLimit::new(256 << 20);
+        CONTAINER.store(limit.bytes(), SeqCst);
+        tokio::spawn(follow_limit(limit.clone(), || Some(CONTAINER.load(SeqCst))));
+        let mut share = limit.share();
+        for (mebibytes, has_room) in [(512, true), (128, false)] {
+            CONTAINER.store(mebibytes << 20, SeqCst);
+            let followed = async {
+                while limit.bytes() != mebibytes << 20 {
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
+            };
+            tokio::time::timeout(Duration::from_secs(60), followed).await.unwrap();
+            assert_eq!(limit.chargeable(), MemoryLimit::new(mebibytes << 20).chargeable());
+            assert_eq!(share.try_resize(300 << 20).is_ok(), has_room);
         }
     }
 }

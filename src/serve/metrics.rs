@@ -152,13 +152,14 @@ fn write_memory(out: &mut Writer, app: &App, jobs: &[JobStatus]) {
     out.single("promprune_memory_limit_bytes", Gauge, "The memory_limit in force.", limit);
     let help = "The charged bytes above which whatever grew most is refused.";
     out.single("promprune_memory_chargeable_bytes", Gauge, help, chargeable);
-    let transport = [
+    let others = [
         ("fetches", jobs.iter().map(|job| job.fetch_bytes).sum()),
         ("responses", jobs.iter().map(|job| job.response_bytes).sum()),
         ("clients", app.connection_memory.bytes()),
+        ("config", memory.reserved()),
     ];
-    let series = memory.charged().saturating_sub(transport.iter().map(|(_, bytes)| bytes).sum());
-    let uses = transport.into_iter().chain([("series", series), ("history", memory.spare_held())]);
+    let series = memory.charged().saturating_sub(others.iter().map(|(_, bytes)| bytes).sum());
+    let uses = others.into_iter().chain([("series", series), ("history", memory.spare_held())]);
     let uses = uses.map(|(name, bytes)| (Labels::from_iter([("use", name)]), bytes as f64));
     out.family("promprune_memory_charged_bytes", Gauge, "Memory that counts against the limit.", uses);
     let help = "Clients that were disconnected because they had stopped reading.";

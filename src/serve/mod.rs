@@ -26,11 +26,13 @@ mod routes;
 mod scrape;
 mod server;
 mod settings;
+mod setup;
 mod signals;
 mod stalls;
 mod targets;
 mod web;
 
-pub use config::{Config, Origin, Setup};
+pub use config::{Config, Origin, ParsedConfig};
 pub use server::Server;
 pub use settings::{LogFormat, Settings, SettingsLayer};
+pub use setup::Setup;

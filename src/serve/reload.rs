@@ -4,22 +4,28 @@
 //! the symlink swap of a Kubernetes ConfigMap both count, and a mere `touch` does not.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::fs::File;
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use anyhow::bail;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_blocking;
 use tracing::{error, info, warn};
 
 use super::app::App;
-use super::config::{Origin, Setup};
+use super::config::{Origin, ParsedConfig};
 use super::settings::SettingsLayer;
+use super::setup::{Inherited, Setup};
+use crate::memory::release_free_memory;
 use crate::replica::ReplicasSpec;
 use crate::sync::lock;
 
 const POLL: Duration = Duration::from_secs(1);
+const POLLS_AFTER_NO_ROOM: u32 = 15;
 
 /// A request to reload now, which is told whether that worked.
 pub(super) type Request = oneshot::Sender<Result<(), String>>;
@@ -32,18 +38,28 @@ fn fingerprint(path: &Path) -> Option<u64> {
     if !path.is_file() {
         return None;
     }
-    let content = std::fs::read(path).ok()?;
+    let mut file = BufReader::with_capacity(64 << 10, File::open(path).ok()?);
     let mut hasher = DefaultHasher::new();
-    content.hash(&mut hasher);
-    Some(hasher.finish())
+    loop {
+        let piece = file.fill_buf().ok()?;
+        let length = piece.len();
+        if length == 0 {
+            return Some(hasher.finish());
+        }
+        hasher.write(piece);
+        file.consume(length);
+    }
 }
 
 pub(super) struct Reloader {
     app: Arc<App>,
     origin: Origin,
+    /// How many polls to leave out before a failed load is tried again.
+    polls_before_retry: u32,
     /// As the process started with them.
     settings: SettingsLayer,
     replicas: Option<ReplicasSpec>,
+    serving: Setup,
     /// The files as they were at the last load that worked, at the last attempt, and at the last poll.
     loaded: Fingerprints,
     tried: Fingerprints,
@@ -51,13 +67,15 @@ pub(super) struct Reloader {
 }
 
 impl Reloader {
-    pub fn new(app: Arc<App>, origin: Origin, setup: &Setup) -> Reloader {
+    pub fn new(app: Arc<App>, origin: Origin, setup: Setup) -> Reloader {
         let tried: Fingerprints = setup.files.iter().map(|path| (path.clone(), fingerprint(path))).collect();
         Reloader {
             app,
             origin,
+            polls_before_retry: 0,
             settings: setup.settings.clone(),
             replicas: setup.replicas.clone(),
+            serving: setup,
             loaded: tried.clone(),
             seen: tried.clone(),
             tried,
@@ -85,38 +103,57 @@ impl Reloader {
         // Half a rule file is often a valid one, so a file must hold still for a poll before it is used.
         let still = std::mem::replace(&mut self.seen, now) == self.seen;
         let changed = self.seen != self.tried;
+        self.polls_before_retry = self.polls_before_retry.saturating_sub(1);
+        let is_retry_due = self.polls_before_retry == 0 && lock(&self.app.reloads).error.is_some();
         if let Some(request) = request {
             let _ = request.send(self.attempt(true));
-        } else if still && (changed || lock(&self.app.reloads).error.is_some()) {
+        } else if still && (changed || is_retry_due) {
             // A failed load may have stopped at a file that is not watched, so it is tried again and again.
             let _ = self.attempt(changed);
         }
     }
 
-    /// Puts the running spec in place of each that would do the same, so that its job keeps its caches and
-    /// connections.
-    fn keep_unchanged_jobs(&self, setup: &mut Setup) {
-        for spec in &mut setup.jobs {
-            let Some(running) = self.app.job(&spec.name).map(|job| job.spec()) else { continue };
-            let same_content = spec.files.iter().all(|path| self.loaded.get(path) == self.tried.get(path));
-            if running.config == spec.config && running.files == spec.files && same_content {
-                *spec = running;
-            }
+    fn inherited(&self) -> Inherited {
+        let are_the_same =
+            |paths: &[PathBuf]| paths.iter().all(|path| self.loaded.get(path) == self.tried.get(path));
+        let jobs = || self.serving.jobs.iter();
+        Inherited {
+            bytes: self.serving.bytes,
+            jobs: jobs().filter(|job| are_the_same(&job.files)).cloned().collect(),
+            rules: jobs().filter(|job| are_the_same(&job.plan.files)).cloned().collect(),
         }
+    }
+
+    fn load(&self) -> anyhow::Result<Setup> {
+        let process = &self.app.process;
+        let parsed = ParsedConfig::read_within(self.origin.clone(), &process.memory)?;
+        let setup = Setup::new(parsed, self.inherited(), &process.memory)?;
+        setup.check_state_dir(process.state_dir.as_deref())?;
+        // A save that failed leaves such a file, and with no rules every series would pass.
+        let has_become_blank = |path: &&PathBuf| !self.serving.blank_rule_files().any(|blank| blank == *path);
+        if let Some(path) = setup.blank_rule_files().find(has_become_blank) {
+            bail!("the rule file {} is empty: write \"rules: []\" for no rules", path.display());
+        }
+        Ok(setup)
     }
 
     /// `deliberate` is false for a retry, whose failure is news only if the cause is new.
     fn attempt(&mut self, deliberate: bool) -> Result<(), String> {
         self.tried = self.seen.clone();
-        let state_dir = self.app.process.state_dir.as_deref();
-        let loaded =
-            Setup::load(&self.origin).and_then(|setup| setup.check_state_dir(state_dir).map(|()| setup));
-        let mut setup = match loaded {
+        let setup = match self.load() {
             Ok(setup) => setup,
             Err(error) => {
                 let error = format!("{error:#}");
+                // Such a load is costly, and stops at another place each time.
+                let is_over_limit = |error: &str| error.contains(&self.app.process.memory.to_string());
+                if is_over_limit(&error) {
+                    self.polls_before_retry = POLLS_AFTER_NO_ROOM;
+                    release_free_memory();
+                }
                 let mut reloads = lock(&self.app.reloads);
-                if deliberate || reloads.error.as_ref() != Some(&error) {
+                let has_same_cause =
+                    |last: &str| last == error || (is_over_limit(last) && is_over_limit(&error));
+                if deliberate || !reloads.error.as_deref().is_some_and(has_same_cause) {
                     error!(%error, "the reload failed; the old config and rules keep serving");
                     reloads.failed += 1;
                 }
@@ -127,7 +164,6 @@ impl Reloader {
         // Fingerprints from before the load, so that a change made during it is still noticed.
         let before = |path: &PathBuf| self.seen.get(path).copied().unwrap_or_else(|| fingerprint(path));
         self.tried = setup.files.iter().map(|path| (path.clone(), before(path))).collect();
-        self.keep_unchanged_jobs(&mut setup);
         self.loaded = self.tried.clone();
         self.app.apply(&setup);
         if setup.settings != self.settings || setup.replicas != self.replicas {
@@ -136,6 +172,8 @@ impl Reloader {
             );
         }
         info!(jobs = setup.jobs.len(), "reloaded");
+        self.serving.replace(setup);
+        release_free_memory();
         let mut reloads = lock(&self.app.reloads);
         reloads.succeeded += 1;
         (reloads.loaded, reloads.error) = (SystemTime::now(), None);

@@ -33,6 +33,12 @@ impl<'a> Document<'a> {
         Document { key_advice, ..self }
     }
 
+    /// Whether it has nothing but blanks, comments and `---`, as a file often has while it is being written.
+    pub fn is_blank(&self) -> bool {
+        let content = |line: &'a str| line.split('#').next().unwrap_or_default().trim();
+        self.text.lines().map(content).all(|line| matches!(line, "" | "---" | "..."))
+    }
+
     /// Reads the file's one document. Empty ones, as a trailing `---` makes, do not count. To allow a
     /// file with none, ask for an `Option`.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {

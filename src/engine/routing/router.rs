@@ -38,7 +38,7 @@ pub struct Router {
     known: Mutex<Known>,
 }
 
-/// Lets the engines of one job share a router. Each target that a request names has an engine of its own.
+/// Lets all engines with one plan share a router. Each job has an engine, and so has each target that a request names.
 #[derive(Clone, Debug, Default)]
 pub struct SharedRouter(Arc<Mutex<Weak<Router>>>);
 

@@ -15,6 +15,10 @@ use crate::rules::schema::RelabelConfig;
 pub struct RelabelConfigs(pub(in crate::rules) Vec<At<RelabelConfig>>);
 
 impl RelabelConfigs {
+    pub fn regex_count(&self) -> usize {
+        self.0.iter().filter(|config| config.regex.is_some()).count()
+    }
+
     /// `file` names the config file in errors, which show none of its lines.
     pub fn compile(&self, file: &str) -> Result<Vec<Relabel>, Error> {
         let (document, mut patterns) = (Document::with_secrets(file, ""), Patterns::default());

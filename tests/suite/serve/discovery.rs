@@ -48,6 +48,17 @@ fn files_come_and_go_and_totals_carry_on() {
 }
 
 #[test]
+fn a_file_with_only_comments_keeps_its_targets() {
+    let target = Target::serving(&sent(1));
+    let config = job("file_sd_configs: [{files: [sd.yml], refresh_interval: 50ms}]");
+    let exporter = Folder::new().with("sd.yml", list(&target)).serve(&config);
+    exporter.get("/metrics").has(200, "backlog");
+    exporter.folder.write("sd.yml", "# Generated. Do not edit.\n---\n");
+    eventually("it is refused", || exporter.log().contains("sd.yml is empty"));
+    exporter.get("/metrics").has(200, "backlog");
+}
+
+#[test]
 fn an_http_list_is_kept_while_its_service_fails() {
     let target = Target::serving("m 1\n");
     let service = Target::serving(&format!(

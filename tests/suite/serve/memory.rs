@@ -16,7 +16,8 @@ use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::http::{read_until_closed, send_raw};
 use crate::support::target::{Target, UNTIL_CLOSE};
 
-const MIB: u64 = 1 << 20;
+pub(super) const MIB: u64 = 1 << 20;
+pub(super) const RELEASE_CODE_BYTES: u64 = 14 * MIB;
 
 fn limit() -> u64 {
     std::env::var("FLOOD_LIMIT_MIB").map_or(64, |text| text.parse().unwrap()) * MIB
@@ -24,14 +25,13 @@ fn limit() -> u64 {
 
 /// The heap and the stacks, and for `peak` the most that they have been. The code is left out, because a
 /// debug build's is several times that of a release.
-fn data_bytes(exporter: &Exporter, peak: bool) -> u64 {
+pub(super) fn data_bytes(exporter: &Exporter, peak: bool) -> u64 {
     let status = procfs::process::Process::new(exporter.id() as i32).unwrap().status().unwrap();
     (if peak { status.vmhwm } else { status.vmrss }.unwrap() - status.rssfile.unwrap()) * 1024
 }
 
 /// Runs `flood` on a job `a` with these keys, and checks the peak, the neighbour and the memory afterwards.
 fn withstands(keys: &str, flood: impl FnOnce(&Exporter) + Send) {
-    const RELEASE_CODE_BYTES: u64 = 14 * MIB;
     let (healthy, clock) = (Target::serving(&sent(0)), Clock::new());
     let config = format!(
         "memory_limit: {}\njobs: [{{name: a, timeout: 10m, {keys}}}, {{name: b, targets: [{}], rules: [merge.yaml]}}]",

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod config;
+mod config_memory;
 mod discovery;
 mod faults;
 mod isolation;
@@ -17,6 +18,7 @@ mod requests;
 mod security;
 mod shared_labels;
 mod sharing;
+mod starting;
 mod timeouts;
 mod ways;
 

@@ -40,6 +40,37 @@ fn a_bad_file_leaves_the_old_rules_serving_and_unchanged_rules_keep_their_counte
 }
 
 #[test]
+fn a_file_that_has_become_empty_is_a_failed_reload() {
+    let target = Target::serving("a 1\nb 1\n");
+    let config = job(&format!("targets: [{}], rules: [outer.yaml, spare.yaml]", target.yaml()));
+    let files = [
+        ("config.yaml", &*config),
+        ("outer.yaml", "rules: [use: inner.yaml]"),
+        ("inner.yaml", "rules: [drop: a]"),
+    ];
+    // One that is empty from the start may stay so.
+    let folder = Folder::new().with("spare.yaml", "");
+    files.iter().for_each(|(name, content)| folder.write(name, content));
+    let server = Server::start(Origin::File(folder.path("config.yaml")), "127.0.0.1:0").unwrap();
+    let written =
+        || Page::of(http::request(&format!("{}/metrics", server.url()))).value("promprune_series_written");
+
+    for (name, content) in files {
+        for blank in ["", " \r\n", "\u{feff}", "# yaml-language-server: $schema=x\n---\n  # rules\n"] {
+            folder.write(name, blank);
+            let error = server.reload().unwrap_err().to_string();
+            assert!(error.contains(&format!("{name} is empty")), "{error}");
+            assert_eq!(written(), Some(1.0));
+        }
+        folder.write(name, content);
+        server.reload().unwrap();
+    }
+    folder.write("inner.yaml", "rules: []");
+    server.reload().unwrap();
+    assert_eq!(written(), Some(2.0));
+}
+
+#[test]
 fn a_rules_expiry_shows_on_the_status_page_and_once_in_the_log() {
     let target = Target::serving(&sent(1));
     let exporter = merging(&format!("targets: [{}]", target.yaml()));
