@@ -13,7 +13,7 @@ use super::target_labels::TargetLabels;
 use crate::engine::output_labels::OutputLabels;
 use crate::exposition::reader::LabelMask;
 use crate::model::Labels;
-use crate::rules::RuleId;
+use crate::rules::{Action, RuleId};
 
 /// What another value of a label could change.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,8 +41,10 @@ impl Dependence {
         scraped: &Labels,
     ) -> Self {
         // A ranking can depend on rules that left no step: one that relabels, or its own if that dropped the series.
+        let is_relabel = |rule: &RuleId| matches!(router.plan.rule(*rule).action, Action::Relabel(_));
+        let may_be_relabelled = info.class.relabelling_rules.iter().any(is_relabel);
         let hides_steps =
-            steps.ranks.len() < info.class.key.tops.len() || (!steps.ranks.is_empty() && router.relabels);
+            steps.ranks.len() < info.class.key.tops.len() || (!steps.ranks.is_empty() && may_be_relabelled);
         let by_rule = |rule: RuleId, writes: bool, label: &str| {
             let action = &router.plan.rule(rule).action;
             match (action.relabel_steps().is_empty(), action.aggregate()) {

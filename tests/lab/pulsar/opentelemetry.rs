@@ -40,8 +40,8 @@ fn many_topics() {
     let incoming = r#"sum(pulsar:pulsar_broker_topic_message_incoming_count_total{pulsar_topic!~".*/__.*"})"#;
     assert_eq!(rig.value(incoming, steady) - rig.value(incoming, first), sent);
     let topics = |pack: &str| {
-        let sizes = r#"pulsar_broker_topic_storage_backlog_size_bytes{pulsar_topic!="__other__"}"#;
-        rig.value(&format!("count({}{sizes})", prefix(pack)), steady)
+        let named = r#"pulsar_broker_topic_producer_count{pulsar_topic!="__other__"}"#;
+        rig.value(&format!("count({}{named})", prefix(pack)), steady)
     };
     assert!(topics("pulsar") > 540.0);
     assert_eq!(topics("pulsar-top"), 500.0);
