@@ -31,14 +31,16 @@ pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
     let router = engine.router(Time::now());
 
     let (mut needed, mut unneeded) = (BTreeSet::new(), BTreeSet::new());
+    let mut rules_met = BTreeSet::new();
     let mut under_own_name = BTreeSet::new();
     let mut merges: BTreeMap<(usize, &str), BTreeSet<&str>> = BTreeMap::new();
     for metric in scrape.metrics() {
         unneeded.insert(metric.name());
         for (set, value) in metric.samples() {
-            for output in
-                router.explain(metric.name(), metric.metric_type(), &scrape.labels(set), Some(value)).outputs
-            {
+            let explanation =
+                router.explain(metric.name(), metric.metric_type(), &scrape.labels(set), Some(value));
+            rules_met.extend(explanation.met.iter().map(|met| met.rule));
+            for output in explanation.outputs {
                 needed.insert(metric.name());
                 if !output.rule.is_some_and(|rule| renames(&plan, rule)) {
                     under_own_name.insert(metric.name());
@@ -55,16 +57,17 @@ pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
     if !unneeded.is_empty() {
         relabel.push(keep(&needed));
     }
-    for (rule, written) in
-        plan.rules.iter().zip(&written).filter(|(rule, _)| matches!(rule.action, Action::Relabel(_)))
-    {
-        let names: BTreeSet<&str> = needed
-            .iter()
-            .copied()
-            .filter(|name| rule.selectors.iter().any(|it| it.matches_name(name)))
-            .collect();
-        for mut step in
-            written["relabel_configs"].as_array().filter(|_| !names.is_empty()).into_iter().flatten().cloned()
+    let relabels: Vec<usize> =
+        rules_met.into_iter().filter(|&rule| matches!(plan.rules[rule].action, Action::Relabel(_))).collect();
+    for &rule in &relabels {
+        let names: BTreeSet<&str> =
+            needed.iter().copied().filter(|name| selects(&plan, rule, name)).collect();
+        for mut step in written[rule]["relabel_configs"]
+            .as_array()
+            .filter(|_| !names.is_empty())
+            .into_iter()
+            .flatten()
+            .cloned()
         {
             if names.len() < needed.len() {
                 step["if"] = format!("{{__name__=~\"{}\"}}", any_of(&names)).into();
@@ -79,8 +82,7 @@ pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
         merges.iter().partition(|((rule, _), _)| renames(&plan, *rule));
     let summing = |names: Option<&BTreeSet<&str>>, merges: &[(&(usize, &str), &BTreeSet<&str>)]| {
         let relabels =
-            (0..plan.rules.len()).filter(|&rule| matches!(plan.rules[rule].action, Action::Relabel(_)));
-        let relabels = relabels.filter(|&rule| needed.iter().any(|name| selects(&plan, rule, name)));
+            relabels.iter().copied().filter(|&rule| needed.iter().any(|name| selects(&plan, rule, name)));
         let rules: BTreeSet<usize> = merges.iter().map(|((rule, _), _)| *rule).chain(relabels).collect();
         names.map(keep).into_iter().chain(summing_steps(&plan, &written, &rules)).collect::<Vec<_>>()
     };

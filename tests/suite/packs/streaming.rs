@@ -125,6 +125,21 @@ fn the_flink_pack_knows_every_family_of_flinks_own() {
 }
 
 #[test]
+fn a_lag_is_not_added_to_the_maximum_that_has_its_name() {
+    let name = "kafka_consumer_fetch_manager_records_lag";
+    let before = raw("kafka/mirror");
+    let attribute = |attribute: &str| -> Vec<f64> {
+        let end = format!("<>{attribute}\"");
+        before.iter().filter(|row| row.0.contains(&end)).map(|row| *row.1).collect()
+    };
+    assert!(attribute("records-lag").len() > 1);
+    let after = pruned("kafka-clients", "kafka/mirror");
+    assert_eq!(values(&after, &format!("{name}{{")), [attribute("records-lag").iter().sum::<f64>()]);
+    let worst = attribute("records-lag-max").into_iter().fold(0.0, f64::max);
+    assert_eq!(values(&after, &format!("{name}_max{{")), [worst]);
+}
+
+#[test]
 fn flinks_jobmanager_passes_through() {
     let (before, after) = (raw("flink/jobmanager"), pruned("flink", "flink/jobmanager"));
     assert_eq!(after.len(), before.len());
