@@ -203,6 +203,12 @@ impl State {
         let settled = self.providers.values().all(|running| running.found.has_answered);
         let before = self.targets.borrow().clone();
         let changed = targets != before.targets;
+        for label in self.differing_labels.shared_by(&before.targets) {
+            warn!(
+                job,
+                label, "targets now differ in a label, so merged series lose it; shared_labels settles it"
+            );
+        }
         if changed && !self.providers.is_empty() {
             info!(job, targets = targets.len(), "the targets changed");
         }

@@ -135,6 +135,12 @@ impl DifferingLabels {
             Arc::make_mut(target).shared_labels.retain(|label| !self.0.contains(label));
         }
     }
+
+    /// Those of them that these earlier targets still had as shared.
+    pub fn shared_by(&self, earlier: &[Arc<Target>]) -> impl Iterator<Item = &str> {
+        let is_shared = |label: &&str| earlier.iter().any(|target| target.shared_labels.contains(*label));
+        self.0.iter().map(String::as_str).filter(is_shared)
+    }
 }
 
 #[cfg(test)]

@@ -53,11 +53,13 @@ fn series_keep_their_labels_as_brokers_come_and_go() {
 fn a_label_in_which_targets_have_differed_does_not_come_back() {
     let brokers = brokers();
     let labels = |number: usize| json!({"env": "prod", "colour": format!("c{number}")});
-    let exporter = Folder::new().with("sd.json", list(&brokers, 3, labels)).serve(&job(FILES));
+    let exporter = Folder::new().with("sd.json", list(&brokers, 1, labels)).serve(&job(FILES));
+    assert_merged(&exporter, 1, r#"colour="c0",env="prod""#);
     for count in [3, 1, 2] {
         exporter.folder.write("sd.json", list(&brokers, count, labels));
         assert_merged(&exporter, count, r#"env="prod""#);
     }
+    assert_eq!(exporter.log().matches("targets now differ in a label").count(), 1);
 }
 
 #[test]
@@ -122,5 +124,17 @@ fn the_query_check_agrees_with_what_the_apache_chart_s_relabelling_serves() {
                 "{printed}"
             );
         }
+    }
+}
+
+#[test]
+fn a_list_that_cannot_be_meant_is_refused() {
+    for (label, cause) in [("instance", "tells the targets apart"), ("'a, b'", "is not the name of a label")]
+    {
+        let folder = Folder::new().with("c.yaml", job(&format!("{FILES}, shared_labels: [{label}]")));
+        let mut check = std::process::Command::new(env!("CARGO_BIN_EXE_promprune"));
+        let output = check.args(["check", "--config"]).arg(folder.path("c.yaml")).output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && printed.contains(cause), "{printed}");
     }
 }
