@@ -38,7 +38,7 @@ impl Summary {
 
     pub fn record(&self, report: MergeReport, coverage: Coverage) -> RoundRecord {
         RoundRecord {
-            plan: self.spec.plan.clone(),
+            plan: Arc::downgrade(&self.spec.plan),
             coverage,
             started: self.started,
             started_at: self.started_at,

@@ -294,7 +294,7 @@ impl<'a> ScrapeLoop<'a> {
         let outcome = outcome.map_err(|failure| self.explain(failure));
 
         let previous = lock(self.last_round).clone();
-        lock(&self.job.record).note_round(&spec.name, &record, previous.as_deref());
+        lock(&self.job.record).note_round(&spec, &record, previous.as_deref());
         *lock(self.last_round) = Some(Arc::new(record));
 
         self.keep(&spec, &outcome, started, cut_after);

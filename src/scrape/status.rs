@@ -76,7 +76,8 @@ pub struct RuleStatus {
 
 /// What one round did.
 pub(super) struct RoundRecord {
-    pub plan: Arc<Plan>,
+    /// Weak, so that a job that nobody scrapes does not keep old rules in memory.
+    pub plan: Weak<Plan>,
     pub coverage: Coverage,
     pub started: Instant,
     pub started_at: SystemTime,
@@ -113,7 +114,8 @@ pub(super) struct JobRecord {
 
 impl JobRecord {
     /// `previous` is the round before it in the same scrape loop.
-    pub fn note_round(&mut self, job: &str, round: &RoundRecord, previous: Option<&RoundRecord>) {
+    pub fn note_round(&mut self, spec: &JobSpec, round: &RoundRecord, previous: Option<&RoundRecord>) {
+        let job = &*spec.name;
         match round.targets_up {
             0 => self.totals.failed += 1,
             up if up == round.targets => self.totals.complete += 1,
@@ -130,9 +132,9 @@ impl JobRecord {
             self.usual = Some((round.coverage, round.started));
         }
 
-        if !self.logged_for.ptr_eq(&Arc::downgrade(&round.plan)) {
+        if !self.logged_for.ptr_eq(&round.plan) {
             (self.logged_for, self.conflicts, self.warnings) =
-                (Arc::downgrade(&round.plan), Fault::default(), Fault::default());
+                (round.plan.clone(), Fault::default(), Fault::default());
             self.idle_packs.clear();
         }
         for conflict in
@@ -145,7 +147,7 @@ impl JobRecord {
         }
         // Targets that are down say nothing about a pack.
         if round.series_in > 0 {
-            let idle = round.plan.idle_packs(report.series_by_rule(), round.started_at);
+            let idle = spec.plan.idle_packs(report.series_by_rule(), round.started_at);
             for pack in idle.into_iter().filter(|pack| self.idle_packs.insert(pack.0)) {
                 warn!(job, "{pack}");
             }
@@ -192,7 +194,7 @@ impl JobStatus {
         self.series_in += round.series_in;
         self.series_out += report.series_out;
         self.tracked_series += report.tracked_series;
-        if !Arc::ptr_eq(plan, &round.plan) {
+        if !round.plan.ptr_eq(&Arc::downgrade(plan)) {
             self.loops_with_old_rules += 1;
             return;
         }
