@@ -11,7 +11,7 @@ use super::settings::{LogFormat, SettingsLayer};
 use super::web::WebConfig;
 use crate::config::yaml::{At, Document};
 use crate::config::{Error, Size, or_default};
-use crate::memory::{MemoryLimit, Reservation};
+use crate::memory::{self, MemoryLimit, Reservation};
 use crate::replica::ReplicasConfig;
 use crate::rules::MAX_FILE_BYTES;
 use crate::scrape::{JobConfig, advice_on_key};
@@ -78,7 +78,8 @@ pub struct ParsedConfig {
 
 impl ParsedConfig {
     pub fn read(origin: Origin) -> anyhow::Result<ParsedConfig> {
-        ParsedConfig::read_within(origin, &MemoryLimit::default())
+        // `memory_limit` may be in the file, so only the container's limit is known yet.
+        ParsedConfig::read_within(origin, &memory::available().map(MemoryLimit::new).unwrap_or_default())
     }
 
     /// Refuses a file that is too large to parse in the memory that is free.
