@@ -99,8 +99,13 @@ fn our_dashboard_and_generated_queries_keep_their_answers(pack: &str, split_part
     assert_eq!((ours.with_data(), ours.equal), (13, 13), "{ours:?}");
 
     let mut random = fastrand::Rng::with_seed(u64::from(split_partition_label));
-    let panels: Vec<_> =
-        (0..250).map(|_| json!({"targets": [{"expr": generate::query(&mut random)}]})).collect();
+    let mut queries: Vec<_> = (0..250).map(|_| generate::query(&mut random)).collect();
+    // The packs keep this family only as a total, so some queries on it must be rewritten.
+    let on_size = queries.iter().filter(|query| query.contains("pulsar_storage_size"));
+    let on_logical_size: Vec<_> =
+        on_size.map(|query| query.replace("storage_size", "storage_logical_size")).collect();
+    queries.extend(on_logical_size);
+    let panels: Vec<_> = queries.iter().map(|query| json!({"targets": [{"expr": query}]})).collect();
     let folder = Folder::new().with("generated.json", json!({"panels": panels}).to_string());
     let generated = compare(&servers, &folder.path("generated.json"));
     assert!(generated.equal * 100 >= generated.with_data() * 90, "{generated:?}");
