@@ -7,12 +7,12 @@
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
-use promprune::engine::{Engine, Framing, Options, TargetLabels, Time};
+use promprune::engine::{Checkpoint, Decoder, Engine, Framing, Options, TargetLabels, Time};
 use promprune::exposition::parse_line;
-use promprune::replica::SavedLoop;
 use promprune::rules::{self, Plan};
 
-/// The first line, the version and the checksum.
+/// Where the format's number is, and where the content starts.
+const FORMAT_AT: usize = 21;
 const PREAMBLE_BYTES: usize = 29;
 
 /// These three are like those of the job that wrote the files in `tests/fixtures/checkpoints`.
@@ -36,15 +36,17 @@ static PLAN: LazyLock<Arc<Plan>> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let content = file.get(PREAMBLE_BYTES..).unwrap_or_default();
-    let Ok((_, loops)) = postcard::from_bytes::<((SystemTime, Option<()>), Vec<SavedLoop>)>(content) else {
+    let Some(content) = file.get(PREAMBLE_BYTES..) else { return };
+    let mut content = Decoder::new(content);
+    // The header, and the number of loops.
+    if content.take::<(SystemTime, Option<()>, u64)>().is_err() {
         return;
-    };
-    for saved in loops {
-        let (mut engine, mut now) = (Engine::new(PLAN.clone(), Options::default()), Time::now());
-        if engine.restore(saved.state, Duration::from_secs(1), now).is_err() {
-            continue;
-        }
+    }
+    while content.take::<(String, Option<String>)>().is_ok() {
+        let Ok(checkpoint) = Checkpoint::read(&mut content, file[FORMAT_AT].into(), 1 << 30) else { return };
+        let mut now = Time::now();
+        let engine = Engine::new(PLAN.clone(), Options::default());
+        let Ok(mut engine) = engine.restore(checkpoint, Duration::from_secs(1), now) else { continue };
         for _ in 0..2 {
             now = now + Duration::from_secs(100);
             let round = engine.start_round(now);
@@ -54,6 +56,6 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
             text.split(|byte| *byte == b'\n')
                 .for_each(|line| drop(parse_line(line).expect("we write valid text")));
         }
-        postcard::to_stdvec(&engine.checkpoint(now)).expect("what was restored can be stored");
+        engine.into_checkpoint(now).write_to(&mut Vec::new()).expect("what was restored can be stored");
     }
 });

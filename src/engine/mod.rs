@@ -40,16 +40,16 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
-use self::aggregate::{Aggregation, Selections};
-pub use self::checkpoint::{Checkpoint, RestoreError};
-use self::counters::CounterState;
+use self::aggregate::{Aggregation, Observer, Selections};
+pub use self::checkpoint::{Checkpoint, DecodeError, Decoder, TooOld};
+use self::counters::{CounterState, Expendable};
 pub use self::ingest::raw::{Cause, Names, Omission, RawMetric, RawScrape, TimeLimit, first_word};
 use self::ingest::{Caches, ReadContext};
 pub use self::ingest::{LabelSetId, StagedMetric, StagedScrape, TargetReader};
 pub use self::options::{Counters, Limits, Options, Time};
 use self::output_labels::{LabelTable, OutputLabels};
 pub use self::report::{Conflict, Flow, MergeReport, Warning};
-use self::retention::Timeline;
+use self::retention::{RoundNumber, Timeline};
 pub use self::routing::{
     Explained, Explanation, MergeOrigin, Met, Router, SharedRouter, TargetLabels, UnknownJob, Verdict,
 };
@@ -77,12 +77,16 @@ pub struct Engine {
     rounds_started: u64,
     /// For each address, the number of the last round to start whose read of it has been committed.
     newest_reads: HashMap<Arc<str>, u64>,
+    /// The addresses that the last round asked in vain.
+    down: HashSet<String>,
 
     timeline: Timeline,
     counters: CounterState,
     selections: Selections,
     /// The memory of the labels and the counters. Each target has a share of its own for the rest.
     memory: Share,
+    /// The part of it that is for members that have been absent for a while. It gives way to scrapes.
+    absent_memory: Share,
 }
 
 /// A round that has started. [`Engine::commit`] ends it.
@@ -94,13 +98,19 @@ pub struct Round {
     /// The addresses whose scrapes it expects.
     asked: Arc<Mutex<HashSet<String>>>,
     ranks_tops: bool,
+    gapless_since: RoundNumber,
+    /// How many members each target has. The engine holds their memory, even if the target's cache is gone.
+    known_members: Arc<HashMap<Box<str>, usize>>,
 }
 
 impl Round {
     /// The reader of one target. Counters' baselines follow `address`, whatever the labels.
     pub fn reader(&self, address: &str, target: &TargetLabels) -> TargetReader {
         self.expect(address);
-        let cache = self.caches.lend(address, target, &self.context);
+        let mut cache = self.caches.lend(address, target, &self.context);
+        if let Some(&members) = self.known_members.get(address) {
+            cache.allowance.expect_counters(members);
+        }
         TargetReader::new(cache, self.context.clone(), self.number)
     }
 
@@ -135,10 +145,12 @@ impl Engine {
             rounds_since_sweep: 0,
             rounds_started: 0,
             newest_reads: HashMap::default(),
+            down: HashSet::default(),
             timeline: Timeline::default(),
             counters: CounterState::default(),
             selections: Selections::default(),
             memory: options.memory.share(),
+            absent_memory: options.memory.yielding_share(),
             options,
         }
     }
@@ -148,6 +160,7 @@ impl Engine {
     pub fn reload(&mut self, plan: Arc<Plan>, options: Options) {
         if (options.limits.series, &options.memory) != (self.options.limits.series, &self.options.memory) {
             (self.series_quota, self.memory) = (series_quota(&options), options.memory.share());
+            self.absent_memory = options.memory.yielding_share();
             self.caches.clear();
         }
         (self.plan, self.options, self.context) = (plan, options, None);
@@ -174,12 +187,16 @@ impl Engine {
     pub fn start_round(&mut self, now: Time) -> Round {
         let context = self.context(now).clone();
         self.rounds_started += 1;
+        let known_members =
+            self.counters.baselines.iter().map(|(address, target)| (address.clone(), target.members()));
         Round {
             number: self.rounds_started,
             context,
             caches: self.caches.clone(),
             asked: Arc::default(),
             ranks_tops: true,
+            gapless_since: self.timeline.gapless_since(now.monotonic),
+            known_members: Arc::new(known_members.collect()),
         }
     }
 
@@ -194,38 +211,61 @@ impl Engine {
     ) -> Snapshot {
         let held: Vec<_> = scrapes.into_iter().collect();
         let scrapes: Vec<&StagedScrape> = held.iter().map(Borrow::borrow).collect();
-        let has_all_targets = scrapes.len() >= lock(&round.asked).len();
+        let mut down = lock(&round.asked).clone();
+        let has_all_targets = scrapes.len() >= down.len();
         let moment = self.timeline.next(now.monotonic);
         self.counters.expire(moment);
         for scrape in &scrapes {
             debug_assert!(Arc::ptr_eq(scrape.context(), &round.context), "it was read under other rules");
+            down.remove(&**scrape.address());
             scrape.committed_at.get_or_init(|| now.monotonic);
             let newest = self.newest_reads.entry(scrape.address().clone()).or_default();
             *newest = scrape.round.max(*newest);
         }
         let (families, report) = Aggregation {
-            now: moment,
             context: &round.context,
             table: &mut lock(&self.labels),
             counters: &mut self.counters,
             selections: &mut self.selections,
-            newest_reads: &self.newest_reads,
+            observer: Observer {
+                now: moment,
+                timeline: &self.timeline,
+                gapless_since: round.gapless_since,
+                newest_reads: &self.newest_reads,
+            },
             has_all_targets,
             ranks_tops: round.ranks_tops,
         }
         .run(&scrapes);
         drop(held);
-        self.caches.expire(moment);
-        self.rounds_since_sweep += 1;
-        if !has_all_targets || self.rounds_since_sweep >= SWEEP_EVERY {
-            self.sweep(families.iter().flat_map(|family| family.series().map(|(_, series)| series.labels)));
-        }
+        self.caches.expire(self.timeline.lately());
+        self.down = down;
         self.hold_memory(now);
+        let gave_way = self.give_way();
+        self.rounds_since_sweep += 1;
+        if gave_way || !has_all_targets || self.rounds_since_sweep >= SWEEP_EVERY {
+            self.sweep(families.iter().flat_map(|family| family.series().map(|(_, series)| series.labels)));
+            self.hold_memory(now);
+        }
         Snapshot::new(families, lock(&self.labels).texts().clone(), report)
     }
 
+    fn expendable(&self) -> Expendable {
+        self.counters.expendable(self.timeline.lately(), &self.down, &lock(&self.labels))
+    }
+
     fn hold_memory(&mut self, now: Time) {
-        self.memory.hold(lock(&self.labels).bytes() + self.counters.bytes(), now.monotonic);
+        let held = lock(&self.labels).bytes() + self.counters.bytes() + self.timeline.bytes();
+        let absent = self.counters.expendable_bytes(&self.expendable()).min(held);
+        self.absent_memory.resize(absent);
+        self.memory.hold(held - absent, now.monotonic);
+    }
+
+    /// Forgets the members that have been absent longest, if the process needs their room. Says whether it has.
+    fn give_way(&mut self) -> bool {
+        let Some(room) = self.absent_memory.must_shrink_to() else { return false };
+        self.counters.give_way(&self.expendable(), room);
+        true
     }
 
     /// Frees the labels that no route, total or selection has, and that are not `in_use`.
@@ -249,7 +289,7 @@ impl Engine {
         self.hold_memory(Time::now());
     }
 
-    /// Says that a scraper has asked, whether or not that starts a round. Members are then remembered for 4 of
+    /// Says that a scraper has asked, whether or not that starts a round. Members are then remembered for 4 more of
     /// its scrapes, however often others ask. `scraper` is any number that tells it from the others.
     pub fn note_scraper(&mut self, scraper: u64, now: Time) {
         self.timeline.note_scraper(scraper, now.monotonic);
@@ -257,7 +297,7 @@ impl Engine {
 
     /// The memory of the labels and the counters, as of the last commit.
     pub fn held_bytes(&self) -> usize {
-        self.memory.size()
+        self.memory.size() + self.absent_memory.size()
     }
 
     /// For how long a member that is absent is remembered, at the least.
@@ -265,21 +305,34 @@ impl Engine {
         self.timeline.retention()
     }
 
-    /// The baselines, totals and selections after the last commit.
-    pub fn checkpoint(&self, now: Time) -> Checkpoint {
-        let time = self.timeline.time(now.monotonic);
-        Checkpoint::new(&self.timeline, time, &self.counters, &self.selections, lock(&self.labels).texts())
+    /// The baselines, totals and selections after the last commit. The rest of the engine is freed.
+    pub fn into_checkpoint(self, now: Time) -> Checkpoint {
+        Checkpoint {
+            time: self.timeline.time(now.monotonic),
+            timeline: self.timeline,
+            counters: self.counters,
+            selections: self.selections,
+            labels: std::mem::take(&mut lock(&self.labels)),
+        }
     }
 
-    /// Carries on from a checkpoint that was taken `age` ago. After an error, nothing has changed.
-    pub fn restore(&mut self, checkpoint: Checkpoint, age: Duration, now: Time) -> Result<(), RestoreError> {
-        let restored = checkpoint.restore(age, now.monotonic, &mut lock(&self.labels))?;
-        (self.timeline, self.counters, self.selections) =
-            (restored.timeline, restored.counters, restored.selections);
-        // The caches' ages are of the former timeline.
+    /// Carries on from a checkpoint that was taken `age` ago. A pause before that costs nothing, as it would not
+    /// have without the restart.
+    pub fn restore(mut self, checkpoint: Checkpoint, age: Duration, now: Time) -> Result<Engine, TooOld> {
+        let Checkpoint { mut timeline, time, counters, selections, labels } = checkpoint;
+        if age > timeline.retention() {
+            return Err(TooOld { age, retention: timeline.retention() });
+        }
+        timeline.resume(time.saturating_add(age), now.monotonic);
+        // Their routes refer to the former labels.
         self.caches.clear();
+        self.context = None;
+        self.labels = Arc::new(Mutex::new(labels));
+        self.timeline = timeline;
+        self.counters = counters;
+        self.selections = selections;
         self.hold_memory(now);
-        Ok(())
+        Ok(self)
     }
 
     /// The values that this `top` of the plan named in the last round, in no order.

@@ -103,6 +103,22 @@ impl LabelTexts {
         self.entry(labels.entry()).is_legacy
     }
 
+    /// Gives the text of each of `sorted` in turn, and frees it afterwards.
+    pub fn drain<E>(
+        &mut self,
+        sorted: &[OutputLabels],
+        mut visit: impl FnMut(&str) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut buffer = String::new();
+        for of_one_entry in sorted.chunk_by(|a, b| a.entry() == b.entry()) {
+            for &labels in of_one_entry {
+                visit(self.text(labels, &mut buffer))?;
+            }
+            Arc::make_mut(&mut self.0)[of_one_entry[0].entry()] = None;
+        }
+        Ok(())
+    }
+
     /// An order for breaking ties.
     pub fn compare(&self, a: OutputLabels, b: OutputLabels) -> Ordering {
         self.entry(a.entry()).text.cmp(&self.entry(b.entry()).text)
@@ -154,6 +170,14 @@ fn spread(hash: u32) -> u64 {
 impl LabelTable {
     pub fn texts(&self) -> &LabelTexts {
         &self.texts
+    }
+
+    pub fn into_texts(self) -> LabelTexts {
+        self.texts
+    }
+
+    pub fn entry_count(&self) -> usize {
+        self.by_text.len()
     }
 
     pub fn bytes(&self) -> usize {

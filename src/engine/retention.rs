@@ -1,14 +1,16 @@
 //! Numbers an engine's rounds, and decides how long a member that is absent is remembered.
 //!
-//! A member is remembered for 2 minutes or 4 scrapes, whichever is longer. The scrapes are those of the slowest
-//! regular client, so a client that asks in a tight loop does not shorten the time.
+//! A member is remembered through a gap of an hour. A scrape falls on either side of the gap, so on top of that
+//! come 2 minutes or 4 scrapes, whichever is longer. The scrapes are those of the slowest regular client, so a
+//! client that asks in a tight loop does not shorten the time.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 
+/// The longest gap that loses no increase.
+pub const LONGEST_GAP: Duration = Duration::from_secs(3600);
 const MIN_TIME: Duration = Duration::from_secs(120);
 const MIN_ROUNDS: u32 = 4;
 
@@ -21,11 +23,8 @@ const RESOLUTION: Duration = Duration::from_secs(1);
 
 const MAX_SCRAPERS: usize = 64;
 
-/// Of one metric, this many absent members or totals are always remembered in full.
-const MAX_ABSENT: usize = 10_000;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct RoundNumber(u32);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RoundNumber(pub u32);
 
 /// A round that is being committed, and what it remembers.
 #[derive(Clone, Copy)]
@@ -33,6 +32,7 @@ pub struct Moment {
     pub round: RoundNumber,
     /// Since the first round, across restarts.
     pub time: Duration,
+    pub since_last_round: Duration,
     oldest_remembered: RoundNumber,
 }
 
@@ -48,37 +48,56 @@ impl Moment {
         self.round.0.saturating_sub(round.0) <= 1
     }
 
-    /// What to remember of a metric with so many present and absent members. A fast client and a target that
-    /// renames its series at each fetch would fill the memory in 2 minutes, so past a bound only the last
-    /// 4 rounds count.
-    pub fn bounded(self, present: usize, absent: usize) -> Moment {
-        if absent <= MAX_ABSENT.max(MIN_ROUNDS as usize * present) {
-            return self;
-        }
+    /// The same round, remembering only the last 4.
+    pub fn last_rounds(self) -> Moment {
         Moment { oldest_remembered: RoundNumber(self.round.0.saturating_sub(MIN_ROUNDS)), ..self }
+    }
+
+    /// `time` in whole seconds.
+    pub fn seconds(self) -> u32 {
+        self.time.as_secs() as u32
     }
 }
 
-/// Checkpoints store this.
-#[derive(Clone, Default, Serialize, Deserialize)]
+/// The rounds that a member has missed.
+#[derive(Clone, Copy)]
+pub struct Gap {
+    /// The last round that saw the member.
+    pub after: RoundNumber,
+    pub seconds: f32,
+}
+
+#[derive(Clone, Copy)]
+struct Request {
+    time: Duration,
+    previous: Duration,
+}
+
+#[derive(Default)]
 pub struct Timeline {
-    last_round: RoundNumber,
-    last_round_at: Option<Duration>,
+    pub last_round: RoundNumber,
+    pub last_round_at: Option<Duration>,
     /// The rounds that are remembered by their time, oldest first. Each entry stands for those up to the next.
-    recent: VecDeque<(RoundNumber, Duration)>,
+    pub recent: VecDeque<(RoundNumber, Duration)>,
     /// Between rounds, whoever asked for them.
-    interval: ScrapeInterval,
+    pub interval: ScrapeInterval,
     /// Between the requests of each scraper, which a faster client does not hide. With the time of its last one.
-    #[serde(skip)]
     scrapers: HashMap<u64, (Duration, ScrapeInterval)>,
+    /// The times of the last request of any scraper, and of that scraper's request before it.
+    last_request: Option<Request>,
     /// An instant, and the time on this timeline at that instant.
-    #[serde(skip)]
     origin: Option<(Instant, Duration)>,
 }
 
 impl Timeline {
+    pub fn bytes(&self) -> usize {
+        self.recent.capacity() * size_of::<(RoundNumber, Duration)>()
+    }
+
     pub fn time(&self, now: Instant) -> Duration {
-        self.origin.map_or(Duration::ZERO, |(instant, time)| time + now.saturating_duration_since(instant))
+        self.origin.map_or(Duration::ZERO, |(instant, time)| {
+            time.saturating_add(now.saturating_duration_since(instant))
+        })
     }
 
     /// For a timeline that was stored: says what its time is now.
@@ -93,6 +112,10 @@ impl Timeline {
 
     /// For how long an absent member is remembered, however many rounds there are.
     pub fn retention(&self) -> Duration {
+        LONGEST_GAP.saturating_add(self.a_few_scrapes())
+    }
+
+    fn a_few_scrapes(&self) -> Duration {
         let of_scrapers = self.scrapers.values().map(|(_, interval)| interval.longest);
         let longest = of_scrapers.fold(self.interval.longest, Duration::max);
         // Half an interval more, since scrapes are never quite on time.
@@ -105,15 +128,36 @@ impl Timeline {
         if self.scrapers.len() < MAX_SCRAPERS || self.scrapers.contains_key(&scraper) {
             let (last_request, interval) =
                 self.scrapers.entry(scraper).or_insert((time, ScrapeInterval::default()));
-            interval.observe(time.saturating_sub(std::mem::replace(last_request, time)), time);
+            let previous = std::mem::replace(last_request, time);
+            interval.observe(time.saturating_sub(previous), time);
+            self.last_request = Some(Request { time, previous });
         }
+    }
+
+    /// For a round that starts now: a member that this round or a later one has seen has had no gap.
+    ///
+    /// That is the last round, or the one that answered the same scraper last time. So a hasty client, whose
+    /// responses lack a slow target, does not make a gap for a patient one.
+    pub fn gapless_since(&mut self, now: Instant) -> RoundNumber {
+        let time = self.time(now);
+        let Some(request) = self.last_request.take() else { return self.last_round };
+        if time.saturating_sub(request.time) > RESOLUTION {
+            return self.last_round;
+        }
+        // A rare scraper must not turn a long gap into a spike for a frequent one.
+        let since = request.previous.max(time.saturating_sub(MIN_TIME));
+        let first = self.recent.partition_point(|&(_, then)| then < since);
+        self.recent.get(first).map_or(self.last_round, |&(round, _)| round)
     }
 
     pub fn next(&mut self, now: Instant) -> Moment {
         self.origin.get_or_insert((now, Duration::ZERO));
-        let (round, time) = (RoundNumber(self.last_round.0 + 1), self.time(now));
-        self.interval.observe(self.idle_time(time), time);
-        (self.last_round, self.last_round_at) = (round, Some(time));
+        let round = RoundNumber(self.last_round.0.saturating_add(1));
+        let time = self.time(now);
+        let since_last_round = self.idle_time(time);
+        self.interval.observe(since_last_round, time);
+        self.last_round = round;
+        self.last_round_at = Some(time);
 
         self.scrapers
             .retain(|_, (last_request, interval)| time.saturating_sub(*last_request) <= interval.lifetime());
@@ -122,20 +166,42 @@ impl Timeline {
         if self.recent.back().is_none_or(|&(_, then)| time.saturating_sub(then) >= RESOLUTION) {
             self.recent.push_back((round, time));
         }
+        Moment { since_last_round, ..self.remembering(retention) }
+    }
+
+    /// The last round, remembering only what it and a few scrapes before it saw.
+    pub fn lately(&self) -> Moment {
+        self.remembering(self.a_few_scrapes())
+    }
+
+    fn remembering(&self, span: Duration) -> Moment {
+        let round = self.last_round;
+        let time = self.last_round_at.unwrap_or_default();
+        let first = self.recent.partition_point(|&(_, then)| time.saturating_sub(then) > span);
+        let by_time = self.recent.get(first).map_or(round, |&(round, _)| round);
         let by_count = RoundNumber(round.0.saturating_sub(MIN_ROUNDS));
-        Moment { round, time, oldest_remembered: self.recent.front().map_or(round, |it| it.0).min(by_count) }
+        Moment { round, time, since_last_round: Duration::ZERO, oldest_remembered: by_time.min(by_count) }
+    }
+
+    /// The gap of a member that is back in the last round, and that `after` was the last to see before that.
+    pub fn gap(&self, after: RoundNumber) -> Gap {
+        let entry = self.recent.partition_point(|&(round, _)| round <= after).checked_sub(1);
+        let length = entry.map_or(LONGEST_GAP, |entry| {
+            self.last_round_at.unwrap_or_default().saturating_sub(self.recent[entry].1)
+        });
+        Gap { after, seconds: length.as_secs_f32() }
     }
 }
 
 /// The longest gap between rounds that has come twice in a row. One long gap alone is an outage.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct ScrapeInterval {
+#[derive(Default)]
+pub struct ScrapeInterval {
     /// The first gap, until there is a second. Zero before that.
-    longest: Duration,
+    pub longest: Duration,
     /// When `longest` last came twice in a row.
-    confirmed_at: Option<Duration>,
-    last_gap: Option<Duration>,
-    last_gap_at: Duration,
+    pub confirmed_at: Option<Duration>,
+    pub last_gap: Option<Duration>,
+    pub last_gap_at: Duration,
 }
 
 impl ScrapeInterval {
@@ -165,12 +231,13 @@ impl ScrapeInterval {
 mod tests {
     use super::*;
 
-    /// A round follows each gap, in seconds. For how many of `later` the last round of `earlier` is remembered.
+    /// A round follows each gap, in seconds. For how many of `later` the last round of `earlier` is among the few last scrapes.
     fn remembered(earlier: &[u64], later: impl IntoIterator<Item = u64>) -> usize {
         let (mut now, mut timeline) = (Instant::now(), Timeline::default());
         let mut after = |gap: u64| {
             now += Duration::from_secs(gap);
-            timeline.next(now)
+            timeline.next(now);
+            timeline.lately()
         };
         let seen = earlier.iter().map(|&gap| after(gap).round).max().unwrap();
         later.into_iter().take_while(|&gap| after(gap).remembers(seen)).count()
@@ -197,7 +264,7 @@ mod tests {
             }
             timeline.next(now);
         }
-        assert_eq!(timeline.retention(), Duration::from_secs(1350));
+        assert_eq!(timeline.retention(), LONGEST_GAP + Duration::from_secs(1350));
     }
 
     #[test]

@@ -89,19 +89,24 @@ impl MemoryLimit {
         self.quota.share()
     }
 
+    /// See [`Quota::yielding_share`]. It does not make memory tight.
+    pub fn yielding_share(&self) -> Share {
+        self.quota.yielding_share()
+    }
+
     /// From here on, nothing is cached that a scrape can do without.
     pub fn is_tight_for_caches(&self) -> bool {
-        self.charged() > self.quota.limit() / 2 || self.quota.has_refused_lately()
+        self.quota.needed() > self.quota.limit() / 2 || self.quota.has_refused_lately()
     }
 
     /// From here on, what is cached already is dropped if a scrape can do without it.
     pub fn needs_caches_back(&self) -> bool {
-        self.charged() > self.quota.limit() / 8 * 5 || self.quota.has_refused_lately()
+        self.quota.needed() > self.quota.limit() / 8 * 5 || self.quota.has_refused_lately()
     }
 
     /// From here on, clients that have stopped reading are disconnected. Scrapes are refused only later.
     pub fn is_tight_for_clients(&self) -> bool {
-        self.charged() > self.quota.limit() / 4 * 3
+        self.quota.needed() > self.quota.limit() / 4 * 3
     }
 }
 

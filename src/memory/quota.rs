@@ -25,6 +25,8 @@ struct Ledger {
     reserved: AtomicUsize,
     /// The sum of all shares' sizes and `reserved`. It changes only while `growth` is locked.
     total: AtomicUsize,
+    /// The part of `total` that is in yielding shares.
+    yielding: AtomicUsize,
     next_id: AtomicUsize,
     last_refusal: Mutex<Option<Instant>>,
     /// By share: how far its size is above its usual size. Holds no 0.
@@ -44,6 +46,7 @@ impl Quota {
             ceiling: ceiling.into(),
             reserved: AtomicUsize::new(0),
             total: AtomicUsize::new(0),
+            yielding: AtomicUsize::new(0),
             next_id: AtomicUsize::new(0),
             last_refusal: Mutex::default(),
             growth: Mutex::default(),
@@ -92,7 +95,26 @@ impl Quota {
     }
 
     pub fn share(&self) -> Share {
-        Share { quota: self.clone(), id: self.0.next_id.fetch_add(1, Relaxed), size: 0, settled: None }
+        Share {
+            quota: self.clone(),
+            id: self.0.next_id.fetch_add(1, Relaxed),
+            size: 0,
+            settled: None,
+            yields: false,
+        }
+    }
+
+    /// A share for what is only nice to keep. The others may grow as if it were not there, up to the ceiling, and
+    /// its holder then makes room: see [`Share::must_shrink_to`].
+    pub fn yielding_share(&self) -> Share {
+        let mut share = self.share();
+        share.yields = true;
+        share
+    }
+
+    /// The total without the yielding shares.
+    pub fn needed(&self) -> usize {
+        self.total().saturating_sub(self.0.yielding.load(Relaxed))
     }
 
     fn growth(&self) -> MutexGuard<'_, HashMap<usize, usize>> {
@@ -115,6 +137,7 @@ pub struct Share {
     id: usize,
     size: usize,
     settled: Option<SettledSizes>,
+    yields: bool,
 }
 
 /// The least sizes at which a share has settled lately.
@@ -148,7 +171,8 @@ impl Share {
         let own_growth = size.saturating_sub(self.usual_size());
         if own_growth > 0 && total > quota.limit() {
             let larger = growth.iter().filter(|&(&id, &grown)| id != self.id && grown > own_growth);
-            let to_be_given_back: usize = larger.map(|(_, grown)| grown).sum();
+            let to_be_given_back =
+                quota.0.yielding.load(Relaxed) + larger.map(|(_, grown)| grown).sum::<usize>();
             if total - to_be_given_back > quota.limit()
                 || (total > quota.0.ceiling.load(Relaxed) && size > self.size)
             {
@@ -158,6 +182,21 @@ impl Share {
         }
         self.record(size, &mut growth);
         Ok(())
+    }
+
+    /// For a yielding share that is too large: the size that its holder must get down to.
+    ///
+    /// All such shares together get half of what is free, so that the others can grow in large steps. An eighth of
+    /// the limit fits under the ceiling, and is in nobody's way for as long as it is free.
+    pub fn must_shrink_to(&self) -> Option<usize> {
+        let limit = self.quota.limit();
+        let free = limit.saturating_sub(self.quota.needed());
+        let wanted = if self.quota.has_refused_lately() { 0 } else { free / 2 };
+        let room = wanted.max(limit / 8).min(free);
+        let held = self.quota.0.yielding.load(Relaxed);
+        // A little more than is needed, so that steady churn does not make it due in every round.
+        (self.size > 0 && held > room)
+            .then(|| (self.size as f64 * room as f64 / held as f64 * 0.875) as usize)
     }
 
     /// Changes the size without asking: for what is freed, or is held already.
@@ -194,11 +233,16 @@ impl Share {
 
     fn record(&mut self, size: usize, growth: &mut HashMap<usize, usize>) {
         self.quota.0.total.store(self.quota.total() - self.size + size, Relaxed);
-        self.size = size;
-        match size.saturating_sub(self.usual_size()) {
-            0 => growth.remove(&self.id),
-            grown => growth.insert(self.id, grown),
-        };
+        let before = std::mem::replace(&mut self.size, size);
+        if self.yields {
+            let yielding = &self.quota.0.yielding;
+            yielding.store(yielding.load(Relaxed) - before + size, Relaxed);
+        } else {
+            match size.saturating_sub(self.usual_size()) {
+                0 => growth.remove(&self.id),
+                grown => growth.insert(self.id, grown),
+            };
+        }
         self.quota.take_back_what_is_lent();
     }
 }
@@ -250,6 +294,18 @@ mod tests {
         large.settle(now + 2 * SETTLING_TIME);
         assert_eq!(small.try_resize(11), Err(OverQuota));
         assert_eq!(large.try_resize(80), Ok(()));
+    }
+
+    #[test]
+    fn a_yielding_share_makes_room_instead_of_a_refusal() {
+        let quota = Quota::new(800, 1000);
+        let mut yielding = quota.yielding_share();
+        let mut grower = quota.share();
+        yielding.resize(160);
+        assert_eq!(yielding.must_shrink_to(), None);
+        assert_eq!(grower.try_resize(720), Ok(()));
+        assert_eq!(yielding.must_shrink_to(), Some(70));
+        assert_eq!(grower.try_resize(801), Err(OverQuota));
     }
 
     #[test]

@@ -1,9 +1,7 @@
 //! The type of a metric family, and the place of a series in it.
 
-use serde::{Deserialize, Serialize};
-
 /// A family's TYPE, in the words of Prometheus text.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum MetricType {
     Counter,
     Gauge,
@@ -38,7 +36,7 @@ impl MetricType {
 }
 
 /// A sample's place in a histogram or a summary, in the order in which they are written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Part {
     /// The sample has its family's name.
     #[default]
@@ -71,7 +69,7 @@ impl Part {
 }
 
 /// What the samples of one name are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Role {
     pub kind: MetricType,
     pub part: Part,

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::Context;
 use axum::response::Response;
@@ -72,11 +73,12 @@ impl Continuity {
     /// The last step of stopping. No request may be answered once it has begun.
     pub async fn save(&self, exporter: &dyn Exporter) -> anyhow::Result<()> {
         let Some(state_dir) = &self.state_dir else { return Ok(()) };
-        let checkpoint = match &self.replica {
-            Some(replica) => replica.unclaimed_checkpoint(),
-            None => Some(self.checkpoints.take(exporter, None).await?),
-        };
-        checkpoint.map_or(Ok(()), |checkpoint| state_dir.save(&checkpoint))
+        match &self.replica {
+            Some(replica) => {
+                replica.unclaimed_checkpoint().map_or(Ok(()), |offer| state_dir.save_offer(&offer))
+            }
+            None => state_dir.save_loops(exporter.stop_loops().await, SystemTime::now()),
+        }
     }
 
     /// A replica is ready once it could take over, or has found that the API server is out of reach.

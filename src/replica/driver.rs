@@ -11,7 +11,7 @@ use tokio::time::{sleep, sleep_until, timeout};
 use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 
-use super::checkpoint::{Checkpoints, EncodedCheckpoint};
+use super::checkpoint::{Checkpoints, Offer, Received};
 use super::config::ReplicasSpec;
 use super::election::{Action, Call, CallId, Election, Event, LoopAction, Reply};
 use super::exporter::Exporter;
@@ -29,8 +29,8 @@ use crate::text::printable;
 /// How long a holder that is told to stop lets its scrapes in progress finish.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Actions = mpsc::UnboundedReceiver<Action<EncodedCheckpoint>>;
-type LoopActions = mpsc::UnboundedReceiver<LoopAction<EncodedCheckpoint>>;
+type Actions = mpsc::UnboundedReceiver<Action<Received>>;
+type LoopActions = mpsc::UnboundedReceiver<LoopAction<Received>>;
 
 pub(super) struct Replica {
     pub(super) identity: Identity,
@@ -40,15 +40,15 @@ pub(super) struct Replica {
     address: SocketAddr,
     lease: LeaseClient,
     election: Mutex<Election>,
-    actions: mpsc::UnboundedSender<Action<EncodedCheckpoint>>,
+    actions: mpsc::UnboundedSender<Action<Received>>,
     /// Sent after each event.
     changed: watch::Sender<()>,
     /// Sent after each call to the API server.
     lease_read: watch::Sender<()>,
     /// What this replica has saved for its successor.
-    offered: Mutex<Option<EncodedCheckpoint>>,
-    /// What the replica with this key left in our `state_dir`.
-    inherited: Mutex<Option<(Key, EncodedCheckpoint)>>,
+    offered: Mutex<Option<Offer>>,
+    /// What another replica left in our `state_dir`.
+    inherited: Mutex<Option<Received>>,
     checkpoints: Arc<Checkpoints>,
     health: Mutex<Health>,
 }
@@ -110,12 +110,17 @@ impl Replica {
 
     /// Consumes the checkpoint in `state_dir`. It is used only if the Lease makes us its writer's successor.
     pub fn inherit(&self, state_dir: &StateDir) {
-        match state_dir.take(&self.checkpoints) {
-            Some((checkpoint, Some(writer))) => *lock(&self.inherited) = Some((writer, checkpoint)),
-            Some((checkpoint, None)) => {
-                self.checkpoints.discard(&checkpoint.origin, "it was written without replicas");
-            }
-            None => {}
+        let Some(checkpoint) = state_dir.take(&self.checkpoints) else { return };
+        if checkpoint.reader.header.replica.is_some() {
+            *lock(&self.inherited) = Some(checkpoint);
+        } else {
+            self.checkpoints.discard(&checkpoint.origin, "it was written without replicas");
+        }
+    }
+
+    fn discard_inherited(&self, reason: &str) {
+        if let Some(checkpoint) = lock(&self.inherited).take() {
+            self.checkpoints.discard(&checkpoint.origin, reason);
         }
     }
 
@@ -156,7 +161,7 @@ impl Replica {
     }
 
     /// The checkpoint of a holder that has stopped with no successor.
-    pub fn unclaimed_checkpoint(&self) -> Option<EncodedCheckpoint> {
+    pub fn unclaimed_checkpoint(&self) -> Option<Offer> {
         self.offered_checkpoint().filter(|_| self.status().other_holder.is_none())
     }
 
@@ -177,7 +182,7 @@ impl Replica {
         ask(&mut lock(&self.election))
     }
 
-    pub(super) fn handle(&self, event: Event<EncodedCheckpoint>) {
+    pub(super) fn handle(&self, event: Event<Received>) {
         // They are queued under the lock, so that they keep their order.
         self.election(|election| {
             for action in election.handle(event, Instant::now()) {
@@ -201,7 +206,7 @@ impl Replica {
         }
     }
 
-    pub(super) fn offered_checkpoint(&self) -> Option<EncodedCheckpoint> {
+    pub(super) fn offered_checkpoint(&self) -> Option<Offer> {
         lock(&self.offered).clone()
     }
 
@@ -243,15 +248,16 @@ impl Replica {
             self.note_lease(error.as_ref());
         }
         if self.status().other_holder.is_some() {
-            lock(&self.inherited).take();
+            self.discard_inherited("another replica holds the lease");
         }
         self.lease_read.send_replace(());
     }
 
     async fn fetch(self: Arc<Self>, from: Peer) {
-        let inherited = lock(&self.inherited).take().filter(|(writer, _)| *writer == from.key);
+        let inherited =
+            lock(&self.inherited).take_if(|checkpoint| checkpoint.reader.header.replica == Some(from.key));
         let fetched = match inherited {
-            Some((_, checkpoint)) => Ok(checkpoint),
+            Some(checkpoint) => Ok(checkpoint),
             None => match PeerClient::new(&self.identity, from) {
                 Ok(client) => client.fetch_checkpoint(&self.checkpoints.memory).await,
                 Err(error) => Err(error),
@@ -268,13 +274,13 @@ impl Replica {
         while let Some(action) = queue.recv().await {
             match action {
                 LoopAction::Start { epoch, checkpoint } => {
-                    lock(&self.inherited).take();
+                    self.discard_inherited("this replica did not take the lease directly from its writer");
                     let continued = self.checkpoints.restore(&*exporter, checkpoint).await;
                     self.handle(Event::LoopsStarted { epoch, continued });
                     info!(continued, "this replica holds the lease");
                 }
                 LoopAction::Save => {
-                    let saved = self.checkpoints.take(&*exporter, Some(self.identity.key)).await;
+                    let saved = self.checkpoints.offer(&*exporter, self.identity.key).await;
                     *lock(&self.offered) =
                         saved.inspect_err(|error| warn!(%error, "cannot take a checkpoint")).ok();
                     self.handle(Event::LoopsSaved);

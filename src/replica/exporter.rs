@@ -5,14 +5,12 @@ use std::time::Duration;
 use axum::http::{HeaderMap, HeaderName, Uri};
 use axum::response::Response;
 use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 
 use crate::engine::Checkpoint;
 
 pub(super) const SCRAPE_TIMEOUT: HeaderName = HeaderName::from_static("x-prometheus-scrape-timeout-seconds");
 
-/// The state of one scrape loop. It is part of the checkpoint's stored format.
-#[derive(Serialize, Deserialize)]
+/// The state of one scrape loop.
 pub struct SavedLoop {
     pub job: String,
     /// The name by which one target is asked for. `None` is the job as a whole.
@@ -50,7 +48,7 @@ pub trait Exporter: Send + Sync {
 
     /// Replaces every scrape loop: by one that continues from `saved`, which is `age` old, or else by one
     /// that starts at 0. Returns why any of `saved` was not used.
-    fn start_loops(&self, saved: Vec<SavedLoop>, age: Duration) -> Vec<String>;
+    fn start_loops(&self, saved: Vec<SavedLoop>, age: Duration) -> BoxFuture<'_, Vec<String>>;
 
     /// Answers from this process's own scrape loops.
     fn answer(&self, request: ScrapeRequest, counters: MergedCounters) -> BoxFuture<'_, Response>;

@@ -10,6 +10,7 @@
 
 mod answer;
 mod checkpoint;
+mod checkpoint_format;
 mod config;
 mod continuity;
 mod driver;
@@ -19,6 +20,7 @@ mod lease;
 mod peer_client;
 mod peer_server;
 mod peer_tls;
+mod pieces;
 mod record;
 mod state_dir;
 mod status;

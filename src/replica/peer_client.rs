@@ -1,5 +1,6 @@
 //! The three requests that one replica makes of another. Releases that run side by side must agree on them.
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -8,9 +9,11 @@ use axum::http::{self, HeaderMap, StatusCode, header};
 use axum::response::Response;
 use tokio::time::sleep;
 
-use super::checkpoint::EncodedCheckpoint;
+use super::checkpoint::{Age, Received};
+use super::checkpoint_format::Reader;
 use super::exporter::{SCRAPE_TIMEOUT, ScrapeRequest};
 use super::peer_tls::Identity;
+use super::pieces::Pieces;
 use super::record::Peer;
 use crate::config::http::{expect_ok, explain};
 use crate::memory::Account;
@@ -54,13 +57,17 @@ impl PeerClient {
         self.client.get(format!("https://{}{path}", self.peer.address))
     }
 
-    pub async fn fetch_checkpoint(&self, memory: &Account) -> anyhow::Result<EncodedCheckpoint> {
+    pub async fn fetch_checkpoint(&self, memory: &Account) -> anyhow::Result<Received> {
         let asked = Instant::now();
         let response = self.get(CHECKPOINT).timeout(CHECKPOINT_TIMEOUT).send().await;
-        let response = expect_ok(response.map_err(explain)?)?;
-        let age = elapsed(response.headers()).context("it did not say the checkpoint's age")?;
+        let mut response = expect_ok(response.map_err(explain)?)?;
+        let was = elapsed(response.headers()).context("it did not say the checkpoint's age")?;
         let origin = format!("the replica at {}", self.peer.address);
-        Ok(EncodedCheckpoint::new(response.bytes().await.map_err(explain)?, origin, age, asked, memory))
+        let mut pieces = Pieces::new(memory);
+        while let Some(piece) = response.chunk().await.map_err(explain)? {
+            pieces.write_all(&piece)?;
+        }
+        Ok(Received { reader: Reader::open(Box::new(pieces))?, origin, age: Age { was, measured: asked } })
     }
 
     /// The peer's response, whose body is passed on as it comes. It fails once the peer has shown no sign

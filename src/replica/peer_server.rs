@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use axum::body::Body;
 use axum::http::{Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
@@ -74,7 +75,11 @@ async fn respond(request: Request<Incoming>, replica: &Replica, exporter: &dyn E
     match request.uri.path() {
         ALIVE => StatusCode::OK.into_response(),
         CHECKPOINT => match replica.offered_checkpoint() {
-            Some(offer) => ([(ELAPSED, offer.age().as_millis().to_string())], offer.bytes).into_response(),
+            Some(offer) => {
+                let age = offer.age.at(Instant::now()).as_millis().to_string();
+                let pieces: Vec<_> = offer.pieces.iter().cloned().map(Ok::<_, Infallible>).collect();
+                ([(ELAPSED, age)], Body::from_stream(futures_util::stream::iter(pieces))).into_response()
+            }
             None => StatusCode::NOT_FOUND.into_response(),
         },
         SCRAPE => {

@@ -1,14 +1,16 @@
 //! `state_dir`: its lock, and the checkpoint that a clean stop leaves there for the next start.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, bail};
 use tracing::info;
 
-use super::checkpoint::{Checkpoints, EncodedCheckpoint};
-use super::record::Key;
+use super::checkpoint::{Age, Checkpoints, Offer, Received};
+use super::checkpoint_format::{Header, PREAMBLE_BYTES, Reader, write_content};
+use super::exporter::SavedLoop;
 
 const CHECKPOINT: &str = "checkpoint";
 const UNFINISHED: &str = "checkpoint.tmp";
@@ -36,33 +38,50 @@ impl StateDir {
     }
 
     /// Consumes the checkpoint, for a process with no replicas.
-    pub fn take_own(&self, checkpoints: &Checkpoints) -> Option<EncodedCheckpoint> {
-        let (checkpoint, replica) = self.take(checkpoints)?;
-        if replica.is_some() {
+    pub(super) fn take_own(&self, checkpoints: &Checkpoints) -> Option<Received> {
+        let checkpoint = self.take(checkpoints)?;
+        if checkpoint.reader.header.replica.is_some() {
             checkpoints.discard(&checkpoint.origin, "a replica wrote it, and another may have continued it");
             return None;
         }
         Some(checkpoint)
     }
 
-    /// Consumes the checkpoint, and returns it with the replica that wrote it.
-    pub(super) fn take(&self, checkpoints: &Checkpoints) -> Option<(EncodedCheckpoint, Option<Key>)> {
+    /// Opens the checkpoint and removes it. Its content can still be read.
+    pub(super) fn take(&self, checkpoints: &Checkpoints) -> Option<Received> {
         let path = self.path.join(CHECKPOINT);
         let origin = path.display().to_string();
         let take = || {
-            let bytes = match fs::read(&path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-                bytes => bytes,
+            let file = match File::open(&path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return anyhow::Ok(None),
+                file => file,
             };
             // It must be gone for good before its totals are served, or a crash would bring it back.
             fs::remove_file(&path).and_then(|()| self.sync()).context("it cannot be removed")?;
-            let bytes = bytes.context("it cannot be read")?;
-            EncodedCheckpoint::from_file(bytes.into(), origin.clone(), &checkpoints.memory).map(Some)
+            let reader = Reader::open(Box::new(file.context("it cannot be read")?))?;
+            // A time in the future means only that the clock has been set back.
+            let was = SystemTime::now().duration_since(reader.header.taken_at).unwrap_or_default();
+            Ok(Some(Received { reader, origin: origin.clone(), age: Age { was, measured: Instant::now() } }))
         };
         take().inspect_err(|error| checkpoints.discard(&origin, &format!("{error:#}"))).ok()?
     }
 
-    pub(super) fn save(&self, checkpoint: &EncodedCheckpoint) -> anyhow::Result<()> {
+    /// Writes the checkpoint of a lone process, straight from its loops' state.
+    pub(super) fn save_loops(&self, loops: Vec<SavedLoop>, taken_at: SystemTime) -> anyhow::Result<()> {
+        self.save(|file| {
+            file.write_all(&[0; PREAMBLE_BYTES])?;
+            let preamble = write_content(Header { taken_at, replica: None }, loops, &mut *file)?;
+            file.rewind()?;
+            file.write_all(&preamble)
+        })
+    }
+
+    /// Writes the checkpoint of a replica that has found no successor.
+    pub(super) fn save_offer(&self, offer: &Offer) -> anyhow::Result<()> {
+        self.save(|file| offer.pieces.iter().try_for_each(|piece| file.write_all(piece)))
+    }
+
+    fn save(&self, fill: impl FnOnce(&mut File) -> io::Result<()>) -> anyhow::Result<()> {
         let (unfinished, path) = (self.path.join(UNFINISHED), self.path.join(CHECKPOINT));
         let write = || {
             let mut options = File::options();
@@ -70,15 +89,16 @@ impl StateDir {
             #[cfg(unix)]
             std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
             let mut file = options.write(true).create(true).truncate(true).open(&unfinished)?;
-            file.write_all(&checkpoint.bytes)?;
+            fill(&mut file)?;
             file.sync_all()?;
             fs::rename(&unfinished, &path)?;
-            self.sync()
+            self.sync()?;
+            file.metadata()
         };
         let written = write().inspect_err(|_| drop(fs::remove_file(&unfinished)));
-        written
+        let written = written
             .with_context(|| format!("cannot write {}; merged counters will start at 0", path.display()))?;
-        info!(path = %path.display(), bytes = checkpoint.bytes.len(), "wrote a checkpoint");
+        info!(path = %path.display(), bytes = written.len(), "wrote a checkpoint");
         Ok(())
     }
 

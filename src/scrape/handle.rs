@@ -24,6 +24,10 @@ const STOP_BACKGROUND_AFTER: Duration = Duration::from_secs(15 * 60);
 /// The default of `forget_after`. It leaves room for a target that is scraped once a day.
 const FORGET_AFTER: Duration = Duration::from_secs(48 * 60 * 60);
 
+pub(super) fn forget_after(spec: &JobSpec) -> Duration {
+    spec.forget_after.unwrap_or(FORGET_AFTER)
+}
+
 /// Dropping it ends the loop and frees its state.
 pub(super) struct LoopHandle {
     commands: mpsc::UnboundedSender<Command>,
@@ -116,12 +120,16 @@ impl LoopHandle {
 
     /// Pauses a loop whose client is overdue.
     pub fn pause_if_unused(&mut self, scope: &Scope, spec: &JobSpec) {
+        self.pause_if_unused_for(self.unasked_for(), scope, spec);
+    }
+
+    pub fn pause_if_unused_for(&mut self, unused_for: Duration, scope: &Scope, spec: &JobSpec) {
         let least = match (spec.interval, scope) {
             (None, _) => PAUSE_AFTER,
             (Some(_), Scope::Target(_)) => spec.forget_after.unwrap_or(STOP_BACKGROUND_AFTER),
             (Some(_), Scope::Job) => return self.set_paused(false),
         };
-        if !self.paused && self.unasked_for() >= least.max(2 * self.usual_gap.unwrap_or_default()) {
+        if !self.paused && unused_for >= least.max(2 * self.usual_gap.unwrap_or_default()) {
             self.set_paused(true);
             let _ = self.commands.send(Command::Pause);
         }
@@ -129,6 +137,6 @@ impl LoopHandle {
 
     /// Whether a named target's counters may go too.
     pub fn can_be_forgotten(&self, spec: &JobSpec, memory_is_tight: bool) -> bool {
-        self.unasked_for() >= spec.forget_after.unwrap_or(FORGET_AFTER) || (self.paused && memory_is_tight)
+        self.unasked_for() >= forget_after(spec) || (self.paused && memory_is_tight)
     }
 }

@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::task::{block_in_place, spawn_blocking};
+use anyhow::ensure;
+use tokio::task::block_in_place;
 use tracing::debug;
 use url::Url;
 
 use super::clients::Client;
 use super::context::JobContext;
-use super::handle::{LoopHandle, Request};
+use super::handle::{LoopHandle, Request, forget_after};
 use super::process::Process;
 use super::response::{Failure, Outcome};
 use super::scope::{Scope, named_target};
@@ -20,7 +21,7 @@ use super::spec::JobSpec;
 use super::status::JobStatus;
 use crate::config::address::HostPort;
 use crate::discovery::{Discovery, Target, too_many_targets};
-use crate::engine::{Checkpoint, RestoreError, Time};
+use crate::engine::{Checkpoint, Time};
 use crate::history::History;
 use crate::sync::lock;
 
@@ -110,9 +111,7 @@ impl Job {
         let (loops, mut checkpoints) = (std::mem::take(&mut *lock(&self.loops)), Vec::new());
         for (scope, handle) in loops {
             let Some(engine) = handle.into_engine().await else { continue };
-            checkpoints.push((scope, block_in_place(|| engine.checkpoint(Time::now()))));
-            // Freeing its caches takes a while, and a successor is waiting.
-            spawn_blocking(|| drop(engine));
+            checkpoints.push((scope, block_in_place(|| engine.into_checkpoint(Time::now()))));
         }
         checkpoints
     }
@@ -122,22 +121,51 @@ impl Job {
     }
 
     /// Puts loops that continue from these checkpoints in place of all others. Returns why any was not used.
-    pub fn replace_loops(&self, checkpoints: Vec<(Scope, Checkpoint)>, age: Duration) -> Vec<String> {
-        let (mut loops, mut refusals) = (Loops::new(), Vec::new());
+    pub async fn replace_loops(&self, checkpoints: Vec<(Scope, Checkpoint)>, age: Duration) -> Vec<String> {
+        let mut loops = Loops::new();
+        let mut refusals = Vec::new();
         for (scope, checkpoint) in checkpoints {
-            let mut state = LoopState::new(&self.context);
-            match (block_in_place(|| state.engine.restore(checkpoint, age, Time::now())), &scope) {
-                (Ok(()), _) => drop(loops.insert(scope.clone(), self.start_loop(scope, state))),
-                // Nobody was asking for it even before the stop, as with a pod that has left. That is no loss.
-                (Err(RestoreError::TooOld { age: idle, retention }), _) if idle > age + retention => {}
-                (Err(error), Scope::Job) => refusals.push(format!("job {}: {error}", state.spec.name)),
-                (Err(error), Scope::Target(name)) => {
-                    refusals.push(format!("job {}, target {name}: {error}", state.spec.name));
+            // To lose what nobody had asked for long before the stop, as with a pod that has left, is no loss.
+            let matters = checkpoint.has_totals() && (scope == Scope::Job || !checkpoint.was_abandoned());
+            let name = self.spec().name.clone();
+            match (self.restore_loop(&scope, checkpoint, age).await, scope) {
+                (Ok(handle), scope) => drop(loops.insert(scope, handle)),
+                (Err(_), _) if !matters => {}
+                (Err(error), Scope::Job) => refusals.push(format!("job {name}: {error}")),
+                (Err(error), Scope::Target(target)) => {
+                    refusals.push(format!("job {name}, target {target}: {error}"))
                 }
             }
         }
         *lock(&self.loops) = loops;
         refusals
+    }
+
+    async fn restore_loop(
+        &self,
+        scope: &Scope,
+        checkpoint: Checkpoint,
+        age: Duration,
+    ) -> anyhow::Result<LoopHandle> {
+        let LoopState { spec, engine } = LoopState::new(&self.context);
+        let idle_time = checkpoint.idle_time();
+        match scope {
+            Scope::Job => ensure!(spec.has_targets(), "it has no targets of its own now"),
+            Scope::Target(name) => {
+                let discovery = &self.context.discovery;
+                let set = discovery.after_short_wait().await;
+                let is_unknown = !set.settled || !discovery.failures().1.is_empty();
+                ensure!(
+                    is_unknown || named_target(name, &spec, &set).is_some(),
+                    "the job neither lists nor allows it now"
+                );
+                ensure!(idle_time < forget_after(&spec), "it had not been asked for since forget_after");
+            }
+        }
+        let engine = block_in_place(|| engine.restore(checkpoint, age, Time::now()))?;
+        let mut handle = self.start_loop(scope.clone(), LoopState { spec: spec.clone(), engine });
+        handle.pause_if_unused_for(idle_time, scope, &spec);
+        Ok(handle)
     }
 
     /// The job's own target with this `instance` or `host:port`.

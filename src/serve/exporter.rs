@@ -37,17 +37,24 @@ impl Exporter for App {
         self.jobs.load().iter().for_each(|job| job.discard_loops());
     }
 
-    fn start_loops(&self, mut saved: Vec<SavedLoop>, age: Duration) -> Vec<String> {
-        let (jobs, mut refusals) = (self.jobs.load_full(), Vec::new());
-        for job in jobs.iter() {
-            let name = job.spec().name.clone();
-            let own = saved.extract_if(.., |saved| saved.job == name);
-            let own = own.map(|saved| (saved.target.map_or(Scope::Job, Scope::Target), saved.state));
-            refusals.extend(job.replace_loops(own.collect(), age));
-        }
-        self.process.is_standing_by.store(false, Ordering::SeqCst);
-        jobs.iter().for_each(|job| job.maintain());
-        refusals
+    fn start_loops(&self, mut saved: Vec<SavedLoop>, age: Duration) -> BoxFuture<'_, Vec<String>> {
+        Box::pin(async move {
+            let jobs = self.jobs.load_full();
+            let mut refusals = Vec::new();
+            for job in jobs.iter() {
+                let name = job.spec().name.clone();
+                let own = saved.extract_if(.., |saved| saved.job == name);
+                let own =
+                    own.map(|saved| (saved.target.map_or(Scope::Job, Scope::Target), saved.state)).collect();
+                refusals.extend(job.replace_loops(own, age).await);
+            }
+            let lost = saved.iter().filter(|saved| saved.state.has_totals());
+            refusals.extend(lost.map(|saved| format!("job {}: there is no such job now", saved.job)));
+            refusals.dedup();
+            self.process.is_standing_by.store(false, Ordering::SeqCst);
+            jobs.iter().for_each(|job| job.maintain());
+            refusals
+        })
     }
 
     fn answer(&self, request: ScrapeRequest, counters: MergedCounters) -> BoxFuture<'_, Response> {

@@ -171,6 +171,8 @@ pub struct Collector<'a> {
     pub table: &'a mut LabelTable,
     pub totals: &'a HashMap<Arc<str>, MetricTotals>,
     pub selections: &'a mut Selections,
+    /// See [`Grouper::others`](super::groups::Grouper::others).
+    pub others: &'a mut HashMap<OutputLabels, OutputLabels>,
     pub tally: &'a mut Tally,
 }
 
@@ -259,18 +261,33 @@ impl Collector<'_> {
 
     /// A counter that Prometheus has not seen in the last scrape would lose its first increase. That goes to
     /// `__other__`, so that every increase is counted exactly once.
-    fn add_named(&self, own: Contribution, other: Contribution, is_new: bool, schedule: &mut Schedule) {
-        let has_total = || {
-            let totals = self.totals.get(&self.inputs.output(own.input).name);
-            totals.is_some_and(|totals| totals.series.contains_key(&self.table.series_key(own.labels)))
-        };
-        if self.inputs.operation(own.input) != Some(Operation::Increase) || (!is_new && has_total()) {
+    fn add_named(&mut self, own: Contribution, other: Contribution, is_new: bool, schedule: &mut Schedule) {
+        if self.inputs.operation(own.input) != Some(Operation::Increase) {
             return schedule.add(own);
         }
-        schedule.add(Contribution { membership: Membership::NewlyNamed, ..own });
-        for (at, operand) in (own.start..).zip(self.inputs.operands(own.input, own.samples())) {
+        let key = self.table.series_key(own.labels);
+        let total =
+            self.totals.get(&self.inputs.output(own.input).name).and_then(|totals| totals.series.get(&key));
+        let gaps = self.inputs.gaps(own.input, own.samples());
+        if gaps.is_some() {
+            self.others.insert(key, self.table.series_key(other.labels));
+        }
+        if !is_new && total.is_some() {
+            return schedule.add(own);
+        }
+        let last_served = total.and_then(|total| total.last_served);
+        for (position, operand) in self.inputs.operands(own.input, own.samples()).enumerate() {
+            let start = own.start + position as u32;
+            let sample = |contribution| Contribution { start, end: start + 1, ..contribution };
+            // A value that had its name when its member went absent gets what that member has counted since.
+            let gap = gaps.and_then(|gaps| gaps[position]);
+            if operand.increase.amount().is_some() && gap.is_some_and(|gap| last_served >= Some(gap.after)) {
+                schedule.add(sample(own));
+                continue;
+            }
+            schedule.add(Contribution { membership: Membership::NewlyNamed, ..sample(own) });
             if operand.is_skipped || operand.increase.amount().is_some() {
-                schedule.add(Contribution { start: at, end: at + 1, ..other });
+                schedule.add(sample(other));
             }
         }
     }

@@ -2,17 +2,20 @@
 //!
 //! The unit of work is one series, or all buckets of one histogram.
 
+use std::ops::Range;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::accumulator::{Accumulator, Operand, Operation};
 use super::contributions::{Contribution, Membership};
 use super::families::FinishedName;
 use super::inputs::Inputs;
 use super::order::Orders;
-use crate::engine::counters::{Increase, MetricTotals, Total};
+use crate::engine::counters::{Growth, Increase, MetricTotals, Missed, Update};
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 use crate::engine::report::Tally;
-use crate::engine::retention::Moment;
+use crate::engine::retention::{Gap, Moment};
 use crate::engine::snapshot::SeriesValue;
 use crate::model::MetricType;
 use crate::rules::{Claim, Writer};
@@ -25,6 +28,20 @@ struct Group {
     /// `None` if they cannot be merged.
     accumulator: Option<Accumulator>,
     has_folded: bool,
+    /// In [`Buffers::returns`]. The accumulator lacks their increases.
+    returns: Range<usize>,
+    /// What of those increases is added at once, and the others in [`Buffers::missed`].
+    unseen: f64,
+    missed: Range<usize>,
+}
+
+/// What the groups of one unit need beside themselves.
+#[derive(Default)]
+struct Buffers {
+    /// The increases of the members that are back from a gap.
+    returns: Vec<(Gap, f64)>,
+    missed: Vec<Missed>,
+    served: Vec<(OutputLabels, f64)>,
 }
 
 /// Buffers that all output names share.
@@ -34,11 +51,22 @@ pub struct Grouper<'a> {
     orders: Orders,
     unit: Vec<Contribution>,
     groups: Vec<Group>,
+    buffers: Buffers,
+    /// In a round in which members return: the series of `__other__` for each that `top` names, by their keys.
+    pub others: HashMap<OutputLabels, OutputLabels>,
 }
 
 impl<'a> Grouper<'a> {
     pub fn new(inputs: &'a Inputs<'a>, now: Moment) -> Grouper<'a> {
-        Grouper { inputs, now, orders: Orders::default(), unit: Vec::new(), groups: Vec::new() }
+        Grouper {
+            inputs,
+            now,
+            orders: Orders::default(),
+            unit: Vec::new(),
+            groups: Vec::new(),
+            buffers: Buffers::default(),
+            others: HashMap::default(),
+        }
     }
 
     /// `None` if no series is left to serve.
@@ -50,11 +78,12 @@ impl<'a> Grouper<'a> {
         table: &LabelTable,
         tally: &mut Tally,
     ) -> Option<FinishedName> {
-        let Grouper { inputs, now, orders, unit, groups } = self;
+        let Grouper { inputs, now, orders, unit, groups, buffers, others } = self;
         let order = orders.of(contributions, table);
         output.reserve(order.series_count());
         let name = &output.name().clone();
-        let mut merger = Merger { name, inputs, now: *now, totals, table, tally, groups, output };
+        let mut merger =
+            Merger { name, inputs, now: *now, totals, table, tally, groups, buffers, others, output };
 
         for places in order.units() {
             if let [place] = places
@@ -71,6 +100,7 @@ impl<'a> Grouper<'a> {
             merger.merge_unit(plain, rival.map(|claim| claim.writer));
             merger.merge_unit(rolled_up, None);
         }
+        merger.totals.pass_on_debts(*now);
         Some(merger.output).filter(FinishedName::has_series)
     }
 }
@@ -83,6 +113,8 @@ struct Merger<'a> {
     table: &'a LabelTable,
     tally: &'a mut Tally,
     groups: &'a mut Vec<Group>,
+    buffers: &'a mut Buffers,
+    others: &'a HashMap<OutputLabels, OutputLabels>,
     output: FinishedName,
 }
 
@@ -111,20 +143,21 @@ impl Merger<'_> {
         let Some(winner) = Claim::winner(unit.iter().map(Contribution::claim)) else { return };
         let mut groups = std::mem::take(self.groups);
         groups.clear();
+        self.buffers.returns.clear();
         let table = self.table;
         for series in unit.chunk_by(|a, b| table.position(a.labels) == table.position(b.labels)) {
             groups.extend(self.group(series, winner));
         }
         let members = groups.iter().map(|group| group.members).max().unwrap_or(0);
         if winner.aggregated {
-            self.serve_merged(&groups, members, false);
+            self.serve_merged(&mut groups, members, false);
         } else if self.collides(&groups, members) {
             let rolls_up = self.inputs.output(groups[0].first.input).rolls_up;
             match rival.filter(|_| rolls_up) {
                 Some(rival) => groups
                     .iter()
                     .for_each(|it| self.tally.count_conflict(rival, it.first.writer, self.name, it.members)),
-                None => self.serve_merged(&groups, members, rolls_up),
+                None => self.serve_merged(&mut groups, members, rolls_up),
             }
         } else {
             for group in &groups {
@@ -148,6 +181,7 @@ impl Merger<'_> {
             winner.aggregated || winner.merges(admitted().any(|it| inputs.output(it.input).key.relabelled));
         let operation = first.and_then(|first| inputs.operation(first.input));
         let (mut accumulator, mut members, mut has_folded) = (operation.map(Accumulator::new), 0, false);
+        let first_return = self.buffers.returns.len();
         for contribution in series {
             let is_first = first.is_some_and(|first| std::ptr::eq(first, contribution));
             let joins = merges
@@ -170,6 +204,18 @@ impl Merger<'_> {
             if contribution.membership == Membership::NewlyNamed {
                 operands()
                     .for_each(|operand| accumulator.add(Operand { increase: Increase::ZERO, ..operand }));
+            } else if operation == Some(Operation::Increase)
+                && let Some(gaps) = inputs.gaps(contribution.input, contribution.samples())
+            {
+                for (mut operand, gap) in operands().zip(gaps) {
+                    if let (Some(gap), Some(amount), false) =
+                        (*gap, operand.increase.amount(), operand.is_skipped)
+                    {
+                        self.buffers.returns.push((gap, amount));
+                        operand.increase = Increase::ZERO;
+                    }
+                    accumulator.add(operand);
+                }
             } else if !inputs
                 .plain_values(contribution.input, contribution.samples())
                 .is_some_and(|it| accumulator.add_to_sum(it))
@@ -177,7 +223,8 @@ impl Merger<'_> {
                 operands().for_each(|operand| accumulator.add(operand));
             }
         }
-        Some(Group { first: *first?, members, accumulator, has_folded })
+        let returns = first_return..self.buffers.returns.len();
+        Some(Group { first: *first?, members, accumulator, has_folded, returns, unseen: 0.0, missed: 0..0 })
     }
 
     /// Whether series that are served as they are must be merged: several have met, or counters did so lately.
@@ -195,60 +242,79 @@ impl Merger<'_> {
     /// A total must not come back after its series has shown other numbers.
     fn forget_total(&mut self, labels: OutputLabels) {
         if !self.totals.series.is_empty() {
-            self.totals.series.remove(&self.table.series_key(labels));
+            self.totals.forget(self.table.series_key(labels));
         }
     }
 
     /// `members` is the most that any group has. A bucket with fewer is not served: it would not be cumulative.
     #[inline]
-    fn serve_merged(&mut self, groups: &[Group], members: usize, rolls_up: bool) {
-        let (now, table) = (self.now, self.table);
-        let key = |group: &Group| table.series_key(group.first.labels.rolled_up_if(rolls_up));
-        let overflows = |group: &Group| {
-            let increase = group.accumulator.filter(|_| group.is_counter()).map(|it| it.result());
-            increase
-                .zip(self.totals.series.get(&key(group)))
-                .is_some_and(|(increase, total)| !total.can_add(increase))
-        };
-        // A histogram's buckets start again together.
-        let restarts = groups.len() > 1 && groups.iter().any(overflows);
-        let mut bucket_below = 0.0_f64;
-        for group in groups {
-            let Some(accumulator) = &group.accumulator else { continue };
-            let (mut labels, mut value) = (group.first.labels.rolled_up_if(rolls_up), accumulator.result());
-            let is_served = group.members == members;
-            if group.is_counter() {
-                let mut is_new = false;
-                let total = self.totals.series.entry(key(group)).or_insert_with(|| {
-                    is_new = true;
-                    Total { value: 0.0, labels, last_member: now.round, last_served: None }
-                });
-                total.last_member = now.round;
-                if !is_new || group.has_folded {
-                    total.add(value, restarts || !total.can_add(value));
-                }
-                if is_served && groups.len() > 1 {
-                    // A bucket that was not served has missed increases, which the one below has seen.
-                    if !total.last_served.is_some_and(|round| now.follows_without_gap(round)) {
-                        total.value = total.value.max(bucket_below);
-                    }
-                    bucket_below = total.value;
-                }
-                total.last_served = is_served.then_some(now.round);
-                (labels, value) = (total.labels, total.value);
-            } else {
-                self.forget_total(labels);
+    fn serve_merged(&mut self, groups: &mut [Group], members: usize, rolls_up: bool) {
+        for groups in groups.chunk_by_mut(|a, b| a.is_counter() == b.is_counter()) {
+            if groups[0].is_counter() {
+                self.update_totals(groups, members, rolls_up);
             }
-            if is_served {
-                let kind = if rolls_up {
-                    MetricType::Counter
+            for (position, group) in groups.iter().enumerate() {
+                let Some(accumulator) = &group.accumulator else { continue };
+                let (labels, value) = if group.is_counter() {
+                    self.buffers.served[position]
                 } else {
-                    self.inputs.output(group.first.input).role.kind
+                    let labels = group.first.labels.rolled_up_if(rolls_up);
+                    self.forget_total(labels);
+                    (labels, accumulator.result())
                 };
-                self.output.push_merged(labels, group.first.writer, kind, value, group.is_counter());
-                self.tally.count_out(group.first.writer);
+                if group.members == members {
+                    let kind = if rolls_up {
+                        MetricType::Counter
+                    } else {
+                        self.inputs.output(group.first.input).role.kind
+                    };
+                    self.output.push_merged(labels, group.first.writer, kind, value, group.is_counter());
+                    self.tally.count_out(group.first.writer);
+                }
             }
         }
+    }
+
+    /// Leaves what each of these counters shows in [`Buffers::served`].
+    #[inline]
+    fn update_totals(&mut self, groups: &mut [Group], members: usize, rolls_up: bool) {
+        let table = self.table;
+        let labels = |group: &Group| group.first.labels.rolled_up_if(rolls_up);
+        let Buffers { returns, missed, served } = &mut *self.buffers;
+        if let (false, Some(highest)) = (returns.is_empty(), groups.last()) {
+            let last_served = self.totals.last_served(table.series_key(labels(highest)));
+            missed.clear();
+            for group in groups.iter_mut() {
+                let first_missed = missed.len();
+                for &(gap, amount) in &returns[group.returns.clone()] {
+                    // If the series had the same gap, Prometheus spreads the step over it, as with a raw series.
+                    if last_served > Some(gap.after) && amount > 0.0 {
+                        missed.push(Missed { amount, gap_seconds: gap.seconds });
+                    } else {
+                        group.unseen += amount;
+                    }
+                }
+                group.missed = first_missed..missed.len();
+            }
+        }
+        let others = self.others;
+        let updates = groups.iter().map(|group| {
+            let key = table.series_key(labels(group));
+            let increase = group.accumulator.map_or(0.0, |accumulator| accumulator.result());
+            Update {
+                key,
+                labels: labels(group),
+                growth: Growth {
+                    on_time: increase + group.unseen,
+                    missed: &missed[group.missed.clone()],
+                    members: group.members as u32,
+                },
+                is_served: group.members == members,
+                has_folded: group.has_folded,
+                other: if group.missed.is_empty() { None } else { others.get(&key).copied() },
+            }
+        });
+        self.totals.update(updates, self.now, served);
     }
 }
 

@@ -4,17 +4,18 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use typed_index_collections::TiVec;
 
 use super::accumulator::{Operand, Operation};
-use crate::engine::counters::{CounterSample, CounterState, Increase, Observed, TargetBaselines};
+use super::members::{Increases, Observer};
+use crate::engine::counters::{CounterState, Increase};
 use crate::engine::ingest::{ReadContext, RouteCache, StagedMetric, StagedSamples, StagedScrape};
 use crate::engine::options::Counters;
-use crate::engine::retention::Moment;
+use crate::engine::retention::{Gap, Moment};
 use crate::engine::routing::{OutputKeyId, OutputMetric, OutputMetrics};
 use crate::exposition::reader::MetricName;
-use crate::model::{Part, Role, id_type};
+use crate::model::{Role, id_type};
 use crate::rules::Merge;
 
 id_type!(
@@ -32,13 +33,11 @@ pub struct Scraped<'a> {
     pub routes: &'a RouteCache,
     outputs: Cow<'a, Arc<OutputMetrics>>,
     /// As all targets agree on it.
-    role: Role,
+    pub role: Role,
     /// A position in the round's scrapes.
-    source: usize,
+    pub source: usize,
     /// It has an input for each output metric, in their order.
     first_input: InputId,
-    /// Where the increase of each sample starts in the round's list, if any sample is a counter's member.
-    first_increase: Option<usize>,
 }
 
 impl Scraped<'_> {
@@ -68,20 +67,16 @@ struct Input<'a> {
 }
 
 pub struct Inputs<'a> {
-    scrapes: &'a [&'a StagedScrape],
+    pub scrapes: &'a [&'a StagedScrape],
     pub scraped: TiVec<ScrapedId, Scraped<'a>>,
     list: TiVec<InputId, Input<'a>>,
-    increases: Vec<Increase>,
-    /// How many members fell.
-    pub resets: u64,
+    pub increases: Increases,
 }
 
 impl<'a> Inputs<'a> {
-    /// Lists the scrapes' metrics, and moves the baselines of their counters on. A scrape that is not its
-    /// target's newest moves none, since its values would look like resets.
-    pub fn take_increases_of(
+    /// Lists the scrapes' metrics. Their counters have no increases until [`take_increases`](Self::take_increases).
+    pub fn new(
         scrapes: &'a [&'a StagedScrape],
-        is_newest: impl Fn(&StagedScrape) -> bool,
         context: &ReadContext,
         counters: &mut CounterState,
         now: Moment,
@@ -92,27 +87,21 @@ impl<'a> Inputs<'a> {
         counters.types.observe(|| scrapes.iter().flat_map(names), now);
 
         let name_count = scrapes.iter().map(|scrape| scrape.names().len()).sum();
-        let (scraped, list) = (TiVec::with_capacity(name_count), TiVec::with_capacity(name_count));
-        let mut inputs = Inputs { scrapes, scraped, list, increases: Vec::new(), resets: 0 };
-        let (mut addresses, mut observed) = (HashSet::default(), Vec::new());
+        let mut inputs = Inputs {
+            scrapes,
+            scraped: TiVec::with_capacity(name_count),
+            list: TiVec::with_capacity(name_count),
+            increases: Increases::default(),
+        };
         for (position, scrape) in scrapes.iter().enumerate() {
-            let first = inputs.scraped.len();
             scrape.metrics().for_each(|metric| inputs.add(position, metric, context, counters));
-            let mut with_members: Vec<ScrapedId> = (first..inputs.scraped.len())
-                .map(ScrapedId::from)
-                .filter(|&id| inputs.has_members(id))
-                .collect();
-            // Two targets with one address must not share baselines: the older body would look like a reset.
-            let mut address: Box<str> = (**scrape.address()).into();
-            while !addresses.insert(address.clone()) {
-                address = format!("{address}\n").into();
-            }
-            if !with_members.is_empty() && is_newest(scrape) {
-                let baselines = counters.baselines.entry(address).or_default();
-                inputs.take_increases(&mut with_members, baselines, now, &mut observed);
-            }
         }
         inputs
+    }
+
+    /// Moves the baselines of the counters on.
+    pub fn take_increases(&mut self, observer: Observer, counters: &mut CounterState) {
+        self.increases = observer.take_increases(self, counters);
     }
 
     fn add(
@@ -163,74 +152,6 @@ impl<'a> Inputs<'a> {
             role: overriding.unwrap_or(described.role()),
             source: position,
             first_input,
-            first_increase: None,
-        });
-    }
-
-    fn has_members(&self, id: ScrapedId) -> bool {
-        self.scraped[id].inputs().any(|input| self.operation(input) == Some(Operation::Increase))
-    }
-
-    /// `metrics` are of one target.
-    fn take_increases(
-        &mut self,
-        metrics: &mut [ScrapedId],
-        baselines: &mut TargetBaselines,
-        now: Moment,
-        observed: &mut Vec<Option<Observed>>,
-    ) {
-        let family = |scraped: &Scraped<'a>| {
-            let (name, role): (&'a str, _) = (scraped.described.name(), scraped.role);
-            (role.part != Part::Whole).then(|| role.family(name))
-        };
-        metrics.sort_by_key(|&id| family(&self.scraped[id]));
-        let mut rest = &metrics[..];
-        while let [first, ..] = rest {
-            let histogram = family(&self.scraped[*first]);
-            let parts =
-                rest.iter().take_while(|&&id| histogram.is_some() && family(&self.scraped[id]) == histogram);
-            let together;
-            (together, rest) = rest.split_at(parts.count().max(1));
-            observed.clear();
-            for &id in together {
-                self.scraped[id].first_increase = Some(self.increases.len() + observed.len());
-                self.observe(id, baselines, now, observed);
-            }
-            self.resets += match histogram {
-                Some(family) => baselines.histogram_increases(family, observed, now, &mut self.increases),
-                None => TargetBaselines::counter_increases(observed, &mut self.increases),
-            };
-        }
-    }
-
-    fn observe(
-        &self,
-        id: ScrapedId,
-        baselines: &mut TargetBaselines,
-        now: Moment,
-        observed: &mut Vec<Option<Observed>>,
-    ) {
-        let scraped = &self.scraped[id];
-        let (interner, part) = (self.scrapes[scraped.source].interner(), scraped.role.part);
-        let mut advance = baselines.advance(scraped.described.name(), now);
-        let mut ids = scraped.samples.ids();
-        scraped.samples.for_each_route(scraped.routes, |samples, route| {
-            let is_counter =
-                |&key: &OutputKeyId| self.operation(scraped.input(key)) == Some(Operation::Increase);
-            let counter = scraped.routes.steps(route).output_keys.iter().copied().find(is_counter);
-            for (&value, labels) in scraped.samples.values()[samples].iter().zip(&mut ids) {
-                let is_member =
-                    value.is_finite() && counter.is_some_and(|key| !scraped.outputs[key].skips(value));
-                observed.push(is_member.then(|| {
-                    let fingerprint = interner.fingerprint(labels);
-                    let histogram = if part == Part::Bucket {
-                        interner.histogram_fingerprint(labels)
-                    } else {
-                        fingerprint
-                    };
-                    Observed::against(CounterSample { fingerprint, histogram, part, value }, &mut advance)
-                }));
-            }
         });
     }
 
@@ -258,8 +179,10 @@ impl<'a> Inputs<'a> {
         self.list[id].operation
     }
 
-    fn increases_of(&self, scraped: &Scraped) -> &[Increase] {
-        scraped.first_increase.map_or(&[], |first| &self.increases[first..][..scraped.samples.values().len()])
+    /// For each of these samples, the gap that it is back from. `None` if no sample of its name is back from one.
+    #[inline]
+    pub fn gaps(&self, id: InputId, samples: Range<usize>) -> Option<&[Option<Gap>]> {
+        self.increases.gaps(self.list[id].scraped).map(|gaps| &gaps[samples])
     }
 
     /// The values at these positions, if they are summed and `ignore` names none.
@@ -271,7 +194,7 @@ impl<'a> Inputs<'a> {
     /// What the samples at these positions bring to a merge.
     #[inline(always)]
     pub fn operands(&self, id: InputId, samples: Range<usize>) -> impl Iterator<Item = Operand> {
-        let increases = self.increases_of(self.scraped_of(id));
+        let increases = self.increases.of(self.list[id].scraped);
         let (output, weights) = (self.output(id), self.list[id].weights.as_deref());
         let values = &self.scraped_of(id).samples.values()[samples.clone()];
         values.iter().zip(samples).map(move |(&value, at)| Operand {

@@ -2,7 +2,8 @@
 //!
 //! It goes one output name at a time, so that all it holds between rounds is in `counters` and in `top`:
 //!
-//! 1. [`inputs`] pairs each staged metric with the output metrics that it reaches, and gets counters' increases.
+//! 1. [`inputs`] pairs each staged metric with the output metrics that it reaches. [`members`] gets the
+//!    increases of its counters.
 //! 2. [`top`] selects the values that keep their own series.
 //! 3. [`contributions`] follows each sample's route, and files the sample under its output name.
 //! 4. [`order`] sorts an output name's contributions, [`groups`] makes series of them, and [`accumulator`] does the
@@ -14,22 +15,19 @@ mod contributions;
 mod families;
 mod groups;
 mod inputs;
+mod members;
 mod order;
 mod top;
-
-use std::sync::Arc;
-
-use foldhash::HashMap;
 
 use self::contributions::{Collector, Schedule};
 use self::groups::Grouper;
 use self::inputs::Inputs;
+pub use self::members::Observer;
 pub use self::top::{SavedSelection, Selections};
 use super::counters::CounterState;
 use super::ingest::{ReadContext, StagedScrape};
 use super::output_labels::LabelTable;
 use super::report::{MergeReport, Tally};
-use super::retention::Moment;
 use super::snapshot::Family;
 
 /// What a commit reads and changes.
@@ -38,19 +36,18 @@ pub struct Aggregation<'a> {
     pub table: &'a mut LabelTable,
     pub counters: &'a mut CounterState,
     pub selections: &'a mut Selections,
-    /// For each address, the last round to start whose read of it has been committed, this commit included.
-    pub newest_reads: &'a HashMap<Arc<str>, u64>,
+    pub observer: Observer<'a>,
     pub has_all_targets: bool,
     pub ranks_tops: bool,
-    pub now: Moment,
 }
 
 impl Aggregation<'_> {
     pub fn run(self, scrapes: &[&StagedScrape]) -> (Vec<Family>, MergeReport) {
-        let Aggregation { context, table, counters, selections, newest_reads, now, .. } = self;
+        let Aggregation { context, table, counters, selections, observer, .. } = self;
+        let now = observer.now;
         let router = &*context.router;
-        let is_newest = |scrape: &StagedScrape| newest_reads[scrape.address()] == scrape.round;
-        let inputs = Inputs::take_increases_of(scrapes, is_newest, context, counters, now);
+        let mut inputs = Inputs::new(scrapes, context, counters, now);
+        inputs.take_increases(observer, counters);
         selections.follow(router);
         if !scrapes.is_empty() {
             selections.update(&inputs, table, self.has_all_targets, self.ranks_tops);
@@ -66,8 +63,16 @@ impl Aggregation<'_> {
         let mut grouper = Grouper::new(&inputs, now);
         for metric in schedule.metrics() {
             let (plan, totals) = (&*router.plan, &counters.totals);
-            Collector { plan, inputs: &inputs, table, totals, selections, tally: &mut tally }
-                .collect(metric, &mut schedule);
+            Collector {
+                plan,
+                inputs: &inputs,
+                table,
+                totals,
+                selections,
+                others: &mut grouper.others,
+                tally: &mut tally,
+            }
+            .collect(metric, &mut schedule);
             schedule.finish_after(metric, |output, contributions| {
                 let name = output.name().clone();
                 let mut totals = counters.totals.remove(&name).unwrap_or_default();
@@ -79,7 +84,7 @@ impl Aggregation<'_> {
 
         let used: usize = scrapes.iter().map(|scrape| scrape.used_series()).sum();
         let tracked_series = (used + counters.absent_members(now)) as u64;
-        let report = MergeReport { resets: inputs.resets, tracked_series, ..tally.into_report() };
+        let report = MergeReport { resets: inputs.increases.resets, tracked_series, ..tally.into_report() };
         (families::gather(finished, table), report)
     }
 }

@@ -8,7 +8,6 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
 use typed_index_collections::TiVec;
 
 use super::accumulator::{Accumulator, Operation};
@@ -295,16 +294,15 @@ fn take_in_turn(
     chosen
 }
 
-/// A selection as a checkpoint stores it, with the values of `of` as text.
-#[derive(Clone, Serialize, Deserialize)]
+/// A selection with the values of `of` as text, on its way to or from a checkpoint.
 pub struct SavedSelection {
-    count: u64,
-    of: String,
-    rank_by: Vec<String>,
-    fold: Vec<String>,
+    pub count: u64,
+    pub of: String,
+    pub rank_by: Vec<String>,
+    pub fold: Vec<String>,
     /// Each with its peaks.
-    named: Vec<(String, Vec<f64>)>,
-    rounds_in_top: Vec<(String, u8)>,
+    pub named: Vec<(String, Vec<f64>)>,
+    pub rounds_in_top: Vec<(String, u8)>,
 }
 
 impl Selections {

@@ -3,7 +3,6 @@
 //! A histogram or a summary is one member with several series. Its `_count` and its buckets decide for all of them.
 
 use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
 
 use super::baselines::{Advance, Baseline, Baselines};
 use super::shrink::shrink;
@@ -55,6 +54,16 @@ impl Observed {
         Observed { histogram, part, value, baseline: baselines.replace(fingerprint, value) }
     }
 
+    /// The last round that saw the member before this one.
+    pub fn last_seen(&self) -> Option<RoundNumber> {
+        self.baseline.map(|baseline| baseline.round)
+    }
+
+    /// The value, if the member is new.
+    pub fn first_value(&self) -> Option<f64> {
+        self.baseline.is_none().then_some(self.value)
+    }
+
     fn fell(&self) -> bool {
         self.baseline.is_some_and(|baseline| self.value < baseline.value)
     }
@@ -74,13 +83,12 @@ impl Observed {
     }
 }
 
-/// Checkpoints store this.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub struct TargetBaselines {
-    by_name: HashMap<Box<str>, Baselines>,
+    pub by_name: HashMap<Box<str>, Baselines>,
     /// By family and member, the last round in which a histogram was reset. A series that was absent then still
     /// has its baseline from before, and must not be taken for a second reset when it is back.
-    histogram_resets: HashMap<Box<str>, HashMap<u64, RoundNumber>>,
+    pub histogram_resets: HashMap<Box<str>, HashMap<u64, RoundNumber>>,
 }
 
 impl TargetBaselines {
@@ -94,16 +102,40 @@ impl TargetBaselines {
         self.by_name.values().map(|baselines| baselines.absent_members(now)).sum()
     }
 
-    /// Forgets the members that have been absent for too long. False if none is left.
-    pub fn expire(&mut self, now: Moment) -> bool {
-        self.by_name.retain(|_, baselines| baselines.expire(now));
+    /// The last round in which the target had a member.
+    pub fn last_round(&self) -> Option<RoundNumber> {
+        self.by_name.values().map(|baselines| baselines.present_in).max()
+    }
+
+    /// For a round whose scrape of the target is older than the last one. Its members are not absent.
+    pub fn stay(&mut self, now: Moment) {
+        let last_round = self.last_round();
+        for baselines in
+            self.by_name.values_mut().filter(|baselines| Some(baselines.present_in) == last_round)
+        {
+            baselines.present_in = now.round;
+        }
+    }
+
+    /// How many members each name had when it was last scraped, in all.
+    pub fn members(&self) -> usize {
+        self.by_name.values().map(|baselines| baselines.present.len()).sum()
+    }
+
+    /// Keeps the members whose last round `keeps` accepts. False if none is left.
+    pub fn retain(&mut self, keeps: impl Fn(RoundNumber) -> bool) -> bool {
+        self.by_name.retain(|_, baselines| baselines.retain(&keeps));
         shrink(&mut self.by_name);
+        !self.by_name.is_empty()
+    }
+
+    /// Forgets the resets that are older than any baseline can be.
+    pub fn expire_resets(&mut self, now: Moment) {
         self.histogram_resets.retain(|_, members| {
             members.retain(|_, round| now.remembers(*round));
             shrink(members);
             !members.is_empty()
         });
-        !self.by_name.is_empty()
     }
 
     /// Starts to move the baselines of one name on to the values of this round.
@@ -111,7 +143,7 @@ impl TargetBaselines {
         if !self.by_name.contains_key(name) {
             self.by_name.insert(name.into(), Baselines::default());
         }
-        self.by_name.get_mut(name).expect("the name was just added").advance(now.round)
+        self.by_name.get_mut(name).expect("the name was just added").advance(now)
     }
 
     /// Adds an increase for each sample of a plain counter, and gives the number of resets. A `None` is a
@@ -186,7 +218,7 @@ mod tests {
         fn scrape(&mut self, names: &[(Part, &[(u64, f64)])]) -> Vec<Option<f64>> {
             self.now += Duration::from_secs(60);
             let (now, mut observed, mut increases) = (self.timeline.next(self.now), Vec::new(), Vec::new());
-            self.baselines.expire(now);
+            self.baselines.retain(|round| now.remembers(round));
             for &(part, members) in names {
                 let mut advance = self.baselines.advance(part.suffix(), now);
                 for &(fingerprint, value) in members {
@@ -214,10 +246,10 @@ mod tests {
         assert_eq!(target.counter(&[(1, 10.0), (2, 20.0), (3, 30.0)]), [None; 3]);
         assert_eq!(target.counter(&[(3, 33.0), (4, 1.0), (1, 2.0)]), [Some(3.0), None, Some(2.0)]);
         assert_eq!(target.counter(&[(2, 25.0)]), [Some(5.0)]);
-        for _ in 0..3 {
+        for _ in 0..63 {
             target.counter(&[(2, 25.0)]);
         }
-        assert_eq!(target.counter(&[(3, 40.0)]), [None], "it was absent for five rounds");
+        assert_eq!(target.counter(&[(3, 40.0)]), [None], "it was absent for over an hour");
     }
 
     #[test]

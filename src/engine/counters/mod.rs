@@ -4,9 +4,13 @@
 //!
 //! [`increases`] compares each member with its [baseline](baselines), and is where a reset is detected.
 //! [`totals`] adds the increases up. [`types`] settles which names are counters where targets disagree.
+//! After a gap, [`catch_up`] adds what was missed, and [`moves`] keeps it from being counted twice.
 
 mod baselines;
+mod catch_up;
+mod give_way;
 mod increases;
+mod moves;
 mod shrink;
 mod totals;
 mod types;
@@ -15,12 +19,16 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+pub use self::baselines::{Baseline, Baselines};
+pub use self::catch_up::{CatchUp, Flapping, Growth, Missed};
+pub use self::give_way::Expendable;
 pub use self::increases::{CounterSample, Increase, Observed, TargetBaselines};
+pub use self::moves::Arrivals;
 use self::shrink::shrink;
-pub use self::totals::{MetricTotals, Total};
-pub use self::types::CounterTypes;
+pub use self::totals::{MetricTotals, Total, Update};
+pub use self::types::{CounterTypes, Declaration};
 use super::output_labels::OutputLabels;
-use super::retention::Moment;
+use super::retention::{Moment, RoundNumber};
 
 #[derive(Default)]
 pub struct CounterState {
@@ -34,16 +42,22 @@ pub struct CounterState {
 impl CounterState {
     /// Starts a round: forgets what has been absent for too long.
     pub fn expire(&mut self, now: Moment) {
-        self.baselines.retain(|_, target| target.expire(now));
-        self.totals.retain(|_, totals| totals.expire(now));
+        self.retain(|round| now.remembers(round));
+        self.baselines.values_mut().for_each(|target| target.expire_resets(now));
         self.types.expire(now);
+    }
+
+    /// Keeps the members and totals whose last round `keeps` accepts.
+    fn retain(&mut self, keeps: impl Fn(RoundNumber) -> bool) {
+        self.baselines.retain(|_, target| target.retain(&keeps));
+        self.totals.retain(|_, totals| totals.retain(&keeps));
         shrink(&mut self.baselines);
         shrink(&mut self.totals);
     }
 
-    /// The members that are remembered, but had no usable value in this round.
+    /// The members that had a usable value in one of the last few rounds, but not in this one.
     pub fn absent_members(&self, now: Moment) -> usize {
-        self.baselines.values().map(|target| target.absent_members(now)).sum()
+        self.baselines.values().map(|target| target.absent_members(now.last_rounds())).sum()
     }
 
     pub fn bytes(&self) -> usize {

@@ -6,7 +6,6 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::shrink::shrink;
@@ -17,20 +16,18 @@ use crate::rules::{Merge, merge_by_type};
 /// For how long after a target has called a name a counter, that outweighs another's `gauge`.
 const OUTWEIGHS_GAUGE_FOR: Duration = Duration::from_secs(3600);
 
-#[derive(Clone, Serialize, Deserialize)]
-struct Declaration {
-    role: Role,
+pub struct Declaration {
+    pub role: Role,
     /// When each target last declared it, by the hash of its address. One that has since said `gauge` is not here.
-    targets: HashMap<u64, Duration>,
+    pub targets: HashMap<u64, Duration>,
     /// The round that `role` is from.
-    round: RoundNumber,
+    pub round: RoundNumber,
     /// The last round in which any target had the name.
-    last_seen: RoundNumber,
+    pub last_seen: RoundNumber,
 }
 
-/// Checkpoints store this.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct CounterTypes(HashMap<Box<str>, Declaration>);
+#[derive(Default)]
+pub struct CounterTypes(pub HashMap<Box<str>, Declaration>);
 
 fn is_counter(name: &str, role: Role) -> bool {
     merge_by_type(name, role, false) == Some(Merge::Counter)

@@ -49,6 +49,11 @@ impl Allowance {
         Allowance { series: series.share(), memory: memory.share(), counters: 0 }
     }
 
+    /// Says that the engine holds the baselines of so many members, as after a restart or a pause.
+    pub fn expect_counters(&mut self, members: usize) {
+        self.counters = self.counters.max(members);
+    }
+
     /// Grows the allowance if the scrape has outgrown it. `cache_bytes` is the size of the target's cache.
     #[inline]
     pub fn cover(&mut self, usage: &Usage, cache_bytes: usize, limit: &MemoryLimit) -> Result<(), Refusal> {

@@ -16,9 +16,8 @@ fn a_merged_counter_is_the_sum_of_its_members_increases() {
         (r#"c_total{m="a"} 4"#, "all_c_total 19", "a member vanishes"),
         (r#"c_total{m="a"} NaN"#, "all_c_total 19", "NaN is skipped"),
         ("", "", "a group without members is not served"),
-        (r#"c_total{m="b"} 506"#, "all_c_total 20", "b is remembered"),
-        ("", "", ""),
-        (r#"c_total{m="a"} 900; c_total{m="b"} 507"#, "all_c_total 21", "a is forgotten, and so new"),
+        (r#"c_total{m="a"} 5"#, "all_c_total 19", "a is remembered, and its increase is owed"),
+        (r#"c_total{m="a"} 15"#, "all_c_total 30", "it catches up"),
     ] {
         assert_eq!(job.scrape(body), total, "{why}");
     }

@@ -4,6 +4,7 @@ mod always;
 mod bounds;
 mod collisions;
 mod counters;
+mod gaps;
 mod histograms;
 mod job;
 mod limits;

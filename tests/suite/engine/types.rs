@@ -8,7 +8,8 @@ use promprune::memory::MemoryLimit;
 use super::job::{DOWN, Job, SUM_ALL};
 
 /// Plays a round for each entry, which has a letter for each target: `c` says counter, `g` says gauge, `u` has no
-/// TYPE line and `-` is down. Each target's value starts at a million and grows by 10 a round.
+/// TYPE line and `-` is down. Each target's value starts at a million and grows by 10 a round. After a
+/// round in which it was down, it adds only a tenth of the other's increase.
 fn play(job: &mut Job, rounds: &[&str]) -> Vec<f64> {
     let round = |(round, targets): (usize, &&str)| {
         let sample = format!("requests {}", 1_000_000 + 10 * round);
@@ -31,7 +32,7 @@ fn a_name_stays_a_counter_while_the_target_that_says_so_is_down() {
         ["cg", "cg", "-g", "cg"],
         ["gc", "gc", "g-", "gc"],
     ] {
-        assert_eq!(play(&mut Job::new(SUM_ALL), &rounds), [0.0, 20.0, 30.0, 60.0], "{rounds:?}");
+        assert_eq!(play(&mut Job::new(SUM_ALL), &rounds), [0.0, 20.0, 30.0, 41.0], "{rounds:?}");
     }
 }
 
@@ -43,7 +44,7 @@ fn a_missing_type_line_does_not_undo_a_counter() {
 #[test]
 fn one_target_that_corrects_itself_does_not_speak_for_another_that_is_down() {
     for rounds in [["cc", "g-", "gc"], ["cc", "-g", "cg"]] {
-        assert_eq!(play(&mut Job::new(SUM_ALL), &rounds), [0.0, 10.0, 40.0], "{rounds:?}");
+        assert_eq!(play(&mut Job::new(SUM_ALL), &rounds), [0.0, 10.0, 21.0], "{rounds:?}");
     }
 }
 

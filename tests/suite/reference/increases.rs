@@ -49,6 +49,9 @@ pub struct Increases {
     /// The series that were missing when their histogram was reset, and have not returned.
     missed_a_reset: BTreeSet<MemberKey>,
     in_this_commit: BTreeMap<MemberKey, Increase>,
+    /// The members of this commit that the one before lacked, with the last round that had them.
+    back_from_a_gap: BTreeMap<MemberKey, u64>,
+    targets: BTreeSet<usize>,
 }
 
 impl Increases {
@@ -56,6 +59,15 @@ impl Increases {
         let increase =
             self.in_this_commit.get(&contribution.input.key()).filter(|_| !contribution.is_skipped);
         increase.copied().unwrap_or(Increase::Exactly(0.0))
+    }
+
+    /// For a member that is back from a gap, the last round before it.
+    pub fn last_seen(&self, contribution: &Contribution) -> Option<u64> {
+        if contribution.is_skipped {
+            None
+        } else {
+            self.back_from_a_gap.get(&contribution.input.key()).copied()
+        }
     }
 
     /// Starts a commit. `usable` are its inputs whose value is finite and not ignored.
@@ -67,6 +79,8 @@ impl Increases {
         coverage: &mut Coverage,
     ) {
         self.in_this_commit.clear();
+        self.back_from_a_gap.clear();
+        self.sightings.values_mut().for_each(|list| list.retain(|sighting| now.remembers(sighting.moment)));
         let is_merged = |it: &&Contribution| it.is_counter() && (it.is_aggregated || it.is_relabelled);
         let merged: BTreeSet<MemberKey> = routed.iter().filter(is_merged).map(|it| it.input.key()).collect();
         let mut histograms: BTreeMap<MemberKey, Vec<&Input>> = BTreeMap::new();
@@ -78,6 +92,27 @@ impl Increases {
         }
         for member in histograms.values() {
             self.observe_member(member, &merged, now, coverage);
+        }
+        self.doubt_moved_members(usable, now, coverage);
+    }
+
+    /// A member that is new on one target may have moved there, with its value, from another that now lacks it.
+    fn doubt_moved_members(&mut self, usable: &[&Input], now: Moment, coverage: &mut Coverage) {
+        self.targets.extend(usable.iter().map(|input| input.scrape.target));
+        for input in usable {
+            if let Increase::Exactly(_) = self.in_this_commit[&input.key()] {
+                continue;
+            }
+            for &target in &self.targets {
+                let Some(sightings) = self.sightings.get_mut(&(target, input.scraped.clone())) else {
+                    continue;
+                };
+                let is_absent = sightings.last().is_some_and(|last| last.moment != now);
+                if is_absent && sightings.iter().any(|sighting| sighting.value <= input.value) {
+                    coverage.count(Event::MemberMayHaveMoved);
+                    sightings.iter_mut().for_each(|sighting| sighting.is_certain = false);
+                }
+            }
         }
     }
 
@@ -119,6 +154,9 @@ impl Increases {
                 baseline.into_iter().for_each(|baseline| count_return(input, baseline, now, coverage));
             }
             self.in_this_commit.insert(key.clone(), increase);
+            if let Some(baseline) = baseline.filter(|baseline| baseline.moment.round + 1 < now.round) {
+                self.back_from_a_gap.insert(key.clone(), baseline.moment.round);
+            }
         }
 
         if let Some(histogram) = inputs[0].histogram() {

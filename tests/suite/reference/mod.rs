@@ -5,6 +5,7 @@
 //!
 //! A sample goes through `input`, `types`, `route`, `increases`, `top`, `groups` and `totals`, in that order.
 
+mod catch_up;
 mod commit;
 mod coverage;
 mod expected;

@@ -14,7 +14,10 @@ pub struct Moment {
 
 impl Moment {
     pub fn remembers(self, then: Moment) -> bool {
-        self.scrape - then.scrape <= 4 || self.since(then) <= Duration::from_secs(120)
+        let scrapes = (self.scrape - then.scrape) as u32;
+        let interval = self.since(then) / scrapes.max(1);
+        let margin = Duration::from_secs(120).max(interval * 9 / 2);
+        scrapes <= 4 || self.since(then) <= Duration::from_secs(3600) + margin
     }
 
     pub fn since(self, then: Moment) -> Duration {

@@ -99,7 +99,16 @@ impl Selections {
                 _ if !is_always_named && !selection.named.contains(value) => folded.push(other),
                 Some((increases, totals)) if !was_named || !totals.has(&merged_series(&own)) => {
                     let increase = increases.of(&own);
+                    let last_served = totals.last_served(&merged_series(&own));
+                    let was_named_before_its_gap =
+                        increases.last_seen(&own).is_some_and(|round| last_served >= Some(round));
+                    if was_named_before_its_gap && matches!(increase, Increase::Exactly(_)) {
+                        coverage.count(Event::NamedAgainAfterAGap);
+                        folded.push(own);
+                        continue;
+                    }
                     if let Increase::Uncertain(_) = increase {
+                        not_judged.extend(last_served.map(|_| without_le(&merged_series(&own))));
                         not_judged.insert(without_le(&merged_series(&other)));
                     }
                     coverage.count_if(increase.range().0 > 0.0, Event::NewlyNamed);

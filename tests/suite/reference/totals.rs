@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use promprune::rules::Merge;
 
+use super::catch_up::{Debt, Growth};
 use super::coverage::{Coverage, Event};
 use super::expected::{ANY_NUMBER, Expected, Range, add};
 use super::groups::Group;
@@ -14,11 +15,15 @@ use super::series::{Series, without_le};
 /// Only a total above this may start again.
 const LARGE: f64 = (1_u64 << 40) as f64;
 
+/// A total that catches up has fractions, which round.
+const ROUNDING: f64 = 1e-9;
+
 struct Total {
     value: Range,
     last_member: Moment,
-    /// The round of the last commit that had the group, if that commit served it.
+    /// The round of the last commit that served it.
     served_in: Option<u64>,
+    debt: Debt,
 }
 
 #[derive(Default)]
@@ -43,6 +48,10 @@ impl Totals {
         self.0.contains_key(series)
     }
 
+    pub fn last_served(&self, series: &Series) -> Option<u64> {
+        self.0.get(series)?.served_in
+    }
+
     /// Gives what each merged counter must show, and carries on from what was served.
     pub fn update(&mut self, update: &Update, coverage: &mut Coverage) -> BTreeMap<Series, Expected> {
         let mut histograms: BTreeMap<Series, Vec<(&Series, &Group)>> = BTreeMap::new();
@@ -59,48 +68,104 @@ impl Totals {
         for (histogram, mut buckets) in histograms {
             let bound = |series: &Series| series.1.get("le").parse::<f64>().unwrap_or(f64::NAN);
             buckets.sort_by(|(a, _), (b, _)| bound(a).total_cmp(&bound(b)));
-            let mut bucket_below: Option<Range> = None;
+            let last_served = self.last_served(buckets[buckets.len() - 1].0);
+            let is_histogram = buckets.len() > 1;
+            // What the bucket below shows, and the most that it owes.
+            let mut bucket_below: Option<(Range, f64)> = None;
             for (series, group) in buckets {
-                let mut value = self.next_value(series, group, update, coverage);
-                let was_just_served = self
-                    .0
-                    .get(series)
-                    .and_then(|it| it.served_in)
-                    .is_some_and(|round| update.now.round - round <= 1);
-                if let Some(floor) = bucket_below.filter(|_| group.is_served && !was_just_served) {
+                let former = self.0.get(series);
+                let growth = Growth::of(group, update.increases, last_served, coverage);
+                let mut debt = former.map_or(Debt::default(), |former| former.debt.after(growth, update.now));
+                let mut value = self.next_value(series, group, growth.on_time, coverage);
+                let was_just_served =
+                    self.last_served(series).is_some_and(|round| update.now.round - round <= 1);
+                if let Some((floor, owed)) = bucket_below
+                    && group.is_served
+                    && !was_just_served
+                {
                     coverage.count_if(value.hull().1 < floor.0, Event::BucketRaised);
                     value
                         .0
                         .iter_mut()
                         .for_each(|range| *range = (range.0.max(floor.0), range.1.max(floor.1)));
+                    debt.owed.0 = 0.0;
+                    if owed > 0.0 {
+                        debt.may_take_over(owed, update.now);
+                    }
+                }
+                let unpaid = value.hull();
+                let mut is_judged = !update.not_judged.contains(&histogram);
+                if debt.owed.1 > 0.0 {
+                    // Buckets pay the share that the highest pays.
+                    let (least, most) = if is_histogram {
+                        (0.0, debt.owed.1)
+                    } else {
+                        debt.payment(growth.on_time, update.now)
+                    };
+                    coverage.count_if(
+                        least > 0.0 && least == most && most < debt.owed.0,
+                        Event::CaughtUpByATenth,
+                    );
+                    value = Expected(vec![add(unpaid, (least - ROUNDING, most + ROUNDING))]);
+                    if former.map_or(0.0, |former| former.value.1).max(unpaid.1) + debt.owed.1 > LARGE {
+                        value = Expected(vec![ANY_NUMBER]);
+                        is_judged = false;
+                    }
                 }
                 let served = update.served.get(series);
-                let is_judged = !update.not_judged.contains(&histogram);
                 let unserved = if is_judged { value.hull() } else { ANY_NUMBER };
-                let total = Total {
-                    value: served.map_or(unserved, |&served| (served, served)),
-                    last_member: update.now,
-                    served_in: served.map(|_| update.now.round),
-                };
+                let shown = served.map_or(unserved, |&served| (served, served));
+                if is_judged {
+                    let left = add(add(unpaid, debt.owed), (-shown.1, -shown.0));
+                    debt.owed = (left.0.max(0.0).min(debt.owed.0), left.1.max(0.0).min(debt.owed.1));
+                } else {
+                    debt.owed.0 = 0.0;
+                }
+                let served_in = served.map(|_| update.now.round).or(self.last_served(series));
                 if group.is_served {
-                    bucket_below = Some(total.value);
+                    bucket_below = Some((shown, debt.owed.1));
                     expected.insert(series.clone(), value);
                 }
-                self.0.insert(series.clone(), total);
+                self.0
+                    .insert(series.clone(), Total { value: shown, last_member: update.now, served_in, debt });
             }
         }
+        self.pass_on_debts(update.now);
         expected
     }
 
+    /// What a series owes when it loses its name under a `top` goes to `__other__`.
+    fn pass_on_debts(&mut self, now: Moment) {
+        let is_left = |total: &Total| total.last_member != now && total.debt.owed.1 > 0.0;
+        let left: Vec<Series> =
+            self.0.iter().filter(|(_, total)| is_left(total)).map(|(series, _)| series.clone()).collect();
+        for series @ (name, labels) in &left {
+            let owed = self.0[series].debt.owed;
+            let mut is_taken = false;
+            for ((other_name, other_labels), other) in &mut self.0 {
+                let is_its_other = other_labels.iter().any(|(_, value)| value == "__other__")
+                    && other_labels
+                        .iter()
+                        .all(|(label, value)| ["__other__", labels.get(label)].contains(&value));
+                if other_name == name && is_its_other && other.last_member == now {
+                    other.debt.may_take_over(owed.1, now);
+                    is_taken = true;
+                }
+            }
+            if is_taken {
+                self.0.get_mut(series).unwrap().debt.owed.0 = 0.0;
+            }
+        }
+    }
+
+    /// What the series shows if it adds nothing of a debt.
     fn next_value(
         &self,
         series: &Series,
         group: &Group,
-        update: &Update,
+        increase: Range,
         coverage: &mut Coverage,
     ) -> Expected {
-        let counted = group.members.iter().filter(|member| !member.is_newly_named);
-        let increase = counted.map(|member| update.increases.of(member).range()).fold((0.0, 0.0), add);
         let Some(Total { value: former, .. }) = self.0.get(series) else {
             // What `top` folds was counted elsewhere until now, so its increase is not lost.
             let takes_it = group.members.iter().any(|member| member.is_folded);

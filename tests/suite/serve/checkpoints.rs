@@ -4,10 +4,10 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use promprune::engine::{Engine, Options, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{MERGE, SENT, sent};
+use crate::support::clock::Clock;
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::target::Target;
@@ -19,10 +19,23 @@ const VERSION_AT: usize = "promprune checkpoint\n".len();
 const CHECKSUM_AT: usize = VERSION_AT + 4;
 const CONTENT_AT: usize = CHECKSUM_AT + 4;
 
+fn config(state: &Folder, keys: &str) -> String {
+    format!("state_dir: '{}'\n{}", state.path("").display(), job(&format!("rules: [r.yaml], {keys}")))
+}
+
 fn start(state: &Folder, rules: &str, keys: &str) -> Exporter {
-    let config =
-        format!("state_dir: '{}'\n{}", state.path("").display(), job(&format!("rules: [r.yaml], {keys}")));
-    Folder::new().with("r.yaml", rules).serve(&config)
+    Folder::new().with("r.yaml", rules).serve(&config(state, keys))
+}
+
+fn start_on(clock: &Clock, config: &str) -> Exporter {
+    let folder = Folder::new().with("r.yaml", MERGE).with("config.yaml", config);
+    folder.serve_with(|command| {
+        clock.attach(command).args(["--config", "config.yaml", "--listen", "127.0.0.1:0"])
+    })
+}
+
+fn outcomes(exporter: &Exporter) -> [f64; 2] {
+    [RESTORED, DISCARDED].map(|outcome| exporter.own(outcome).unwrap())
 }
 
 fn merging(state: &Folder, target: &Target) -> Exporter {
@@ -97,15 +110,13 @@ fn a_checkpoint_in_doubt_is_named_and_ignored() {
     stop(first);
     let good = fs::read(state.path("checkpoint")).unwrap();
     let changed = |at: usize, byte: u8| [&good[..at], &[byte], &good[at + 1..]].concat();
-    let (now, hour) = (SystemTime::now(), Duration::from_secs(3600));
     for (content, reason) in [
         (Vec::new(), "cut short"),
         (good[..good.len() - 1].to_vec(), "cut short"),
         (changed(good.len() / 2, !good[good.len() / 2]), "damaged"),
         (changed(VERSION_AT, 200), "from a newer release"),
         (b"sent_total 1\n".to_vec(), "not a checkpoint"),
-        (taken_at(&good, now - hour), "too old"),
-        (taken_at(&good, now + hour), "in the future"),
+        (taken_at(&good, SystemTime::now() - Duration::from_hours(2)), "too old"),
     ] {
         state.write("checkpoint", content);
         let exporter = merging(&state, &target);
@@ -120,18 +131,112 @@ fn a_checkpoint_in_doubt_is_named_and_ignored() {
 }
 
 #[test]
-fn a_target_that_left_long_before_the_stop_is_no_reason_to_warn() {
-    let (state, target) = (Folder::new(), Target::serving(""));
-    stop(merging(&state, &target));
-    let mut engine = Engine::new(promprune::rules::parse("test", MERGE).unwrap().into(), Options::default());
-    let now = Time::now();
-    engine.scrape(sent(1).as_bytes(), now).unwrap();
-    let an_hour_later = Time { monotonic: now.monotonic + Duration::from_secs(3600), ..now };
-    let loops = vec![("a", Some("gone:80"), engine.checkpoint(an_hour_later))];
-    let content = postcard::to_stdvec(&(now.wall, None::<String>, loops)).unwrap();
-    state.write("checkpoint", with_content(&fs::read(state.path("checkpoint")).unwrap(), &content));
-    let exporter = merging(&state, &target);
-    assert_eq!((exporter.own(RESTORED), exporter.own(DISCARDED)), (Some(1.0), Some(0.0)));
+fn a_restart_outlasts_a_pause_a_slow_start_and_a_clock_that_is_set_back() {
+    let state = Folder::new();
+    let target = Target::serving("");
+    let clock = Clock::new();
+    let config = config(&state, &format!("targets: [{}]", target.yaml()));
+    let mut exporter = start_on(&clock, &config);
+    total_at(&exporter, &target, "/metrics", 0);
+    // Seconds without a scrape before the stop, until the start, and by which the clock is set back.
+    for (count, seconds) in (1..).zip([[130, 0, 0], [5 * 3600, 0, 0], [0, 3600, 0], [0, 0, 1], [0, 0, 7200]])
+    {
+        let [pause, down, back] = seconds.map(Duration::from_secs);
+        clock.advance(pause);
+        stop(exporter);
+        clock.advance(down);
+        clock.step_back(back);
+        exporter = start_on(&clock, &config);
+        assert_eq!(total_at(&exporter, &target, "/metrics", count), count as f64, "{seconds:?}");
+        assert_eq!(outcomes(&exporter), [1.0, 0.0], "{seconds:?}");
+    }
+}
+
+#[test]
+fn totals_of_a_job_or_a_target_that_is_gone_are_not_called_restored() {
+    let target = Target::serving(&sent(1));
+    let named = format!("/metrics?target={}", target.address);
+    let clock = Clock::new();
+    let listed = format!("targets: [{}]", target.yaml());
+    for (path, unasked_hours, name, keys, warning) in [
+        ("/metrics", 0, "name: b", &*listed, Some("job a: there is no such job now")),
+        ("/metrics", 0, "name: a", "allow: [127.0.0.1]", Some("job a: it has no targets")),
+        (&named, 0, "name: a", "targets: ['127.0.0.1:1']", Some("neither lists nor allows it")),
+        // As with a pod that has left.
+        (&named, 2, "name: a", "targets: ['127.0.0.1:1']", None),
+    ] {
+        let state = Folder::new();
+        let first = start_on(&clock, &config(&state, &listed));
+        first.get(path).has(200, SENT);
+        clock.advance(Duration::from_hours(unasked_hours));
+        stop(first);
+        let second = start_on(&clock, &config(&state, keys).replace("name: a", name));
+        let log = second.log();
+        assert_eq!(log.contains("continue from a checkpoint"), warning.is_none(), "{log}");
+        assert!(warning.is_none_or(|warning| log.contains(warning)), "{log}");
+        assert_eq!(outcomes(&second), if warning.is_some() { [0.0, 1.0] } else { [1.0, 0.0] });
+    }
+}
+
+/// The most memory that a running process has had, in MiB.
+fn peak_mib(process: u32) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()? >> 10)
+}
+
+#[test]
+fn a_restart_needs_no_more_memory_than_serving() {
+    let state = Folder::new();
+    let padding = "x".repeat(1500);
+    let body = |count| -> String {
+        (0..20_000).map(|topic| format!("c_total{{topic=\"{topic}{padding}\",p=\"0\"}} {count}\n")).collect()
+    };
+    let target = Target::serving(&body(1));
+    let config = config(&state, &format!("targets: [{}], timeout: 5m", target.yaml()));
+    let start = |limit| {
+        let folder = Folder::new().with("r.yaml", "rules: [{aggregate: c_total, without: [p]}]");
+        folder.serve(&format!("memory_limit: {limit}MiB\n{config}"))
+    };
+    let mut first = start(256);
+    first.get("/metrics").has(200, "} 0\n");
+    let serving = peak_mib(first.id()).unwrap();
+    first.signal("TERM");
+    let peaks = std::iter::from_fn(|| peak_mib(first.id()));
+    let stopping = peaks.inspect(|_| std::thread::sleep(Duration::from_millis(1))).max().unwrap_or(serving);
+    assert!(first.wait().success());
+    assert!(stopping <= serving + 5, "{stopping} MiB after {serving} MiB");
+
+    let second = start(256);
+    assert!(peak_mib(second.id()).unwrap() < serving);
+    target.serve(&body(3));
+    second.get("/metrics").has(200, "} 2\n");
+    stop(second);
+
+    let too_small = start(40);
+    assert!(too_small.log().contains("does not fit in memory_limit"));
+}
+
+#[test]
+fn a_target_that_fills_the_memory_is_not_refused_after_a_restart() {
+    let state = Folder::new();
+    let body = |count| -> String {
+        (0..90_000).map(|n| format!("sent_total{{partition=\"{n}\"}} {count}\n")).collect()
+    };
+    let target = Target::serving(&body(1));
+    let config = config(&state, &format!("targets: [{}], timeout: 5m", target.yaml()));
+    let start = |limit: f64| {
+        Folder::new().with("r.yaml", MERGE).serve(&format!("memory_limit: {limit:.0}\n{config}"))
+    };
+    let first = start(1e9);
+    first.get("/metrics").has(200, SENT);
+    let needed = first.own(r#"promprune_memory_charged_bytes{use="series"}"#).unwrap();
+    stop(first);
+
+    // Three quarters of half of such a small limit can be charged.
+    let second = start(needed * 1.3 * 8.0 / 3.0);
+    assert!(second.own("promprune_memory_chargeable_bytes").unwrap() < needed * 1.31);
+    target.serve(&body(2));
+    assert_eq!(second.get("/metrics").value(SENT), Some(90_000.0));
 }
 
 #[test]
@@ -202,4 +307,22 @@ fn the_checkpoint_of_every_format_is_continued() {
             .has(200, "topic=\"__other__\"} 300\n")
             .has(200, "wait_count{rollup=\"true\"} 3\n");
     }
+}
+
+/// The fixture is from a clean stop after three scrapes. Partition a showed 0, 100 and 200. Partition b showed 0,
+/// was absent, and showed 50, of which 40 were still owed.
+#[test]
+fn a_stored_debt_is_paid() {
+    let state = Folder::new();
+    let proxy = Target::serving("");
+    let stored =
+        fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoint-2-owing")).unwrap();
+    state.write("checkpoint", taken_at(&stored, SystemTime::now()));
+    let exporter =
+        start(&state, MERGE, &format!("targets: ['broker.invalid:8080'], proxy_url: {}", proxy.yaml()));
+    let totals = [300, 1000].map(|a| {
+        proxy.serve(&format!("sent_total{{partition=\"a\"}} {a}\nsent_total{{partition=\"b\"}} 50\n"));
+        exporter.get("/metrics").value(SENT).unwrap().round()
+    });
+    assert_eq!(totals, [320.0, 1050.0]);
 }

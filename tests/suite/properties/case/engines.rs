@@ -5,7 +5,9 @@ use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
-use promprune::engine::{Engine, Framing, Options, ReadError, Round, Snapshot, StagedScrape, Time};
+use promprune::engine::{
+    Checkpoint, Decoder, Engine, Framing, Options, ReadError, Round, Snapshot, StagedScrape, Time,
+};
 use promprune::exposition::NameEscaping;
 use promprune::memory::{MemoryLimit, Share};
 use promprune::rules::Plan;
@@ -72,10 +74,16 @@ impl Engines {
                 "caches are dropped"
             }
             1 => {
-                let stored = postcard::to_stdvec(&self.upset.checkpoint(last)).unwrap();
                 let age = Duration::from_secs(1).min(next.monotonic - last.monotonic);
-                self.upset = Engine::new(self.plan.clone(), self.upset_options.clone());
-                self.upset.restore(postcard::from_bytes(&stored).unwrap(), age, last + age).unwrap();
+                let new = || Engine::new(self.plan.clone(), self.upset_options.clone());
+                let mut stored = Vec::new();
+                std::mem::replace(&mut self.upset, new())
+                    .into_checkpoint(last)
+                    .write_to(&mut stored)
+                    .unwrap();
+                let checkpoint =
+                    Checkpoint::read(&mut Decoder::new(&stored[..]), Checkpoint::FORMAT, MEMORY_LIMIT);
+                self.upset = new().restore(checkpoint.unwrap(), age, last + age).unwrap();
                 coverage.count(Event::CheckpointRestored);
                 "a new engine restores a checkpoint"
             }

@@ -1,0 +1,163 @@
+//! Writes a checkpoint as records, and frees each part once it is written.
+
+use std::io::{self, Write};
+
+use super::Checkpoint;
+use super::format_2::{self, Record};
+use crate::engine::aggregate::SavedSelection;
+use crate::engine::counters::{CatchUp, Declaration, MetricTotals, TargetBaselines};
+use crate::engine::output_labels::OutputLabels;
+use crate::model::{MetricType, Part};
+
+impl Checkpoint {
+    /// Writes it in [`FORMAT`](Self::FORMAT), in small pieces. If `out` keeps them in memory, they take the place
+    /// of what is freed meanwhile.
+    pub fn write_to(self, out: &mut dyn Write) -> io::Result<()> {
+        let Checkpoint { timeline, time, counters, selections, labels } = self;
+        let mut out = Records { out, buffer: Vec::new() };
+        out.put(Record::Timeline(format_2::Timeline {
+            taken_at: time,
+            last_round: timeline.last_round.0,
+            last_round_at: timeline.last_round_at,
+            recent_rounds: timeline.recent.iter().map(|&(round, time)| (round.0, time)).collect(),
+            longest_interval: timeline.interval.longest,
+            interval_confirmed_at: timeline.interval.confirmed_at,
+            last_gap: timeline.interval.last_gap,
+            last_gap_at: timeline.interval.last_gap_at,
+        }))?;
+        for saved in selections.save(labels.texts()) {
+            let SavedSelection { count, of, rank_by, fold, named, rounds_in_top } = saved;
+            out.put(Record::Selection(format_2::Selection {
+                count,
+                of,
+                rank_by,
+                fold,
+                named,
+                rounds_in_top,
+            }))?;
+        }
+
+        let mut texts = labels.into_texts();
+        let mut used = Vec::new();
+        // Name by name, since most names have the same labels.
+        for totals in counters.totals.values() {
+            let sorted = used.len();
+            for labels in totals.output_labels() {
+                if used[..sorted].binary_search(&labels).is_err() {
+                    used.push(labels);
+                }
+            }
+            if used.len() > sorted {
+                used.sort();
+                used.dedup();
+            }
+        }
+        texts.drain(&used, |text| out.put(Record::Labels(text.to_owned())))?;
+        drop(texts);
+
+        for (name, totals) in counters.totals {
+            out.put(Record::Totals { name: name.to_string() })?;
+            out.put_totals(totals, &used)?;
+        }
+        for (address, target) in counters.baselines {
+            out.put_target(&address, target)?;
+        }
+        for (name, declaration) in counters.types.0 {
+            out.put(counter_type(name.into(), declaration))?;
+        }
+        out.put(Record::End)
+    }
+}
+
+struct Records<'a> {
+    out: &'a mut dyn Write,
+    buffer: Vec<u8>,
+}
+
+impl Records<'_> {
+    fn put(&mut self, record: Record) -> io::Result<()> {
+        self.buffer.clear();
+        postcard::to_io(&record, &mut self.buffer).map_err(io::Error::other)?;
+        self.out.write_all(&self.buffer)
+    }
+
+    /// `used` are the labels that have been written, in order.
+    fn put_totals(&mut self, totals: MetricTotals, used: &[OutputLabels]) -> io::Result<()> {
+        let position = |labels: OutputLabels| used.partition_point(|&other| other < labels) as u32;
+        for total in totals.series.values() {
+            self.put(Record::Total {
+                labels: position(total.labels),
+                value: total.value,
+                last_member: total.last_member.0,
+                last_served: total.last_served.map(|round| round.0),
+            })?;
+        }
+        for (key, catch_up) in totals.catching_up {
+            let CatchUp { served, other, owed_since, last_increase_at, gap_seconds, least_rate, flapping } =
+                catch_up;
+            self.put(Record::CatchUp(format_2::CatchUp {
+                labels: position(totals.series[&key].labels),
+                served,
+                other: other.map(position),
+                owed_since,
+                last_increase_at,
+                gap_seconds,
+                least_rate,
+                period_start: flapping.period_start,
+                returns_in_period: flapping.returns,
+                counted_in_period: flapping.counted,
+                flapping_rate: flapping.rate,
+                members_at_return: flapping.members,
+            }))?;
+        }
+        for (labels, round) in totals.collisions {
+            self.put(Record::Collision { labels: position(labels), round: round.0 })?;
+        }
+        Ok(())
+    }
+
+    fn put_target(&mut self, address: &str, target: TargetBaselines) -> io::Result<()> {
+        for (name, baselines) in target.by_name {
+            self.put(Record::Members {
+                address: address.into(),
+                name: name.into(),
+                round: baselines.present_in.0,
+            })?;
+            for (fingerprint, value) in baselines.present {
+                self.put(Record::Present { fingerprint, value })?;
+            }
+            for (fingerprint, baseline) in baselines.absent {
+                self.put(Record::Absent { fingerprint, value: baseline.value, round: baseline.round.0 })?;
+            }
+        }
+        for (family, resets) in target.histogram_resets {
+            self.put(Record::Resets { address: address.into(), family: family.into() })?;
+            for (fingerprint, round) in resets {
+                self.put(Record::Reset { fingerprint, round: round.0 })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn counter_type(name: String, Declaration { role, targets, round, last_seen }: Declaration) -> Record {
+    Record::CounterType(format_2::CounterType {
+        name,
+        kind: match role.kind {
+            MetricType::Counter => format_2::Kind::Counter,
+            MetricType::Gauge => format_2::Kind::Gauge,
+            MetricType::Histogram => format_2::Kind::Histogram,
+            MetricType::Summary => format_2::Kind::Summary,
+            MetricType::Untyped => format_2::Kind::Untyped,
+        },
+        part: match role.part {
+            Part::Whole => format_2::Part::Whole,
+            Part::Bucket => format_2::Part::Bucket,
+            Part::Sum => format_2::Part::Sum,
+            Part::Count => format_2::Part::Count,
+        },
+        targets: targets.into_iter().collect(),
+        round: round.0,
+        last_seen: last_seen.0,
+    })
+}
