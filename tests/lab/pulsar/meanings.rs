@@ -68,7 +68,12 @@ impl Meanings {
 
     pub fn partitions(&self) -> Vec<Check> {
         let mut checks = self.global();
-        checks.extend(self.readers(&[&SUBSCRIPTIONS[..3], &["out_*_total"]].concat()));
+        // The broker prints no backlog age for a reader.
+        checks.extend(self.readers(&[
+            "subscription_back_log",
+            "subscription_unacked_messages",
+            "out_*_total",
+        ]));
         checks
     }
 
