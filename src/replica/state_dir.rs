@@ -11,6 +11,7 @@ use tracing::info;
 use super::checkpoint::{Age, Checkpoints, Offer, Received};
 use super::checkpoint_format::{Header, PREAMBLE_BYTES, Reader, write_content};
 use super::exporter::SavedLoop;
+use crate::history::give_back_room;
 
 const CHECKPOINT: &str = "checkpoint";
 const UNFINISHED: &str = "checkpoint.tmp";
@@ -71,7 +72,7 @@ impl StateDir {
         self.save(|file| {
             file.write_all(&[0; PREAMBLE_BYTES])?;
             let preamble = write_content(Header { taken_at, replica: None }, loops, &mut *file)?;
-            file.rewind()?;
+            file.file.rewind()?;
             file.write_all(&preamble)
         })
     }
@@ -81,15 +82,17 @@ impl StateDir {
         self.save(|file| offer.pieces.iter().try_for_each(|piece| file.write_all(piece)))
     }
 
-    fn save(&self, fill: impl FnOnce(&mut File) -> io::Result<()>) -> anyhow::Result<()> {
+    fn save(&self, fill: impl FnOnce(&mut CheckpointFile) -> io::Result<()>) -> anyhow::Result<()> {
         let (unfinished, path) = (self.path.join(UNFINISHED), self.path.join(CHECKPOINT));
         let write = || {
             let mut options = File::options();
             // It holds label values and the targets' addresses.
             #[cfg(unix)]
             std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-            let mut file = options.write(true).create(true).truncate(true).open(&unfinished)?;
-            fill(&mut file)?;
+            options.write(true).create(true).truncate(true);
+            let make_room = || give_back_room(&self.path);
+            let file = while_full(&make_room, || options.open(&unfinished))?;
+            fill(&mut CheckpointFile { file: &file, make_room: &make_room })?;
             file.sync_all()?;
             fs::rename(&unfinished, &path)?;
             self.sync()?;
@@ -105,5 +108,50 @@ impl StateDir {
     /// Makes a removal or a renaming outlast a loss of power. Only Unix can open a directory.
     fn sync(&self) -> io::Result<()> {
         if cfg!(unix) { File::open(&self.path)?.sync_all() } else { Ok(()) }
+    }
+}
+
+/// Takes room from history whenever the volume is full. The state is consumed as it is written, so there would be
+/// no second try for the file as a whole.
+struct CheckpointFile<'a> {
+    file: &'a File,
+    make_room: &'a dyn Fn() -> bool,
+}
+
+impl Write for CheckpointFile<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        while_full(self.make_room, || self.file.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+/// Tries again for as long as the volume is full and `make_room` frees something.
+fn while_full<T>(make_room: &dyn Fn() -> bool, mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match attempt() {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+                    && make_room() => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn a_write_to_a_full_volume_fails_only_once_history_has_nothing_left() {
+        let full = File::options().write(true).open("/dev/full").unwrap();
+        let blocks = Cell::new(3_u32);
+        let make_room = || blocks.replace(blocks.get().saturating_sub(1)) > 0;
+        let error = CheckpointFile { file: &full, make_room: &make_room }.write(b"totals").unwrap_err();
+        assert_eq!((error.kind(), blocks.get()), (ErrorKind::StorageFull, 0));
     }
 }

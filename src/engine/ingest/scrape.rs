@@ -10,7 +10,7 @@ use super::caches::Loan;
 use super::raw::{RawCopy, RawScrape, TimeLimit};
 use super::route_cache::RouteCache;
 use super::samples::StagedSamples;
-use super::stager::{ReadContext, Stager};
+use super::stager::{ReadContext, Stager, UncachedLabels};
 use super::usage::Usage;
 use crate::engine::report::Tally;
 use crate::engine::routing::OutputMetrics;
@@ -55,6 +55,7 @@ impl TargetReader {
             tally: &mut tally,
             usage: Usage::default(),
             names: 0,
+            uncached_labels: UncachedLabels::default(),
         };
         let limits = ReadLimits {
             body_bytes: options.limits.body_bytes,

@@ -46,6 +46,28 @@ pub struct Stager<'a> {
     pub usage: Usage,
     /// How many of the names so far are not dropped.
     pub names: usize,
+    pub uncached_labels: UncachedLabels,
+}
+
+/// What the dropped label sets for which there was no room would take in the cache. Many names repeat the same
+/// label sets, so only the name that has most counts.
+#[derive(Default)]
+pub struct UncachedLabels {
+    by_name: TiVec<MetricId, usize>,
+    most: usize,
+}
+
+impl UncachedLabels {
+    /// Gives the bytes by which the total has grown.
+    fn add(&mut self, metric: MetricId, bytes: usize) -> usize {
+        if metric.index() >= self.by_name.len() {
+            self.by_name.resize(metric.index() + 1, 0);
+        }
+        self.by_name[metric] += bytes;
+        let growth = self.by_name[metric].saturating_sub(self.most);
+        self.most += growth;
+        growth
+    }
 }
 
 fn unknown_job(error: UnknownJob) -> Refusal {
@@ -245,7 +267,7 @@ impl Consumer for Stager<'_> {
             self.tally.count_in(applied.writer, applied.decides, &info.name, 1);
         });
         let text: usize = labels.iter().map(|(name, value)| name.len() + value.len()).sum();
-        self.usage.uncached_bytes += text + Interner::ENTRY_BYTES;
+        self.usage.uncached_bytes += self.uncached_labels.add(metric, text + Interner::ENTRY_BYTES);
         self.check_usage(cache).map(|()| false)
     }
 
