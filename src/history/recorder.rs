@@ -1,7 +1,7 @@
 //! Chooses the rounds of one scrape loop to record, and hands them to history's own threads.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
@@ -12,6 +12,10 @@ use super::store::History;
 use super::time::Timestamp;
 use crate::engine::{StagedScrape, TargetLabels, Time};
 use crate::memory::{Evictable, Priority};
+
+/// By default, the rounds of clients that are not scrapers are recorded about every ten seconds at most. A health
+/// check or a loop in a shell would otherwise push older rounds out of `max_size`.
+const MIN_INTERVAL_OF_OTHERS: Duration = Duration::from_millis(9500);
 
 /// One target of a round.
 pub struct ScrapedTarget<'a> {
@@ -24,7 +28,12 @@ pub struct ScrapedTarget<'a> {
 /// Records the rounds of one scrape loop.
 pub struct Recorder {
     stream: Stream,
-    recent: RecentRounds,
+    /// Whether the next round is for a scraper.
+    is_for_scraper: bool,
+    scrapers_rounds: RecentRounds,
+    others_rounds: RecentRounds,
+    /// When the last recorded round that was for a scraper began.
+    last_for_scraper: Option<Instant>,
     last: Option<RecordedRound>,
     /// The rounds that wait for their compression share it.
     block: Option<Evictable<BlockWriter>>,
@@ -39,7 +48,21 @@ struct RecordedRound {
 
 impl Recorder {
     pub fn new(stream: Stream) -> Recorder {
-        Recorder { stream, recent: RecentRounds::default(), last: None, block: None }
+        Recorder {
+            stream,
+            is_for_scraper: false,
+            scrapers_rounds: RecentRounds::default(),
+            others_rounds: RecentRounds::default(),
+            last_for_scraper: None,
+            last: None,
+            block: None,
+        }
+    }
+
+    /// Says that the next round is for a client that states its time-out, as Prometheus does, or for the job's
+    /// own `interval`.
+    pub fn note_scraper(&mut self) {
+        self.is_for_scraper = true;
     }
 
     /// Frees its memory, and lets the rounds so far be compacted.
@@ -51,14 +74,12 @@ impl Recorder {
     /// a failure shows only in the status of `history`.
     pub fn record(&mut self, history: &History, started: Time, targets: &[ScrapedTarget]) {
         let time = Timestamp::from(started.wall);
-        self.recent.push(started.monotonic);
-        let min_interval = history.settings().min_interval.unwrap_or_else(|| self.recent.pair_interval());
+        let is_for_scraper = std::mem::take(&mut self.is_for_scraper);
+        let is_due = self.is_due(started.monotonic, is_for_scraper, history.settings().min_interval);
         let targets_read = targets.iter().filter(|target| target.scrape.is_some()).count();
         // A round that an impatient client has cut short must not keep out the whole one after it.
-        let too_soon = |last: RecordedRound| {
-            let since_last = started.monotonic.saturating_duration_since(last.started);
-            (since_last < min_interval && targets_read <= last.targets_read) || last.time == time
-        };
+        let too_soon =
+            |last: RecordedRound| (!is_due && targets_read <= last.targets_read) || last.time == time;
         if self.last.is_some_and(too_soon) {
             return;
         }
@@ -66,6 +87,9 @@ impl Recorder {
             return history.count_lost_round(&error);
         }
         self.last = Some(RecordedRound { started: started.monotonic, time, targets_read });
+        if is_for_scraper {
+            self.last_for_scraper = Some(started.monotonic);
+        }
         let raw_target = |target: &ScrapedTarget| RawTarget {
             labels: target.labels.clone(),
             is_up: target.scrape.is_some(),
@@ -78,6 +102,18 @@ impl Recorder {
             targets: targets.iter().map(raw_target).collect(),
             block,
         });
+    }
+
+    fn is_due(&mut self, started: Instant, is_for_scraper: bool, min_interval: Option<Duration>) -> bool {
+        let recent = if is_for_scraper { &mut self.scrapers_rounds } else { &mut self.others_rounds };
+        recent.push(started);
+        let last_of_any = self.last.map(|last| last.started);
+        let (last, interval) = match min_interval {
+            Some(interval) => (last_of_any, interval),
+            None if is_for_scraper => (self.last_for_scraper, recent.pair_interval()),
+            None => (last_of_any, recent.pair_interval().max(MIN_INTERVAL_OF_OTHERS)),
+        };
+        last.is_none_or(|last| started.saturating_duration_since(last) >= interval)
     }
 
     /// If the clock has stepped back, recording the same minutes again would make counters go up and down.

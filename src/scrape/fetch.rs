@@ -93,9 +93,11 @@ impl Fetcher {
         let Some(mut connection) = cancel.run_until_cancelled(self.connection.lock()).await else {
             return Err(FetchError::timed_out(started, "waiting for the fetch in flight"));
         };
-        let clock = || Instant::now().into_std();
-        let reader =
-            reader.with_time_limit(TimeLimit { deadline: (started + context.timeout).into_std(), clock });
+        let reader = reader.with_time_limit(TimeLimit {
+            deadline: (started + context.timeout).into_std(),
+            last_deadline: (started + context.spec.timeout).into_std(),
+            clock: || Instant::now().into_std(),
+        });
         let result = self.read(context, &mut connection, reader, cancel, started).await;
         let report = result.as_ref().map(StagedScrape::report);
         connection

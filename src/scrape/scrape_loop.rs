@@ -186,6 +186,7 @@ impl<'a> ScrapeLoop<'a> {
     fn take_in(&mut self, client: Client) {
         if let Some(scraper) = client.scraper {
             self.engine.note_scraper(scraper, Time::now());
+            self.recorder.note_scraper();
         }
         match &self.state {
             State::Keeping(kept)
@@ -286,6 +287,9 @@ impl<'a> ScrapeLoop<'a> {
         if self.rounds.has_one_as_old_as(&round) {
             round.skip_ranking();
         } else {
+            if spec.interval.is_some() {
+                self.recorder.note_scraper();
+            }
             round.record_history(&mut self.recorder);
         }
         let coverage = self.coverage();

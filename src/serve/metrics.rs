@@ -159,9 +159,11 @@ fn write_memory(out: &mut Writer, app: &App, jobs: &[JobStatus]) {
         ("config", memory.reserved()),
     ];
     let series = memory.charged().saturating_sub(others.iter().map(|(_, bytes)| bytes).sum());
-    let uses = others.into_iter().chain([("series", series), ("history", memory.spare_held())]);
+    let uses = others.into_iter().chain([("series", series)]);
     let uses = uses.map(|(name, bytes)| (Labels::from_iter([("use", name)]), bytes as f64));
     out.family("promprune_memory_charged_bytes", Gauge, "Memory that counts against the limit.", uses);
+    let help = "Memory that history has borrowed, and gives back when scrapes need it.";
+    out.single("promprune_memory_borrowed_bytes", Gauge, help, Some(memory.spare_held() as f64));
     let help = "Clients that were disconnected because they had stopped reading.";
     let disconnected = app.stalls.disconnected.load(Relaxed) as f64;
     out.single("promprune_stalled_clients_total", Counter, help, Some(disconnected));

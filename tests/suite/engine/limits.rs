@@ -153,11 +153,11 @@ fn dropped_series_stay_within_the_memory_limit() {
 #[test]
 fn dropped_label_sets_that_many_names_repeat_count_once_against_the_memory_limit() {
     let read = |names: usize, label_sets: usize| {
-        let memory = promprune::memory::MemoryLimit::new(1 << 20);
+        let memory = MemoryLimit::new(1 << 20);
         // With half of the memory in use, what the rules drop is not cached.
         let mut others = memory.share();
         others.resize(memory.chargeable() / 2 + 1);
-        let options = promprune::engine::Options { memory, ..Default::default() };
+        let options = Options { memory, ..Options::default() };
         let Job { mut engine, now, .. } = Job::with(r#"rules: [drop: '{t!=""}']"#, options);
         let of_name = |name| (0..label_sets).map(move |set| format!("m{name}{{t=\"{set}\"}} 1\n"));
         let body: String = (0..names).flat_map(of_name).collect();

@@ -164,22 +164,23 @@ fn when_scrapes_need_all_memory_a_round_has_only_up_and_says_so() {
 fn the_copy_gives_way_to_a_deadline_first_with_what_grows_and_then_whole() {
     static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
     static READINGS: AtomicU32 = AtomicU32::new(0);
-    // Each block takes the copy one second, and the scrape itself another.
-    let clock = || *ORIGIN + Duration::from_secs(READINGS.fetch_add(1, SeqCst).into());
+    // Each block takes the copy 20 ms, and the scrape itself another.
+    let clock = || *ORIGIN + Duration::from_millis(20) * READINGS.fetch_add(1, SeqCst);
     let text = body(&long_labels(99));
-    let omissions = |seconds: u64| {
+    let omissions = |milliseconds: u64| {
         let plan = promprune::rules::parse("rules", "rules: [drop: junk]").unwrap();
         let mut engine = Engine::new(plan.into(), Options { copy_raw: true, ..Options::default() });
-        let limit = TimeLimit { deadline: clock() + Duration::from_secs(seconds), clock };
+        let deadline = clock() + Duration::from_millis(milliseconds);
+        let limit = TimeLimit { deadline, last_deadline: deadline, clock };
         let reader =
             engine.start_round(Time::now()).reader("", &TargetLabels::default()).with_time_limit(limit);
         let scrape = reader.read(text.as_bytes(), Framing::Text).unwrap();
         assert_eq!(scrape.report().series, 103);
         scrape.raw().unwrap().omissions().to_vec()
     };
-    assert_eq!(omissions(1000), []);
-    assert_eq!(omissions(50), [Omission { names: Names::one("junk"), cause: Cause::Time }]);
-    assert_eq!(omissions(10), [Omission { names: Names::ANY, cause: Cause::Time }]);
+    assert_eq!(omissions(20_000), []);
+    assert_eq!(omissions(1000), [Omission { names: Names::one("junk"), cause: Cause::Time }]);
+    assert_eq!(omissions(200), [Omission { names: Names::ANY, cause: Cause::Time }]);
 }
 
 #[test]

@@ -141,21 +141,26 @@ fn rounds_closer_than_min_interval_are_left_out() {
 
 #[test]
 fn by_default_every_scrape_of_one_scraper_is_recorded_and_a_pair_costs_no_more() {
-    let recorded = |seconds: &[u32]| {
+    let recorded = |seconds: &[u32], is_scraper: fn(u32) -> bool| {
         let mut rig = Rig::new(HistorySettings { min_interval: None, ..settings() });
         let mut last = 0;
         for &second in seconds {
             rig.step = MINUTE / 60 * (second - std::mem::replace(&mut last, second));
+            if is_scraper(second) {
+                rig.recorder.note_scraper();
+            }
             rig.record(START + MINUTE / 60 * second, &[("b", Some("m 1\n"))]);
         }
         let samples = rig.select("m", TimeRange::ALL).into_values().flatten();
         Vec::from_iter(samples.map(|(time, _)| (time - START.0) as u32 / 1000))
     };
-    let with_a_miss_and_a_curl = [0, 15, 30, 45, 60, 90, 105, 107, 120, 135, 150];
-    assert_eq!(recorded(&with_a_miss_and_a_curl), with_a_miss_and_a_curl);
+    let with_a_miss = [0, 5, 10, 15, 20, 30, 35, 40, 45];
+    assert_eq!(recorded(&with_a_miss, |_| true), with_a_miss);
+    // A health check each second adds a round only where the scraper leaves ten seconds.
+    assert_eq!(recorded(&Vec::from_iter(0..=45), |second| second % 15 == 0), [0, 10, 15, 25, 30, 40, 45]);
     // The pair shows after two intervals. From 79 on, the scraper that was followed is gone.
     let pair = [0, 4, 15, 19, 30, 34, 45, 49, 60, 64, 75, 90, 105];
-    assert_eq!(recorded(&pair), [0, 4, 15, 19, 34, 49, 64, 90, 105]);
+    assert_eq!(recorded(&pair, |_| true), [0, 4, 15, 19, 34, 49, 64, 90, 105]);
 }
 
 #[test]

@@ -13,11 +13,26 @@ use crate::exposition::reader::{Keep, PushedRead};
 /// The longest wait for the target's last copy to be compressed.
 const MAX_PATIENCE: Duration = Duration::from_secs(10);
 
+/// No block takes longer. If one seems to, the whole process stood still, and giving way would not help.
+const MAX_BLOCK_TIME: Duration = Duration::from_millis(40);
+/// A scraper's deadline has a larger margin than this, so a copy that takes a fraction of it harms nothing.
+const MIN_TIME_LEFT: Duration = Duration::from_millis(200);
+
 /// When the scrape must be over, and the clock to tell by.
 #[derive(Clone, Copy)]
 pub struct TimeLimit {
+    /// Of the clients that waited when the fetch began.
     pub deadline: Instant,
+    /// A read that goes on past `deadline` is for a later client, who waits until this at most.
+    pub last_deadline: Instant,
     pub clock: fn() -> Instant,
+}
+
+impl TimeLimit {
+    fn left_at(self, now: Instant) -> Duration {
+        let deadline = if now < self.deadline { self.deadline } else { self.last_deadline };
+        deadline.saturating_duration_since(now)
+    }
 }
 
 pub struct RawCopy {
@@ -41,8 +56,7 @@ struct Reading {
 impl RawCopy {
     pub fn begin(shelf: &mut RawShelf, options: &Options, time_limit: Option<TimeLimit>) -> RawCopy {
         let started = time_limit.map(|limit| (limit.clock)());
-        let time_left =
-            time_limit.zip(started).map(|(limit, now)| limit.deadline.saturating_duration_since(now));
+        let time_left = time_limit.zip(started).map(|(limit, now)| limit.left_at(now));
         let patience = time_left.map_or(MAX_PATIENCE, |left| MAX_PATIENCE.min(left / 8));
         let mut cache = shelf.lend(&options.memory, patience);
         cache.reader.begin_read();
@@ -56,7 +70,7 @@ impl RawCopy {
         let reading =
             Reading { cache, read: PushedRead::default(), staging, first_new_labels, dead_bytes: 0 };
         let mut copy = RawCopy { reading: Ok(reading), time_limit, spent: Duration::ZERO };
-        copy.count_time_since(started);
+        copy.count_time_since(started, patience + MAX_BLOCK_TIME);
         copy
     }
 
@@ -67,18 +81,18 @@ impl RawCopy {
         if let Err(cause) = reading.read_block(lines) {
             self.reading = Err(cause);
         }
-        self.count_time_since(started);
+        self.count_time_since(started, MAX_BLOCK_TIME);
     }
 
     /// Once the copy has taken a quarter of the time that the scrape has left, it leaves out what grows. At
     /// half of that time, it gives up.
-    fn count_time_since(&mut self, started: Option<Instant>) {
+    fn count_time_since(&mut self, started: Option<Instant>, at_most: Duration) {
         let (Some(limit), Some(started), Ok(reading)) = (self.time_limit, started, &mut self.reading) else {
             return;
         };
         let now = (limit.clock)();
-        self.spent += now.saturating_duration_since(started);
-        let time_left = limit.deadline.saturating_duration_since(now);
+        self.spent += now.saturating_duration_since(started).min(at_most);
+        let time_left = limit.left_at(now).max(MIN_TIME_LEFT);
         reading.staging.is_in_a_hurry = self.spent > time_left / 4;
         if self.spent > time_left / 2 {
             self.reading = Err(Cause::Time);
