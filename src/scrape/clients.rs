@@ -67,6 +67,10 @@ impl Clients {
         self.0.iter().map(|client| client.due(None)).max()
     }
 
+    pub fn longest_timeout(&self) -> Duration {
+        self.0.iter().map(|client| client.timeout).max().unwrap_or_default()
+    }
+
     pub fn next_due(&self, fetching_since: Option<Instant>) -> Option<Instant> {
         self.0.iter().map(|client| client.due(fetching_since)).min()
     }

@@ -160,7 +160,13 @@ fn a_hasty_client_does_not_change_what_top_names_for_a_patient_one() {
     let before = total(&pair.exporter.get("/metrics"), "slow").unwrap();
     serve(2, 20);
     assert_eq!(total(&beside_a_hasty_client(), "slow"), Some(before + 10.0));
-    serve(1000, 30);
+    // Nor does one that has had its answer before the patient one asks.
+    serve(3, 30);
+    pair.slow.hold(true);
+    pair.hasty_scrape();
+    pair.slow.hold(false);
+    assert_eq!(total(&pair.exporter.scrape_within(PATIENT), "slow"), Some(before + 20.0));
+    serve(1000, 40);
     assert!(total(&beside_a_hasty_client(), "fast").is_some(), "its increase must still rank");
 }
 
