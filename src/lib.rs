@@ -15,9 +15,13 @@
 //! - [`simulate`] is a Pulsar broker for the demo, the tests and the benchmarks.
 //! - [`text`] decodes files as people save them.
 
+#![cfg_attr(test, allow(clippy::disallowed_methods, reason = "a test needs some time to start from"))]
+
 pub mod author;
+#[expect(clippy::disallowed_methods, reason = "a command reads the clock")]
 pub mod cli;
 pub mod config;
+#[expect(clippy::disallowed_methods, reason = "its tasks read the clock")]
 pub mod discovery;
 pub mod engine;
 pub mod exposition;
@@ -25,9 +29,12 @@ mod fault;
 pub mod history;
 pub mod memory;
 pub mod model;
+#[expect(clippy::disallowed_methods, reason = "its tasks read the clock")]
 pub mod replica;
 pub mod rules;
+#[expect(clippy::disallowed_methods, reason = "its tasks read the clock")]
 pub mod scrape;
+#[expect(clippy::disallowed_methods, reason = "its tasks read the clock")]
 pub mod serve;
 pub mod simulate;
 mod sync;

@@ -1,5 +1,7 @@
 //! What promprune costs beside its peers, all in one run. docs/performance.md has the method. Linux only.
 
+#![expect(clippy::disallowed_methods, reason = "it waits for other processes, in real time")]
+
 mod baselines;
 mod dashboards;
 mod exporter;

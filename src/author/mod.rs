@@ -7,4 +7,5 @@ pub mod queries;
 pub mod rule_test;
 pub mod suggest;
 mod table;
+#[expect(clippy::disallowed_methods, reason = "its server reads the clock")]
 pub mod workbench;

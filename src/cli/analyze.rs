@@ -77,6 +77,7 @@ impl Args {
             subject.job.targets.get_or_insert(Targets::Merged);
         }
         let job = SampledJob {
+            now: crate::engine::Time::now(),
             targets: sources
                 .iter()
                 .enumerate()

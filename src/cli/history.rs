@@ -145,7 +145,7 @@ fn from_files(
     let jobs = recorded_jobs(state_dir).map_err(anyhow::Error::from);
     let job = jobs.and_then(|jobs| choose_job(args.job.as_deref(), &jobs));
     let job = job.with_context(|| format!("in the state_dir {}", state_dir.display()))?;
-    let mut reader = Reader::new(job_directory(state_dir, &job), &MemoryLimit::default());
+    let mut reader = Reader::new(job_directory(state_dir, &job), &MemoryLimit::default(), Timestamp::now());
     let all = reader.select(query);
     warnings.extend(reader.warnings());
     Ok(all?)

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::SystemTime;
 
 use anyhow::bail;
 
@@ -44,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut subject = args.job.subject(&[])?;
     let sample = input::sample(&input::sources(&args.sources, &mut subject)?)?;
     args.serving.apply(args.history, &mut subject.job)?;
-    let suggestion = suggest(&sample, &collection.queries, &subject.job)?;
+    let suggestion = suggest(&sample, &collection.queries, &subject.job, SystemTime::now())?;
 
     output::stdout().write_all(suggestion.yaml.as_bytes())?;
     output::say(format!("{} series become {}", suggestion.series_before, suggestion.series_after));

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::SystemTime;
 
 use super::output;
 use crate::author::rule_test::{self, Failure};
@@ -17,7 +18,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let files: Vec<_> = args.files.iter().map(|path| rule_test::load(path)).collect::<Result<_, _>>()?;
+    let files: Vec<_> =
+        args.files.iter().map(|path| rule_test::load(path, SystemTime::now())).collect::<Result<_, _>>()?;
     let mut out = output::stdout();
     let (mut passed, mut failed) = (0, 0);
     for (path, cases) in args.files.iter().zip(files) {

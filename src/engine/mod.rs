@@ -282,11 +282,11 @@ impl Engine {
     }
 
     /// Frees all that only makes scrapes fast, for an engine that may not be asked again soon. No result changes.
-    pub fn drop_caches(&mut self) {
+    pub fn drop_caches(&mut self, now: Time) {
         self.caches.clear();
         self.context = None;
         self.sweep(std::iter::empty());
-        self.hold_memory(Time::now());
+        self.hold_memory(now);
     }
 
     /// Says that a scraper has asked, whether or not that starts a round. Members are then remembered for 4 more of

@@ -1,6 +1,7 @@
 //! What the caller decides for an engine, the time included.
 
 use std::ops::Add;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::routing::SharedRouter;
@@ -64,8 +65,16 @@ pub struct Time {
 }
 
 impl Time {
+    #[expect(clippy::disallowed_methods, reason = "this is the clock")]
     pub fn now() -> Time {
         Time { wall: SystemTime::now(), monotonic: Instant::now() }
+    }
+
+    /// For an engine whose time moves only as the caller adds to it.
+    #[expect(clippy::disallowed_methods, reason = "an instant can be made in no other way")]
+    pub fn starting_at(wall: SystemTime) -> Time {
+        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+        Time { wall, monotonic: *ORIGIN }
     }
 }
 

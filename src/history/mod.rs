@@ -21,6 +21,7 @@ mod query;
 mod recorder;
 pub mod remote_read;
 mod series;
+#[expect(clippy::disallowed_methods, reason = "its threads read the clock")]
 mod store;
 mod time;
 

@@ -14,6 +14,7 @@ use crate::text::printable;
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
+    #[expect(clippy::disallowed_methods, reason = "this is the clock")]
     pub fn now() -> Timestamp {
         SystemTime::now().into()
     }

@@ -28,10 +28,19 @@ struct Ledger {
     /// The part of `total` that is in yielding shares.
     yielding: AtomicUsize,
     next_id: AtomicUsize,
-    last_refusal: Mutex<Option<Instant>>,
+    last_refusal: Mutex<LastRefusal>,
     /// By share: how far its size is above its usual size. Holds no 0.
     growth: Mutex<HashMap<usize, usize>>,
     spare: Spare,
+}
+
+#[derive(Debug, Default)]
+enum LastRefusal {
+    #[default]
+    LongAgo,
+    /// Nobody has told the quota the time since.
+    JustNow,
+    At(Instant),
 }
 
 /// The share has grown most, and the quota has no room for it.
@@ -91,7 +100,18 @@ impl Quota {
     }
 
     pub fn has_refused_lately(&self) -> bool {
-        lock(&self.0.last_refusal).is_some_and(|then| then.elapsed() < SETTLING_TIME)
+        !matches!(*lock(&self.0.last_refusal), LastRefusal::LongAgo)
+    }
+
+    fn age_last_refusal(&self, now: Instant) {
+        let mut refusal = lock(&self.0.last_refusal);
+        match *refusal {
+            LastRefusal::JustNow => *refusal = LastRefusal::At(now),
+            LastRefusal::At(then) if now.saturating_duration_since(then) >= SETTLING_TIME => {
+                *refusal = LastRefusal::LongAgo;
+            }
+            LastRefusal::At(_) | LastRefusal::LongAgo => {}
+        }
     }
 
     pub fn share(&self) -> Share {
@@ -176,7 +196,7 @@ impl Share {
             if total - to_be_given_back > quota.limit()
                 || (total > quota.0.ceiling.load(Relaxed) && size > self.size)
             {
-                *lock(&quota.0.last_refusal) = Some(Instant::now());
+                *lock(&quota.0.last_refusal) = LastRefusal::JustNow;
                 return Err(OverQuota);
             }
         }
@@ -207,6 +227,7 @@ impl Share {
 
     /// Changes the size, and makes it the usual one at once: for what no refusal could give back.
     pub fn hold(&mut self, size: usize, now: Instant) {
+        self.quota.age_last_refusal(now);
         self.settled = Some(SettledSizes { period_start: now, in_this_period: size, in_last_period: size });
         self.resize(size);
     }
@@ -214,6 +235,7 @@ impl Share {
     /// Says that the holder has done its job at the present size, which in time makes that its usual size.
     /// The first size is usual at once. Nothing settles while the quota is over its limit.
     pub fn settle(&mut self, now: Instant) {
+        self.quota.age_last_refusal(now);
         if self.quota.total() > self.quota.limit() {
             return;
         }
@@ -306,6 +328,20 @@ mod tests {
         assert_eq!(grower.try_resize(720), Ok(()));
         assert_eq!(yielding.must_shrink_to(), Some(70));
         assert_eq!(grower.try_resize(801), Err(OverQuota));
+    }
+
+    #[test]
+    fn a_refusal_is_recent_until_the_settling_time_has_passed() {
+        let quota = Quota::new(10, 20);
+        let mut share = quota.share();
+        assert_eq!(share.try_resize(11), Err(OverQuota));
+        let start = Instant::now();
+        for (time, is_recent) in
+            [(start, true), (start + SETTLING_TIME / 2, true), (start + SETTLING_TIME, false)]
+        {
+            share.settle(time);
+            assert_eq!(quota.has_refused_lately(), is_recent);
+        }
     }
 
     #[test]

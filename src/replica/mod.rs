@@ -14,6 +14,7 @@ mod checkpoint_format;
 mod config;
 mod continuity;
 mod driver;
+#[cfg_attr(not(test), deny(clippy::disallowed_methods))]
 mod election;
 mod exporter;
 mod lease;

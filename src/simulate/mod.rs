@@ -21,6 +21,7 @@ mod config;
 mod families;
 mod http;
 mod partition;
+#[expect(clippy::disallowed_methods, reason = "a running cluster follows the clock")]
 mod shared;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,7 @@
 //! Tests against real programs: Prometheus, promtool, Kubernetes and others. `tests/e2e/run` installs them.
 
+#![expect(clippy::disallowed_methods, reason = "it waits for other processes, in real time")]
+
 pub mod harness;
 #[allow(dead_code, reason = "the suite uses the rest")]
 #[path = "../support/mod.rs"]

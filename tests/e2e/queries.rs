@@ -50,7 +50,12 @@ fn unaffected_queries_get_the_same_answer() {
     let panels = generate::panels(&texts);
     let mut plans: Vec<_> = RULES.iter().map(|rules| plan(&format!("rules: [{rules}]"))).collect();
     let no_rules = Job::new(plan(""), None);
-    plans.extend(panels.chunks(3).take(8).map(|some| plan(&suggest(&sample, some, &no_rules).unwrap().yaml)));
+    plans.extend(
+        panels
+            .chunks(3)
+            .take(8)
+            .map(|some| plan(&suggest(&sample, some, &no_rules, SystemTime::now()).unwrap().yaml)),
+    );
 
     let prometheus = backfilled(&scrapes, &plans);
     let raw: Vec<_> = texts.iter().map(|text| answer(&prometheus, text, 0)).collect();

@@ -1,4 +1,7 @@
 //! Tests that need nothing but Rust, in one binary so that they link once.
+
+#![expect(clippy::disallowed_methods, reason = "it waits for other processes, in real time")]
+
 mod author;
 mod closed_pipe;
 #[cfg(target_os = "linux")]

@@ -57,7 +57,7 @@ impl Analysis {
             first_invalid,
             storage,
             estimate: storage.cost(census.total()),
-            after: plan.map(|plan| Saving::new(plan, &census, &staged.commit(), storage)),
+            after: plan.map(|plan| Saving::new(plan, &census, &staged.commit(), storage, job.now.wall)),
             census,
             job,
         })
@@ -70,6 +70,6 @@ impl Analysis {
         read: impl FnMut(usize, TargetReader) -> Result<StagedScrape>,
     ) -> Result<(Saving, Vec<Snapshot>)> {
         let snapshots = self.job.stage(plan, false, read)?.commit();
-        Ok((Saving::new(plan, &self.census, &snapshots, self.storage), snapshots))
+        Ok((Saving::new(plan, &self.census, &snapshots, self.storage, self.job.now.wall), snapshots))
     }
 }

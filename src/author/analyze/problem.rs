@@ -36,11 +36,16 @@ pub enum Problem {
 
 impl Problem {
     /// The problems of the rule at `index` in the plan, which did `flow`.
-    pub(super) fn find(plan: &Plan, index: usize, flow: &Flow, census: &Census) -> Vec<Problem> {
+    pub(super) fn find(
+        plan: &Plan,
+        index: usize,
+        flow: &Flow,
+        census: &Census,
+        now: SystemTime,
+    ) -> Vec<Problem> {
         let rule = &plan.rules[index];
         if flow.series_in == 0 {
-            let has_expired = rule.has_expired(SystemTime::now());
-            return vec![if has_expired { Problem::Expired } else { Problem::MatchesNothing }];
+            return vec![if rule.has_expired(now) { Problem::Expired } else { Problem::MatchesNothing }];
         }
         // A pack serves many versions and set-ups, so it names labels that a scrape lacks on purpose.
         let Some(aggregate) = rule.action.aggregate().filter(|_| rule.pack.is_none()) else {

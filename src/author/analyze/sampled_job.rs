@@ -16,6 +16,7 @@ pub struct SampledJob {
     /// Otherwise Prometheus scrapes each by itself, and no rule merges series of two targets.
     pub merges_targets: bool,
     pub options: Options,
+    pub now: Time,
 }
 
 /// The scrapes of all targets, read and not yet merged.
@@ -35,18 +36,18 @@ impl SampledJob {
     ) -> Result<Staged> {
         // One scrape shows no increase, so merged counters are plain sums, as in `prune`.
         let options = Options { counters: Counters::PlainSums, stage_dropped, ..self.options.clone() };
-        let (mut rounds, now) = (Vec::new(), Time::now());
+        let mut rounds = Vec::new();
         let numbered: Vec<_> = self.targets.iter().enumerate().collect();
         for targets in numbered.chunk_by(|_, _| self.merges_targets) {
             let mut engine = Engine::new(Arc::clone(plan), options.clone());
-            let round = engine.start_round(now);
+            let round = engine.start_round(self.now);
             let scrapes = targets
                 .iter()
                 .map(|&(number, labels)| read(number, round.reader(&number.to_string(), labels)));
             let scrapes = scrapes.collect::<Result<_>>()?;
             rounds.push((engine, round, scrapes));
         }
-        Ok(Staged { rounds, now })
+        Ok(Staged { rounds, now: self.now })
     }
 
     /// The labels that tell this target's scraped series from those of the others, whoever attaches them.

@@ -79,7 +79,13 @@ pub struct Unmatched {
 
 impl Saving {
     /// `snapshots` are what `plan` made of the scrapes that `census` counted.
-    pub fn new(plan: &Plan, census: &Census, snapshots: &[Snapshot], storage: Storage) -> Saving {
+    pub fn new(
+        plan: &Plan,
+        census: &Census,
+        snapshots: &[Snapshot],
+        storage: Storage,
+        now: SystemTime,
+    ) -> Saving {
         let mut family_of = HashMap::default();
         for (number, family) in census.families.iter().enumerate() {
             family_of.extend(family.names.iter().map(|name| (name.as_str(), number)));
@@ -106,12 +112,13 @@ impl Saving {
         unmatched.sort_by_key(|unmatched| Reverse(unmatched.series));
 
         let reports = || snapshots.iter().map(Snapshot::report);
-        let rule =
-            |index: usize| RuleSaving::new(plan, index, &reports().map(|it| it.rules[index]).sum(), census);
+        let rule = |index: usize| {
+            RuleSaving::new(plan, index, &reports().map(|it| it.rules[index]).sum(), census, now)
+        };
         let conflicts = reports().flat_map(|report| &report.conflicts).map(ToString::to_string);
         let warnings = reports().flat_map(|report| &report.warnings).map(ToString::to_string);
         let rules: Vec<_> = (0..plan.rules.len()).map(rule).collect();
-        let idle_packs = plan.idle_packs(rules.iter().map(|rule| rule.figures.series_in), SystemTime::now());
+        let idle_packs = plan.idle_packs(rules.iter().map(|rule| rule.figures.series_in), now);
         Saving {
             count,
             estimate: storage.cost(count),
@@ -145,7 +152,7 @@ impl From<&Flow> for Figures {
 }
 
 impl RuleSaving {
-    fn new(plan: &Plan, index: usize, flow: &Flow, census: &Census) -> RuleSaving {
+    fn new(plan: &Plan, index: usize, flow: &Flow, census: &Census, now: SystemTime) -> RuleSaving {
         let rule = &plan.rules[index];
         RuleSaving {
             name: rule.name.clone(),
@@ -153,9 +160,9 @@ impl RuleSaving {
             file: rule.location.file.clone(),
             line: rule.location.line,
             used_at: rule.used_at.clone(),
-            expired: rule.has_expired(SystemTime::now()),
+            expired: rule.has_expired(now),
             figures: flow.into(),
-            problems: Problem::find(plan, index, flow, census),
+            problems: Problem::find(plan, index, flow, census, now),
         }
     }
 }

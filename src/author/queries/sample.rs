@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::sync::{Arc, LazyLock, Mutex};
+use std::time::SystemTime;
 
 use foldhash::{HashMap, HashSet};
 
@@ -80,7 +81,7 @@ impl Sample {
             LazyLock::new(|| Arc::new(crate::rules::parse("sample", "rules: [drop: '*']").expect("valid")));
         let mut engine =
             Engine::new(Arc::clone(&DROP_ALL), Options { stage_dropped: true, ..Options::default() });
-        let round = engine.start_round(Time::now());
+        let round = engine.start_round(Time::starting_at(SystemTime::UNIX_EPOCH));
         self.add(&stage(round.reader("", &TargetLabels::default()))?);
         Ok(())
     }

@@ -79,7 +79,7 @@ impl Output {
 impl Traces {
     /// Traces the metrics that `reads` name, and those that may be served under another name.
     pub fn new(scenario: &Scenario<'_>, sample: &Sample, reads: &[&Read]) -> Traces {
-        let now = Time { wall: scenario.when, ..Time::now() };
+        let now = Time::starting_at(scenario.when);
         let router = Engine::new(Arc::clone(&scenario.job.plan), Options::default()).router(now);
         let tracer = Tracer { scenario, sample, router };
         let wanted: Vec<_> =

@@ -41,7 +41,7 @@ impl Case {
     pub fn run(&self) -> Result<(), Failure> {
         let options = Options { counters: self.counters, fail_on_invalid_line: true, ..Options::default() };
         let mut engine = Engine::new(Arc::clone(&self.plan), options);
-        let mut now = Time { wall: self.start, ..Time::now() };
+        let mut now = Time::starting_at(self.start);
         for (index, round) in self.rounds.iter().enumerate() {
             if index > 0 {
                 now = now + round.after;

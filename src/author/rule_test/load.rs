@@ -19,8 +19,8 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
 /// Keeps the clock far from overflowing.
 const MAX_INTERVAL: Duration = Duration::from_secs(366 * 24 * 3600);
 
-/// Reads a test file, with the rules and scrapes that it names.
-pub fn load(path: &Path) -> Result<Vec<Case>, Error> {
+/// Reads a test file, with the rules and scrapes that it names. A test with no `at` starts `now`.
+pub fn load(path: &Path, now: SystemTime) -> Result<Vec<Case>, Error> {
     let label = path.display().to_string();
     let text =
         crate::text::read(path).map_err(|error| Error::new(format!("cannot read {label}: {error}")))?;
@@ -28,6 +28,7 @@ pub fn load(path: &Path) -> Result<Vec<Case>, Error> {
         document: Document::new(&label, &text),
         text: &text,
         base: path.parent().unwrap_or(Path::new("")),
+        now,
     };
     let TestFile { rule_files, job, tests } = loader.document.parse()?;
     if tests.is_empty() {
@@ -41,6 +42,7 @@ struct Loader<'a> {
     document: Document<'a>,
     text: &'a str,
     base: &'a Path,
+    now: SystemTime,
 }
 
 impl Loader<'_> {
@@ -84,7 +86,7 @@ impl Loader<'_> {
             Some(at) => rules::parse_time(at).ok_or_else(|| {
                 self.document.error(at.position, "expected a time such as 2027-03-01T00:00:00Z")
             })?,
-            None => SystemTime::now(),
+            None => self.now,
         };
         Ok(Case { name: test.name, job: test.job.or(job.map(Into::into)), plan, counters, start, rounds })
     }

@@ -18,7 +18,7 @@ const MAX_BLOCKED: usize = 10;
 
 /// `job` says how the rules will be served. Its own rules are ignored. Unless it merges its targets, the
 /// suggested rules leave their labels alone, and so suit either way of scraping them.
-pub fn suggest(sample: &Sample, queries: &[Query], job: &Job) -> Result<Suggestion, Error> {
+pub fn suggest(sample: &Sample, queries: &[Query], job: &Job, now: SystemTime) -> Result<Suggestion, Error> {
     let stored = needing_storage(queries, sample, job.history);
     let job = Job { targets: job.targets.or(Some(Targets::Separate)), ..job.clone() };
     let proposer = Proposer::new(sample, &stored, job.targets == Some(Targets::Merged));
@@ -26,7 +26,7 @@ pub fn suggest(sample: &Sample, queries: &[Query], job: &Job) -> Result<Suggesti
     loop {
         let steps = proposer.steps(&spared, &mut counts);
         let plan = Arc::new(rules::parse("suggestion", &write::rule_for_each(&steps))?);
-        let report = queries::check(&stored, &[Job { plan, ..job.clone() }], Some(sample), SystemTime::now());
+        let report = queries::check(&stored, &[Job { plan, ..job.clone() }], Some(sample), now);
         let mut blamed = BTreeMap::new();
         for (query, checked) in report.queries.iter().enumerate() {
             for finding in &checked.findings {

@@ -149,6 +149,7 @@ impl Bench {
         let read = |number: usize, reader: TargetReader| {
             Ok(reader.read(&self.scrapes.texts[number].0[..], self.framings[number])?)
         };
+        self.analysis.job.now = crate::engine::Time::now();
         let (saving, snapshots) = self.analysis.try_rules(&plan, read)?;
         let output = Listing::after(&snapshots, &self.analysis.job, &self.scrapes)?;
         let verdicts = self.queries.as_ref().map(|queries| queries.run(plan));

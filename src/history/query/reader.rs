@@ -12,7 +12,7 @@ use super::select::{Limits, select};
 use crate::history::files::Damage;
 use crate::history::holes::{self, Hole};
 use crate::history::series::Series;
-use crate::history::time::TimeRange;
+use crate::history::time::{TimeRange, Timestamp};
 use crate::memory::{MemoryLimit, Priority, SpareShare};
 
 const MAX_QUERY_BYTES: usize = 1 << 30;
@@ -21,6 +21,8 @@ const RESPONSE_PIECE_BYTES: usize = 64 << 10;
 /// What it selects stays charged until it is dropped. It gives way to scrapes, and to recording.
 pub struct Reader {
     directory: PathBuf,
+    /// When the request came.
+    now: Timestamp,
     share: SpareShare,
     cancellation: CancellationToken,
     damaged: Vec<Damage>,
@@ -28,8 +30,9 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(job_directory: PathBuf, memory: &MemoryLimit) -> Reader {
+    pub fn new(job_directory: PathBuf, memory: &MemoryLimit, now: Timestamp) -> Reader {
         Reader {
+            now,
             directory: job_directory,
             share: memory.spare_share(Priority::Low),
             cancellation: CancellationToken::new(),
@@ -46,6 +49,7 @@ impl Reader {
     /// As [`Reader::select`]. Until a series is taken from the iterator, its samples need half the memory.
     pub fn select_iter(&mut self, query: &Query) -> Result<impl Iterator<Item = Series> + use<>, QueryError> {
         let limits = Limits {
+            now: self.now,
             max_bytes: MAX_QUERY_BYTES.min(self.share.limit().bytes() / 4),
             share: &mut self.share,
             cancellation: &self.cancellation,

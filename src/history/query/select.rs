@@ -30,6 +30,8 @@ const BYTES_PER_SERIES: usize = 320;
 const CHARGE_STEP: usize = 256 << 10;
 
 pub struct Limits<'a> {
+    /// No stale marker is later than this.
+    pub now: Timestamp,
     /// For `share` as a whole, which may hold earlier queries of the same request.
     pub max_bytes: usize,
     pub share: &'a mut SpareShare,
@@ -119,7 +121,8 @@ impl Scan<'_, '_> {
         blocks: &[BlockName],
         filter: &LabelFilter,
     ) -> Result<StreamRounds, QueryError> {
-        let (wanted, now) = (self.query.range, Timestamp::now());
+        let wanted = self.query.range;
+        let now = self.limits.now;
         let range = match blocks[0].stream {
             Stream::AllTargets => wanted,
             Stream::OneTarget(_) => {

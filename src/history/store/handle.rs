@@ -15,6 +15,7 @@ use super::threads::{Shared, block_of};
 use crate::history::config::HistorySettings;
 use crate::history::encode::RawRound;
 use crate::history::query::{QueryError, Reader};
+use crate::history::time::Timestamp;
 use crate::memory::MemoryLimit;
 use crate::sync::lock;
 
@@ -104,7 +105,7 @@ impl History {
     ) -> Result<T, QueryError> {
         let slot = QUERY_SLOTS.acquire().await;
         let shared = self.shared.clone();
-        let mut reader = Reader::new(shared.disk.directory.clone(), &shared.memory);
+        let mut reader = Reader::new(shared.disk.directory.clone(), &shared.memory, Timestamp::now());
         let _cancel_on_drop = reader.cancellation().drop_guard();
         let outcome = tokio::task::spawn_blocking(move || {
             let _slot = slot;

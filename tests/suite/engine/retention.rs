@@ -55,7 +55,7 @@ fn a_target_that_is_scraped_every_twenty_minutes_has_right_counters() {
     let mut job = Job::new(SUM_ALL);
     job.interval = Duration::from_secs(20 * 60);
     for round in 0..8 {
-        job.engine.drop_caches();
+        job.engine.drop_caches(job.now);
         assert_eq!(job.scrape(&format!("c_total {}", 1000 + round)), format!("all_c_total {round}"));
     }
 }

@@ -67,7 +67,7 @@ fn a_hundred_kills_lose_no_finished_round_and_leave_none_half_written() {
         }
         drop(exporter);
     }
-    let mut reader = Reader::new(job_directory(state.path(), "a"), &MemoryLimit::default());
+    let mut reader = Reader::new(job_directory(state.path(), "a"), &MemoryLimit::default(), Timestamp::now());
     let all = reader.select(&Query::new("m", TimeRange::ALL).unwrap()).unwrap();
     assert_eq!(reader.damaged(), []);
     let mut values: Vec<u64> = all.iter().flat_map(|series| series.values()).map(|it| it.1 as u64).collect();

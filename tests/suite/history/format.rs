@@ -53,7 +53,8 @@ fn every_version_of_the_format_gives_its_values_bit_for_bit() {
         );
     }
     for fixture in FIXTURES {
-        let mut reader = Reader::new(job_directory(Path::new(fixture), "a"), &MemoryLimit::default());
+        let mut reader =
+            Reader::new(job_directory(Path::new(fixture), "a"), &MemoryLimit::default(), Timestamp::now());
         let all = reader.select(&Query::new("*", TimeRange::ALL).unwrap()).unwrap();
         assert_eq!((samples(&all), reader.damaged()), (expected.clone(), &[][..]), "{fixture}");
     }

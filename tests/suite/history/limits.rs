@@ -83,7 +83,7 @@ fn a_query_that_is_too_large_is_refused_with_its_size_and_the_limit() {
     (0..20).for_each(|round| rig.record(Timestamp(1000) + MINUTE * round, &[("b", Some(&body(2000)))]));
     let memory = MemoryLimit::new(6 << 20);
     let select = |selector| {
-        let mut reader = Reader::new(rig.directory(), &memory);
+        let mut reader = Reader::new(rig.directory(), &memory, Timestamp::now());
         let outcome = reader.select(&Query::new(selector, TimeRange::ALL).unwrap());
         outcome.map(|all| (all.len(), memory.spare_held() > 0))
     };
@@ -142,7 +142,8 @@ fn a_block_that_has_ended_the_process_three_times_is_not_compacted_again() {
 #[test]
 fn a_response_that_a_client_is_slow_to_take_gives_its_memory_to_scrapes() {
     let memory = MemoryLimit::new(64 << 20);
-    let mut pieces = Reader::new("nowhere".into(), &memory).send_in_pieces(vec![7; 1 << 20]);
+    let mut pieces =
+        Reader::new("nowhere".into(), &memory, Timestamp::now()).send_in_pieces(vec![7; 1 << 20]);
     assert_eq!((pieces.next().unwrap().unwrap()[0], memory.spare_held()), (7, 1 << 20));
     let mut scrape = memory.share();
     scrape.try_resize(memory.chargeable()).unwrap();

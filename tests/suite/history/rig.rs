@@ -191,7 +191,7 @@ impl Rig {
     }
 
     pub fn reader(&self) -> Reader {
-        Reader::new(self.directory(), &self.memory)
+        Reader::new(self.directory(), &self.memory, Timestamp::now())
     }
 
     /// Demands that no file is damaged.

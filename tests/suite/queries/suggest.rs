@@ -19,7 +19,7 @@ fn no_rules() -> Job {
 #[track_caller]
 fn verified(scrape: &str, texts: &[String]) -> Suggestion {
     let (sample, panels) = (Sample::parse(scrape).unwrap(), generate::panels(texts));
-    let suggestion = suggest(&sample, &panels, &no_rules()).unwrap();
+    let suggestion = suggest(&sample, &panels, &no_rules(), SystemTime::now()).unwrap();
     let yaml = &suggestion.yaml;
     let plan = Arc::new(rules::parse("suggested.yaml", yaml).unwrap());
 
@@ -106,7 +106,8 @@ fn each_metric_is_cut_as_far_as_its_queries_allow() {
 #[test]
 fn metrics_that_an_unreadable_query_names_are_left_alone() {
     let panels = generate::panels(&["sum(app_size".into(), "sum(app_size)".into()]);
-    let suggestion = suggest(&Sample::parse(SCRAPE).unwrap(), &panels, &no_rules()).unwrap();
+    let suggestion =
+        suggest(&Sample::parse(SCRAPE).unwrap(), &panels, &no_rules(), SystemTime::now()).unwrap();
     assert_eq!((suggestion.series_after, suggestion.unverified.len()), (3, 1));
     assert!(suggestion.yaml.contains("# Not verified (unreadable): generated.json: panel\n"));
 }

@@ -69,7 +69,7 @@ impl Engines {
     ) -> &'static str {
         match dice.below(5) {
             0 => {
-                self.upset.drop_caches();
+                self.upset.drop_caches(last);
                 coverage.count(Event::CachesDropped);
                 "caches are dropped"
             }
