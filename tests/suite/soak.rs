@@ -8,7 +8,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Duration;
 
 use promprune::engine::{Counters, TargetLabels};
 use promprune::exposition::{Line, parse_line};
@@ -17,12 +17,13 @@ use promprune::simulate::{Cluster, Config, Fault, Server, SharedCluster};
 use serde_json::json;
 
 use crate::reference::{Commit, Coverage, Event, Model, Moment, Scrape, Series, Targets};
+use crate::support::clock::Clock;
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder};
 
 const SCRAPES: u32 = 5000;
-/// A departed series is remembered for two minutes, so memory can level off only in a run of over twice that.
-const PACE: Duration = Duration::from_millis(60);
+/// On the exporter's clock. A departed series is remembered for an hour, and only then can memory level off.
+const INTERVAL: Duration = Duration::from_secs(15);
 const COUNTERS: [&str; 4] = [
     "pulsar_in_bytes_total",
     "pulsar_in_messages_total",
@@ -60,6 +61,7 @@ struct Soak {
     /// By broker number, which is also the target's number in the model.
     brokers: BTreeMap<usize, Server>,
     exporter: Exporter,
+    clock: Clock,
 }
 
 fn config(brokers: &BTreeMap<usize, Server>) -> String {
@@ -73,8 +75,12 @@ impl Soak {
             Config { topics: 40, partitions_per_topic: 2, namespaces: 1, brokers: 3, ..Config::default() };
         let cluster = SharedCluster::new(Cluster::new(shape));
         let brokers = Server::start_all(&cluster).unwrap().into_iter().enumerate().collect();
-        let exporter = Folder::new().with("mine.yaml", own_rules(0)).serve(&config(&brokers));
-        Soak { cluster, brokers, exporter }
+        let clock = Clock::new();
+        let folder = Folder::new().with("mine.yaml", own_rules(0)).with("config.yaml", config(&brokers));
+        let exporter = folder.serve_with(|command| {
+            clock.attach(command).args(["--config", "config.yaml", "--listen", "127.0.0.1:0"])
+        });
+        Soak { cluster, brokers, exporter, clock }
     }
 
     /// Changes a file, and waits for the reload that follows.
@@ -92,8 +98,9 @@ impl Soak {
     /// No body is cut in a step in which partitions move. A partition that comes back to a broker is then
     /// first seen at 0, and adds nothing whichever of the two clocks says that it is still remembered.
     fn disturb(&mut self, step: u32) -> Option<usize> {
+        self.clock.advance(INTERVAL);
         self.cluster.update(|cluster| {
-            cluster.advance(Duration::from_secs(15));
+            cluster.advance(INTERVAL);
             cluster.replace_topics(0.05);
             cluster.churn_consumers(0.05);
         });
@@ -149,7 +156,6 @@ fn counters_stay_right_and_memory_levels_off() {
     let mut model = Model::new(Counters::Increases);
     let (mut usage, mut coverage) = (Vec::new(), Coverage::default());
     for step in 0..SCRAPES {
-        let began = Instant::now();
         let cut = soak.disturb(step);
         for (&number, broker) in &soak.brokers {
             broker.set_fault((Some(number) == cut).then_some(Fault::CutAfter(step as usize * 37 % 20_000)));
@@ -158,7 +164,7 @@ fn counters_stay_right_and_memory_levels_off() {
         let served: BTreeMap<Series, f64> = counters(&page.text).collect();
         let commit = Commit {
             plan: &plan,
-            now: Moment { time: SystemTime::now(), round: step.into(), scrape: step.into() },
+            now: Moment { time: soak.clock.wall(), round: step.into(), scrape: step.into() },
             scrapes: &soak.scrapes(cut),
             targets: if cut.is_some() { Targets::SomeDown } else { Targets::AllUp },
             served: &served,
@@ -173,13 +179,12 @@ fn counters_stay_right_and_memory_levels_off() {
         if step % 200 == 0 || step + 1 == SCRAPES {
             println!("scrape {step}: {:?}", usage[usage.len() - 1]);
         }
-        std::thread::sleep(PACE.saturating_sub(began.elapsed()));
     }
     let compared = coverage.of(Event::SeriesCompared);
     println!("{compared} merged counter values equal the model's");
     assert!(compared > 60 * u64::from(SCRAPES));
 
-    // State grows with the scrapes in two minutes, so the last stretch is held to the peak before it.
+    // State grows with the scrapes in an hour, so the last stretch is held to the peak before it.
     let (earlier, last) = usage.split_at(usage.len() * 7 / 10);
     let levels_off = |what: &str, measure: fn(&Usage) -> f64, allowed: fn(f64) -> f64| {
         let peak = |usage: &[Usage]| usage.iter().map(measure).fold(0.0, f64::max);
