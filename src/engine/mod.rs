@@ -77,6 +77,8 @@ pub struct Engine {
     rounds_started: u64,
     /// For each address, the number of the last round to start whose read of it has been committed.
     newest_reads: HashMap<Arc<str>, u64>,
+    /// The last round that was not hasty, if hasty ones have followed it.
+    before_hasty_rounds: Option<RoundNumber>,
     /// The addresses that the last round asked in vain.
     down: HashSet<String>,
 
@@ -97,7 +99,7 @@ pub struct Round {
     caches: Caches,
     /// The addresses whose scrapes it expects.
     asked: Arc<Mutex<HashSet<String>>>,
-    ranks_tops: bool,
+    is_hasty: bool,
     gapless_since: RoundNumber,
     /// How many members each target has. The engine holds their memory, even if the target's cache is gone.
     known_members: Arc<HashMap<Box<str>, usize>>,
@@ -123,9 +125,10 @@ impl Round {
         Arc::ptr_eq(&self.context, &other.context)
     }
 
-    /// Leaves each `top` with the values that it names now.
-    pub fn skip_ranking(&mut self) {
-        self.ranks_tops = false;
+    /// Says that it was cut short for a client with a short time-out, while a more patient one scrapes too. So that
+    /// the patient one's answers stay the same, no `top` is ranked, and the targets that it lacks have had no gap.
+    pub fn mark_hasty(&mut self) {
+        self.is_hasty = true;
     }
 }
 
@@ -145,6 +148,7 @@ impl Engine {
             rounds_since_sweep: 0,
             rounds_started: 0,
             newest_reads: HashMap::default(),
+            before_hasty_rounds: None,
             down: HashSet::default(),
             timeline: Timeline::default(),
             counters: CounterState::default(),
@@ -194,8 +198,8 @@ impl Engine {
             context,
             caches: self.caches.clone(),
             asked: Arc::default(),
-            ranks_tops: true,
-            gapless_since: self.timeline.gapless_since(now.monotonic),
+            is_hasty: false,
+            gapless_since: self.before_hasty_rounds.unwrap_or(self.timeline.last_round),
             known_members: Arc::new(known_members.collect()),
         }
     }
@@ -213,6 +217,8 @@ impl Engine {
         let scrapes: Vec<&StagedScrape> = held.iter().map(Borrow::borrow).collect();
         let mut down = lock(&round.asked).clone();
         let has_all_targets = scrapes.len() >= down.len();
+        self.before_hasty_rounds =
+            round.is_hasty.then(|| self.before_hasty_rounds.unwrap_or(self.timeline.last_round));
         let moment = self.timeline.next(now.monotonic);
         self.counters.expire(moment);
         for scrape in &scrapes {
@@ -234,7 +240,7 @@ impl Engine {
                 newest_reads: &self.newest_reads,
             },
             has_all_targets,
-            ranks_tops: round.ranks_tops,
+            ranks_tops: !round.is_hasty,
         }
         .run(&scrapes);
         drop(held);
@@ -290,9 +296,14 @@ impl Engine {
     }
 
     /// Says that a scraper has asked, whether or not that starts a round. Members are then remembered for 4 more of
-    /// its scrapes, however often others ask. `scraper` is any number that tells it from the others.
+    /// its scrapes, however often others ask. `scraper` is its time-out in milliseconds, which tells it from the others.
     pub fn note_scraper(&mut self, scraper: u64, now: Time) {
         self.timeline.note_scraper(scraper, now.monotonic);
+    }
+
+    /// Whether a scraper with a longer time-out than this one has asked in the last two minutes.
+    pub fn has_more_patient_scraper_than(&self, scraper: u64, now: Time) -> bool {
+        self.timeline.has_more_patient_scraper_than(scraper, now.monotonic)
     }
 
     /// The memory of the labels and the counters, as of the last commit.

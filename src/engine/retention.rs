@@ -67,12 +67,6 @@ pub struct Gap {
     pub seconds: f32,
 }
 
-#[derive(Clone, Copy)]
-struct Request {
-    time: Duration,
-    previous: Duration,
-}
-
 #[derive(Default)]
 pub struct Timeline {
     pub last_round: RoundNumber,
@@ -83,8 +77,6 @@ pub struct Timeline {
     pub interval: ScrapeInterval,
     /// Between the requests of each scraper, which a faster client does not hide. With the time of its last one.
     scrapers: HashMap<u64, (Duration, ScrapeInterval)>,
-    /// The times of the last request of any scraper, and of that scraper's request before it.
-    last_request: Option<Request>,
     /// An instant, and the time on this timeline at that instant.
     origin: Option<(Instant, Duration)>,
 }
@@ -130,24 +122,16 @@ impl Timeline {
                 self.scrapers.entry(scraper).or_insert((time, ScrapeInterval::default()));
             let previous = std::mem::replace(last_request, time);
             interval.observe(time.saturating_sub(previous), time);
-            self.last_request = Some(Request { time, previous });
         }
     }
 
-    /// For a round that starts now: a member that this round or a later one has seen has had no gap.
-    ///
-    /// That is the last round, or the one that answered the same scraper last time. So a hasty client, whose
-    /// responses lack a slow target, does not make a gap for a patient one.
-    pub fn gapless_since(&mut self, now: Instant) -> RoundNumber {
+    /// Whether a scraper with a longer time-out than this one has asked lately.
+    pub fn has_more_patient_scraper_than(&self, scraper: u64, now: Instant) -> bool {
         let time = self.time(now);
-        let Some(request) = self.last_request.take() else { return self.last_round };
-        if time.saturating_sub(request.time) > RESOLUTION {
-            return self.last_round;
-        }
-        // A rare scraper must not turn a long gap into a spike for a frequent one.
-        let since = request.previous.max(time.saturating_sub(MIN_TIME));
-        let first = self.recent.partition_point(|&(_, then)| then < since);
-        self.recent.get(first).map_or(self.last_round, |&(round, _)| round)
+        let has_asked_lately = |last_request: Duration| time.saturating_sub(last_request) <= MIN_TIME;
+        self.scrapers
+            .iter()
+            .any(|(&other, &(last_request, _))| other > scraper && has_asked_lately(last_request))
     }
 
     pub fn next(&mut self, now: Instant) -> Moment {

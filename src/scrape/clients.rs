@@ -67,8 +67,9 @@ impl Clients {
         self.0.iter().map(|client| client.due(None)).max()
     }
 
-    pub fn longest_timeout(&self) -> Duration {
-        self.0.iter().map(|client| client.timeout).max().unwrap_or_default()
+    /// `None` if one of them states no time-out, and so waits as long as any can.
+    pub fn most_patient_scraper(&self) -> Option<u64> {
+        self.0.iter().try_fold(0, |longest, client| Some(longest.max(client.scraper?)))
     }
 
     pub fn next_due(&self, fetching_since: Option<Instant>) -> Option<Instant> {

@@ -159,8 +159,8 @@ impl Round {
         self.fetches.iter().filter(is_ending).count()
     }
 
-    pub fn skip_ranking(&mut self) {
-        self.engine_round.skip_ranking();
+    pub fn mark_hasty(&mut self) {
+        self.engine_round.mark_hasty();
     }
 
     /// Applies the fetches that were read whole. The other targets count as down.

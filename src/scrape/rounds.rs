@@ -24,10 +24,6 @@ pub(super) struct Rounds {
     /// Oldest first.
     open: Vec<OpenRound>,
     tasks: JoinSet<EndedFetch>,
-    /// The longest time-out among the clients of the last round that was not cut short.
-    last_whole_timeout: Duration,
-    /// When the first round after that one was cut short.
-    cut_since: Option<Instant>,
 }
 
 pub(super) struct OpenRound {
@@ -86,8 +82,6 @@ impl Rounds {
     pub async fn next_to_end(&mut self) -> OpenRound {
         loop {
             if let Some(at) = self.open.iter().position(|open| !open.round.is_fetching()) {
-                self.last_whole_timeout = self.open[at].clients.longest_timeout();
-                self.cut_since = None;
                 return self.open.remove(at);
             }
             let due =
@@ -119,12 +113,7 @@ impl Rounds {
             clients.reply(&Err(Failure::TimedOut(cause.to_owned())));
             return None;
         }
-        let mut round = if open.clients.is_empty() { self.open.remove(at).round } else { open.round.clone() };
-        // A more patient client may soon ask again, and the slow targets' values must still have their names then.
-        let is_newly_slow = self.cut_since.get_or_insert_with(Instant::now).elapsed() < round.spec().timeout;
-        if is_newly_slow && clients.longest_timeout() < self.last_whole_timeout {
-            round.skip_ranking();
-        }
+        let round = if open.clients.is_empty() { self.open.remove(at).round } else { open.round.clone() };
         Some(OpenRound { cut_after: Some(round.started.elapsed()), round, clients })
     }
 

@@ -283,10 +283,16 @@ impl<'a> ScrapeLoop<'a> {
         self.rounds.end_fetches_of(&mut round).await;
         let spec = round.spec().clone();
         let started = round.started;
-        // A more patient client's round will have the slow targets too. History and `top` go by that one.
-        if self.rounds.has_one_as_old_as(&round) {
-            round.skip_ranking();
-        } else {
+        let has_more_patient_scraper =
+            |scraper| self.engine.has_more_patient_scraper_than(scraper, Time::now());
+        let is_superseded = self.rounds.has_one_as_old_as(&round);
+        if is_superseded
+            || (cut_after.is_some() && clients.most_patient_scraper().is_some_and(has_more_patient_scraper))
+        {
+            round.mark_hasty();
+        }
+        // The round that is still open will have the slow targets too.
+        if !is_superseded {
             if spec.interval.is_some() {
                 self.recorder.note_scraper();
             }

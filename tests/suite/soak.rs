@@ -34,7 +34,9 @@ const COUNTERS: [&str; 4] = [
 /// The samples of the traffic counters, raw or merged. The model is too slow to be given the rest.
 fn counters(body: &str) -> impl Iterator<Item = (Series, f64)> {
     let lines = body.lines().filter(|line| {
-        let name = line.split_once('{').map_or("", |(name, _)| name.trim_start_matches("global_"));
+        let name = line
+            .split_once('{')
+            .map_or("", |(name, _)| name.trim_start_matches("global_").trim_start_matches("namespace_"));
         COUNTERS.contains(&name)
     });
     lines.map(|line| match parse_line(line.as_bytes()).unwrap() {

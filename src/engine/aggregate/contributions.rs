@@ -13,7 +13,7 @@ use super::top::Selections;
 use crate::engine::counters::MetricTotals;
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 use crate::engine::report::Tally;
-use crate::engine::routing::{Effect, Slot};
+use crate::engine::routing::{Effect, Slot, unfolded};
 use crate::engine::snapshot::RawLine;
 use crate::model::{MetricType, id_type};
 use crate::rules::{Claim, Plan, Writer};
@@ -243,20 +243,24 @@ impl Collector<'_> {
             let own = Contribution { labels: stretch.labels[candidate].rolled_up_if(rolls_up), ..member };
             return self.add_named(own, other, false, schedule);
         }
-        match self.selections.named_mut(top, stretch.labels[candidate]) {
-            None => schedule.add(other),
-            Some(named) => {
-                let own =
-                    named.own_labels(self.table, labels, stretch.labels[candidate], stretch.labels[folded]);
-                let is_new = named.is_new;
-                self.add_named(
-                    Contribution { labels: own.rolled_up_if(rolls_up), ..member },
-                    other,
-                    is_new,
-                    schedule,
-                );
-            }
-        }
+        let candidate = stretch.labels[candidate];
+        let folded = stretch.labels[folded];
+        let (own, is_new) = if let Some(named) = self.selections.named_mut(top, candidate) {
+            (named.own_labels(self.table, labels, candidate, folded), named.is_new)
+        } else if self.selections.is_leaving(top, candidate)
+            && self.inputs.operation(input) == Some(Operation::Increase)
+        {
+            // As with a new name, the counter is served, and this round's increase goes to `__other__`.
+            (unfolded(self.table, labels, candidate, folded), true)
+        } else {
+            return schedule.add(other);
+        };
+        self.add_named(
+            Contribution { labels: own.rolled_up_if(rolls_up), ..member },
+            other,
+            is_new,
+            schedule,
+        );
     }
 
     /// A counter that Prometheus has not seen in the last scrape would lose its first increase. That goes to

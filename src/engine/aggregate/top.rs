@@ -35,6 +35,11 @@ struct TopSelection {
     rounds_in_top: HashMap<OutputLabels, u8>,
     /// By ranking and candidate, the increases of the rounds that were not ranked. They count in the next one.
     unranked_increases: HashMap<(usize, OutputLabels), f64>,
+    /// Whether the last round was not ranked.
+    is_unranked: bool,
+    /// The values that this round has stopped naming, right after a round that was not ranked. Their counters grew in
+    /// that round, which this one's clients did not see, so they are served once more.
+    leaving: HashSet<OutputLabels>,
 }
 
 pub struct NamedValue {
@@ -86,6 +91,7 @@ impl Selections {
     /// A round with targets down does not count towards a value's time in the top, nor does it end it.
     pub fn update(&mut self, inputs: &Inputs, table: &LabelTable, has_all_targets: bool, ranks: bool) {
         for (id, selection) in self.0.iter_mut_enumerated() {
+            selection.leaving.clear();
             if ranks || selection.named.is_empty() {
                 selection.update(id, inputs, table.texts(), has_all_targets);
             }
@@ -94,12 +100,18 @@ impl Selections {
             } else {
                 selection.skip_ranking(id, inputs);
             }
+            selection.is_unranked = !ranks;
         }
     }
 
     #[inline]
     pub fn named_mut(&mut self, top: TopId, candidate: OutputLabels) -> Option<&mut NamedValue> {
         self.0[top].named.get_mut(&candidate)
+    }
+
+    #[inline]
+    pub fn is_leaving(&self, top: TopId, candidate: OutputLabels) -> bool {
+        self.0[top].leaving.contains(&candidate)
     }
 
     /// The candidates that this `top` names, in no order.
@@ -124,6 +136,8 @@ impl TopSelection {
             named: HashMap::default(),
             rounds_in_top: HashMap::default(),
             unranked_increases: HashMap::default(),
+            is_unranked: false,
+            leaving: HashSet::default(),
         }
     }
 
@@ -163,6 +177,9 @@ impl TopSelection {
             let own_labels =
                 own_labels.filter(|known| known.len() < NamedValue::MAX_OWN_LABELS).unwrap_or_default();
             self.named.insert(labels, NamedValue { is_new, peaks: vec![0.0; rankings.len()], own_labels });
+        }
+        if self.is_unranked {
+            self.leaving.extend(former.into_keys());
         }
         for (ranking, candidates) in rankings.iter().enumerate() {
             for candidate in candidates {
@@ -335,8 +352,7 @@ impl Selections {
                     .into_iter()
                     .map(|(value, rounds)| (candidate(value), rounds))
                     .collect(),
-                unranked_increases: HashMap::default(),
-                top: Top { count: count as usize, of, rank_by, fold, always: Vec::new() },
+                ..TopSelection::new(Top { count: count as usize, of, rank_by, fold, always: Vec::new() })
             }
         };
         Selections(saved.into_iter().map(restore).collect())

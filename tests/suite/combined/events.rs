@@ -78,9 +78,9 @@ impl Simulation {
     /// With every fault over, nothing that the brokers counted may stay missing.
     pub fn finish(mut self) {
         self.end_faults(1.0);
-        // At a tenth of the rate, catching up takes ten times as long as the gaps did.
-        let enough = 11 * self.cluster.time + 7200;
         self.scrape_interval = 30 * 60;
+        // All that is owed arrives within a day of the first whole scrape.
+        let enough = self.cluster.time + self.scrape_interval + 24 * 3600;
         loop {
             let page = self.scrape();
             if self.served.has_caught_up(&page, &self.cluster) {

@@ -1,8 +1,8 @@
 //! A whole exporter with every feature on, on a simulated clock, through a random series of faults. Each response is
 //! held to the manual's promises.
 //!
-//! `SEEDS=0..2000 cargo test --release --test suite combined` tries more seeds. A failure prints its events, and
-//! `SEEDS=7..8` plays them again.
+//! `SEEDS=0..2000 cargo test --test suite combined` tries more seeds, and is faster with the path of a release build
+//! in `TESTED_BINARY`. A failure prints its events, and `SEEDS=7..8` plays them again.
 //!
 //! - `cluster` has the brokers, and knows the truth.
 //! - `rig` starts, stops and reloads the exporter.

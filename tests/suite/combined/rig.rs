@@ -139,7 +139,8 @@ jobs:
         let process = procfs::process::Process::new(self.exporter.id() as i32).unwrap();
         let status = process.status().unwrap();
         // The limit allows for the code of a release build, which is a fraction of a debug build's.
-        let debug_code_kib = if cfg!(debug_assertions) { status.rssfile.unwrap() } else { 0 };
+        let is_debug_build = cfg!(debug_assertions) && std::env::var_os("TESTED_BINARY").is_none();
+        let debug_code_kib = if is_debug_build { status.rssfile.unwrap() } else { 0 };
         let peak_mib = (status.vmhwm.unwrap() - debug_code_kib) >> 10;
         assert!(peak_mib < MEMORY_LIMIT_MIB, "the process took {peak_mib} MiB");
     }

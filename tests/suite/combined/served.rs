@@ -22,10 +22,24 @@ pub struct Served {
     topic_totals: BTreeMap<String, f64>,
     /// What `increase()` would add up over those series.
     topic_increase: f64,
+    /// A line for each response, which a failure prints.
+    transcript: String,
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the counters that were served:\n{}", self.transcript);
+        }
+    }
 }
 
 impl Served {
     pub fn judge(&mut self, page: &Page, cluster: &Cluster, rules: Rules) {
+        let counters =
+            page.text.lines().filter(|line| !line.starts_with('#') && line.contains("messages_total"));
+        let counters = Vec::from_iter(counters).join(" ").replace("messages_total", "");
+        self.transcript += &format!("{}s, truth {}: {counters}\n", cluster.time, cluster.raw_increase);
         self.may_lag |= cluster.readable().count() < cluster.partitions.len();
         if cluster.brokers.iter().all(|broker| broker.is_failing) {
             return assert_eq!(page.status, 502, "{}", page.text);

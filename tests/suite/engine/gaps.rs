@@ -233,9 +233,10 @@ fn a_reload_and_a_checkpoint_keep_what_is_owed() {
 fn a_hasty_client_makes_no_gap_for_a_patient_one() {
     let mut job = job(SUM_ALL);
     for count in [0, 10, 20, 30] {
-        job.engine.note_scraper(1, job.now + job.interval);
-        job.round(&brokers(count, true));
-        job.engine.note_scraper(2, job.now + job.interval);
+        let mut hasty = job.start_round();
+        hasty.mark_hasty();
+        let fast = stage(&hasty, 0, &format!("c_total {count}")).unwrap();
+        job.engine.commit(hasty, [fast], job.now);
         assert_eq!(job.scrape_all(&brokers(count, false)), format!("all_c_total {}", 2 * count));
     }
     // Nor does one that comes and goes during the patient one's round.
