@@ -178,3 +178,16 @@ tests:
           - exp_labels: {severity: warning, job_name: pulsar}
             exp_annotations:
               summary: The history of job pulsar has a fault on its disk. The status page says which.
+
+  - name: history leaves out a short flood, and later one that lasts
+    interval: 1m
+    input_series:
+      - {series: 'promprune_history_left_out{job_name="pulsar"}', values: 0 3 0x10 2x20}
+    alert_rule_test:
+      - {alertname: PrompruneHistoryLeavesOutMetrics, eval_time: 15m, exp_alerts: []}
+      - alertname: PrompruneHistoryLeavesOutMetrics
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_name: pulsar}
+            exp_annotations:
+              summary: The history of job pulsar lacks some metrics. The status page names them.

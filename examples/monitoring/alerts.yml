@@ -90,3 +90,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The history of job {{ $labels.job_name }} has a fault on its disk. The status page says which.
+
+      - alert: PrompruneHistoryLeavesOutMetrics
+        expr: promprune_history_left_out > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The history of job {{ $labels.job_name }} lacks some metrics. The status page names them.
