@@ -77,8 +77,6 @@ pub struct Engine {
     rounds_started: u64,
     /// For each address, the number of the last round to start whose read of it has been committed.
     newest_reads: HashMap<Arc<str>, u64>,
-    /// The last round that was not hasty, if hasty ones have followed it.
-    before_hasty_rounds: Option<RoundNumber>,
     /// The addresses that the last round asked in vain.
     down: HashSet<String>,
 
@@ -148,7 +146,6 @@ impl Engine {
             rounds_since_sweep: 0,
             rounds_started: 0,
             newest_reads: HashMap::default(),
-            before_hasty_rounds: None,
             down: HashSet::default(),
             timeline: Timeline::default(),
             counters: CounterState::default(),
@@ -199,7 +196,7 @@ impl Engine {
             caches: self.caches.clone(),
             asked: Arc::default(),
             is_hasty: false,
-            gapless_since: self.before_hasty_rounds.unwrap_or(self.timeline.last_round),
+            gapless_since: self.timeline.last_patient_round(),
             known_members: Arc::new(known_members.collect()),
         }
     }
@@ -217,9 +214,7 @@ impl Engine {
         let scrapes: Vec<&StagedScrape> = held.iter().map(Borrow::borrow).collect();
         let mut down = lock(&round.asked).clone();
         let has_all_targets = scrapes.len() >= down.len();
-        self.before_hasty_rounds =
-            round.is_hasty.then(|| self.before_hasty_rounds.unwrap_or(self.timeline.last_round));
-        let moment = self.timeline.next(now.monotonic);
+        let moment = self.timeline.next(now.monotonic, round.is_hasty);
         self.counters.expire(moment);
         for scrape in &scrapes {
             debug_assert!(Arc::ptr_eq(scrape.context(), &round.context), "it was read under other rules");

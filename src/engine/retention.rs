@@ -32,6 +32,7 @@ pub struct Moment {
     pub round: RoundNumber,
     /// Since the first round, across restarts.
     pub time: Duration,
+    /// Since the last round that was not hasty. Zero in a hasty round.
     pub since_last_round: Duration,
     oldest_remembered: RoundNumber,
 }
@@ -77,6 +78,8 @@ pub struct Timeline {
     pub interval: ScrapeInterval,
     /// Between the requests of each scraper, which a faster client does not hide. With the time of its last one.
     scrapers: HashMap<u64, (Duration, ScrapeInterval)>,
+    /// The last round that was not hasty, and its time, if hasty ones have followed it.
+    before_hasty_rounds: Option<(RoundNumber, Duration)>,
     /// An instant, and the time on this timeline at that instant.
     origin: Option<(Instant, Duration)>,
 }
@@ -134,12 +137,27 @@ impl Timeline {
             .any(|(&other, &(last_request, _))| other > scraper && has_asked_lately(last_request))
     }
 
-    pub fn next(&mut self, now: Instant) -> Moment {
+    /// The last round that was not hasty. A member that it or a later one has seen has had no gap.
+    pub fn last_patient_round(&self) -> RoundNumber {
+        self.before_hasty_rounds.map_or(self.last_round, |(round, _)| round)
+    }
+
+    /// The time before a hasty round counts towards the next round that is not. Otherwise a total would make up for
+    /// the targets that the hasty one lacks, and then get their increase as well.
+    pub fn next(&mut self, now: Instant, is_hasty: bool) -> Moment {
+        let last = (self.last_round, self.last_round_at.unwrap_or(self.time(now)));
+        let (round, time) = self.before_hasty_rounds.unwrap_or(last);
+        self.before_hasty_rounds = is_hasty.then_some((round, time));
+        let moment = self.advance(now);
+        let since_last_round = if is_hasty { Duration::ZERO } else { moment.time.saturating_sub(time) };
+        Moment { since_last_round, ..moment }
+    }
+
+    fn advance(&mut self, now: Instant) -> Moment {
         self.origin.get_or_insert((now, Duration::ZERO));
         let round = RoundNumber(self.last_round.0.saturating_add(1));
         let time = self.time(now);
-        let since_last_round = self.idle_time(time);
-        self.interval.observe(since_last_round, time);
+        self.interval.observe(self.idle_time(time), time);
         self.last_round = round;
         self.last_round_at = Some(time);
 
@@ -150,7 +168,7 @@ impl Timeline {
         if self.recent.back().is_none_or(|&(_, then)| time.saturating_sub(then) >= RESOLUTION) {
             self.recent.push_back((round, time));
         }
-        Moment { since_last_round, ..self.remembering(retention) }
+        self.remembering(retention)
     }
 
     /// The last round, remembering only what it and a few scrapes before it saw.
@@ -220,7 +238,7 @@ mod tests {
         let (mut now, mut timeline) = (Instant::now(), Timeline::default());
         let mut after = |gap: u64| {
             now += Duration::from_secs(gap);
-            timeline.next(now);
+            timeline.next(now, false);
             timeline.lately()
         };
         let seen = earlier.iter().map(|&gap| after(gap).round).max().unwrap();
@@ -246,7 +264,7 @@ mod tests {
             if second % 300 == 7 {
                 timeline.note_scraper(1, now);
             }
-            timeline.next(now);
+            timeline.next(now, false);
         }
         assert_eq!(timeline.retention(), LONGEST_GAP + Duration::from_secs(1350));
     }

@@ -217,6 +217,7 @@ fn catch_up(stored: &format_2::CatchUp, other: Option<OutputLabels>) -> CatchUp 
             counted: stored.counted_in_period,
             rate: stored.flapping_rate,
             members: stored.members_at_return,
+            added_early: 0.0,
         },
     }
 }

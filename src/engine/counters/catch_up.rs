@@ -72,6 +72,8 @@ pub struct Flapping {
     pub rate: f32,
     /// How many members there were at the last return.
     pub members: u32,
+    /// What hasty rounds have added since the last round that was not hasty.
+    pub added_early: f32,
 }
 
 impl CatchUp {
@@ -102,8 +104,10 @@ impl CatchUp {
         let on_time = growth.on_time.max(0.0);
         let seconds = now.since_last_round.as_secs_f64();
         let mut payment = on_time * LIFT;
+        let added = f64::from(self.flapping.added_early) + on_time + payment;
+        self.flapping.added_early = if seconds == 0.0 { added as f32 } else { 0.0 };
         if !growth.missed.is_empty() || growth.members < self.flapping.members {
-            payment = payment.max(f64::from(self.flapping.rate) * seconds * (1.0 + LIFT) - on_time);
+            payment += (f64::from(self.flapping.rate) * seconds * (1.0 + LIFT) - added).max(0.0);
         }
         let is_idle = now.seconds().saturating_sub(self.last_increase_at) > IDLE_AFTER;
         if is_idle || now.seconds().saturating_sub(self.owed_since) > OVERDUE_AFTER {

@@ -217,7 +217,8 @@ mod tests {
         /// A round a minute later. Each name has pairs of a fingerprint and a value, all of one histogram.
         fn scrape(&mut self, names: &[(Part, &[(u64, f64)])]) -> Vec<Option<f64>> {
             self.now += Duration::from_secs(60);
-            let (now, mut observed, mut increases) = (self.timeline.next(self.now), Vec::new(), Vec::new());
+            let (now, mut observed, mut increases) =
+                (self.timeline.next(self.now, false), Vec::new(), Vec::new());
             self.baselines.retain(|round| now.remembers(round));
             for &(part, members) in names {
                 let mut advance = self.baselines.advance(part.suffix(), now);

@@ -78,6 +78,7 @@ impl Simulation {
     /// With every fault over, nothing that the brokers counted may stay missing.
     pub fn finish(mut self) {
         self.end_faults(1.0);
+        self.scrape();
         self.scrape_interval = 30 * 60;
         // All that is owed arrives within a day of the first whole scrape.
         let enough = self.cluster.time + self.scrape_interval + 24 * 3600;
@@ -140,7 +141,7 @@ impl Simulation {
         let page = ask(&self.rig, &self.cluster);
         let during = TimeRange { start, end: self.rig.clock.wall().into() };
         self.recorded.note_round(during, &self.cluster, self.disk != Disk::Healthy);
-        self.served.judge(&page, &self.cluster, self.rig.rules);
+        self.served.judge(&page, during, &self.cluster, self.rig.rules);
         page
     }
 

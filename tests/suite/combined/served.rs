@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use promprune::history::{TimeRange, Timestamp};
+
 use super::cluster::{Cluster, TOPICS};
 use super::rig::Rules;
 use crate::support::http::Page;
@@ -14,8 +16,7 @@ const ROUNDING: f64 = 0.01;
 /// Judges the responses of one process and its planned successors.
 #[derive(Default)]
 pub struct Served {
-    /// The last total, and the cluster's true count at that time.
-    last: Option<(f64, u64)>,
+    last: Option<LastTotal>,
     /// Whether a partition has been missed, and the total has not caught up since.
     may_lag: bool,
     /// The last value of each topic's counter, and of `__other__`.
@@ -24,6 +25,15 @@ pub struct Served {
     topic_increase: f64,
     /// A line for each response, which a failure prints.
     transcript: String,
+}
+
+struct LastTotal {
+    served: f64,
+    /// The cluster's true count and its time.
+    messages: u64,
+    cluster_time: u64,
+    /// On the exporter's clock, to which real time adds a little.
+    asked_at: Timestamp,
 }
 
 impl Drop for Served {
@@ -35,7 +45,7 @@ impl Drop for Served {
 }
 
 impl Served {
-    pub fn judge(&mut self, page: &Page, cluster: &Cluster, rules: Rules) {
+    pub fn judge(&mut self, page: &Page, during: TimeRange, cluster: &Cluster, rules: Rules) {
         let counters =
             page.text.lines().filter(|line| !line.starts_with('#') && line.contains("messages_total"));
         let counters = Vec::from_iter(counters).join(" ").replace("messages_total", "");
@@ -54,7 +64,7 @@ impl Served {
             return assert_eq!(page.value(TOTAL), None);
         }
         judge_gauges(page, cluster, rules);
-        self.judge_total(page, cluster);
+        self.judge_total(page, during, cluster);
         self.judge_topic_totals(page, cluster);
         judge_histogram(page, cluster);
     }
@@ -74,20 +84,26 @@ impl Served {
         self.topic_increase
     }
 
-    fn judge_total(&mut self, page: &Page, cluster: &Cluster) {
+    fn judge_total(&mut self, page: &Page, during: TimeRange, cluster: &Cluster) {
         let total = page.value(TOTAL).unwrap();
         let raw = cluster.raw_increase as f64;
         assert!(total <= raw + ROUNDING, "the total {total} is ahead of the truth, {raw}");
         assert!(self.may_lag || total == raw, "with no gap, the total is {total} and not {raw}");
-        if let Some((last_total, last_messages)) = self.last.replace((total, cluster.messages)) {
-            let increase = total - last_total;
-            let truth = (cluster.messages - last_messages) as f64;
-            assert!(increase >= 0.0, "the total fell from {last_total} to {total}");
-            assert!(
-                increase <= 1.1 * truth + ROUNDING,
-                "the total grew by {increase}, and the truth by {truth}"
-            );
-        }
+        let now = LastTotal {
+            served: total,
+            messages: cluster.messages,
+            cluster_time: cluster.time,
+            asked_at: during.start,
+        };
+        let Some(last) = self.last.replace(now) else { return };
+        assert!(total >= last.served, "the total fell from {} to {total}", last.served);
+        let cluster_seconds = (cluster.time - last.cluster_time) as f64;
+        let true_rate = (cluster.messages - last.messages) as f64 / cluster_seconds;
+        let rate = (total - last.served) / cluster_seconds.max(during.end.since(last.asked_at).as_secs_f64());
+        assert!(
+            rate <= 1.1 * true_rate + ROUNDING,
+            "the total's rate is {rate}, and the true one {true_rate}"
+        );
     }
 
     fn judge_topic_totals(&mut self, page: &Page, cluster: &Cluster) {

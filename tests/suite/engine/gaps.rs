@@ -245,3 +245,24 @@ fn a_hasty_client_makes_no_gap_for_a_patient_one() {
     job.round(&["c_total 40"]);
     assert_eq!(samples(&job.engine.commit(round, [slow], job.now)), "all_c_total 80");
 }
+
+#[test]
+fn a_hasty_client_does_not_lift_the_rate_while_another_broker_keeps_failing() {
+    let mut job = job(SUM_ALL);
+    let mut last = 0.0;
+    for second in (0..=HOUR).step_by(INTERVAL as usize) {
+        let mut hasty = job.start_round();
+        hasty.mark_hasty();
+        let fast = stage(&hasty, 0, &format!("c_total {second}")).unwrap();
+        job.engine.commit(hasty, [fast], job.now);
+
+        // The patient client asks at the same moment.
+        job.interval = Duration::ZERO;
+        let bodies = [brokers(second, second % 30 == 15), vec![format!("c_total {second}")]].concat();
+        let total = job.round(&bodies).series().next().unwrap().value;
+        job.interval = Duration::from_secs(INTERVAL);
+        assert!(total - last <= 1.1 * 3.0 * INTERVAL as f64 + 1e-3, "{second}: {last} and then {total}");
+        last = total;
+    }
+    assert!(last > 3.0 * (HOUR - 60) as f64, "{last}");
+}
