@@ -56,6 +56,7 @@ impl TargetReader {
             usage: Usage::default(),
             names: 0,
             uncached_labels: UncachedLabels::default(),
+            last_stretch: None,
         };
         let limits = ReadLimits {
             body_bytes: options.limits.body_bytes,

@@ -47,6 +47,8 @@ pub struct Stager<'a> {
     /// How many of the names so far are not dropped.
     pub names: usize,
     pub uncached_labels: UncachedLabels,
+    /// The name and the route of the last sample that the rules use.
+    pub last_stretch: Option<(MetricId, RouteId)>,
 }
 
 /// What the dropped label sets for which there was no room would take in the cache. Many names repeat the same
@@ -98,7 +100,9 @@ impl Stager<'_> {
             ((stretch, samples), steps) = (samples.split_at(1 + alike), cache.steps(route));
             if steps.is_used {
                 self.usage.series += stretch.len();
-                self.usage.outputs += 1;
+                // In a first scrape the samples come one by one, but they are merged as one stretch all the same.
+                let is_new_stretch = self.last_stretch.replace((id, route)) != Some((id, route));
+                self.usage.outputs += usize::from(is_new_stretch);
             } else {
                 count_dropped(self.tally, self.routes, steps, stretch);
             }

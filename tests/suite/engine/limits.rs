@@ -169,3 +169,15 @@ fn dropped_label_sets_that_many_names_repeat_count_once_against_the_memory_limit
     assert_eq!(read(20, 1000), Ok(20_000));
     assert!(read(1, 20_000).unwrap_err().contains("the series that the rules drop are alone over"));
 }
+
+#[test]
+fn a_first_scrape_is_charged_for_its_outputs_as_a_later_one_is() {
+    let memory = MemoryLimit::default();
+    let mut job = Job::with(SUM_ALL, Options { memory: memory.clone(), ..Options::default() });
+    let body = many("c", 20_000, 1);
+    let [first, second] = [(); 2].map(|()| {
+        job.round(&[&body]);
+        memory.charged()
+    });
+    assert!(first <= second + second / 10, "{first} and then {second}");
+}
