@@ -17,7 +17,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let client = [Client::Prometheus2, Client::Prometheus3, Client::Other][usize::from(choice % 3)];
     let request =
         if choice < 224 { snap::raw::Encoder::new().compress_vec(rest).unwrap() } else { rest.to_vec() };
-    let mut reader = Reader::new(job_directory(Path::new(HISTORY), "a"), &MemoryLimit::default(), Timestamp::now());
+    let mut reader =
+        Reader::new(job_directory(Path::new(HISTORY), "a"), &MemoryLimit::default(), Timestamp::now());
     match remote_read::answer(&request, client, &mut reader) {
         Ok(response) => drop(remote_read::decode_response(&response).expect("we can read what we write")),
         Err(error) => assert!(!error.to_string().contains(char::is_control), "{error:?}"),
