@@ -49,8 +49,9 @@ tests:
           kafka_topic_partition_current_offset{topic="a",partition="1"} 5005
           kafka_topic_partition_oldest_offset{topic="a",partition="0"} 20
           kafka_topic_partition_oldest_offset{topic="a",partition="1"} 5
+        # Of the 5 that were missed, only a tenth of this scrape's increase is added now.
         expect: |
-          kafka_topic_partition_current_offset{topic="a",rollup="true"} 25
+          kafka_topic_partition_current_offset{topic="a",rollup="true"} 21
           kafka_topic_current_offset{topic="a"} 6025
           kafka_topic_oldest_offset{topic="a"} 25
         exactly: true
@@ -77,7 +78,7 @@ tests:
           kafka_consumergroup_current_offset{consumergroup="g",topic="a",partition="1"} 9005
           kafka_consumergroup_current_offset{consumergroup="g",topic="a",partition="2"} 4000
         expect: |
-          kafka_consumergroup_current_offset{consumergroup="g",topic="a",rollup="true"} 25
+          kafka_consumergroup_current_offset{consumergroup="g",topic="a",rollup="true"} 21
           kafka_consumergroup_topic_offset{consumergroup="g",topic="a"} 20025
         exactly: true
 

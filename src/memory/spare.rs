@@ -159,6 +159,11 @@ impl<T: Send> Evict for Mutex<Option<T>> {
 pub struct Evictable<T>(Arc<Mutex<Option<T>>>);
 
 impl<T> Evictable<T> {
+    /// An empty place that is spared, for a value that is too small to be worth it.
+    pub fn never() -> Evictable<T> {
+        Evictable(Arc::new(Mutex::new(None)))
+    }
+
     pub fn put(&self, value: T) {
         let former = lock(&self.0).replace(value);
         drop(former);

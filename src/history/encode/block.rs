@@ -18,7 +18,7 @@ use crate::memory::{MemoryLimit, Priority, SpareShare};
 const ROUNDS_IN_BLOCK: usize = 16;
 
 /// This much is never refused, so that even with no spare memory a round can say what it lacks.
-const SMALL_BYTES: usize = 1 << 20;
+pub const SMALL_BYTES: usize = 1 << 20;
 
 /// What the writer of a file keeps of each row until its end.
 const BYTES_PER_ROW: usize = 96;

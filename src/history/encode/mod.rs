@@ -4,5 +4,5 @@ mod block;
 mod numbering;
 mod round;
 
-pub use block::BlockWriter;
+pub use block::{BlockWriter, SMALL_BYTES};
 pub use round::{RawRound, RawTarget};

@@ -17,7 +17,7 @@ use super::compaction::compact;
 use super::disk::{Disk, EncodedRound};
 use super::status::State;
 use super::volume;
-use crate::history::encode::RawRound;
+use crate::history::encode::{RawRound, SMALL_BYTES};
 use crate::history::files::{BlockName, Damage};
 use crate::history::time::Timestamp;
 use crate::memory::{Evictable, MemoryLimit, Priority};
@@ -104,10 +104,11 @@ impl Shared {
                         let error = state.slow_disk();
                         state.recording.note(&self.job, "record", Err(&error));
                     }
-                    let waiting = WaitingRound {
-                        block: round.block.clone(),
-                        files: self.memory.evictable(Priority::High),
-                    };
+                    // With no spare memory a round has only `up` and what it lacks, and that must reach the disk.
+                    let is_spared = state.backlog.len() == 1 && round.bytes() <= SMALL_BYTES;
+                    let files =
+                        if is_spared { Evictable::never() } else { self.memory.evictable(Priority::High) };
+                    let waiting = WaitingRound { block: round.block.clone(), files };
                     waiting.files.put(round);
                     // If the writer has panicked, the backlog grows until it is reported.
                     writer.send(waiting).ok();

@@ -54,11 +54,11 @@ fn a_sequence_has_history_targets_and_a_clock() {
   - {targets: {a: sent_total 104}}
   - {targets: {a: sent_total 104}}
   - {targets: {a: sent_total 104}}
-  - {targets: {a: sent_total 104, b: sent_total 11}, after: AFTER, expect: 'sent_total{rollup="true"} 5'}"#;
-    // After half an hour, b is a new member.
-    test(&keys.replace("AFTER", "30m"), 0);
+  - {targets: {a: sent_total 114, b: sent_total 11}, after: AFTER, expect: 'sent_total{rollup="true"} 15'}"#;
+    // After two hours, b is a new member. Sooner, the total starts to catch up with what b counted meanwhile.
+    test(&keys.replace("AFTER", "2h"), 0);
     let soon = keys.replace("104}}", "104}, after: 1s}").replace("AFTER", "1s");
-    assert_has(&test(&soon, 1), &["a/t.yaml:12:", "scrape 8", "+ sent_total{rollup=\"true\"} 15"]);
+    assert_has(&test(&soon, 1), &["a/t.yaml:12:", "scrape 8", "+ sent_total{rollup=\"true\"} 16"]);
 }
 
 #[test]

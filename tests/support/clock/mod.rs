@@ -10,6 +10,9 @@ use std::time::{Duration, SystemTime};
 use tempfile::NamedTempFile;
 
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    // Several test processes may run at once, so each builds apart, and the file appears whole.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let built = folder.path().join("clock_preload.so");
     let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("clock_preload.so");
     let mut rustc = Command::new("rustc");
     rustc.args([
@@ -19,7 +22,8 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
         "tests/support/clock/preload.rs",
         "-o",
     ]);
-    assert!(rustc.arg(&library).status().unwrap().success());
+    assert!(rustc.arg(&built).status().unwrap().success());
+    std::fs::rename(built, &library).unwrap();
     library
 });
 
