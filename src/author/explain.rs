@@ -51,7 +51,7 @@ pub fn explain_with_target(
 }
 
 /// A name and labels, as a series has them when it reaches a rule.
-type Series<'a> = (&'a str, &'a Labels<'a>);
+type SeriesAtRule<'a> = (&'a str, &'a Labels<'a>);
 
 struct Printer<'a> {
     plan: &'a Plan,
@@ -73,7 +73,7 @@ impl Printer<'_> {
 
     fn rules(&mut self, explanation: &Explanation) {
         let passed = explanation.outputs.iter().find(|output| output.rule.is_none());
-        let mut series: Series = (self.question.name, self.question.labels);
+        let mut series: SeriesAtRule = (self.question.name, self.question.labels);
         let mut steps = explanation.met.iter().peekable();
         for (number, rule) in self.plan.rules.iter().enumerate() {
             let Some(met) = steps.next_if(|met| met.rule == number) else {
@@ -114,7 +114,9 @@ impl Printer<'_> {
     /// The labels as rules read them.
     fn with_job(&self, labels: &Labels) -> Labels<'static> {
         let mut labels = labels.to_static();
-        if let Some(job) = self.question.job.filter(|_| labels.get(JOB).is_empty()) {
+        if let Some(job) = self.question.job
+            && labels.get(JOB).is_empty()
+        {
             labels.set(JOB, job.to_owned());
         }
         labels
@@ -125,15 +127,19 @@ impl Printer<'_> {
             || selector.matches_name(Role::of(name, self.question.metric_type).family(name))
     }
 
-    fn why_not(&mut self, rule: &Rule, (name, labels): Series) {
-        if let Some(until) = rule.until.filter(|_| rule.has_expired(self.now.wall)) {
+    fn why_not(&mut self, rule: &Rule, (name, labels): SeriesAtRule) {
+        if let Some(until) = rule.until
+            && rule.has_expired(self.now.wall)
+        {
             return self.detail(format!("expired at {}", format_rfc3339_seconds(until)));
         }
         let labels = self.with_job(labels);
         let named: Vec<_> =
             rule.selectors.iter().filter(|selector| self.matches_name(selector, name)).collect();
         // Most rules are about other metrics, so those get a single line.
-        if let Some(heading) = self.lines.last_mut().filter(|_| named.is_empty()) {
+        if let Some(heading) = self.lines.last_mut()
+            && named.is_empty()
+        {
             heading.push_str(": it matches other metric names");
         }
         for selector in named {
@@ -157,20 +163,27 @@ impl Printer<'_> {
                 ("no", Some("but the series is already kept or merged".to_owned()))
             }
             Verdict::Applied | Verdict::AlreadyKept => {
-                ("yes", condition.map(|it| format!("and the value passes {it}")))
+                ("yes", condition.map(|condition| format!("and the value passes {condition}")))
             }
-            Verdict::ValueFails => ("no", condition.map(|it| format!("but the value fails {it}"))),
+            Verdict::ValueFails => {
+                ("no", condition.map(|condition| format!("but the value fails {condition}")))
+            }
             Verdict::DependsOnValue => (
                 "if",
-                condition.map(|it| format!("if the value passes {it}; what follows is for one that fails")),
+                condition.map(|condition| {
+                    format!("if the value passes {condition}; what follows is for one that fails")
+                }),
             ),
         };
         self.heading(answer, rule);
-        let matches = |it: &&Selector| {
-            self.matches_name(it, &met.name) && it.matches_labels(&self.with_job(&met.labels))
+        let matches = |selector: &&Selector| {
+            self.matches_name(selector, &met.name) && selector.matches_labels(&self.with_job(&met.labels))
         };
         let selector = rule.selectors.iter().find(matches).map(ToString::to_string).unwrap_or_default();
-        self.detail(format!("matches {selector}{}", remark.map(|it| format!(", {it}")).unwrap_or_default()));
+        self.detail(format!(
+            "matches {selector}{}",
+            remark.map(|remark| format!(", {remark}")).unwrap_or_default()
+        ));
     }
 
     fn outputs(&mut self, outputs: &[Explained]) {

@@ -19,7 +19,8 @@ impl Table {
         columns: &[C],
         entries: impl Iterator<Item = (&'a str, C)>,
     ) -> Table {
-        let (mut rows, mut row_by_file) = (Vec::new(), HashMap::new());
+        let mut rows = Vec::new();
+        let mut row_by_file = HashMap::new();
         for (file, entry) in entries {
             let row = *row_by_file.entry(file).or_insert_with(|| {
                 rows.push((printable(file).into_owned(), vec![0; columns.len()]));

@@ -76,7 +76,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         subjects.iter_mut().try_for_each(|subject| args.serving.apply(args.history, &mut subject.job))?;
     }
 
-    let (now, mut fine, mut remarks) = (Time::now(), true, String::new());
+    let now = Time::now();
+    let mut fine = true;
+    let mut remarks = String::new();
     let mut sample = (has_queries && sources.is_some()).then(Sample::default);
     for (number, subject) in subjects.iter().enumerate() {
         let count = subject.job.plan.rules.len();
@@ -85,7 +87,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             remarks += &note(rule, "has expired");
         }
         if let Some(sources) = &sources {
-            fine &= try_sample(subject, sources, sample.as_mut().filter(|_| number == 0), now, &mut remarks)?;
+            let sample = if number == 0 { sample.as_mut() } else { None };
+            fine &= try_sample(subject, sources, sample, now, &mut remarks)?;
         }
     }
     if !has_queries {
@@ -93,8 +96,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(if fine { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
 
-    for other in subjects.iter().filter(|_| args.job.job.is_some()).flat_map(Subject::others) {
-        remarks += &format!("note: the queries are not checked against the rules of {}\n", other.title);
+    if args.job.job.is_some() {
+        for other in subjects.iter().flat_map(Subject::others) {
+            remarks += &format!("note: the queries are not checked against the rules of {}\n", other.title);
+        }
     }
     let jobs: Vec<_> = subjects.into_iter().map(|subject| subject.job).collect();
     let mut report = queries::check(&collection.queries, &jobs, sample.as_ref(), now.wall);
@@ -178,13 +183,16 @@ fn try_sample(
     let plan = &subject.job.plan;
     let options =
         Options { counters: Counters::PlainSums, stage_dropped: sample.is_some(), ..subject.options() };
-    let (mut series_in, mut series_out, mut fine) = (0, 0, true);
+    let mut series_in = 0;
+    let mut series_out = 0;
+    let mut fine = true;
     let mut series_by_rule = vec![0; plan.rules.len()];
     let mut names = HashSet::new();
     let merged_at_once = if subject.job.targets == Some(Targets::Merged) { sources.len() } else { 1 };
     for group in sources.chunks(merged_at_once) {
         let mut engine = Engine::new(plan.clone(), options.clone());
-        let (round, mut scrapes) = (engine.start_round(now), Vec::new());
+        let round = engine.start_round(now);
+        let mut scrapes = Vec::new();
         for (number, source) in group.iter().enumerate() {
             let reader = round.reader(&number.to_string(), &source.target(number, subject));
             let scrape = match sample.as_deref_mut() {

@@ -68,7 +68,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let address = reachable(exporter.address());
 
     let mut out = output::stdout();
-    let (partitions, topics) = (HumanCount(args.topics.into()), cluster.snapshot().topics().len());
+    let partitions = HumanCount(args.topics.into());
+    let topics = cluster.snapshot().topics().len();
     let topics = HumanCount(topics as u64);
     writeln!(
         out,
@@ -123,7 +124,8 @@ struct Size {
 
 impl Size {
     fn of(urls: &[String]) -> anyhow::Result<Size> {
-        let (mut size, mut line) = (Size::default(), Vec::new());
+        let mut size = Size::default();
+        let mut line = Vec::new();
         for url in urls {
             let (mut body, _) = crate::scrape::open_url(url)?;
             while body.read_until(b'\n', &mut line).with_context(|| format!("cannot read {url}"))? > 0 {
@@ -138,8 +140,8 @@ impl Size {
 
 impl std::fmt::Display for Size {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (series, bytes) =
-            (HumanCount(self.series).to_string(), ByteSize(self.bytes).display().si().to_string());
+        let series = HumanCount(self.series).to_string();
+        let bytes = ByteSize(self.bytes).display().si().to_string();
         write!(f, "{series:>10} series {bytes:>10}")
     }
 }

@@ -161,8 +161,9 @@ async fn from_exporter(
     struct JobList {
         jobs: Vec<String>,
     }
-    let (ca_file, cert_file, key_file) =
-        (args.ca_file.clone(), args.cert_file.clone(), args.key_file.clone());
+    let ca_file = args.ca_file.clone();
+    let cert_file = args.cert_file.clone();
+    let key_file = args.key_file.clone();
     let tls = TlsConfig { ca_file, cert_file, key_file, ..TlsConfig::default() };
     let tls = tls::client_config(&tls, &mut Files::new(Path::new("")))?;
     let builder = HttpSettings { tls, credentials: None, proxy: Proxy::None }.client_builder()?;

@@ -131,7 +131,7 @@ impl Source {
                             if job.is_none()
                                 && ["tls_config", "HTTP 401", "HTTP 403"]
                                     .iter()
-                                    .any(|it| message.contains(it)) =>
+                                    .any(|phrase| message.contains(phrase)) =>
                         {
                             anyhow!("{message}. A job's CA and credentials are used only with --config")
                         }
@@ -171,7 +171,8 @@ impl Input {
             reader.read(self.body, self.framing).map_err(|error| anyhow!("{}: {error}", self.name))?;
         let report = staged.report();
         if let Some(first) = report.first_invalid {
-            let (name, count) = (&self.name, report.invalid_lines);
+            let name = &self.name;
+            let count = report.invalid_lines;
             output::say(format!("warning: {name}: {first} (invalid lines skipped: {count})"));
         }
         Ok(staged)

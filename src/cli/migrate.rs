@@ -77,7 +77,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let migration = migrate(&collection, &subject.job, &other_jobs, &sample, SystemTime::now());
 
     for (document, text) in
-        collection.documents.iter().zip(&migration.documents).filter(|(it, _)| !it.is_query_log)
+        collection.documents.iter().zip(&migration.documents).filter(|(document, _)| !document.is_query_log)
     {
         let path = args.out.join(&document.name);
         write(document, text.as_deref(), &path)

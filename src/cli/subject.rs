@@ -57,7 +57,9 @@ impl JobFlags {
             let jobs = Setup::load(&Origin::File(path.clone()))?.jobs;
             let is_chosen = |job: &&Arc<JobSpec>| self.job.as_ref().is_none_or(|name| *name == job.name);
             subjects.extend(jobs.iter().filter(is_chosen).map(|job| Subject::of_job(job, &jobs)));
-            if let Some(name) = self.job.as_ref().filter(|_| subjects.is_empty()) {
+            if let Some(name) = self.job.as_ref()
+                && subjects.is_empty()
+            {
                 let names: Vec<&str> = jobs.iter().map(|job| job.name.as_str()).collect();
                 bail!("there is no job {}: the jobs are {}", printable(name), names.join(", "));
             }
@@ -95,7 +97,7 @@ impl ServingFlags {
         if let Some(labels) = &self.target_labels {
             let is_own = |label: &&str| !["", INSTANCE, JOB].contains(label);
             job.target_labels =
-                Some(labels.iter().map(|it| it.trim()).filter(is_own).map(Into::into).collect());
+                Some(labels.iter().map(|label| label.trim()).filter(is_own).map(Into::into).collect());
         }
         job.history = match (history, job.history) {
             (Some(Some(Period(retention))), _) => History::Retention(retention),
@@ -103,7 +105,9 @@ impl ServingFlags {
             (_, history) => history,
         };
         let reads_job = job.plan.rules.iter().find(|rule| rule.is_pasted && rule.may_read(JOB));
-        if let Some(rule) = reads_job.filter(|_| job.name.is_none()) {
+        if let Some(rule) = reads_job
+            && job.name.is_none()
+        {
             bail!(
                 "the relabel list at {} reads the label job: give its value with --job NAME",
                 rule.location
@@ -152,7 +156,8 @@ impl Subject {
     pub fn set_labels_from<'a>(&mut self, targets: impl Iterator<Item = &'a TargetLabels> + Clone) {
         let shared = targets.clone().flat_map(|target| target.shared.iter().cloned());
         self.job.shared_labels = SharedLabels::Listed(shared.collect());
-        let (mut labels, mut names) = (BTreeSet::new(), BTreeSet::new());
+        let mut labels = BTreeSet::new();
+        let mut names = BTreeSet::new();
         for (label, value) in targets.flat_map(|target| target.labels.iter().chain(target.implied.iter())) {
             match label {
                 JOB => names.insert(value.to_owned()),
@@ -161,7 +166,9 @@ impl Subject {
             };
         }
         self.job.target_labels = Some(labels);
-        self.job.name = names.pop_first().filter(|_| names.is_empty()).or(self.job.name.take());
+        if names.len() == 1 {
+            self.job.name = names.pop_first();
+        }
     }
 }
 

@@ -36,8 +36,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let is_retention = |source: &&String| source.parse::<Period>().is_ok() && !Path::new(source).exists();
-    if let Some(retention) =
-        args.sources.iter().find(is_retention).filter(|_| matches!(args.history, Some(None)))
+    if let Some(retention) = args.sources.iter().find(is_retention)
+        && matches!(args.history, Some(None))
     {
         bail!("there is no file {0}: for a retention, write --history={0}", printable(retention));
     }

@@ -21,7 +21,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let files: Vec<_> =
         args.files.iter().map(|path| rule_test::load(path, SystemTime::now())).collect::<Result<_, _>>()?;
     let mut out = output::stdout();
-    let (mut passed, mut failed) = (0, 0);
+    let mut passed = 0;
+    let mut failed = 0;
     for (path, cases) in args.files.iter().zip(files) {
         writeln!(out, "{}", printable_path(path))?;
         for case in cases {

@@ -77,7 +77,7 @@ pub struct Engine {
     rounds_started: u64,
     /// For each address, the number of the last round to start whose read of it has been committed.
     newest_reads: HashMap<Arc<str>, u64>,
-    /// The addresses that the last round asked in vain.
+    /// The addresses of the targets whose scrape failed in the last round.
     down: HashSet<String>,
 
     timeline: Timeline,

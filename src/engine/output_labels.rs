@@ -281,7 +281,8 @@ impl LabelTable {
         }
         let mut new = std::mem::take(&mut self.unsorted);
         new.sort_unstable_by(|&a, &b| self.order(a, b));
-        let (mut merged, mut old) = (Vec::with_capacity(self.sorted.len() + new.len()), &self.sorted[..]);
+        let mut merged = Vec::with_capacity(self.sorted.len() + new.len());
+        let mut old = &self.sorted[..];
         for id in new {
             let before;
             (before, old) = old.split_at(old.partition_point(|&other| self.order(other, id).is_lt()));
@@ -300,7 +301,8 @@ impl LabelTable {
 
     fn order(&self, a: EntryId, b: EntryId) -> Ordering {
         let text = |id: EntryId| &self.texts.entry(id).text;
-        let (own, other) = (self.relations[a], self.relations[b]);
+        let own = self.relations[a];
+        let other = self.relations[b];
         if own.base != other.base {
             return text(own.base).cmp(text(other.base));
         }
@@ -391,7 +393,8 @@ mod tests {
     fn a_sweep_leaves_an_earlier_snapshot_whole() {
         let mut table = LabelTable::default();
         let [kept, swept] = [r#"{le="1.0"}"#, r#"{a="1"}"#].map(|text| intern(&mut table, text));
-        let (earlier, mut marks) = (table.texts().clone(), table.no_marks());
+        let earlier = table.texts().clone();
+        let mut marks = table.no_marks();
         marks.extend([kept]);
         table.sweep(marks);
         assert_eq!(intern(&mut table, r#"{b="2"}"#), swept, "the id is used again");

@@ -79,7 +79,8 @@ impl fmt::Display for Conflict {
             Some(name) => format!("rule \"{}\"", printable(name)),
             None => "a series that passes through".to_owned(),
         };
-        let (name, series) = (printable(&self.name), self.series);
+        let name = printable(&self.name);
+        let series = self.series;
         if self.winner == self.loser {
             let writer = self.winner.as_ref().map_or("the scrape".to_owned(), |_| describe(&self.winner));
             write!(

@@ -235,7 +235,8 @@ mod tests {
 
     /// A round follows each gap, in seconds. For how many of `later` the last round of `earlier` is among the few last scrapes.
     fn remembered(earlier: &[u64], later: impl IntoIterator<Item = u64>) -> usize {
-        let (mut now, mut timeline) = (Instant::now(), Timeline::default());
+        let mut now = Instant::now();
+        let mut timeline = Timeline::default();
         let mut after = |gap: u64| {
             now += Duration::from_secs(gap);
             timeline.next(now, false);
@@ -258,7 +259,8 @@ mod tests {
 
     #[test]
     fn a_scraper_counts_beside_a_loop_that_never_stops() {
-        let (start, mut timeline) = (Instant::now(), Timeline::default());
+        let start = Instant::now();
+        let mut timeline = Timeline::default();
         for second in 0..10_000 {
             let now = start + Duration::from_secs(second);
             if second % 300 == 7 {

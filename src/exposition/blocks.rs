@@ -85,7 +85,7 @@ impl<R: BufRead> Blocks<R> {
             // Nothing was consumed since the last fill, so this returns the same bytes without reading.
             length => &self.input.fill_buf().map_err(BlocksError::Io)?[..length],
         };
-        Ok(Some(block.strip_prefix(BYTE_ORDER_MARK).filter(|_| at_start).unwrap_or(block)))
+        Ok(Some(if at_start { block.strip_prefix(BYTE_ORDER_MARK).unwrap_or(block) } else { block }))
     }
 
     /// The bytes taken from the stream so far.

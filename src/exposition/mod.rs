@@ -15,7 +15,7 @@ mod write;
 pub use blocks::{Blocks, BlocksError};
 pub use families::Declarations;
 pub use gzip::{gunzip, gunzip_if_needed, gzip};
-pub use parse::{Line, Sample, parse_labels, parse_line, parse_series};
+pub use parse::{Line, SampleLine, parse_labels, parse_line, parse_series};
 pub use syntax::{SyntaxError, name_length};
 pub use value::{Value, parse_number, parse_value, split_value};
 pub use write::{

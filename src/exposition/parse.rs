@@ -22,11 +22,11 @@ pub enum Line<'a> {
         kind: MetricType,
     },
     Eof,
-    Sample(Sample<'a>),
+    Sample(SampleLine<'a>),
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Sample<'a> {
+pub struct SampleLine<'a> {
     pub name: Cow<'a, str>,
     pub labels: Labels<'a>,
     pub value: f64,
@@ -42,9 +42,9 @@ pub fn parse_line(line: &[u8]) -> Result<Line<'_>, SyntaxError> {
         [b'#', comment @ ..] => Ok(parse_comment(comment).unwrap_or(Line::Blank)),
         line => {
             let line = str::from_utf8(line).map_err(|_| SyntaxError::NotUtf8)?;
-            let Series { name, labels, label_text, rest } = split_series(line)?;
+            let SplitLine { name, labels, label_text, rest } = split_series(line)?;
             let written = parse_value(rest.as_bytes())?;
-            Ok(Line::Sample(Sample { name, labels, value: written.number, written, label_text }))
+            Ok(Line::Sample(SampleLine { name, labels, value: written.number, written, label_text }))
         }
     }
 }
@@ -91,21 +91,21 @@ fn parse_comment(comment: &[u8]) -> Option<Line<'_>> {
     })
 }
 
-struct Series<'a> {
+struct SplitLine<'a> {
     name: Cow<'a, str>,
     labels: Labels<'a>,
     label_text: Option<&'a str>,
     rest: &'a str,
 }
 
-fn split_series(line: &str) -> Result<Series<'_>, SyntaxError> {
+fn split_series(line: &str) -> Result<SplitLine<'_>, SyntaxError> {
     let (name, after_name) = line.split_at(name_length(line.as_bytes()));
     let braces = trim(after_name);
     let Some(inside) = braces.strip_prefix('{') else {
         if name.is_empty() || !after_name.bytes().next().is_none_or(is_blank) {
             return Err(SyntaxError::BadName);
         }
-        return Ok(Series {
+        return Ok(SplitLine {
             name: name.into(),
             labels: Labels::default(),
             label_text: Some(""),
@@ -115,9 +115,9 @@ fn split_series(line: &str) -> Result<Series<'_>, SyntaxError> {
     let (mut labels, rest) = split_labels(inside)?;
     match (name, labels.remove(NAME_LABEL)) {
         ("", None) => Err(SyntaxError::BadName),
-        ("", Some(name)) => Ok(Series { name, labels, label_text: None, rest }),
+        ("", Some(name)) => Ok(SplitLine { name, labels, label_text: None, rest }),
         (_, Some(_)) => Err(SyntaxError::RepeatedLabel),
-        (_, None) => Ok(Series {
+        (_, None) => Ok(SplitLine {
             name: name.into(),
             labels,
             label_text: Some(&braces[..braces.len() - rest.len()]),

@@ -25,7 +25,8 @@ pub enum SyntaxError {
 
 /// For each byte, whether it is a letter, a digit or `_`.
 static IN_IDENTIFIER: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], 0_u8);
+    let mut table = [false; 256];
+    let mut byte = 0_u8;
     while byte.is_ascii() {
         table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
         byte += 1;

@@ -95,7 +95,7 @@ fn trend(series: &Series, first: Timestamp, last: Timestamp, columns: usize) -> 
         *peak = Some(peak.map_or(value, |peak| peak.max(value)));
     }
     let [min, max] =
-        [f64::min, f64::max].map(|pick| values.clone().map(|it| it.1).reduce(pick).unwrap_or(0.0));
+        [f64::min, f64::max].map(|pick| values.clone().map(|(_, value)| value).reduce(pick).unwrap_or(0.0));
     let height = |peak: f64| if max > min { ((peak - min) / (max - min) * 7.0).round() as usize } else { 0 };
     peaks.iter().map(|peak| peak.map_or(' ', |peak| TREND_BARS[height(peak)])).collect()
 }

@@ -1,4 +1,4 @@
-//! Tells from the times of rounds alone whether a pair of scrapers takes turns.
+//! Tells from the times of rounds alone whether two Prometheus servers scrape us alternately.
 //!
 //! The two servers of a pair send the same request, often from one address. But each keeps its own offset in the
 //! interval, so the gaps between rounds are short and long in turn: 4s, 11s, 4s, 11s for an interval of 15s.

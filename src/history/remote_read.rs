@@ -151,7 +151,8 @@ pub fn answer(request: &[u8], client: Client, reader: &mut Reader) -> Result<Vec
     for query in decode_request(request)?.queries {
         let mut query = read_query(query)?;
         query.normalize_bounds = client == Client::Prometheus3;
-        let (mut result, mut buffer) = (Compressed::default(), Vec::new());
+        let mut result = Compressed::default();
+        let mut buffer = Vec::new();
         for series in reader.select_iter(&query)? {
             // Messages that follow each other read as one, with their repeated fields joined.
             let part = wire::QueryResult { timeseries: Vec::from_iter(to_wire(&series, client)) };
@@ -214,7 +215,7 @@ fn to_wire(series: &Series, client: Client) -> Option<wire::TimeSeries> {
     let mut labels = series.labels();
     labels.set(NAME_LABEL, &*series.metric.name);
     let label = |(name, value): (&str, &str)| wire::Label { name: name.to_owned(), value: value.to_owned() };
-    let sample = |it: &Sample| wire::Sample { value: Some(it.encoded()), timestamp: it.time.0 };
+    let sample = |sample: &Sample| wire::Sample { value: Some(sample.encoded()), timestamp: sample.time.0 };
     client.accepts(&labels).then(|| wire::TimeSeries {
         labels: labels.iter().map(label).collect(),
         samples: series.samples.iter().map(sample).collect(),
@@ -269,7 +270,7 @@ pub fn encode_request(query: &Query) -> Vec<u8> {
         None => matcher(NAME_LABEL, Operator::Matches, glob.to_string().replace('*', ".*")),
     };
     let others = name_matchers.iter().chain(query.label_matchers());
-    let others = others.map(|it| matcher(it.label(), it.operator(), it.value().to_owned()));
+    let others = others.map(|other| matcher(other.label(), other.operator(), other.value().to_owned()));
     let query = wire::Query {
         start_timestamp_ms: query.range.start.0,
         end_timestamp_ms: query.range.end.0,
@@ -291,7 +292,8 @@ pub fn decode_response(body: &[u8]) -> anyhow::Result<Vec<Series>> {
     let from_wire = |series: wire::TimeSeries| {
         let mut labels: Labels = series.labels.into_iter().map(|label| (label.name, label.value)).collect();
         let name = labels.remove(NAME_LABEL).unwrap_or_default().into();
-        let sample = |it: &wire::Sample| Sample::new(Timestamp(it.timestamp), it.value.unwrap_or(0.0));
+        let sample =
+            |sample: &wire::Sample| Sample::new(Timestamp(sample.timestamp), sample.value.unwrap_or(0.0));
         Series {
             metric: Metric { name, metric_type: MetricType::Untyped },
             label_text: labels.to_string().into(),

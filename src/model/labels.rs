@@ -28,7 +28,8 @@ impl<'a> Labels<'a> {
 
     /// Sets a label. An empty value removes it.
     pub fn set(&mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Cow<'a, str>>) {
-        let (name, value) = (name.into(), value.into());
+        let name = name.into();
+        let value = value.into();
         match self.pairs.binary_search_by(|(own, _)| own.cmp(&name)) {
             Ok(at) if value.is_empty() => drop(self.pairs.remove(at)),
             Ok(at) => self.pairs[at].1 = value,

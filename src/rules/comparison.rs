@@ -59,7 +59,8 @@ impl FromStr for Comparison {
 
     fn from_str(text: &str) -> Result<Self, Mistake> {
         let written = text.trim();
-        let split = SYMBOLS.iter().find_map(|(symbol, it)| Some((*it, written.strip_prefix(symbol)?)));
+        let split =
+            SYMBOLS.iter().find_map(|(symbol, relation)| Some((*relation, written.strip_prefix(symbol)?)));
         let (relation, number) = split.unwrap_or((Relation::Equal, written));
         let number = number.trim().to_ascii_lowercase().replace(".inf", "inf").replace(".nan", "nan");
         match number.parse::<f64>() {
@@ -80,7 +81,8 @@ impl FromStr for Comparison {
 
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let symbol = SYMBOLS.iter().find(|(_, it)| *it == self.relation).map_or("", |(symbol, _)| symbol);
+        let symbol =
+            SYMBOLS.iter().find(|(_, relation)| *relation == self.relation).map_or("", |(symbol, _)| symbol);
         write!(f, "{symbol} {}", self.threshold)
     }
 }

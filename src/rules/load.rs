@@ -231,7 +231,8 @@ impl Loader {
             return Err(self.error(rule, message));
         }
         if let Some((first, second)) = overlap::find(&self.rules) {
-            let (first, second) = (&self.rules[first], &self.rules[second]);
+            let first = &self.rules[first];
+            let second = &self.rules[second];
             let message = format!(
                 "the rules \"{}\" ({}) and \"{}\" write the same series: join them, or give one another \"as\"",
                 first.name, first.location, second.name

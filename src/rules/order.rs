@@ -84,7 +84,8 @@ mod tests {
     /// Which of these rules apply to a series that they all match, and whether it then passes through.
     fn applied(rules: &str) -> (Vec<usize>, bool) {
         let plan = crate::rules::parse("test", &format!("rules: [{rules}]")).unwrap();
-        let (mut progress, mut applied) = (Some(Progress::default()), Vec::new());
+        let mut progress = Some(Progress::default());
+        let mut applied = Vec::new();
         for (index, rule) in plan.rules.iter().enumerate() {
             applied.extend(progress.is_some_and(|progress| progress.applies(rule)).then_some(index));
             progress = progress.and_then(|progress| progress.after(rule));

@@ -246,7 +246,7 @@ impl fmt::Display for Rename {
 pub struct Top {
     pub count: usize,
     pub of: String,
-    /// Metric names, whose rankings are taken from in turn.
+    /// Metric names. Each one's ranking gives its best value, then its second best, and so on.
     pub rank_by: Vec<String>,
     /// Labels that become `__other__` along with `of`.
     pub fold: Vec<String>,

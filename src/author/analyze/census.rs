@@ -92,7 +92,8 @@ impl Census {
         let mut weighed: HashMap<Vec<Vec<u32>>, Vec<LabelUse>> = HashMap::default();
         let mut families = Vec::new();
         for (name, by_name) in by_family {
-            let (mut count, mut metric_type) = (Count::default(), None);
+            let mut count = Count::default();
+            let mut metric_type = None;
             let mut sets = vec![Vec::new(); by_name.len()];
             for (sets, metrics) in sets.iter_mut().zip(by_name.values()) {
                 for &(target, metric) in metrics {

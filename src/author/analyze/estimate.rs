@@ -40,7 +40,8 @@ pub struct Cost {
 
 impl Storage {
     pub fn cost(&self, count: Count) -> Cost {
-        let (series, zero) = (count.series as f64, count.zero as f64);
+        let series = count.series as f64;
+        let zero = count.zero as f64;
         let scrapes = self.retention.div_duration_f64(self.interval);
         let per_scrape = zero * DISK_PER_ZERO_SAMPLE + (series - zero) * DISK_PER_OTHER_SAMPLE;
         Cost {

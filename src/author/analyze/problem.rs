@@ -48,7 +48,10 @@ impl Problem {
             return vec![if rule.has_expired(now) { Problem::Expired } else { Problem::MatchesNothing }];
         }
         // A pack serves many versions and set-ups, so it names labels that a scrape lacks on purpose.
-        let Some(aggregate) = rule.action.aggregate().filter(|_| rule.pack.is_none()) else {
+        if rule.pack.is_some() {
+            return Vec::new();
+        }
+        let Some(aggregate) = rule.action.aggregate() else {
             return Vec::new();
         };
         let mut problems = Vec::new();

@@ -22,8 +22,14 @@ pub struct SampledJob {
 /// The scrapes of all targets, read and not yet merged.
 pub(super) struct Staged {
     /// One for all targets, or one for each.
-    rounds: Vec<(Engine, Round, Vec<StagedScrape>)>,
+    rounds: Vec<StagedRound>,
     now: Time,
+}
+
+struct StagedRound {
+    engine: Engine,
+    round: Round,
+    scrapes: Vec<StagedScrape>,
 }
 
 impl SampledJob {
@@ -45,7 +51,7 @@ impl SampledJob {
                 .iter()
                 .map(|&(number, labels)| read(number, round.reader(&number.to_string(), labels)));
             let scrapes = scrapes.collect::<Result<_>>()?;
-            rounds.push((engine, round, scrapes));
+            rounds.push(StagedRound { engine, round, scrapes });
         }
         Ok(Staged { rounds, now: self.now })
     }
@@ -71,11 +77,13 @@ impl SampledJob {
 impl Staged {
     /// In the order of the targets.
     pub fn scrapes(&self) -> impl Iterator<Item = &StagedScrape> {
-        self.rounds.iter().flat_map(|(.., scrapes)| scrapes)
+        self.rounds.iter().flat_map(|staged| &staged.scrapes)
     }
 
     pub fn commit(self) -> Vec<Snapshot> {
         let rounds = self.rounds.into_iter();
-        rounds.map(|(mut engine, round, scrapes)| engine.commit(round, scrapes, self.now)).collect()
+        rounds
+            .map(|StagedRound { mut engine, round, scrapes }| engine.commit(round, scrapes, self.now))
+            .collect()
     }
 }

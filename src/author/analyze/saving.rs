@@ -113,7 +113,7 @@ impl Saving {
 
         let reports = || snapshots.iter().map(Snapshot::report);
         let rule = |index: usize| {
-            RuleSaving::new(plan, index, &reports().map(|it| it.rules[index]).sum(), census, now)
+            RuleSaving::new(plan, index, &reports().map(|report| report.rules[index]).sum(), census, now)
         };
         let conflicts = reports().flat_map(|report| &report.conflicts).map(ToString::to_string);
         let warnings = reports().flat_map(|report| &report.warnings).map(ToString::to_string);

@@ -27,7 +27,8 @@ pub struct Row {
 
 impl Row {
     pub(super) fn new(name: &str, numbers: Vec<String>, remark: &str, bar: Bar) -> Row {
-        let (name, remark) = (printable(name).into_owned(), printable(remark).into_owned());
+        let name = printable(name).into_owned();
+        let remark = printable(remark).into_owned();
         Row { name, numbers, remark, bar, is_warning: false }
     }
 }
@@ -88,7 +89,7 @@ impl Page {
 
     pub fn caption(&self) -> String {
         let [first, last, total] =
-            [self.rows.start + 1, self.rows.end, self.total].map(|it| grouped(it as u64));
+            [self.rows.start + 1, self.rows.end, self.total].map(|number| grouped(number as u64));
         format!("Rows {first} to {last} of {total}")
     }
 }

@@ -40,7 +40,10 @@ pub(super) fn new_text(
 }
 
 fn patches(query: &Query, rewrite: &Rewrite, history: History) -> Vec<Patch> {
-    let Some(site) = query.site.as_ref().filter(|_| !rewrite.edits.is_empty()) else { return Vec::new() };
+    if rewrite.edits.is_empty() {
+        return Vec::new();
+    }
+    let Some(site) = &query.site else { return Vec::new() };
     let mut patches = vec![(site.text.clone(), Change::Edit(rewrite.edits.clone()))];
     let Some(owner) = &site.owner else { return patches };
     let at =

@@ -86,7 +86,8 @@ fn changed(text: &str, scalar: &Scalar, change: &Change) -> Option<Vec<Edit>> {
 fn new_key(text: &str, map: &Map, key: &str, value: &str) -> Option<Edit> {
     let at = map.first_key?;
     let first = text[at..].chars().next()?;
-    let (before, value) = (&text[..at], Value::from(value));
+    let before = &text[..at];
+    let value = Value::from(value);
     let entry = if map.is_flow {
         format!("\"{key}\": {value},{}", &before[before.trim_end().len()..])
     } else {

@@ -61,10 +61,8 @@ impl Scalar {
         let indent = column(text, written.first()?.start).saturating_sub(column(&self.value, visible[0]));
         let line_break = format!("{}{}", line_ending(text), " ".repeat(indent));
         let mapped = |edit: &Edit| {
-            let (first, end) = (
-                visible.partition_point(|at| *at < edit.range.start),
-                visible.partition_point(|at| *at < edit.range.end),
-            );
+            let first = visible.partition_point(|at| *at < edit.range.start);
+            let end = visible.partition_point(|at| *at < edit.range.end);
             let end = written.get(end.checked_sub(1)?)?.end;
             let start = written.get(first).map_or(end, |unit| unit.start.min(end));
             Some(Edit::new(start..end, self.escaped(&edit.text, &line_break)))
@@ -75,7 +73,8 @@ impl Scalar {
     /// The place of each character or escape that stands for a visible character.
     fn visible_units(&self, text: &str) -> Vec<Range<usize>> {
         let quote = usize::from(matches!(self.style, Style::SingleQuoted | Style::DoubleQuoted));
-        let (mut at, end) = (self.span.start + quote, self.span.end - quote);
+        let mut at = self.span.start + quote;
+        let end = self.span.end - quote;
         let mut units = Vec::new();
         while let Some(c) = text.get(at..end).and_then(|rest| rest.chars().next()) {
             let (length, is_visible) = match (self.style, c) {
@@ -91,8 +90,10 @@ impl Scalar {
 
     fn escaped(&self, text: &str, line_break: &str) -> String {
         let on_one_line = || {
-            Vec::from_iter(text.lines().enumerate().map(|(at, it)| if at > 0 { it.trim_start() } else { it }))
-                .join(" ")
+            Vec::from_iter(
+                text.lines().enumerate().map(|(at, line)| if at > 0 { line.trim_start() } else { line }),
+            )
+            .join(" ")
         };
         match self.style {
             Style::DoubleQuoted => {

@@ -67,7 +67,9 @@ impl Baseline {
 
     /// Marks the queries that it lists with their verdict or a worse one. Returns how many entries fit none.
     pub fn accept(&self, report: &mut Report) -> usize {
-        let entry = |it: &Entry| (Key::new(&it.file, it.kind, &it.name, &it.query), (it.verdict, false));
+        let entry = |known: &Entry| {
+            (Key::new(&known.file, known.kind, &known.name, &known.query), (known.verdict, false))
+        };
         let mut entries: BTreeMap<Key, (Verdict, bool)> = self.accepted.iter().flatten().map(entry).collect();
         for checked in report.queries.iter_mut().filter(|checked| checked.verdict != Verdict::Unaffected) {
             if let Some((verdict, is_used)) = entries.get_mut(&Key::of(checked)) {

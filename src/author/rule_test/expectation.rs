@@ -11,12 +11,12 @@ const RELATIVE_TOLERANCE: f64 = 1e-9;
 /// How many lines that were served are shown for each cause.
 const MAX_SHOWN: usize = 10;
 
-type Series = (String, Labels<'static>);
+type SeriesKey = (String, Labels<'static>);
 
 /// The series and TYPE lines of a small scrape.
 #[derive(Default)]
 pub struct Lines {
-    samples: BTreeMap<Series, f64>,
+    samples: BTreeMap<SeriesKey, f64>,
     types: BTreeMap<String, MetricType>,
     declarations: Declarations,
 }
@@ -50,7 +50,7 @@ impl Lines {
     }
 
     /// As in rules, the name of a histogram or summary selects all of its series.
-    fn selects(&self, selector: &Selector, (name, labels): &Series) -> bool {
+    fn selects(&self, selector: &Selector, (name, labels): &SeriesKey) -> bool {
         let family = self.declarations.describe(name).0.family(name);
         (selector.matches_name(name) || selector.matches_name(family)) && selector.matches_labels(labels)
     }
@@ -93,7 +93,7 @@ impl Expectation {
             }
         }
         // A missing series was most likely served with other labels.
-        let is_suspect = |series: &Series| self.exactly || missing_names.contains(&&series.0);
+        let is_suspect = |series: &SeriesKey| self.exactly || missing_names.contains(&&series.0);
         diff.extend(listed(served, |series| {
             is_suspect(series) && !self.present.samples.contains_key(series)
         }));
@@ -114,7 +114,7 @@ fn close(a: f64, b: f64) -> bool {
     a == b || (a.is_nan() && b.is_nan()) || gap < (RELATIVE_TOLERANCE * a.abs().max(b.abs())).min(1.0)
 }
 
-fn listed(served: &Lines, wanted: impl Fn(&Series) -> bool) -> Vec<String> {
+fn listed(served: &Lines, wanted: impl Fn(&SeriesKey) -> bool) -> Vec<String> {
     let mut found = served.samples.iter().filter(|(series, _)| wanted(series));
     let mut lines: Vec<_> =
         found.by_ref().take(MAX_SHOWN).map(|(series, &value)| line('+', series, value)).collect();
@@ -125,7 +125,7 @@ fn listed(served: &Lines, wanted: impl Fn(&Series) -> bool) -> Vec<String> {
     lines
 }
 
-fn line(sign: char, (name, labels): &Series, value: f64) -> String {
+fn line(sign: char, (name, labels): &SeriesKey, value: f64) -> String {
     let mut text = Vec::new();
     exposition::write_sample(&mut text, name, labels, value);
     format!("{sign} {}", String::from_utf8_lossy(&text).trim_end())

@@ -49,7 +49,8 @@ pub(super) fn file(suggestion: &Suggestion, steps: &[Step], queries: usize) -> S
         let times = uses.entry(name.clone()).and_modify(|times| *times += 1).or_insert(1);
         let name = if *times == 1 { name } else { format!("{name}-{times}") };
         let series: usize = group.iter().map(|step| step.series_in).sum();
-        let (saved, left) = (saving(group), series - saving(group));
+        let saved = saving(group);
+        let left = series - saving(group);
         let share = 100.0 * saved as f64 / *series_before as f64;
         let effect = match group[0].action {
             Action::Keep => format!("Keeps {series} series."),
@@ -88,7 +89,7 @@ fn describe(step: &Step) -> (String, String) {
             };
             let name = merge.as_ref().map_or("merge".into(), ToString::to_string);
             let labels: Vec<_> =
-                without.iter().map(|it| if it == TARGET_LABELS { "targets" } else { it }).collect();
+                without.iter().map(|label| if label == TARGET_LABELS { "targets" } else { label }).collect();
             let why = format!("The queries take only {taken} across {}.", labels.join(", "));
             (format!("{name}-without-{}", labels.join("-")), why)
         }

@@ -32,8 +32,8 @@ fn refusal(headers: &HeaderMap) -> Option<&'static str> {
         return Some("the workbench answers only to localhost and loopback addresses\n");
     }
     let own = format!("http://{host}");
-    let foreign = headers.get(header::ORIGIN).is_some_and(|origin| *origin != own);
-    foreign.then_some("the workbench answers only to its own page\n")
+    let is_other_origin = headers.get(header::ORIGIN).is_some_and(|origin| *origin != own);
+    is_other_origin.then_some("the workbench answers only to its own page\n")
 }
 
 /// Any port will do, so that the workbench can be reached through an SSH tunnel.

@@ -45,7 +45,8 @@ impl Listing {
     }
 
     pub fn after(snapshots: &[Snapshot], job: &SampledJob, before: &Listing) -> io::Result<Listing> {
-        let (mut texts, mut families) = (Vec::new(), HashMap::default());
+        let mut texts = Vec::new();
+        let mut families = HashMap::default();
         for (number, snapshot) in snapshots.iter().enumerate() {
             let mut text = Vec::new();
             snapshot.write_to(&mut text)?;

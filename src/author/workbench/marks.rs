@@ -43,7 +43,8 @@ pub fn of_error(error: &Error) -> Option<Mark> {
 pub fn of_rules(rules: &[RuleSaving], queries: Option<&Report>) -> Vec<Mark> {
     let mut by_line: BTreeMap<usize, Vec<&RuleSaving>> = BTreeMap::new();
     for rule in rules {
-        let (file, line) = rule.used_at.as_ref().map_or((&rule.file, rule.line), |it| (&it.file, it.line));
+        let (file, line) =
+            rule.used_at.as_ref().map_or((&rule.file, rule.line), |used| (&used.file, used.line));
         if file == EDITOR {
             by_line.entry(line).or_default().push(rule);
         }

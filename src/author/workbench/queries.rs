@@ -85,17 +85,18 @@ pub struct QueriesPart<'a> {
 
 impl<'a> QueriesPart<'a> {
     pub fn new(report: &'a Report, paging: &Paging) -> QueriesPart<'a> {
-        let (mut counts, mut causes) = (BTreeMap::new(), BTreeMap::new());
+        let mut counts = BTreeMap::new();
+        let mut causes = BTreeMap::new();
         for query in &report.queries {
             *counts.entry(query.verdict).or_default() += 1;
             let own: BTreeSet<_> =
-                query.findings.iter().map(|it| (it.cause.as_str(), it.fix.as_str())).collect();
+                query.findings.iter().map(|finding| (finding.cause.as_str(), finding.fix.as_str())).collect();
             own.into_iter().for_each(|cause| *causes.entry(cause).or_default() += 1);
         }
         let mut causes = Vec::from_iter(causes);
         causes.sort_by_key(|&(_, queries)| Reverse(queries));
         let mut affected: Vec<_> =
-            report.queries.iter().filter(|it| it.verdict != Verdict::Unaffected).collect();
+            report.queries.iter().filter(|query| query.verdict != Verdict::Unaffected).collect();
         affected.sort_by_key(|query| Reverse(query.verdict));
         let page = paging.page("affected", affected.len());
         QueriesPart {

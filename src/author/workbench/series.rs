@@ -38,7 +38,8 @@ impl SeriesPart {
         let height = |name: &str| lines_of(name).iter().map(|lines| lines.len()).max().unwrap_or(0);
         let page = paging.page("series", names.iter().map(|name| height(name)).sum());
 
-        let (mut families, mut first_row) = (Vec::new(), 0);
+        let mut families = Vec::new();
+        let mut first_row = 0;
         for name in names {
             let start = page.rows.start.saturating_sub(first_row);
             let end = page.rows.end.saturating_sub(first_row).min(height(name));

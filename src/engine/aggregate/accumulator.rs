@@ -110,10 +110,10 @@ impl Accumulator {
 
     #[inline]
     pub fn result(&self) -> f64 {
-        match (self.operation, self.first_skipped.filter(|_| self.counted == 0)) {
+        match (self.operation, self.first_skipped) {
             (Operation::Count, _) => self.members.into(),
             (Operation::Increase, _) => self.value,
-            (_, Some(skipped)) => skipped,
+            (_, Some(skipped)) if self.counted == 0 => skipped,
             (Operation::Mean, _) if self.weights > 0.0 => self.weighted_sum / self.weights,
             (Operation::Mean, _) => self.value / f64::from(self.counted),
             (Operation::Sum | Operation::Min | Operation::Max, _) => self.value,

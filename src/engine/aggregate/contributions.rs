@@ -90,7 +90,8 @@ impl<'a> Schedule<'a> {
                 *first_with_name.entry(inputs.scraped[id].described.name()).or_insert(id)
             });
         }
-        let (mut outputs, mut by_name) = (TiVec::new(), HashMap::default());
+        let mut outputs = TiVec::new();
+        let mut by_name = HashMap::default();
         let mut output_of: TiVec<InputId, OutputId> = vec![0.into(); inputs.count()].into();
         for &metric in &order {
             for input in inputs.scraped[metric].inputs() {
@@ -187,10 +188,12 @@ struct Stretch<'a> {
 
 impl Collector<'_> {
     pub fn collect(mut self, metric: ScrapedId, schedule: &mut Schedule) {
-        let (plan, scraped) = (self.plan, &self.inputs.scraped[metric]);
+        let plan = self.plan;
+        let scraped = &self.inputs.scraped[metric];
         let mut raw_values = scraped.samples.raw_values().split_inclusive(|&byte| byte == b'\n');
         scraped.samples.for_each_route(scraped.routes, |samples, route| {
-            let (steps, labels) = (scraped.routes.steps(route), scraped.routes.labels(route));
+            let steps = scraped.routes.steps(route);
+            let labels = scraped.routes.labels(route);
             // The read has counted these, and staged them only to show them.
             if !steps.is_used {
                 return;
@@ -223,7 +226,8 @@ impl Collector<'_> {
             return;
         };
         let input = stretch.scraped.input(output.key);
-        let (start, end) = (stretch.samples.start as u32, stretch.samples.end as u32);
+        let start = stretch.samples.start as u32;
+        let end = stretch.samples.end as u32;
         let labels = stretch.labels[output.labels];
         let contribution = Contribution { labels, input, writer, membership: Membership::Member, start, end };
         let metric = stretch.scraped.output(output.key);

@@ -7,14 +7,14 @@ use foldhash::HashMap;
 
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 use crate::engine::routing::OutputMetric;
-use crate::engine::snapshot::{Family, RawLine, Series, SeriesName, SeriesValue};
+use crate::engine::snapshot::{Family, OutputSeries, RawLine, SeriesName, SeriesValue};
 use crate::model::{MetricType, Part, Role};
 use crate::rules::{Merge, Writer};
 
 /// One output name of a round: what its inputs say about it, and then its series in order.
 pub struct FinishedName {
     name: SeriesName,
-    series: Vec<Series>,
+    series: Vec<OutputSeries>,
     help: Option<Arc<str>>,
     /// Set if the name is a part of a histogram or a summary.
     part_of: Option<Role>,
@@ -93,7 +93,7 @@ impl FinishedName {
     pub fn push(&mut self, labels: OutputLabels, writer: Writer, kind: MetricType, value: SeriesValue) {
         self.kind =
             Some(if self.kind.is_none_or(|known| known == kind) { kind } else { MetricType::Untyped });
-        self.series.push(Series { labels, writer, value });
+        self.series.push(OutputSeries { labels, writer, value });
     }
 
     fn role(&self) -> Role {
@@ -104,22 +104,23 @@ impl FinishedName {
 pub fn gather(finished: Vec<FinishedName>, table: &LabelTable) -> Vec<Family> {
     // A parser takes `x_count` for a part of the histogram or summary `x` whatever its own TYPE says.
     let mut compound: HashMap<String, MetricType> = HashMap::default();
-    for (name, role) in finished.iter().map(|it| (&it.name.name, it.role())) {
+    for (name, role) in finished.iter().map(|member| (&member.name.name, member.role())) {
         if matches!(role.kind, MetricType::Histogram | MetricType::Summary) {
             let kind = compound.entry(role.family(name).to_owned()).or_insert(role.kind);
             *kind = if role.kind == MetricType::Histogram { role.kind } else { *kind };
         }
     }
     let mut families: BTreeMap<String, Vec<(Part, FinishedName)>> = BTreeMap::new();
-    for it in finished {
-        let name = &*it.name.name;
+    for member in finished {
+        let name = &*member.name.name;
         let (family, _) = Part::split(name, MetricType::Histogram);
         let (family, part) = Part::split(name, compound.get(family).copied().unwrap_or_default());
-        families.entry(family.to_owned()).or_default().push((part, it));
+        families.entry(family.to_owned()).or_default().push((part, member));
     }
     let family = |(name, mut parts): (String, Vec<(Part, FinishedName)>)| {
         parts.sort_by_key(|(part, _)| *part);
-        let (kind, help) = (compound.get(&name).copied().unwrap_or(parts[0].1.role().kind), help(&parts));
+        let kind = compound.get(&name).copied().unwrap_or(parts[0].1.role().kind);
+        let help = help(&parts);
         let parts = parts.into_iter().map(|(_, part)| (part.name, part.series)).collect();
         // Each histogram's buckets, sum and count stand together.
         Family::new(name, kind, help, parts, |labels| table.base_position(labels))
@@ -128,16 +129,16 @@ pub fn gather(finished: Vec<FinishedName>, table: &LabelTable) -> Vec<Family> {
 }
 
 fn help(parts: &[(Part, FinishedName)]) -> String {
-    let scraped = parts.iter().find_map(|(_, it)| it.help.as_deref());
-    let note =
-        match parts.iter().find_map(|(_, it)| it.merge.as_ref().filter(|_| !it.name.numbers.is_empty())) {
-            _ if parts.iter().any(|(_, it)| it.has_totals) => {
-                "Merged series count from the exporter's start.".to_owned()
-            }
-            Some(Merge::Counter) => "Merged by sum.".to_owned(),
-            Some(merge) => format!("Merged by {merge}."),
-            None => return scraped.unwrap_or("As scraped.").to_owned(),
-        };
+    let scraped = parts.iter().find_map(|(_, part)| part.help.as_deref());
+    let mut with_merged_series = parts.iter().filter(|(_, part)| !part.name.numbers.is_empty());
+    let note = match with_merged_series.find_map(|(_, part)| part.merge.as_ref()) {
+        _ if parts.iter().any(|(_, part)| part.has_totals) => {
+            "Merged series count from the exporter's start.".to_owned()
+        }
+        Some(Merge::Counter) => "Merged by sum.".to_owned(),
+        Some(merge) => format!("Merged by {merge}."),
+        None => return scraped.unwrap_or("As scraped.").to_owned(),
+    };
     match scraped {
         Some(scraped) => format!("{}. {note}", scraped.trim_end_matches('.')),
         None => note,

@@ -93,8 +93,9 @@ impl<'a> Grouper<'a> {
             }
             unit.clear();
             unit.extend(places.iter().map(|place| contributions[place.index()]));
-            unit.sort_by_key(|it| it.labels.is_rolled_up());
-            let (plain, rolled_up) = unit.split_at(unit.partition_point(|it| !it.labels.is_rolled_up()));
+            unit.sort_by_key(|member| member.labels.is_rolled_up());
+            let (plain, rolled_up) =
+                unit.split_at(unit.partition_point(|member| !member.labels.is_rolled_up()));
             // Colliding counters gain the rollup label, and must not take over a series that has it already.
             let rival = Claim::winner(rolled_up.iter().map(Contribution::claim));
             merger.merge_unit(plain, rival.map(|claim| claim.writer));
@@ -153,11 +154,11 @@ impl Merger<'_> {
             self.serve_merged(&mut groups, members, false);
         } else if self.collides(&groups, members) {
             let rolls_up = self.inputs.output(groups[0].first.input).rolls_up;
-            match rival.filter(|_| rolls_up) {
-                Some(rival) => groups
-                    .iter()
-                    .for_each(|it| self.tally.count_conflict(rival, it.first.writer, self.name, it.members)),
-                None => self.serve_merged(&mut groups, members, rolls_up),
+            match rival {
+                Some(rival) if rolls_up => groups.iter().for_each(|group| {
+                    self.tally.count_conflict(rival, group.first.writer, self.name, group.members)
+                }),
+                _ => self.serve_merged(&mut groups, members, rolls_up),
             }
         } else {
             for group in &groups {
@@ -172,15 +173,19 @@ impl Merger<'_> {
     #[inline]
     fn group(&mut self, series: &[Contribution], winner: Claim) -> Option<Group> {
         let inputs = self.inputs;
-        let admitted = || series.iter().filter(|it| winner.admits(it.claim()));
+        let admitted = || series.iter().filter(|member| winner.admits(member.claim()));
         // Of members with different merges, counters win: a plain sum in their place would be a spike.
-        let rank = |it: &&Contribution| (inputs.operation(it.input) != Some(Operation::Increase), it.writer);
+        let rank = |member: &&Contribution| {
+            (inputs.operation(member.input) != Some(Operation::Increase), member.writer)
+        };
         let first =
             if let [only] = series { admitted().next().map(|_| only) } else { admitted().min_by_key(rank) };
-        let merges =
-            winner.aggregated || winner.merges(admitted().any(|it| inputs.output(it.input).key.relabelled));
+        let merges = winner.aggregated
+            || winner.merges(admitted().any(|member| inputs.output(member.input).key.relabelled));
         let operation = first.and_then(|first| inputs.operation(first.input));
-        let (mut accumulator, mut members, mut has_folded) = (operation.map(Accumulator::new), 0, false);
+        let mut accumulator = operation.map(Accumulator::new);
+        let mut members = 0;
+        let mut has_folded = false;
         let first_return = self.buffers.returns.len();
         for contribution in series {
             let is_first = first.is_some_and(|first| std::ptr::eq(first, contribution));
@@ -218,7 +223,7 @@ impl Merger<'_> {
                 }
             } else if !inputs
                 .plain_values(contribution.input, contribution.samples())
-                .is_some_and(|it| accumulator.add_to_sum(it))
+                .is_some_and(|values| accumulator.add_to_sum(values))
             {
                 operands().for_each(|operand| accumulator.add(operand));
             }

@@ -117,11 +117,10 @@ impl<'a> Inputs<'a> {
             return;
         }
         let merges = router.aggregates || router.relabels;
-        let overriding =
-            counters.types.overriding_role(described.name(), described.role()).filter(|_| merges);
+        let overriding = counters.types.overriding_role(described.name(), described.role());
         let outputs = match overriding {
-            Some(role) => Cow::Owned(router.output_metrics_as(described, role, &routes.keys)),
-            None => Cow::Borrowed(outputs),
+            Some(role) if merges => Cow::Owned(router.output_metrics_as(described, role, &routes.keys)),
+            _ => Cow::Borrowed(outputs),
         };
         let first_input = self.list.next_key();
         for (key, output) in outputs.iter_enumerated() {
@@ -195,7 +194,8 @@ impl<'a> Inputs<'a> {
     #[inline(always)]
     pub fn operands(&self, id: InputId, samples: Range<usize>) -> impl Iterator<Item = Operand> {
         let increases = self.increases.of(self.list[id].scraped);
-        let (output, weights) = (self.output(id), self.list[id].weights.as_deref());
+        let output = self.output(id);
+        let weights = self.list[id].weights.as_deref();
         let values = &self.scraped_of(id).samples.values()[samples.clone()];
         values.iter().zip(samples).map(move |(&value, at)| Operand {
             value,
@@ -208,7 +208,8 @@ impl<'a> Inputs<'a> {
 
 /// For each of `samples`, the value of the metric `name` with the same labels, or 0.
 fn weights<'a>(scrape: &'a StagedScrape, samples: &StagedSamples, name: &str) -> Option<Cow<'a, [f64]>> {
-    let (weights, interner) = (scrape.samples_of(name)?, scrape.interner());
+    let weights = scrape.samples_of(name)?;
+    let interner = scrape.interner();
     if weights.has_the_ids_of(samples) {
         return Some(weights.values().into());
     }

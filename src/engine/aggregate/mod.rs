@@ -59,10 +59,12 @@ impl Aggregation<'_> {
 
         let mut tally = Tally::new(router.plan.clone());
         scrapes.iter().for_each(|scrape| tally.add_read(&scrape.tally));
-        let (mut schedule, mut finished) = (Schedule::new(&inputs), Vec::new());
+        let mut schedule = Schedule::new(&inputs);
+        let mut finished = Vec::new();
         let mut grouper = Grouper::new(&inputs, now);
         for metric in schedule.metrics() {
-            let (plan, totals) = (&*router.plan, &counters.totals);
+            let plan = &*router.plan;
+            let totals = &counters.totals;
             Collector {
                 plan,
                 inputs: &inputs,

@@ -45,22 +45,22 @@ impl Order {
 
     fn fits(&self, contributions: &[Contribution]) -> bool {
         self.labels.len() == contributions.len()
-            && self.labels.iter().zip(contributions).all(|(&labels, it)| labels == it.labels)
+            && self.labels.iter().zip(contributions).all(|(&labels, member)| labels == member.labels)
     }
 
     fn sort(&mut self, contributions: &[Contribution], table: &LabelTable) {
         let Order { labels, places, unit_lengths, series_count } = self;
         labels.clear();
-        labels.extend(contributions.iter().map(|it| it.labels));
+        labels.extend(contributions.iter().map(|member| member.labels));
         places.clear();
-        places.extend(labels.iter().enumerate().map(|(index, &it)| Place::new(table.position(it), index)));
+        places.extend(labels.iter().enumerate().map(|(index, &id)| Place::new(table.position(id), index)));
         places.sort_unstable();
 
         let same_series = |a: &Place, b: &Place| a.position() == b.position();
         let histogram =
-            |place: &Place| table.histogram(labels[place.index()]).map(|it| it.rolled_up_if(true));
+            |place: &Place| table.histogram(labels[place.index()]).map(|id| id.rolled_up_if(true));
         let same_unit = |a: &Place, b: &Place| {
-            same_series(a, b) || histogram(a).is_some_and(|it| Some(it) == histogram(b))
+            same_series(a, b) || histogram(a).is_some_and(|own| Some(own) == histogram(b))
         };
         *series_count = places.chunk_by(same_series).count();
         unit_lengths.clear();

@@ -1,7 +1,8 @@
 //! Chooses which values of a label keep their own series.
 //!
-//! Rankings are taken from in turn. A value that is named already competes with a lead and with its recent peak,
-//! so that noise does not churn series. But the leaders of each ranking are always named, and so is a value that
+//! Each ranking gives its best value, then its second best, and so on. A value that has its own series already
+//! is scored by its recent peak plus a margin, so that noise does not churn series.
+//! But the leaders of each ranking are always named, and so is a value that
 //! has been in the true top for several rounds in a row.
 
 use std::cmp::Ordering;
@@ -116,7 +117,10 @@ impl Selections {
 
     /// The candidates that this `top` names, in no order.
     pub fn named(&self, top: &Top) -> impl Iterator<Item = OutputLabels> {
-        self.0.iter().filter(move |selection| selection.top == *top).flat_map(|it| it.named.keys().copied())
+        self.0
+            .iter()
+            .filter(move |selection| selection.top == *top)
+            .flat_map(|selection| selection.named.keys().copied())
     }
 
     pub fn output_labels(&self) -> impl Iterator<Item = OutputLabels> {
@@ -156,18 +160,23 @@ impl TopSelection {
         let count = self.top.count;
         let mut rankings: Vec<Vec<Candidate>> =
             (0..self.top.rank_by.len()).map(|ranking| self.candidates(id, ranking, inputs, texts)).collect();
-        let true_top = take_in_turn(&mut rankings, |it| it.value, Vec::new(), count, texts);
+        let true_top = take_round_robin(&mut rankings, |candidate| candidate.value, Vec::new(), count, texts);
         if has_all_targets {
             // The first selection has no noise to wait out.
             let start = if self.rounds_in_top.is_empty() { STEADY_ROUNDS } else { 1 };
-            let rounds = |it| self.rounds_in_top.get(it).map_or(start, |rounds| rounds.saturating_add(1));
-            self.rounds_in_top = true_top.iter().map(|it| (*it, rounds(it))).collect();
+            let rounds =
+                |labels| self.rounds_in_top.get(labels).map_or(start, |rounds| rounds.saturating_add(1));
+            self.rounds_in_top = true_top.iter().map(|labels| (*labels, rounds(labels))).collect();
         }
         let leaders = true_top.iter().copied().take(self.top.leaders()).collect();
-        let with_lead = |it: &Candidate| {
-            if it.is_named { it.peak.map(|peak| peak + peak.abs() * LEAD) } else { it.value }
+        let with_lead = |candidate: &Candidate| {
+            if candidate.is_named {
+                candidate.peak.map(|peak| peak + peak.abs() * LEAD)
+            } else {
+                candidate.value
+            }
         };
-        let mut chosen = take_in_turn(&mut rankings, with_lead, leaders, count, texts);
+        let mut chosen = take_round_robin(&mut rankings, with_lead, leaders, count, texts);
         self.admit_steady(&true_top, &mut chosen);
 
         let mut former = std::mem::take(&mut self.named);
@@ -194,9 +203,12 @@ impl TopSelection {
     fn admit_steady(&self, true_top: &[OutputLabels], chosen: &mut [OutputLabels]) {
         let [is_chosen, is_in_top] =
             [&*chosen, true_top].map(|list| list.iter().copied().collect::<HashSet<_>>());
-        let is_steady = |it| self.rounds_in_top.get(it).is_some_and(|&rounds| rounds >= STEADY_ROUNDS);
-        let waiting = true_top.iter().filter(|it| is_steady(it) && !is_chosen.contains(it));
-        for (place, steady) in chosen.iter_mut().rev().filter(|it| !is_in_top.contains(it)).zip(waiting) {
+        let is_steady =
+            |labels| self.rounds_in_top.get(labels).is_some_and(|&rounds| rounds >= STEADY_ROUNDS);
+        let waiting = true_top.iter().filter(|labels| is_steady(labels) && !is_chosen.contains(labels));
+        for (place, steady) in
+            chosen.iter_mut().rev().filter(|labels| !is_in_top.contains(labels)).zip(waiting)
+        {
             *place = *steady;
         }
     }
@@ -205,11 +217,12 @@ impl TopSelection {
     fn candidates(&self, top: TopId, ranking: usize, inputs: &Inputs, texts: &LabelTexts) -> Vec<Candidate> {
         let keep_best = |others: &mut Vec<Candidate>| {
             if others.len() > self.top.count {
-                others.select_nth_unstable_by(self.top.count, best_first(|it| it.value, texts));
+                others.select_nth_unstable_by(self.top.count, best_first(|candidate| candidate.value, texts));
                 others.truncate(self.top.count);
             }
         };
-        let (mut named, mut others) = (Vec::new(), Vec::new());
+        let mut named = Vec::new();
+        let mut others = Vec::new();
         for_each_candidate(top, &self.top.rank_by[ranking], inputs, |labels, _, merged| {
             let candidate = self.candidate(labels, merged, ranking);
             if candidate.is_named { &mut named } else { &mut others }.push(candidate);
@@ -242,30 +255,35 @@ fn for_each_candidate(
     inputs: &Inputs,
     mut visit: impl FnMut(OutputLabels, Operation, &Accumulator),
 ) {
-    let mut members: Vec<(OutputLabels, InputId, Range<u32>)> = Vec::new();
+    struct Member {
+        candidate: OutputLabels,
+        input: InputId,
+        samples: Range<u32>,
+    }
+    let mut members = Vec::new();
     for scraped in inputs.scraped.iter().filter(|scraped| **scraped.described.name() == *metric) {
         scraped.samples.for_each_route(scraped.routes, |samples, route| {
             for (_, output) in scraped.routes.steps(route).steps.ranks.iter().filter(|(id, _)| *id == top) {
                 let candidate = scraped.routes.labels(route)[output.labels];
-                members.push((
+                members.push(Member {
                     candidate,
-                    scraped.input(output.key),
-                    samples.start as u32..samples.end as u32,
-                ));
+                    input: scraped.input(output.key),
+                    samples: samples.start as u32..samples.end as u32,
+                });
             }
         });
     }
-    members.sort_by_key(|&(candidate, ..)| candidate);
+    members.sort_by_key(|member| member.candidate);
 
-    for members in members.chunk_by(|a, b| a.0 == b.0) {
-        let (labels, first_input, _) = members[0];
-        let operation = inputs.operation(first_input).unwrap_or(Operation::Max);
+    for members in members.chunk_by(|a, b| a.candidate == b.candidate) {
+        let first = &members[0];
+        let operation = inputs.operation(first.input).unwrap_or(Operation::Max);
         let mut merged = Accumulator::new(operation);
-        for (_, input, samples) in members {
+        for Member { input, samples, .. } in members {
             let operands = inputs.operands(*input, samples.start as usize..samples.end as usize);
             operands.for_each(|operand| merged.add(operand));
         }
-        visit(labels, operation, &merged);
+        visit(first.candidate, operation, &merged);
     }
 }
 
@@ -282,8 +300,8 @@ fn best_first(
     }
 }
 
-/// Fills `chosen` up to `count`, in turn with the best of each ranking that is not in it yet.
-fn take_in_turn(
+/// Fills `chosen` up to `count`: the best of the first ranking that is not in it yet, then of the second, and so on.
+fn take_round_robin(
     rankings: &mut [Vec<Candidate>],
     score: impl Fn(&Candidate) -> Option<f64>,
     mut chosen: Vec<OutputLabels>,
@@ -303,7 +321,7 @@ fn take_in_turn(
     let mut taken: HashSet<OutputLabels> = chosen.iter().copied().collect();
     while chosen.len() < count && !queues.is_empty() {
         queues.retain_mut(|queue| {
-            let best = queue.find(|it| chosen.len() < count && taken.insert(it.labels));
+            let best = queue.find(|candidate| chosen.len() < count && taken.insert(candidate.labels));
             chosen.extend(best.map(|best| best.labels));
             best.is_some()
         });
@@ -327,8 +345,11 @@ impl Selections {
         let save = |TopSelection { top, named, rounds_in_top, .. }: &TopSelection| {
             let value = |candidate: &OutputLabels| texts.labels(*candidate).get(&top.of).to_owned();
             SavedSelection {
-                named: named.iter().map(|(it, named)| (value(it), named.peaks.clone())).collect(),
-                rounds_in_top: rounds_in_top.iter().map(|(it, &rounds)| (value(it), rounds)).collect(),
+                named: named.iter().map(|(labels, named)| (value(labels), named.peaks.clone())).collect(),
+                rounds_in_top: rounds_in_top
+                    .iter()
+                    .map(|(labels, &rounds)| (value(labels), rounds))
+                    .collect(),
                 count: top.count as u64,
                 of: top.of.clone(),
                 rank_by: top.rank_by.clone(),

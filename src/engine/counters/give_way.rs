@@ -26,7 +26,7 @@ impl Expendable {
 }
 
 impl CounterState {
-    /// `down` are the addresses of the targets that were asked in vain.
+    /// `down` are the addresses of the targets whose scrape failed.
     pub fn expendable(&self, now: Moment, down: &HashSet<String>, labels: &LabelTable) -> Expendable {
         let totals: usize = self.totals.values().map(|totals| totals.series.len()).sum();
         let label_bytes = labels.bytes() / totals.max(labels.entry_count()).max(1);

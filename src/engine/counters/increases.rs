@@ -149,8 +149,9 @@ impl TargetBaselines {
     /// Adds an increase for each sample of a plain counter, and gives the number of resets. A `None` is a
     /// sample that tells nothing, such as NaN.
     pub fn counter_increases(observed: &[Option<Observed>], increases: &mut Vec<Increase>) -> u64 {
-        increases
-            .extend(observed.iter().map(|series| series.map_or(Increase::ZERO, |it| it.increase(it.fell()))));
+        increases.extend(
+            observed.iter().map(|series| series.map_or(Increase::ZERO, |seen| seen.increase(seen.fell()))),
+        );
         observed.iter().flatten().filter(|series| series.fell()).count() as u64
     }
 
@@ -164,9 +165,9 @@ impl TargetBaselines {
     ) -> u64 {
         if let Some(resets) = self.histogram_resets.get(family) {
             for series in observed.iter_mut().flatten() {
-                series
-                    .baseline
-                    .take_if(|baseline| resets.get(&series.histogram).is_some_and(|&it| baseline.round < it));
+                series.baseline.take_if(|baseline| {
+                    resets.get(&series.histogram).is_some_and(|&reset| baseline.round < reset)
+                });
             }
         }
         let histograms_with = |is_it: &dyn Fn(&Observed) -> bool| -> HashSet<u64> {
@@ -217,8 +218,9 @@ mod tests {
         /// A round a minute later. Each name has pairs of a fingerprint and a value, all of one histogram.
         fn scrape(&mut self, names: &[(Part, &[(u64, f64)])]) -> Vec<Option<f64>> {
             self.now += Duration::from_secs(60);
-            let (now, mut observed, mut increases) =
-                (self.timeline.next(self.now, false), Vec::new(), Vec::new());
+            let now = self.timeline.next(self.now, false);
+            let mut observed = Vec::new();
+            let mut increases = Vec::new();
             self.baselines.retain(|round| now.remembers(round));
             for &(part, members) in names {
                 let mut advance = self.baselines.advance(part.suffix(), now);

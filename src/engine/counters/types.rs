@@ -35,7 +35,10 @@ fn is_counter(name: &str, role: Role) -> bool {
 
 impl CounterTypes {
     pub fn bytes(&self) -> usize {
-        self.0.values().map(|it| size_of::<Declaration>() + 100 + 32 * it.targets.capacity()).sum()
+        self.0
+            .values()
+            .map(|declaration| size_of::<Declaration>() + 100 + 32 * declaration.targets.capacity())
+            .sum()
     }
 
     pub fn expire(&mut self, now: Moment) {

@@ -134,7 +134,9 @@ impl Drop for Loan {
         let mut shelf = lock(&self.lender.0);
         shelf.lent -= 1;
         // A panic may have left the cache half changed.
-        if let Some(cache) = self.cache.take().filter(|_| !std::thread::panicking()) {
+        if let Some(cache) = self.cache.take()
+            && !std::thread::panicking()
+        {
             shelf.by_address.insert(self.address.clone(), cache);
         }
     }

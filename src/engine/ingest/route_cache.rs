@@ -163,7 +163,8 @@ impl RouteCache {
 
     /// Keeps the routes of the raw labels that have a new id.
     pub fn renumber(&mut self, new_ids: &Renumbering) {
-        let (routes, labels) = (std::mem::take(&mut self.routes), std::mem::take(&mut self.labels));
+        let routes = std::mem::take(&mut self.routes);
+        let labels = std::mem::take(&mut self.labels);
         let by_raw_labels = std::mem::take(&mut self.by_raw_labels);
         self.recent_routes = HashTable::new();
         let mut new_routes: TiVec<RouteId, Option<RouteId>> = routes.iter().map(|_| None).collect();
@@ -191,9 +192,11 @@ mod tests {
     /// A cache with the routes of these label sets under the ids 0, 100, 200 and so on.
     fn cache_of<const N: usize>(rules: &str, label_sets: [&str; N]) -> (RouteCache, [RouteId; N]) {
         let router = Router::new(crate::rules::parse("test", rules).unwrap().into(), SystemTime::now());
-        let (info, target, table) =
-            (router.name_info("m", Role::default()), TargetLabels::default(), Mutex::default());
-        let (mut cache, mut ids) = (RouteCache::default(), (0..).step_by(100).map(RawLabelsId::from));
+        let info = router.name_info("m", Role::default());
+        let target = TargetLabels::default();
+        let table = Mutex::default();
+        let mut cache = RouteCache::default();
+        let mut ids = (0..).step_by(100).map(RawLabelsId::from);
         let routes = label_sets.map(|text| {
             let scraped = parse_labels(text).unwrap();
             let evaluation = Evaluation {

@@ -93,7 +93,9 @@ impl StagedSamples {
     /// Calls `visit` for each stretch of samples that share a route, with their positions.
     #[inline(always)]
     pub fn for_each_route(&self, routes: &RouteCache, mut visit: impl FnMut(Range<usize>, RouteId)) {
-        let (mut cursor, mut current, mut end) = (Cursor::default(), None, 0);
+        let mut cursor = Cursor::default();
+        let mut current = None;
+        let mut end = 0;
         for run in self.runs() {
             for id in run.start as usize..run.end as usize {
                 let route = routes.find(id.into(), &mut cursor).expect("each staged sample has a route");
@@ -102,7 +104,7 @@ impl StagedSamples {
                     _ => current
                         .replace((end, route))
                         .into_iter()
-                        .for_each(|(start, it)| visit(start..end, it)),
+                        .for_each(|(start, ended)| visit(start..end, ended)),
                 }
                 end += 1;
             }
@@ -132,8 +134,8 @@ impl StagedSamples {
             return 0;
         }
         let all = std::mem::take(self);
-        let (mut raw_values, mut cursor) =
-            (all.raw_values.split_inclusive(|&byte| byte == b'\n'), Cursor::default());
+        let mut raw_values = all.raw_values.split_inclusive(|&byte| byte == b'\n');
+        let mut cursor = Cursor::default();
         for (at, (id, &value)) in all.ids().zip(&all.values).enumerate() {
             let has_raw_value =
                 routes.find(id, &mut cursor).is_some_and(|route| routes.steps(route).may_serve);

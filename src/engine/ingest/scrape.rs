@@ -43,9 +43,10 @@ impl TargetReader {
 
     fn read_dyn(self, input: &mut dyn BufRead, framing: Framing) -> Result<StagedScrape, ReadError> {
         let TargetReader { cache: mut loan, context, round, time_limit } = self;
-        let (cache, options) = (&mut *loan, &context.options);
-        let (mut samples, mut tally) =
-            (std::mem::take(&mut cache.spare_samples), Tally::new(context.router.plan.clone()));
+        let cache = &mut *loan;
+        let options = &context.options;
+        let mut samples = std::mem::take(&mut cache.spare_samples);
+        let mut tally = Tally::new(context.router.plan.clone());
         let mut stager = Stager {
             context: &context,
             framing,
@@ -134,7 +135,8 @@ impl StagedScrape {
         let interner = cache.reader.interner();
         let mut last_metric = TiVec::new();
         for &id in cache.reader.opened() {
-            let (samples, skipped_lines) = (&mut self.samples[id], cache.reader.metric(id).skipped_lines());
+            let samples = &mut self.samples[id];
+            let skipped_lines = cache.reader.metric(id).skipped_lines();
             if skipped_lines > 0 {
                 Stager::count_dropped_name(&mut self.tally, &cache.routes.metric(id).info, skipped_lines);
             } else if !samples.values().is_empty() {
@@ -207,7 +209,8 @@ impl Drop for StagedScrape {
         if std::thread::panicking() {
             return;
         }
-        let (cache, options) = (&mut *self.cache, &self.context.options);
+        let cache = &mut *self.cache;
+        let options = &self.context.options;
         // Near the memory limit, the cache keeps only what was staged.
         let staged = (options.memory.needs_caches_back() && !options.stage_dropped).then(|| {
             let mut labels: TiVec<RawLabelsId, bool> = vec![false; cache.reader.interner().count()].into();
@@ -254,7 +257,8 @@ impl<'a> StagedMetric<'a> {
 
     #[inline]
     pub fn samples(&self) -> impl ExactSizeIterator<Item = (LabelSetId, f64)> + use<'a> {
-        let (staged, interner) = (self.staged(), self.scrape.interner());
+        let staged = self.staged();
+        let interner = self.scrape.interner();
         let mut ids = staged.ids();
         staged.values().iter().map(move |&value| {
             (LabelSetId(interner.label_set(ids.next().expect("each value has an id"))), value)

@@ -86,16 +86,20 @@ impl Stager<'_> {
         interner: &Interner,
     ) -> Result<(), Refusal> {
         let id = samples[0].metric;
-        let (cache_id, mut cursor) = (self.routes.metric(id).cache, self.routes.metric(id).cursor);
-        let (staged_before, series_before) = (self.samples[id].bytes(), self.usage.series);
+        let cache_id = self.routes.metric(id).cache;
+        let mut cursor = self.routes.metric(id).cursor;
+        let staged_before = self.samples[id].bytes();
+        let series_before = self.usage.series;
         while let [first, others @ ..] = samples {
             let route = match self.routes.caches[cache_id].find(first.labels, &mut cursor) {
                 Some(route) => route,
                 None => self.add_route(first, parsed, interner)?,
             };
             let cache = &self.routes.caches[cache_id];
-            let alike =
-                others.iter().take_while(|it| cache.find(it.labels, &mut cursor) == Some(route)).count();
+            let alike = others
+                .iter()
+                .take_while(|other| cache.find(other.labels, &mut cursor) == Some(route))
+                .count();
             let (stretch, steps);
             ((stretch, samples), steps) = (samples.split_at(1 + alike), cache.steps(route));
             if steps.is_used {
@@ -122,11 +126,11 @@ impl Stager<'_> {
     fn prefetch_routes(&self, samples: &[KnownSample<'_>]) {
         let cache = |sample: &KnownSample| &self.routes.caches[self.routes.metric(sample.metric).cache];
         let routes: Vec<_> =
-            samples.iter().map(|it| cache(it).find(it.labels, &mut Cursor::default())).collect();
+            samples.iter().map(|sample| cache(sample).find(sample.labels, &mut Cursor::default())).collect();
         let used = samples
             .iter()
             .zip(routes)
-            .map(|(it, route)| route.map_or(0, |route| usize::from(cache(it).steps(route).is_used)));
+            .map(|(sample, route)| route.map_or(0, |route| usize::from(cache(sample).steps(route).is_used)));
         std::hint::black_box(used.sum::<usize>());
     }
 
@@ -182,7 +186,7 @@ fn stage(
     if steps.may_serve {
         let to_milliseconds = if framing == Framing::OpenMetrics { 1000.0 } else { 1.0 };
         for KnownSample { value, .. } in samples {
-            let timestamp = value.timestamp.filter(|_| options.keep_timestamps);
+            let timestamp = if options.keep_timestamps { value.timestamp } else { None };
             staged.push_raw_value(value, timestamp.map(|time| time * to_milliseconds));
         }
     }

@@ -103,8 +103,9 @@ impl TargetRoutes {
                 self.cache_bytes += cache.bytes();
                 self.caches.push_and_get_key(cache)
             });
-            let (role, is_dropped, may_be_counter) =
-                (info.role, info.dropped_by.is_some(), info.may_be_counter);
+            let role = info.role;
+            let is_dropped = info.dropped_by.is_some();
+            let may_be_counter = info.may_be_counter;
             self.metrics[id] = Some(MetricRoutes {
                 info,
                 role,
@@ -186,7 +187,9 @@ impl TargetRoutes {
     ) -> Result<Route, UnknownJob> {
         let MetricRoutes { info, cache, .. } = self.metrics[metric].as_ref().expect("the name is open");
         let cache = &mut self.caches[*cache];
-        let (router, target, bytes_before) = (&*self.router, &self.target, cache.bytes());
+        let router = &*self.router;
+        let target = &self.target;
+        let bytes_before = cache.bytes();
         let route =
             Evaluation { router, target, info, keys: &mut cache.keys, table, grouped: None }.route(labels);
         self.cache_bytes += cache.bytes() - bytes_before;

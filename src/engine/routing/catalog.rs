@@ -36,7 +36,8 @@ impl<Owner: Copy + Ord> Catalog<Owner> {
     pub fn new<'a>(owners: impl Iterator<Item = (Owner, &'a [Selector])>) -> Self {
         let mut catalog =
             Catalog { name_tests: TiVec::new(), by_prefix: PrefixIndex::default(), matchers: TiVec::new() };
-        let (mut name_tests, mut matchers) = (HashMap::default(), HashMap::default());
+        let mut name_tests = HashMap::default();
+        let mut matchers = HashMap::default();
         for (owner, selector) in owners.flat_map(|(owner, all)| all.iter().map(move |one| (owner, one))) {
             let name_test = *name_tests.entry(selector.name_tests()).or_insert_with(|| {
                 catalog.by_prefix.insert(selector.name_prefix(), catalog.name_tests.next_key());

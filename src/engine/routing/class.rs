@@ -55,7 +55,8 @@ impl Class {
         let asks_presence = |matcher: &&Matcher| {
             matcher.value().is_empty() && matches!(matcher.operator(), Operator::Equal | Operator::NotEqual)
         };
-        let tested: HashSet<&str> = matchers.filter(|it| !asks_presence(it)).map(Matcher::label).collect();
+        let tested: HashSet<&str> =
+            matchers.filter(|matcher| !asks_presence(matcher)).map(Matcher::label).collect();
         let mut indexed: HashMap<&str, PrefixIndex<_>> = HashMap::default();
         let mut unindexed = Vec::new();
         for &test in &key.rules {
@@ -93,7 +94,7 @@ impl Class {
         let is_later = |test: &LabelTest<RuleId>| Some(test.owner) > after;
         let found = self.indexed.iter().flat_map(|(label, index)| index.find(labels.get(label)));
         let indexed =
-            found.filter(|test| is_later(test) && rules.passes(*test, labels)).map(|it| it.owner).min();
+            found.filter(|test| is_later(test) && rules.passes(*test, labels)).map(|test| test.owner).min();
 
         let later = &self.unindexed[self.unindexed.partition_point(|test| !is_later(test))..];
         let mut before_indexed = later.iter().take_while(|test| indexed.is_none_or(|rule| test.owner < rule));

@@ -118,7 +118,7 @@ impl<'a> Evaluation<'a> {
         }
         let mut run =
             Run { with: self, scraped, attached: &labels, implied_job, route: Route::default(), trace };
-        let series = Series { labels: Cow::Borrowed(&*labels), renamed: None };
+        let series = RelabelledSeries { labels: Cow::Borrowed(&*labels), renamed: None };
         for &top in &run.with.info.class.key.tops {
             run.rank(top, series.clone())?;
         }
@@ -129,7 +129,7 @@ impl<'a> Evaluation<'a> {
 
 /// A series between two rules.
 #[derive(Clone)]
-struct Series<'a> {
+struct RelabelledSeries<'a> {
     /// Borrowed until a relabel rule has run.
     labels: Cow<'a, Labels<'a>>,
     /// Set while the name differs from the scraped one.
@@ -151,7 +151,7 @@ impl<'a, 'b> Run<'a, 'b> {
     /// Adds a step for each rule after `after` that matches. `progress` is what holds whatever the value.
     fn apply_rules(
         &mut self,
-        mut series: Series<'b>,
+        mut series: RelabelledSeries<'b>,
         mut after: Option<RuleId>,
         mut progress: Progress<'a>,
     ) -> Result<(), UnknownJob> {
@@ -176,7 +176,10 @@ impl<'a, 'b> Run<'a, 'b> {
                 self.route.steps.list[step].otherwise = Some(self.route.steps.list.next_key());
                 continue;
             }
-            let Some(next) = progress.after(rule).filter(|_| !drops) else { return Ok(()) };
+            if drops {
+                return Ok(());
+            }
+            let Some(next) = progress.after(rule) else { return Ok(()) };
             (series, progress) = (relabelled.unwrap_or(series), next);
         }
         let effect = if progress.passes_through() { self.serve(&series) } else { Effect::Nothing };
@@ -184,7 +187,7 @@ impl<'a, 'b> Run<'a, 'b> {
         Ok(())
     }
 
-    fn push(&mut self, step: Step, series: &Series) -> StepId {
+    fn push(&mut self, step: Step, series: &RelabelledSeries) -> StepId {
         if let Some(trace) = &mut self.trace {
             let name = &series.renamed.as_deref().unwrap_or(self.with.info).name;
             trace.push((name.to_string(), series.labels.to_static()));
@@ -192,21 +195,28 @@ impl<'a, 'b> Run<'a, 'b> {
         self.route.steps.list.push_and_get_key(step)
     }
 
-    fn info<'s>(&'s self, series: &'s Series) -> &'s NameInfo {
+    fn info<'s>(&'s self, series: &'s RelabelledSeries) -> &'s NameInfo {
         series.renamed.as_deref().unwrap_or(self.with.info)
     }
 
-    fn next_rule(&self, series: &Series, after: Option<RuleId>) -> Option<RuleId> {
+    fn next_rule(&self, series: &RelabelledSeries, after: Option<RuleId>) -> Option<RuleId> {
         self.info(series).class.next_rule(&self.with.router.rules, &series.labels, after)
     }
 
     /// `None` if the rule's steps drop the series.
-    fn relabel(&self, rule: RuleId, series: &Series<'b>) -> Result<Option<Series<'b>>, UnknownJob> {
+    fn relabel(
+        &self,
+        rule: RuleId,
+        series: &RelabelledSeries<'b>,
+    ) -> Result<Option<RelabelledSeries<'b>>, UnknownJob> {
         let Evaluation { router, target, info, .. } = self.with;
         let mut labels = series.labels.with_room_for(1);
         labels.set(NAME_LABEL, self.info(series).name.to_string());
         let is_kept = relabel(router.plan.rule(rule), &mut labels, info.role, &target.implied)?;
-        Ok(labels.remove(NAME_LABEL).filter(|_| is_kept).map(|name| Series {
+        if !is_kept {
+            return Ok(None);
+        }
+        Ok(labels.remove(NAME_LABEL).map(|name| RelabelledSeries {
             labels: Cow::Owned(labels),
             renamed: (name != *info.name).then(|| router.name_info(&name, info.role)),
         }))
@@ -225,7 +235,7 @@ impl<'a, 'b> Run<'a, 'b> {
         interned
     }
 
-    fn serve(&mut self, series: &Series) -> Effect {
+    fn serve(&mut self, series: &RelabelledSeries) -> Effect {
         let labels = self.with_table(|run, table| {
             table.intern(&series.labels, |name| run.is_served(name, &series.labels))
         });
@@ -246,7 +256,7 @@ impl<'a, 'b> Run<'a, 'b> {
         &mut self,
         rule: RuleId,
         aggregate: &Aggregate,
-        series: &Series<'b>,
+        series: &RelabelledSeries<'b>,
     ) -> Result<Effect, UnknownJob> {
         let Some((grouped, key)) = self.relabel_and_group(rule, aggregate, series)? else {
             return Ok(Effect::Nothing);
@@ -271,7 +281,7 @@ impl<'a, 'b> Run<'a, 'b> {
         &mut self,
         rule: RuleId,
         aggregate: &Aggregate,
-        reached: &Series<'b>,
+        reached: &RelabelledSeries<'b>,
     ) -> Result<Option<(Grouped, OutputKey)>, UnknownJob> {
         if aggregate.relabel.is_empty() {
             return Ok(Some((
@@ -280,13 +290,15 @@ impl<'a, 'b> Run<'a, 'b> {
             )));
         }
         let is_as_scraped = matches!(reached.labels, Cow::Borrowed(_)) && !self.with.info.has_own_routes;
-        let known = self.with.grouped.as_ref().filter(|_| is_as_scraped);
-        if let Some(grouped) = known.and_then(|(id, known)| known.get(rule, *id)) {
+        if is_as_scraped
+            && let Some((id, known)) = &self.with.grouped
+            && let Some(grouped) = known.get(rule, *id)
+        {
             return Ok(Some((grouped, self.output_key(reached, reached))));
         }
         let Some(series) = self.relabel(rule, reached)? else { return Ok(None) };
         let grouped = self.with_table(|run, table| run.group(aggregate, &series.labels, table));
-        if let Some((id, known)) = self.with.grouped.as_mut().filter(|_| is_as_scraped) {
+        if is_as_scraped && let Some((id, known)) = &mut self.with.grouped {
             known.insert(rule, *id, grouped);
         }
         Ok(Some((grouped, self.output_key(reached, &series))))
@@ -314,8 +326,9 @@ impl<'a, 'b> Run<'a, 'b> {
     }
 
     /// Ranks the series whichever rule takes it, under the `of` that the `top` rule would see.
-    fn rank(&mut self, top: TopId, mut series: Series<'b>) -> Result<(), UnknownJob> {
-        let (plan, top_rule) = (&self.with.router.plan, self.with.router.tops[top].1);
+    fn rank(&mut self, top: TopId, mut series: RelabelledSeries<'b>) -> Result<(), UnknownJob> {
+        let plan = &self.with.router.plan;
+        let top_rule = self.with.router.tops[top].1;
         let mut after = None;
         while let Some(id) = self.next_rule(&series, after).filter(|&id| id < top_rule) {
             after = Some(id);
@@ -338,7 +351,7 @@ impl<'a, 'b> Run<'a, 'b> {
     }
 
     /// `reached` is the series as it reached the rule, and `written` as the rule writes it.
-    fn output_key(&self, reached: &Series, written: &Series) -> OutputKey {
+    fn output_key(&self, reached: &RelabelledSeries, written: &RelabelledSeries) -> OutputKey {
         let catalog = &self.with.router.policies;
         let is_changed =
             reached.renamed.is_some() || matches!(&reached.labels, Cow::Owned(own) if own != self.attached);
@@ -357,7 +370,9 @@ impl<'a, 'b> Run<'a, 'b> {
             renamed: written.renamed.as_ref().map(|info| Box::from(&*info.name)),
             policy: policies.into_iter().flatten().min(),
             relabelled,
-            has_quantile: [self.attached, &*reached.labels].iter().any(|it| !it.get("quantile").is_empty()),
+            has_quantile: [self.attached, &*reached.labels]
+                .iter()
+                .any(|labels| !labels.get("quantile").is_empty()),
             ranks: false,
         }
     }

@@ -77,11 +77,14 @@ impl Router {
         value: Option<f64>,
     ) -> Result<Explanation, UnknownJob> {
         let info = self.name_info(name, Role::of(name, kind));
-        let (mut keys, table, mut trace) = (OutputKeys::default(), Mutex::default(), Trace::new());
+        let mut keys = OutputKeys::default();
+        let table = Mutex::default();
+        let mut trace = Trace::new();
         let evaluation =
             Evaluation { router: self, target, info: &info, keys: &mut keys, table: &table, grouped: None };
         let Route { steps, labels: slots, .. } = evaluation.run(labels, Some(&mut trace))?;
-        let (metrics, mut table) = (self.output_metrics(&info, &keys), lock(&table));
+        let metrics = self.output_metrics(&info, &keys);
+        let mut table = lock(&table);
 
         let mut explanation = Explanation::default();
         let holds = |condition: Comparison| value.is_some_and(|value| condition.holds(value));
@@ -109,7 +112,8 @@ impl Router {
                     (other.key, own, Some(slots[other.labels]))
                 }
             };
-            let (metric, aggregated) = (&metrics[key], !matches!(effect, Effect::Serve(_)));
+            let metric = &metrics[key];
+            let aggregated = !matches!(effect, Effect::Serve(_));
             if aggregated && metric.merge.is_none() {
                 return;
             }

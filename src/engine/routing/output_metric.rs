@@ -55,10 +55,10 @@ impl OutputMetric {
             name: if name == **scraped { scraped.clone() } else { name.into() },
             role,
             merge,
-            origin: match policy_index.filter(|_| stated.is_some()) {
+            origin: match policy_index {
                 _ if stated_merge(aggregate, None).is_some() => MergeOrigin::Rule,
-                Some(index) => MergeOrigin::Policy(index),
-                None => MergeOrigin::Type,
+                Some(index) if stated.is_some() => MergeOrigin::Policy(index),
+                _ => MergeOrigin::Type,
             },
             ignore: policy.map_or_else(Box::default, |policy| policy.ignore.as_slice().into()),
             rolls_up,

@@ -114,19 +114,21 @@ impl Router {
             }
         }
         let policies = || plan.merge_policies.iter();
-        let merges = aggregates().map(|(_, it)| &it.merge).chain(policies().map(|policy| &policy.merge));
-        let weights = merges.filter(|_| relabels || has_aggregates).filter_map(|merge| match merge {
-            Some(Merge::Mean { weight }) => weight.clone(),
+        let merges =
+            aggregates().map(|(_, aggregate)| &aggregate.merge).chain(policies().map(|policy| &policy.merge));
+        let weights = merges.filter_map(|merge| match merge {
+            Some(Merge::Mean { weight }) if relabels || has_aggregates => weight.clone(),
             _ => None,
         });
-        let mut policy_matchers = policies().flat_map(|it| &it.selectors).flat_map(|it| it.matchers());
+        let mut policy_matchers =
+            policies().flat_map(|policy| &policy.selectors).flat_map(|selector| selector.matchers());
         Router {
             tops,
             relabels,
             aggregates: has_aggregates,
             rules: Catalog::new(active().map(|(id, rule)| (id, &rule.selectors[..]))),
             policies: Catalog::new(
-                policies().enumerate().map(|(index, it)| (index.into(), &it.selectors[..])),
+                policies().enumerate().map(|(index, policy)| (index.into(), &policy.selectors[..])),
             ),
             reads_job: active().any(|(_, rule)| rule.may_read("job"))
                 || policy_matchers.any(|matcher| matcher.label() == "job"),
@@ -159,8 +161,10 @@ impl Router {
     }
 
     fn new_name_info(&self, name: Arc<str>, role: Role) -> NameInfo {
-        let ranked =
-            self.tops.iter_enumerated().filter(|(_, (top, _))| top.rank_by.iter().any(|it| **it == *name));
+        let ranked = self
+            .tops
+            .iter_enumerated()
+            .filter(|(_, (top, _))| top.rank_by.iter().any(|metric| **metric == *name));
         let (class, policy) = self.class(NameTests {
             rules: self.rules.name_tests(&name, role.family(&name)),
             policies: self.policies.name_tests(&name, role.family(&name)),
@@ -172,13 +176,13 @@ impl Router {
         let has_own_routes = relabelling()
             .flat_map(|rule| self.plan.rule(rule).action.relabel_steps())
             .any(|step| (step.reads_name() || step.writes_name()) && step.on_name_alone(&name) != Some(true));
+        let meets_pasted_list = relabelling().any(|rule| self.plan.rule(rule).is_pasted);
         let stated = policy.and_then(|policy| self.plan.merge_policies[policy.index()].merge.clone());
         NameInfo {
             role,
             policy,
             has_own_routes,
-            normalized_label: normalized_label(role)
-                .filter(|_| relabelling().any(|it| self.plan.rule(it).is_pasted)),
+            normalized_label: if meets_pasted_list { normalized_label(role) } else { None },
             dropped_by: self.rules_that_drop(&name, &class.key),
             may_be_counter: stated.or_else(|| merge_by_type(&name, role, false)) == Some(Merge::Counter),
             outputs: Mutex::default(),
@@ -216,7 +220,8 @@ impl Router {
         if class.is_weight || !class.tops.is_empty() {
             return None;
         }
-        let (mut progress, mut taking) = (Progress::default(), Vec::new());
+        let mut progress = Progress::default();
+        let mut taking = Vec::new();
         for tests in class.rules.chunk_by(|a, b| a.owner == b.owner) {
             let rule = self.plan.rule(tests[0].owner);
             let takes_all =
@@ -256,7 +261,8 @@ impl Router {
     /// An output metric for each key.
     pub(in crate::engine) fn output_metrics(&self, info: &NameInfo, keys: &OutputKeys) -> Arc<OutputMetrics> {
         let mut last = lock(&info.outputs);
-        let has_these_keys = |outputs: &Arc<OutputMetrics>| outputs.iter().map(|it| &it.key).eq(keys.list());
+        let has_these_keys =
+            |outputs: &Arc<OutputMetrics>| outputs.iter().map(|output| &output.key).eq(keys.list());
         last.upgrade().filter(has_these_keys).unwrap_or_else(|| {
             let new = |key| OutputMetric::new(&self.plan, key, &info.name, info.role, info.policy);
             let outputs = Arc::new(keys.list().iter().map(new).collect());

@@ -117,7 +117,9 @@ impl Steps {
         holds: impl Fn(Comparison) -> bool,
         mut visit: impl FnMut(StepId, Outcome),
     ) {
-        let (mut id, mut progress, mut served) = (StepId::from(0), Progress::default(), Vec::new());
+        let mut id = StepId::from(0);
+        let mut progress = Progress::default();
+        let mut served = Vec::new();
         loop {
             let step = &self.list[id];
             // A series that `keep` with `continue` has served is not served again unchanged.
@@ -131,7 +133,9 @@ impl Steps {
                 }
                 return;
             };
-            if let Some(otherwise) = step.otherwise.filter(|_| !rule.condition.is_some_and(&holds)) {
+            if let Some(otherwise) = step.otherwise
+                && !rule.condition.is_some_and(&holds)
+            {
                 visit(id, Outcome::ValueFails);
                 id = otherwise;
                 continue;
@@ -144,7 +148,10 @@ impl Steps {
             } else {
                 visit(id, Outcome::AlreadyKept);
             }
-            let Some(after) = progress.after(rule).filter(|_| !step.drops) else { return };
+            if step.drops {
+                return;
+            }
+            let Some(after) = progress.after(rule) else { return };
             (id, progress) = ((id.index() + 1).into(), after);
         }
     }

@@ -35,8 +35,8 @@ pub fn family_names(families: &[Family]) -> HashMap<String, String> {
     }
     // A family also has the names of its parts, and could be taken for a part of another.
     let parts = families.iter().flat_map(|family| &family.parts).map(|(name, _)| &*name.name);
-    let stems =
-        names().filter_map(|name| ["_bucket", "_sum", "_count"].iter().find_map(|it| name.strip_suffix(it)));
+    let stems = names()
+        .filter_map(|name| ["_bucket", "_sum", "_count"].iter().find_map(|suffix| name.strip_suffix(suffix)));
     escape_all(names(), names().chain(parts).chain(stems).map(str::to_owned).collect(), true)
 }
 

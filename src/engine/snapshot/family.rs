@@ -30,7 +30,7 @@ pub struct RawLine {
 }
 
 #[derive(Clone, Copy)]
-pub struct Series {
+pub struct OutputSeries {
     pub labels: OutputLabels,
     pub writer: Writer,
     pub value: SeriesValue,
@@ -93,9 +93,9 @@ pub struct Family {
     pub kind: MetricType,
     pub help: String,
     /// One name, or the parts of a histogram or a summary, each with its series in order.
-    pub parts: Vec<(SeriesName, Vec<Series>)>,
-    /// With several parts: whose turn it is, for each series that is written.
-    turns: Vec<u8>,
+    pub parts: Vec<(SeriesName, Vec<OutputSeries>)>,
+    /// With several parts: the part of each series, in the order of writing.
+    part_order: Vec<u8>,
 }
 
 impl Family {
@@ -104,41 +104,41 @@ impl Family {
         name: String,
         kind: MetricType,
         help: String,
-        mut parts: Vec<(SeriesName, Vec<Series>)>,
+        mut parts: Vec<(SeriesName, Vec<OutputSeries>)>,
         position: impl Fn(OutputLabels) -> u32,
     ) -> Family {
-        let mut turns = Vec::new();
+        let mut part_order = Vec::new();
         if parts.len() > 1 {
-            let key = |series: &Series| (position(series.labels), series.labels.is_rolled_up());
+            let key = |series: &OutputSeries| (position(series.labels), series.labels.is_rolled_up());
             for (part, (_, series)) in (0..).zip(&mut parts) {
                 series.sort_by_key(key);
-                turns.extend(series.iter().map(|series| (key(series), part)));
+                part_order.extend(series.iter().map(|series| (key(series), part)));
             }
-            turns.sort_by_key(|&(key, _)| key);
+            part_order.sort_by_key(|&(key, _)| key);
         }
-        Family { name, kind, help, parts, turns: turns.into_iter().map(|(_, part)| part).collect() }
+        Family { name, kind, help, parts, part_order: part_order.into_iter().map(|(_, part)| part).collect() }
     }
 
     pub fn bytes(&self) -> usize {
         let values = |name: &SeriesName| name.raw_values.len() + size_of_val(&name.numbers.raw[..]);
         let parts = self.parts.iter().map(|(name, series)| 150 + values(name) + size_of_val(&series[..]));
-        self.name.len() + self.help.len() + self.turns.len() + parts.sum::<usize>()
+        self.name.len() + self.help.len() + self.part_order.len() + parts.sum::<usize>()
     }
 
     /// Each series in order, with the position of its part.
     #[inline]
-    pub fn series_by_part(&self) -> impl Iterator<Item = (usize, &Series)> {
+    pub fn series_by_part(&self) -> impl Iterator<Item = (usize, &OutputSeries)> {
         // A histogram or a summary has at most four parts.
         let mut written = [0; 4];
         let count = self.parts.iter().map(|(_, series)| series.len()).sum();
-        (0..count).map(move |turn| {
-            let part = self.turns.get(turn).map_or(0, |&part| usize::from(part));
+        (0..count).map(move |index| {
+            let part = self.part_order.get(index).map_or(0, |&part| usize::from(part));
             written[part] += 1;
             (part, &self.parts[part].1[written[part] - 1])
         })
     }
 
-    pub fn series(&self) -> impl Iterator<Item = (&SeriesName, &Series)> {
+    pub fn series(&self) -> impl Iterator<Item = (&SeriesName, &OutputSeries)> {
         self.series_by_part().map(|(part, series)| (&self.parts[part].0, series))
     }
 }

@@ -6,7 +6,7 @@ mod write;
 
 use std::io::{self, Write};
 
-pub(super) use self::family::{Family, RawLine, Series, SeriesName, SeriesValue};
+pub(super) use self::family::{Family, OutputSeries, RawLine, SeriesName, SeriesValue};
 pub use self::write::{Format, OwnFamily};
 use super::output_labels::{LabelTexts, OutputLabels};
 use super::report::MergeReport;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use foldhash::{HashMap, HashSet};
 
 use super::escape::{LabelNames, family_names};
-use super::family::{Family, Series, SeriesValue};
+use super::family::{Family, OutputSeries, SeriesValue};
 use crate::engine::output_labels::LabelTexts;
 use crate::exposition::{NameEscaping, quoted_if_needed, write_header, write_sample, write_series};
 use crate::model::{Labels, MetricType};
@@ -50,7 +50,7 @@ pub fn write(
         HashMap::default()
     };
     let is_wanted =
-        |series: &Series| format.merged_counters || !matches!(series.value, SeriesValue::Total(_));
+        |series: &OutputSeries| format.merged_counters || !matches!(series.value, SeriesValue::Total(_));
     for family in families.iter().filter(|family| own.iter().all(|own| own.name != family.name)) {
         if family.series().any(|(_, series)| is_wanted(series)) {
             let name = escaped.get(&family.name).unwrap_or(&family.name);
@@ -79,7 +79,7 @@ impl TextWriter<'_> {
         &mut self,
         family: &Family,
         family_name: &str,
-        is_wanted: impl Fn(&Series) -> bool,
+        is_wanted: impl Fn(&OutputSeries) -> bool,
     ) -> io::Result<()> {
         let part_name = |name: &str| {
             quoted_if_needed(&format!("{family_name}{}", &name[family.name.len()..])).into_owned()
@@ -91,7 +91,7 @@ impl TextWriter<'_> {
                 write_series(&mut self.text, &names[part], self.texts.text(series.labels, &mut self.labels));
             } else {
                 let escaped = label_names.get_or_insert_with(|| {
-                    LabelNames::new(family.series().map(|(_, it)| self.texts.labels(it.labels)))
+                    LabelNames::new(family.series().map(|(_, series)| self.texts.labels(series.labels)))
                 });
                 write_series(
                     &mut self.text,
@@ -112,13 +112,14 @@ impl TextWriter<'_> {
     fn write_own(&mut self, own: &OwnFamily, scraped: Option<&Family>) -> io::Result<()> {
         write_header(&mut self.text, own.name, own.kind, own.help);
         let escapes = self.format.escaping == NameEscaping::Underscores;
-        let names = LabelNames::new(own.series.iter().filter(|_| escapes).map(|(labels, _)| labels.clone()));
+        let to_escape = if escapes { &own.series[..] } else { &[] };
+        let names = LabelNames::new(to_escape.iter().map(|(labels, _)| labels.clone()));
         for (labels, value) in &own.series {
             write_sample(&mut self.text, own.name, &names.apply(labels), *value);
         }
         let Some(scraped) = scraped else { return Ok(()) };
-        let (texts, taken) =
-            (self.texts, own.series.iter().map(|(labels, _)| labels).collect::<HashSet<_>>());
+        let texts = self.texts;
+        let taken = own.series.iter().map(|(labels, _)| labels).collect::<HashSet<_>>();
         self.write_series(scraped, own.name, |series| !taken.contains(&texts.labels(series.labels)))
     }
 }

@@ -122,7 +122,8 @@ impl ReaderCache {
         needs_name: impl Fn(MetricId) -> bool,
         needs_raw_labels: impl Fn(RawLabelsId) -> bool,
     ) -> Compaction {
-        let (reads, whole) = (self.reads, self.last_whole);
+        let reads = self.reads;
+        let whole = self.last_whole;
         let is_live = |last_read: u32, was_known: &dyn Fn(WholeRead) -> bool| match keep {
             Keep::LastRead => last_read == reads,
             Keep::RecentReads if reads - last_read < KEPT_READS => true,

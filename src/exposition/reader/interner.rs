@@ -94,6 +94,14 @@ fn fingerprint<'a>(labels: impl Iterator<Item = (&'a str, &'a str)>, scratch: &m
     xxh3_64(scratch)
 }
 
+/// The start that a text has in common with the text of its anchor.
+struct SharedHead {
+    anchor: RawLabelsId,
+    length: usize,
+    /// The labels whose values differ from the anchor's.
+    difference: LabelMask,
+}
+
 impl Interner {
     /// About what an entry costs apart from its text, with its places in the tables.
     pub const ENTRY_BYTES: usize = size_of::<Entry>() + 36;
@@ -216,11 +224,12 @@ impl Interner {
         debug_assert!(self.find(text).is_none());
         let id = self.entries.next_key();
         let shared = anchor.as_ref().and_then(|anchor| self.share_head(anchor, text, labels));
-        let (anchor, head, difference) = shared.unwrap_or_else(|| {
+        let SharedHead { anchor, length: head, difference } = shared.unwrap_or_else(|| {
             *anchor = Some(Box::new(Anchor { id, labels: labels.to_static() }));
-            (id, 0, LabelMask::default())
+            SharedHead { anchor: id, length: 0, difference: LabelMask::default() }
         });
-        let (start, tail) = (self.arena.len(), (text.len() - head) as u32);
+        let start = self.arena.len();
+        let tail = (text.len() - head) as u32;
         self.entries.push(Entry {
             start,
             tail,
@@ -255,13 +264,8 @@ impl Interner {
         }
     }
 
-    /// The anchor's id, the length of the shared head and the labels that differ, if enough is shared.
-    fn share_head(
-        &self,
-        anchor: &Anchor,
-        text: &[u8],
-        labels: &Labels,
-    ) -> Option<(RawLabelsId, usize, LabelMask)> {
+    /// `None` unless at least half of the text is shared, and the label names are the same.
+    fn share_head(&self, anchor: &Anchor, text: &[u8], labels: &Labels) -> Option<SharedHead> {
         let (_, whole) = self.pieces(&self.entries[anchor.id]);
         let head = common_prefix_length(whole, text);
         if head < text.len() / 2 || labels.len() != anchor.labels.len() {
@@ -276,7 +280,7 @@ impl Interner {
                 difference.insert(position);
             }
         }
-        Some((anchor.id, head, difference))
+        Some(SharedHead { anchor: anchor.id, length: head, difference })
     }
 
     /// For each id, whether `is_live` accepts it and its last read, or a live one depends on it.
@@ -300,7 +304,8 @@ impl Interner {
         let mut new_ids = (0..).map(RawLabelsId::from);
         let renumbered: Renumbering =
             live.iter().map(|&live| if live { new_ids.next() } else { None }).collect();
-        let (mut count, mut end) = (0, 0);
+        let mut count = 0;
+        let mut end = 0;
         for (old, new) in renumbered.iter_enumerated().filter_map(|(old, new)| Some((old, (*new)?))) {
             let entry = self.entries[old];
             self.arena.copy_within(entry.start..entry.start + entry.tail as usize, end);
@@ -341,7 +346,8 @@ mod tests {
     use super::*;
 
     fn intern<const N: usize>(texts: [&str; N]) -> (Interner, [RawLabelsId; N]) {
-        let (mut interner, mut anchor) = (Interner::default(), None);
+        let mut interner = Interner::default();
+        let mut anchor = None;
         let ids = texts.map(|text| interner.add(text.as_bytes(), &parse_labels(text).unwrap(), &mut anchor));
         (interner, ids)
     }

@@ -18,7 +18,10 @@ pub fn split_line(lines: &[u8]) -> (&[u8], &[u8]) {
 /// From the `{` that follows a line's name to its last `}`: the raw labels, unless there is an exemplar.
 #[inline]
 pub fn raw_labels_of(after_name: &[u8]) -> &[u8] {
-    &after_name[..memrchr(b'}', after_name).filter(|_| after_name[0] == b'{').map_or(0, |close| close + 1)]
+    match memrchr(b'}', after_name) {
+        Some(close) if after_name[0] == b'{' => &after_name[..=close],
+        _ => &after_name[..0],
+    }
 }
 
 /// As `starts_with`, but inline: for texts this short, the call to `memcmp` costs more than the compare.

@@ -10,7 +10,7 @@ use super::lines::{name_of, split_line};
 use super::lookahead::{LookedUp, look_ahead};
 use super::names::MetricId;
 use crate::exposition::{
-    Blocks, BlocksError, Line, Sample, SyntaxError, name_length, parse_line, split_value,
+    Blocks, BlocksError, Line, SampleLine, SyntaxError, name_length, parse_line, split_value,
 };
 
 /// The most samples that the consumer gets at once. They stay in the processor's fastest cache.
@@ -202,7 +202,8 @@ impl<'a, C: Consumer> Reader<'a, C> {
 
     #[inline(always)]
     fn skip_lines<'b>(&mut self, id: MetricId, mut lines: &'b [u8], is_grouped: bool) -> (&'b [u8], u64) {
-        let (metric, mut count) = (&mut self.cache.names.list[id], 0);
+        let metric = &mut self.cache.names.list[id];
+        let mut count = 0;
         loop {
             lines = split_line(&lines[metric.name().len()..]).1;
             count += 1;
@@ -223,9 +224,11 @@ impl<'a, C: Consumer> Reader<'a, C> {
         batch: &mut Vec<KnownSample<'b>>,
     ) -> (&'b [u8], u64) {
         let ReaderCache { names, interner, reads, .. } = &mut *self.cache;
-        let (metric, before) = (&mut names.list[id], batch.len());
-        let (mut guess, mut previous, mut wrong_guesses) =
-            (metric.labels_guess, self.previous_labels, self.wrong_guesses);
+        let metric = &mut names.list[id];
+        let before = batch.len();
+        let mut guess = metric.labels_guess;
+        let mut previous = self.previous_labels;
+        let mut wrong_guesses = self.wrong_guesses;
         loop {
             let after_name = &lines[metric.name().len()..];
             let Some(found) =
@@ -260,7 +263,8 @@ impl<'a, C: Consumer> Reader<'a, C> {
 
     #[inline(always)]
     fn known_metric(&mut self, lines: &[u8], looked_up: Option<LookedUp>) -> Option<MetricId> {
-        let (names, previous) = (&self.cache.names, self.previous_metric?);
+        let names = &self.cache.names;
+        let previous = self.previous_metric?;
         let is_it = |&id: &MetricId| names.list[id].starts(lines);
         let last = &names.list[previous];
         if let Some(id) = looked_up.map_or(last.next, |line| line.metric).filter(is_it) {
@@ -345,7 +349,7 @@ impl<'a, C: Consumer> Reader<'a, C> {
         Ok(())
     }
 
-    fn take_sample(&mut self, sample: &Sample) -> Result<(), ReadError> {
+    fn take_sample(&mut self, sample: &SampleLine) -> Result<(), ReadError> {
         let refused = refused_at(self.line);
         let Some(id) = self.open_by_name(&sample.name).map_err(refused)? else { return Ok(()) };
         if let Some(count) = &mut self.cache.names.list[id].skipped_lines {

@@ -46,7 +46,8 @@ impl LabelChunk {
         first: LabelSetNumber,
         label_sets: &mut impl Iterator<Item = Labels<'static>>,
     ) -> Option<Self> {
-        let (mut texts, mut bytes) = (Vec::new(), 0);
+        let mut texts = Vec::new();
+        let mut bytes = 0;
         let mut bounds = BTreeMap::<String, [String; 2]>::new();
         while bytes < CHUNK_BYTES
             && let Some(labels) = label_sets.next()
@@ -122,12 +123,14 @@ impl LabelFile {
         let bounds =
             self.entries[chunk].headings.each_ref().map(|text| parse_labels(text.as_utf8().ok()?).ok());
         let [Some(least), Some(greatest)] = bounds else { return true };
-        let (least, greatest) = (least.get(label), greatest.get(label));
+        let least = least.get(label);
+        let greatest = greatest.get(label);
         prefix <= greatest && (least <= prefix || least.starts_with(prefix))
     }
 
     pub fn read(&mut self, chunk: usize) -> Result<LabelChunk, Damage> {
-        let (texts, entry) = (self.table.read(chunk)?.cells, &self.entries[chunk]);
+        let texts = self.table.read(chunk)?.cells;
+        let entry = &self.entries[chunk];
         Ok(LabelChunk { first: entry.extent.first, texts, bounds: entry.headings.clone() })
     }
 }

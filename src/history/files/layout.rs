@@ -148,7 +148,8 @@ pub struct BlockFiles {
 
 impl BlockFiles {
     pub fn list(block_directory: &Path) -> io::Result<BlockFiles> {
-        let (all, mut files) = (list(block_directory, FileName::parse)?, BlockFiles::default());
+        let all = list(block_directory, FileName::parse)?;
+        let mut files = BlockFiles::default();
         for &name in &all {
             let supersedes = |other: &FileName| {
                 *other != name && other.kind == name.kind && other.range().covers(name.range())

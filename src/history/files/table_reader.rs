@@ -79,10 +79,8 @@ fn read_column<D: DataType>(group: &dyn RowGroupReader, column: usize) -> Result
 }
 
 fn read_index(group: &dyn RowGroupReader) -> Result<Index> {
-    let (texts, numbers) = (
-        |column| read_column::<ByteArrayType>(group, column),
-        |column| read_column::<Int32Type>(group, column),
-    );
+    let texts = |column| read_column::<ByteArrayType>(group, column);
+    let numbers = |column| read_column::<Int32Type>(group, column);
     Ok(Index {
         headings: [texts(2)?, texts(3)?],
         extents: [numbers(4)?, numbers(5)?, numbers(6)?],
@@ -207,13 +205,16 @@ impl<T: Table> TableReader<T> {
                 Some(cursor) => cursor,
                 None => {
                     let group = self.file.get_row_group(row_group)?;
-                    let (cells, label_sets) = (column_reader(&*group, 0)?, column_reader(&*group, 1)?);
+                    let cells = column_reader(&*group, 0)?;
+                    let label_sets = column_reader(&*group, 1)?;
                     Cursor { row_group, next_row: 0, cells, label_sets }
                 }
             };
             let skipped = wanted - cursor.next_row;
-            let (mut definition, mut repetition) = (Vec::new(), Vec::new());
-            let (mut label_sets, mut cells) = (Vec::new(), Vec::new());
+            let mut definition = Vec::new();
+            let mut repetition = Vec::new();
+            let mut label_sets = Vec::new();
+            let mut cells = Vec::new();
             cursor.label_sets.skip_records(skipped)?;
             cursor.label_sets.read_records(
                 1,

@@ -61,7 +61,8 @@ pub fn write_table<T: Table>(
     more_footer: Vec<(&str, String)>,
     rows: impl Iterator<Item = Result<([ByteArray; 2], Row<T>)>>,
 ) -> Result<()> {
-    let (mut file, mut rows) = (new_writer::<T, _>(out)?, rows.peekable());
+    let mut file = new_writer::<T, _>(out)?;
+    let mut rows = rows.peekable();
     let times: Vec<i64> = times.iter().map(|time| time.0).collect();
     let times_text = times.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
     let mut checksum = xxh3_64_with_seed(times_text.as_bytes(), 0);
@@ -88,12 +89,15 @@ fn write_lists<T: Table, W: Write + Send>(
     group: &mut SerializedRowGroupWriter<W>,
     rows: &mut impl Iterator<Item = Result<([ByteArray; 2], Row<T>)>>,
 ) -> Result<Index> {
-    let (mut index, mut label_sets, mut set_count) = (Index::default(), Vec::new(), 0);
+    let mut index = Index::default();
+    let mut label_sets = Vec::new();
+    let mut set_count = 0;
     let mut column = group.next_column()?.context("the schema lacks a column")?;
     while set_count < LABEL_SETS_IN_ROW_GROUP
         && let Some((headings, row)) = rows.next().transpose()?
     {
-        let (definition, repetition) = (Some(&row.definition_levels[..]), Some(&row.repetition_levels[..]));
+        let definition = Some(&row.definition_levels[..]);
+        let repetition = Some(&row.repetition_levels[..]);
         column.typed::<T::Cell>().write_batch(&row.cells, definition, repetition)?;
         let sets = &row.label_sets;
         // A row's place in the index counts too, so that no names or labels make a group's index large.
@@ -139,7 +143,8 @@ fn write_list_column<'a, D: DataType, W: Write + Send>(
     lists: impl Iterator<Item = &'a [D::T]> + Clone,
 ) -> Result<()> {
     let longest = lists.clone().map(<[_]>::len).max().unwrap_or(0);
-    let (definition, repetition) = (vec![1; longest], list_levels(longest));
+    let definition = vec![1; longest];
+    let repetition = list_levels(longest);
     let mut column = group.next_column()?.context("the schema lacks a column")?;
     for list in lists {
         column.typed::<D>().write_batch(

@@ -27,7 +27,7 @@ pub struct LabelFilter<'a> {
 impl<'a> LabelFilter<'a> {
     pub fn new(query: &'a Query) -> LabelFilter<'a> {
         let matchers: Vec<_> =
-            query.label_matchers().filter(|it| !BOUND_LABELS.contains(&it.label())).collect();
+            query.label_matchers().filter(|matcher| !BOUND_LABELS.contains(&matcher.label())).collect();
         let prefixes = matchers.iter().map(|matcher| matcher.prefix()).filter(|prefix| !prefix.is_empty());
         let needles =
             prefixes.map(|prefix| Finder::new(&format!("=\"{}", escaped(prefix))).into_owned()).collect();
@@ -35,7 +35,9 @@ impl<'a> LabelFilter<'a> {
     }
 
     fn may_pass(&self, file: &LabelFile, chunk: usize) -> bool {
-        self.matchers.iter().all(|it| it.prefix().is_empty() || file.may_have(chunk, it.label(), it.prefix()))
+        self.matchers.iter().all(|matcher| {
+            matcher.prefix().is_empty() || file.may_have(chunk, matcher.label(), matcher.prefix())
+        })
     }
 
     fn apply<'t>(&self, text: &'t [u8]) -> Option<&'t str> {
@@ -73,7 +75,8 @@ pub struct BlockLabels<'a> {
 
 impl<'a> BlockLabels<'a> {
     pub fn new(filter: &'a LabelFilter<'a>, files: Vec<LabelFile>) -> BlockLabels<'a> {
-        let (mut chunks, mut next) = (Vec::new(), LabelSetNumber(0));
+        let mut chunks = Vec::new();
+        let mut next = LabelSetNumber(0);
         for (at, file) in files.iter().enumerate() {
             for (number, extent) in file.chunks().enumerate() {
                 if extent.first == next {
@@ -100,7 +103,8 @@ impl<'a> BlockLabels<'a> {
         let start = self.chunks.partition_point(|chunk| chunk.extent.last < extent.first);
         let end = self.chunks.partition_point(|chunk| chunk.extent.first <= extent.last);
         for chunk in self.chunks[start..end].iter_mut().filter(|chunk| chunk.passed.is_none()) {
-            let (file, mut passed) = (&mut self.files[chunk.file], Vec::<Passed>::new());
+            let file = &mut self.files[chunk.file];
+            let mut passed = Vec::<Passed>::new();
             if self.filter.may_pass(file, chunk.number) {
                 let texts = file.read(chunk.number)?;
                 passed.extend(

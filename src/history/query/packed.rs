@@ -84,8 +84,15 @@ impl PackedSeries {
 #[derive(Default)]
 pub struct PackedResult {
     streams: Vec<StreamRounds>,
-    /// Each with the position of its stream.
-    series: Vec<(SeriesKey, usize, PackedSeries)>,
+    series: Vec<StreamSeries>,
+}
+
+/// What one stream has of a series.
+struct StreamSeries {
+    key: SeriesKey,
+    /// A position in [`PackedResult::streams`].
+    stream: usize,
+    packed: PackedSeries,
 }
 
 impl PackedResult {
@@ -96,20 +103,20 @@ impl PackedResult {
     ) {
         let stream = self.streams.len();
         self.streams.push(rounds);
-        self.series.extend(series.into_iter().map(|(key, series)| (key, stream, series)));
+        self.series.extend(series.into_iter().map(|(key, packed)| StreamSeries { key, stream, packed }));
     }
 
     /// The series in the order of their names and labels. One that several streams have comes once.
     pub fn unpack(self) -> impl Iterator<Item = Series> {
         let PackedResult { streams, mut series } = self;
-        series.retain(|(_, _, series)| !series.is_empty());
-        series.sort_unstable_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
+        series.retain(|series| !series.packed.is_empty());
+        series.sort_unstable_by(|a, b| (&a.key, a.stream).cmp(&(&b.key, b.stream)));
         let mut series = series.into_iter().peekable();
         std::iter::from_fn(move || {
-            let (key, stream, first) = series.next()?;
+            let StreamSeries { key, stream, packed: first } = series.next()?;
             let mut samples = first.samples(&streams[stream]);
-            while let Some((_, stream, other)) = series.next_if(|(next, ..)| *next == key) {
-                samples = staleness::merge(&samples, &other.samples(&streams[stream]));
+            while let Some(other) = series.next_if(|next| next.key == key) {
+                samples = staleness::merge(&samples, &other.packed.samples(&streams[other.stream]));
             }
             let (name, label_text) = key;
             Some(Series { metric: Metric { name, metric_type: first.metric_type }, label_text, samples })

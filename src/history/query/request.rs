@@ -58,8 +58,9 @@ impl Query {
 
     /// The matchers on every label but the name, without [`HISTORY_MATCHER`].
     pub fn label_matchers(&self) -> impl Iterator<Item = &Matcher> {
-        let is_history_matcher =
-            |it: &Matcher| (it.label(), it.operator(), it.value()) == ("history", Operator::Equal, "true");
+        let is_history_matcher = |matcher: &Matcher| {
+            (matcher.label(), matcher.operator(), matcher.value()) == ("history", Operator::Equal, "true")
+        };
         self.selector.matchers().iter().filter(move |matcher| !is_history_matcher(matcher))
     }
 }

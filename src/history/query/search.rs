@@ -74,7 +74,8 @@ pub fn search(
             RegexBuilder::new(&regex::escape(text)).case_insensitive(true).size_limit(1 << 20).build();
         regex.map_err(|_| QueryError::Invalid("the text to search for is too long".to_owned()))
     };
-    let (in_value, in_text) = (regex(text)?, regex(&escaped(text))?);
+    let in_value = regex(text)?;
+    let in_text = regex(&escaped(text))?;
     let mut search = Search { in_value, in_text, found: BTreeMap::new() };
     // Newest first: if the search stops early, it has what exists now.
     for block in list_blocks(directory)?.iter().rev().filter(|block| block.may_overlap(range)) {

@@ -48,7 +48,10 @@ pub fn select(
     let filter = LabelFilter::new(query);
     let mut scan = Scan {
         query,
-        bound_matchers: query.label_matchers().filter(|it| BOUND_LABELS.contains(&it.label())).collect(),
+        bound_matchers: query
+            .label_matchers()
+            .filter(|matcher| BOUND_LABELS.contains(&matcher.label()))
+            .collect(),
         size: Size { bytes: limits.share.size(), ..Size::default() },
         limits,
         damaged,
@@ -228,7 +231,8 @@ impl Scan<'_, '_> {
             drop(passing);
             return Ok(self.charge(labels.bytes())?);
         }
-        let (chunk, mut at) = (file.read(number)?, 0);
+        let chunk = file.read(number)?;
+        let mut at = 0;
         let rounds_in_file = file.times().len();
         for (set, text) in passing {
             if chunk.label_sets.get(at).is_some_and(|next| next < set) {
@@ -246,7 +250,10 @@ impl Scan<'_, '_> {
     /// `values` are those of successive rounds, from `first_round` on.
     fn add(&mut self, metric: &Metric, text: &Arc<str>, first_round: u32, values: &[Option<f64>]) {
         let count = values.iter().flatten().count();
-        let Some(text) = self.apply_bounds(metric, text).filter(|_| count > 0) else { return };
+        if count == 0 {
+            return;
+        }
+        let Some(text) = self.apply_bounds(metric, text) else { return };
         let series = self.series.entry((metric.name.clone(), text)).or_insert_with_key(|(_, text)| {
             self.size.series += 1;
             self.size.bytes += BYTES_PER_SERIES + 2 * text.len();
@@ -278,7 +285,8 @@ impl Scan<'_, '_> {
     }
 
     fn charge(&mut self, label_bytes: usize) -> Result<(), QueryError> {
-        let (bytes, limits) = (self.size.bytes + label_bytes, &mut self.limits);
+        let bytes = self.size.bytes + label_bytes;
+        let limits = &mut self.limits;
         if let Some(max_series) = self.query.max_series.filter(|&max| self.size.series > max) {
             return Err(QueryError::TooManySeries(max_series));
         }

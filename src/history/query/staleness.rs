@@ -35,7 +35,8 @@ pub fn add_markers(samples: &mut Vec<Sample>, rounds: &[Timestamp]) {
     // Two targets can give the same series, and the first wins.
     samples.sort_by_key(|sample| sample.time);
     samples.dedup_by_key(|sample| sample.time);
-    let (mut markers, mut round) = (Vec::new(), 0);
+    let mut markers = Vec::new();
+    let mut round = 0;
     for (at, sample) in samples.iter().enumerate() {
         if rounds.get(round) != Some(&sample.time) {
             round = rounds.partition_point(|&time| time < sample.time);
@@ -81,7 +82,8 @@ mod tests {
     }
 
     fn shown(samples: &[Sample]) -> String {
-        let show = |it: &Sample| format!("{}{}", it.time.0 / 1000, it.value().map_or("x", |_| ""));
+        let show =
+            |sample: &Sample| format!("{}{}", sample.time.0 / 1000, sample.value().map_or("x", |_| ""));
         samples.iter().map(show).collect::<Vec<_>>().join(" ")
     }
 
@@ -103,7 +105,8 @@ mod tests {
 
     #[test]
     fn a_marker_does_not_interrupt_another_stream() {
-        let (steady, brief) = (marked(&[0, 30, 60], &[0, 30, 60, 90]), marked(&[10, 20], &[10, 20, 40]));
+        let steady = marked(&[0, 30, 60], &[0, 30, 60, 90]);
+        let brief = marked(&[10, 20], &[10, 20, 40]);
         assert_eq!(shown(&merge(&steady, &brief)), "0 10 20 30 60 90x");
     }
 }

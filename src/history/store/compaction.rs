@@ -180,7 +180,8 @@ fn next_chunk(inputs: &mut [Input], rounds: usize) -> Result<Option<SampleChunk>
     let metrics = inputs.iter().filter_map(|input| input.chunk.as_ref()).map(|chunk| &chunk.metric);
     let Some(metric) = metrics.min_by_key(|metric| &*metric.name).cloned() else { return Ok(None) };
     let mut heads: Vec<_> = inputs.iter().map(|input| input.peek(&metric.name)).collect();
-    let (mut label_sets, mut values) = (Vec::new(), Vec::new());
+    let mut label_sets = Vec::new();
+    let mut values = Vec::new();
     while values.len() < CHUNK_VALUES
         && let Some(&set) = heads.iter().flatten().min()
     {

@@ -92,7 +92,7 @@ impl Disk {
             let files = BlockFiles::list(&directory).with_context(|| cannot_read(&directory))?;
             let entries = fs::read_dir(&directory).into_iter().flatten().flatten();
             let unfinished =
-                entries.filter(|it| it.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX));
+                entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX));
             let superseded = files.superseded.iter().map(|file| file.path(&directory));
             for path in unfinished.map(|entry| entry.path()).chain(superseded) {
                 // What cannot be deleted now counts towards the block's size, and goes with the block.

@@ -116,7 +116,8 @@ impl Compiler<'_> {
                 return Err(self.document.error(position, message));
             }
         };
-        let (selecting, aggregate) = (&["drop", "keep", "aggregate", "relabel"][..], &["aggregate"][..]);
+        let selecting = &["drop", "keep", "aggregate", "relabel"][..];
+        let aggregate = &["aggregate"][..];
         let options = [
             ("where", at(&entry.condition), selecting),
             ("warn", at(&entry.warn), selecting),
@@ -131,7 +132,9 @@ impl Compiler<'_> {
             ("top", entry.top.as_ref().map(|top| top.count.position), aggregate),
         ];
         for (key, position, owners) in options {
-            if let Some(position) = position.filter(|_| !owners.contains(&action)) {
+            if let Some(position) = position
+                && !owners.contains(&action)
+            {
                 let message = format!("\"{key}\" does not go with {action}: it is for {}", owners.join(", "));
                 return Err(self.document.error(position, message));
             }

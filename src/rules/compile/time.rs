@@ -14,7 +14,9 @@ const DAY_SECONDS: i32 = 24 * 60 * 60;
 pub fn parse_time(text: &str) -> Option<SystemTime> {
     let pieces = Pieces::parse(text.trim()).ok()?;
     let (time, offset) = match pieces.time() {
-        Some(time) => (time, pieces.to_numeric_offset().filter(|it| it.seconds().abs() < DAY_SECONDS)?),
+        Some(time) => {
+            (time, pieces.to_numeric_offset().filter(|offset| offset.seconds().abs() < DAY_SECONDS)?)
+        }
         None if pieces.time_zone_annotation().is_none() => (Time::midnight(), Offset::UTC),
         None => return None,
     };

@@ -93,7 +93,10 @@ fn misplaced_key(action: &str, config: &RelabelConfig) -> Option<(&'static str, 
         ("source_labels", config.source_labels.as_ref().map(|labels| labels.position)),
         ("target_label", changed(&config.target_label, "")),
         ("regex", changed(&config.regex, "(.*)")),
-        ("modulus", config.modulus.as_ref().filter(|it| it.value != 0).map(|it| it.position)),
+        (
+            "modulus",
+            config.modulus.as_ref().filter(|modulus| modulus.value != 0).map(|modulus| modulus.position),
+        ),
         ("separator", changed(&config.separator, ";")),
         ("replacement", changed(&config.replacement, "$1")),
     ];

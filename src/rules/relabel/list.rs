@@ -21,7 +21,8 @@ impl RelabelConfigs {
 
     /// `file` names the config file in errors, which show none of its lines.
     pub fn compile(&self, file: &str) -> Result<Vec<Relabel>, Error> {
-        let (document, mut patterns) = (Document::with_secrets(file, ""), Patterns::default());
+        let document = Document::with_secrets(file, "");
+        let mut patterns = Patterns::default();
         self.0.iter().map(|config| Relabel::compile(config, &document, &mut patterns)).collect()
     }
 }

@@ -63,7 +63,7 @@ impl Input {
         match &self.labels[..] {
             [label] => labels.get(label).into(),
             several => {
-                several.iter().map(|it| labels.get(it)).collect::<Vec<_>>().join(&self.separator).into()
+                several.iter().map(|name| labels.get(name)).collect::<Vec<_>>().join(&self.separator).into()
             }
         }
     }
@@ -91,7 +91,8 @@ impl Input {
         if let Some(input) = self.of_name(name) {
             return Some(pattern.matches(&input));
         }
-        let (start, prefix) = (self.start(name), pattern.prefix());
+        let start = self.start(name);
+        let prefix = pattern.prefix();
         (!start.starts_with(prefix) && !prefix.starts_with(&start)).then_some(false)
     }
 }
@@ -145,7 +146,9 @@ impl Relabel {
             }
             Step::Replace { input, pattern, target, replacement } => {
                 let input = input.read(labels);
-                let change = pattern.captures(&input).map(|it| (target.expand(&it), replacement.expand(&it)));
+                let change = pattern
+                    .captures(&input)
+                    .map(|groups| (target.expand(&groups), replacement.expand(&groups)));
                 written.set(labels, change);
             }
             Step::Derive { input, target, function } => {

@@ -76,7 +76,8 @@ impl Selector {
             (Some(name), _) => !other.matches_name(name),
             (_, Some(name)) => !self.matches_name(name),
             _ => {
-                let (own, other) = (self.name_prefix(), other.name_prefix());
+                let own = self.name_prefix();
+                let other = other.name_prefix();
                 !own.starts_with(other) && !other.starts_with(own)
             }
         }
