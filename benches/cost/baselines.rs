@@ -37,7 +37,7 @@ impl Baseline {
             stream.write_all(b"GET /metrics HTTP/1.1\r\n\r\n")?;
             let mut reader = BufReader::with_capacity(256 * 1024, stream);
             let head: Vec<String> =
-                reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+                reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             let length =
                 head.iter().find_map(|line| line.strip_prefix("Content-Length: ")).context("no length")?;
             let mut body = reader.take(length.parse()?);

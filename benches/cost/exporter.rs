@@ -42,9 +42,10 @@ pub struct Exporter {
 
 impl Exporter {
     pub fn start(program: &Path, rules: &str, upstream: &Upstream, gzip: bool) -> Result<Exporter> {
-        let (folder, address) = (TempDir::new()?, free_address()?);
+        let folder = TempDir::new()?;
+        let address = free_address()?;
         let targets: Vec<String> =
-            upstream.addresses.iter().map(|it| format!("http://{it}/metrics")).collect();
+            upstream.addresses.iter().map(|address| format!("http://{address}/metrics")).collect();
         let job = json!({"name": "bench", "targets": targets, "rules": ["./rules.yaml"], "timeout": "10m",
             "enable_compression": gzip, "limits": {"series": 50_000_000}});
         let config = folder.path().join("config.yaml");
@@ -73,7 +74,8 @@ pub fn measure(program: &Path, rules: &str, input: &Input, way: Way, steady: Ste
     let upstream = Upstream::start(input, usize::MAX)?;
     let mut exporter =
         Exporter::start(program, rules, &upstream, matches!(input.targets[0][0], Body::Gzip(_)))?;
-    let (own, broker) = (exporter.address, upstream.addresses[0]);
+    let own = exporter.address;
+    let broker = upstream.addresses[0];
     let (client, url) = match way {
         Way::Job => (client(), format!("http://{own}/metrics")),
         Way::TargetParameter => (client(), format!("http://{own}/metrics/bench?target={broker}")),
@@ -83,7 +85,8 @@ pub fn measure(program: &Path, rules: &str, input: &Input, way: Way, steady: Ste
         ),
     };
     let client = client.build()?;
-    let (mut seconds, mut kept) = (Vec::new(), Vec::new());
+    let mut seconds = Vec::new();
+    let mut kept = Vec::new();
     let cost = exporter.process.cost(steady, |_, number| {
         let start = Instant::now();
         let answer = client.get(&url).header("Accept-Encoding", "gzip").send()?;
@@ -108,16 +111,19 @@ pub fn measure(program: &Path, rules: &str, input: &Input, way: Way, steady: Ste
 
 impl Measured {
     fn read_answer(&mut self, gzipped: &[u8]) -> Result<()> {
-        let (mut is_merged, mut is_gauge) = (false, false);
+        let mut is_merged = false;
+        let mut is_gauge = false;
         for line in gunzip(gzipped).lines() {
             match parse_line(line?.as_bytes())? {
                 Line::Help { text, .. } => is_merged = text.contains("Merged by"),
                 Line::Type { kind, .. } => is_gauge = kind == MetricType::Gauge,
-                Line::Sample(it) if it.name == "promprune_series_read" => self.series_in += it.value,
-                Line::Sample(it) if !it.name.starts_with("promprune_") => {
+                Line::Sample(sample) if sample.name == "promprune_series_read" => {
+                    self.series_in += sample.value
+                }
+                Line::Sample(sample) if !sample.name.starts_with("promprune_") => {
                     self.series_out += 1.0;
                     if is_merged && is_gauge {
-                        self.gauges.insert(format!("{}{}", it.name, it.labels), it.value);
+                        self.gauges.insert(format!("{}{}", sample.name, sample.labels), sample.value);
                     }
                 }
                 _ => {}
@@ -135,7 +141,8 @@ pub fn median(values: &mut [f64]) -> f64 {
 
 /// The seconds that the median scrape of the first target takes with no exporter in between.
 pub fn direct_seconds(input: &Input, scrapes: usize) -> Result<f64> {
-    let (upstream, client) = (Upstream::start(input, usize::MAX)?, client().build()?);
+    let upstream = Upstream::start(input, usize::MAX)?;
+    let client = client().build()?;
     let timed = |_| {
         let start = Instant::now();
         client.get(format!("http://{}/metrics", upstream.addresses[0])).send()?.bytes()?;

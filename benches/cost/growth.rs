@@ -62,7 +62,8 @@ fn first_scrapes(bench: &Bench) -> Result<()> {
     for (job, [small, large]) in &jobs {
         let other = bench.beside.as_deref().map(|program| (program, ", the other build", 1));
         for (program, build, runs) in [(exporter::own(), "", 5)].into_iter().chain(other) {
-            let (small, large) = (first_scrape(program, small, 5)?, first_scrape(program, large, runs)?);
+            let small = first_scrape(program, small, 5)?;
+            let large = first_scrape(program, large, runs)?;
             table.row(vec![format!("{job}{build}"), seconds(small), seconds(large), times(large / small)]);
         }
     }

@@ -54,7 +54,8 @@ pub fn run(bench: &Bench, input: &Input) -> Result<()> {
 impl Headline<'_> {
     fn row(&mut self, name: &str, cost: Cost) -> Cost {
         let Cost { first, steady, peak_mib } = cost;
-        let (total, first) = (seconds(steady.total()), seconds(first.total()));
+        let total = seconds(steady.total());
+        let first = seconds(first.total());
         self.table.row(vec![name.into(), total, user_and_system(steady), first, megabytes(peak_mib)]);
         cost
     }
@@ -70,7 +71,8 @@ impl Headline<'_> {
         let mut turns = Turns::default();
         let ours = turns.take(self.bench, rules, input)?;
         // A peer takes most of a minute on a large body, so only the headline's own job is repeated.
-        for _ in (1..self.bench.turns).filter(|_| rules == REFERENCE_JOB) {
+        let runs = if rules == REFERENCE_JOB { self.bench.turns } else { 1 };
+        for _ in 1..runs {
             turns.take(self.bench, rules, input)?;
         }
         let own = Cost::median(&turns.ours).context("promprune had no turn")?;
@@ -137,7 +139,9 @@ impl Turns {
             self.vmagent.push(theirs.cost);
         }
         // It sums all series alike, so of these jobs it can do only the reference one.
-        if let Some(program) = bench.peer("metric-gate").filter(|_| rules == REFERENCE_JOB) {
+        if let Some(program) = bench.peer("metric-gate")
+            && rules == REFERENCE_JOB
+        {
             let theirs = metric_gate::measure(&program, rules, input, Steady::AtLeast(1))?;
             theirs.check_gauges(&ours.gauges)?;
             self.metric_gate.push(theirs.cost);

@@ -68,15 +68,15 @@ pub fn run(bench: &Bench, _: &Input) -> Result<()> {
     let mut row = |name: &str, cell: &dyn Fn(&Measured) -> String| {
         table.row(std::iter::once(name.to_owned()).chain(all.iter().map(cell)).collect());
     };
-    row("CPU a scrape, with compaction", &|it| seconds(it.cpu));
-    row("Peak memory", &|it| megabytes(it.peak_mib));
+    row("CPU a scrape, with compaction", &|cost| seconds(cost.cpu));
+    row("Peak memory", &|cost| megabytes(cost.peak_mib));
     for (at, name) in ["Disk a round", "Disk a round, before compaction"].into_iter().enumerate() {
-        row(name, &|it| format!("{:.3} MB", it.bytes_a_round[at] / 1e6));
+        row(name, &|cost| format!("{:.3} MB", cost.bytes_a_round[at] / 1e6));
     }
     for (at, query) in QUERIES.into_iter().enumerate() {
-        row(query, &|it| seconds(it.queries[at]));
+        row(query, &|cost| seconds(cost.queries[at]));
     }
-    row("Peak memory with these queries", &|it| megabytes(it.peak_with_queries_mib));
+    row("Peak memory with these queries", &|cost| megabytes(cost.peak_with_queries_mib));
     Ok(())
 }
 
@@ -84,7 +84,8 @@ fn measure(config: &Config, hours: usize) -> Result<Measured> {
     let earlier = (hours * 60 - SCRAPED).next_multiple_of(BLOCK);
     let mut input = Input::stream(config, BLOCK + SCRAPED);
     let bodies: Vec<_> = input.targets[0].drain(..BLOCK).collect();
-    let (folder, upstream) = (tempfile::tempdir()?, Upstream::start(&input, usize::MAX)?);
+    let folder = tempfile::tempdir()?;
+    let upstream = Upstream::start(&input, usize::MAX)?;
     let directory = job_directory(folder.path(), "bench");
     let mut times = record_earlier_rounds(&directory, &bodies, upstream.addresses[0], earlier)?;
 
@@ -96,8 +97,8 @@ fn measure(config: &Config, hours: usize) -> Result<Measured> {
     let file = folder.path().join("config.yaml");
     std::fs::write(&file, json!({"listen": address, "state_dir": folder.path(), "jobs": [job]}).to_string())?;
     let mut command = Command::new(own());
-    let (process, client) =
-        (Process::serve(command.args(["serve", "--config"]).arg(file), address)?, client().build()?);
+    let process = Process::serve(command.args(["serve", "--config"]).arg(file), address)?;
+    let client = client().build()?;
     let mut scrape = |rounds: usize| {
         (0..rounds).try_for_each(|_| {
             times.push(Timestamp::now());
@@ -143,7 +144,9 @@ fn record_earlier_rounds(
 ) -> Result<Vec<Timestamp>> {
     let plan = std::sync::Arc::new(promprune::rules::parse("bench", "rules: [drop: '*']")?);
     let mut engine = Engine::new(plan, Options { copy_raw: true, ..Options::default() });
-    let (round, mut staged, mut text) = (engine.start_round(Time::now()), Vec::new(), Vec::new());
+    let round = engine.start_round(Time::now());
+    let mut staged = Vec::new();
+    let mut text = Vec::new();
     for (at, body) in bodies.iter().enumerate() {
         let Body::Streamed(cluster) = body else { continue };
         text.clear();
@@ -156,7 +159,8 @@ fn record_earlier_rounds(
     let history = History::start("bench", directory.to_owned(), settings, MemoryLimit::default())?;
     let mut labels = TargetLabels::instance(&target.to_string());
     labels.labels.set("job", "bench");
-    let (mut recorder, start) = (Recorder::new(Stream::AllTargets), SystemTime::now() - STEP * rounds as u32);
+    let mut recorder = Recorder::new(Stream::AllTargets);
+    let start = SystemTime::now() - STEP * rounds as u32;
     let walls = (0..rounds as u32).map(|round| start + STEP * round);
     for (wall, scrape) in walls.clone().zip(staged.iter().cycle()) {
         let target = ScrapedTarget { labels: labels.clone(), scrape: Some(scrape) };
@@ -195,7 +199,8 @@ fn time_queries(
         }
     };
     let timed = |request: RequestBuilder| {
-        let (mut all, mut body) = (Vec::new(), bytes::Bytes::new());
+        let mut all = Vec::new();
+        let mut body = bytes::Bytes::new();
         for _ in 0..3 {
             let start = Instant::now();
             body = send(request.try_clone().context("the request cannot be repeated")?)?;
@@ -224,7 +229,8 @@ fn time_queries(
         command.args(["history", &format!("http://{exporter}"), selector, "--since"]);
         command.arg(rounds(60, 0).start.seconds().to_string());
         let mut run = || {
-            let (start, output) = (Instant::now(), command.output()?);
+            let start = Instant::now();
+            let output = command.output()?;
             let lines = memchr::memchr_iter(b'\n', &output.stdout).count();
             ensure!(
                 lines > series,

@@ -37,7 +37,8 @@ struct Server {
 
 impl Server {
     fn start(api: &ApiServer, mut config: Value) -> Result<Server> {
-        let (folder, address) = (TempDir::new()?, free_address()?);
+        let folder = TempDir::new()?;
+        let address = free_address()?;
         config["listen"] = json!(address);
         std::fs::write(folder.path().join("kube"), api.kubeconfig())?;
         std::fs::write(folder.path().join("config.yaml"), config.to_string())?;
@@ -60,7 +61,8 @@ impl Server {
 
     /// Returns the seconds that it took.
     fn scrape(&self) -> Result<f64> {
-        let (start, request) = (Instant::now(), self.client.get(format!("http://{}/metrics", self.address)));
+        let start = Instant::now();
+        let request = self.client.get(format!("http://{}/metrics", self.address));
         request.header("Accept-Encoding", "gzip").send()?.error_for_status()?.bytes()?;
         Ok(start.elapsed().as_secs_f64())
     }
@@ -87,7 +89,8 @@ fn replicas(input: &Input) -> Result<()> {
             json!({"jobs": jobs(&upstreams[1]), "replicas": {"lease": "l", "kubeconfig_file": "kube"}}),
         )
     };
-    let (lone, mut holder) = (Server::start(&api, json!({"jobs": jobs(&upstreams[0])}))?, replica()?);
+    let lone = Server::start(&api, json!({"jobs": jobs(&upstreams[0])}))?;
+    let mut holder = replica()?;
     holder.wait_for("/-/metrics", IS_HOLDER)?;
     let mut standby = replica()?;
     lone.scrape()?;
@@ -96,7 +99,8 @@ fn replicas(input: &Input) -> Result<()> {
     // The two take turns, so that a busy machine slows both alike. The holder is asked through the standby.
     let servers = [("A lone process", &lone), ("The holder", &holder), ("A standby", &standby)];
     let before = servers.iter().map(|(_, server)| server.cpu()).collect::<Result<Vec<_>>>()?;
-    let (mut alone, mut forwarded) = (Vec::new(), Vec::new());
+    let mut alone = Vec::new();
+    let mut forwarded = Vec::new();
     for _ in 0..SCRAPES {
         alone.push(lone.scrape()?);
         forwarded.push(standby.scrape()?);
@@ -107,11 +111,13 @@ fn replicas(input: &Input) -> Result<()> {
         let cpu = seconds((server.cpu()? - before) / SCRAPES as f64);
         table.row(vec![name.into(), cpu, megabytes(server.process.peak_mib()?)]);
     }
-    let (alone, forwarded) = (seconds(median(&mut alone)), seconds(median(&mut forwarded)));
+    let alone = seconds(median(&mut alone));
+    let forwarded = seconds(median(&mut forwarded));
     println!("\n- A scrape takes {alone} from a lone process, and {forwarded} through a standby.");
 
     // No scrape is waiting, so the standby finds the lease released only at its next poll.
-    let (mut hand_overs, mut first_scrapes) = (Vec::new(), Vec::new());
+    let mut hand_overs = Vec::new();
+    let mut first_scrapes = Vec::new();
     for _ in 0..HAND_OVERS {
         let start = Instant::now();
         ensure!(
@@ -171,7 +177,8 @@ fn discovery() -> Result<()> {
             api.send_event("MODIFIED", &pod(number, 1));
             sleep(Duration::from_millis(550));
         }
-        let (change, peak) = ((server.cpu()? - started) / POD_CHANGES as f64, server.process.peak_mib()?);
+        let change = (server.cpu()? - started) / POD_CHANGES as f64;
+        let peak = server.process.peak_mib()?;
         server.wait_for("/targets", &format!("Active: {kept}<"))?;
         server.wait_for("/targets?search=revision-1", &format!("Active: {POD_CHANGES}<"))?;
         table.row(vec![count(kept as f64), seconds(started), seconds(change), megabytes(peak)]);

@@ -59,7 +59,8 @@ pub fn measure(program: &Path, rules: &str, input: &Input, steady: Steady) -> Re
         format!("--relabel={lists}"),
         "--scrape-timeout=10m".into(),
     ]);
-    let (client, mut answers) = (client().build()?, Vec::new());
+    let client = client().build()?;
+    let mut answers = Vec::new();
     let cost = Process::serve(&mut command, address)?.cost(steady, |_, number| {
         for &(prefix, path) in input.targets.iter().flat_map(|_| &paths) {
             let answer = client.get(format!("http://{address}/{path}")).send()?;

@@ -55,14 +55,15 @@ pub fn chart(title: &str, bars: &[(&str, Cost)]) -> String {
     );
     type Panel = (usize, &'static str, fn(&Cost) -> f64, fn(f64) -> String);
     let panels: [Panel; 2] = [
-        (170, "CPU a scrape", |it| it.steady.total(), seconds),
-        (460, "Peak memory", |it| it.peak_mib, megabytes),
+        (170, "CPU a scrape", |usage| usage.steady.total(), seconds),
+        (460, "Peak memory", |usage| usage.peak_mib, megabytes),
     ];
     for (x, heading, value, format) in panels {
         let most = bars.iter().map(|(_, cost)| value(cost)).fold(0.0, f64::max);
         let _ = writeln!(svg, "<text x=\"{x}\" y=\"46\">{heading}</text>");
         for (row, (name, cost)) in bars.iter().enumerate() {
-            let (y, width) = (58 + ROW * row, (value(cost) / most * LONGEST).max(1.0));
+            let y = 58 + ROW * row;
+            let width = (value(cost) / most * LONGEST).max(1.0);
             let colour = if *name == "promprune" { "#2da44e" } else { "#8c959f" };
             let _ = writeln!(
                 svg,

@@ -62,7 +62,9 @@ pub fn run(bench: &Bench, grouped: &Input) -> Result<()> {
 /// The shapes whose memory matters most. A peer takes half a minute for each, so most have none.
 fn full_size(bench: &Bench, grouped: &Input) -> Result<()> {
     let mut shapes = Shapes::new(bench, "Shapes at full size");
-    let (config, pulsar, top) = (bench.config(), pack("pulsar"), pack("pulsar-top"));
+    let config = bench.config();
+    let pulsar = pack("pulsar");
+    let top = pack("pulsar-top");
     let same = || Ok(grouped.clone());
     shapes.measure("`pulsar`", &pulsar, Way::Job, Peers::Neither, same)?;
     shapes.measure("`pulsar-top`", &top, Way::Job, Peers::Neither, same)?;
@@ -82,7 +84,8 @@ fn full_size(bench: &Bench, grouped: &Input) -> Result<()> {
 
 fn tenth_of_the_size(bench: &Bench) -> Result<()> {
     let mut shapes = Shapes::new(bench, "Shapes at a tenth of the size");
-    let (config, pulsar) = (Config { topics: bench.topics / 10, ..bench.config() }, pack("pulsar"));
+    let config = Config { topics: bench.topics / 10, ..bench.config() };
+    let pulsar = pack("pulsar");
     let grouped = Input::simulate(&config, STEPS, 0.0)?;
     let same = || Ok(grouped.clone());
 
@@ -171,7 +174,9 @@ impl<'a> Shapes<'a> {
         // A cluster whose topics come and go must not start again from its first body.
         let steps = input.targets[0].len();
         let steady = if steps > STEPS { Steady::Scrapes(steps - 1) } else { Steady::AtLeast(3) };
-        let (mut ours, mut other_build, mut theirs) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
+        let mut ours = Vec::new();
+        let mut other_build = Vec::new();
+        let mut theirs = [Vec::new(), Vec::new()];
         for turn in 0..self.bench.turns {
             ours.push(exporter::measure(exporter::own(), rules, &input, way, steady)?);
             if let Some(program) = &self.bench.beside {

@@ -79,7 +79,8 @@ pub fn run(bench: &Bench, input: &Input) -> Result<()> {
     // Sizes on disk do not depend on what else runs, so these all run at once.
     let disk = thread::scope(|scope| {
         let runs = setups.map(|(_, setup, ..)| {
-            let (program, small) = (&program, &small);
+            let program = &program;
+            let small = &small;
             scope.spawn(move || {
                 let running = Running::start(program, setup, small, DISK_INTERVAL_MS, DISK_SCRAPES - 1)?;
                 anyhow::Ok(running.block_bytes()? / running.series()? / DISK_HOURS)
@@ -93,9 +94,11 @@ pub fn run(bench: &Bench, input: &Input) -> Result<()> {
     {
         let interval_ms = 1000 * input.bytes.div_ceil(bytes_per_second);
         let running = Running::start(&program, setup, input, interval_ms, steady)?;
-        let (query, series) = (running.query_seconds()?, running.series()?);
+        let query = running.query_seconds()?;
+        let series = running.series()?;
         let total = running.costs.iter().fold(Cost::default(), |sum, &cost| sum + cost);
-        let (own, raw) = (running.costs.get(1), *raw.get_or_insert(total));
+        let own = running.costs.get(1);
+        let raw = *raw.get_or_insert(total);
         table.row(vec![
             name.into(),
             count(series),
@@ -131,7 +134,8 @@ impl Running {
         let interval = format!("{interval_ms}ms");
         let job = json!({"job_name": "bench", "scrape_interval": interval, "scrape_timeout": interval,
             "static_configs": [{"targets": [target]}], "metric_relabel_configs": relabel});
-        let (folder, address) = (TempDir::new()?, free_address()?);
+        let folder = TempDir::new()?;
+        let address = free_address()?;
         std::fs::write(folder.path().join("prometheus.yml"), json!({"scrape_configs": [job]}).to_string())?;
         let mut command = Command::new(program);
         command.current_dir(&folder).args([
@@ -142,7 +146,7 @@ impl Running {
         ]);
         let process = Process::serve(&mut command, address)?;
         let processes: Vec<&Process> =
-            [&process].into_iter().chain(exporter.as_ref().map(|it| &it.process)).collect();
+            [&process].into_iter().chain(exporter.as_ref().map(|exporter| &exporter.process)).collect();
         let costs = upstream.cost(&processes, steady)?;
         let running = Running { costs, address, folder, _processes: (process, exporter, upstream) };
         let stored = running.number("max(sum_over_time(up[1h]))")?;

@@ -30,7 +30,8 @@ pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
         engine.start_round(Time::now()).reader("", &TargetLabels::default()).read(sample, Framing::Text)?;
     let router = engine.router(Time::now());
 
-    let (mut needed, mut unneeded) = (BTreeSet::new(), BTreeSet::new());
+    let mut needed = BTreeSet::new();
+    let mut unneeded = BTreeSet::new();
     let mut rules_met = BTreeSet::new();
     let mut under_own_name = BTreeSet::new();
     let mut merges: BTreeMap<(usize, &str), BTreeSet<&str>> = BTreeMap::new();
@@ -62,13 +63,10 @@ pub fn translate(yaml: &str, sample: &[u8]) -> Result<Translation> {
     for &rule in &relabels {
         let names: BTreeSet<&str> =
             needed.iter().copied().filter(|name| selects(&plan, rule, name)).collect();
-        for mut step in written[rule]["relabel_configs"]
-            .as_array()
-            .filter(|_| !names.is_empty())
-            .into_iter()
-            .flatten()
-            .cloned()
-        {
+        if names.is_empty() {
+            continue;
+        }
+        for mut step in written[rule]["relabel_configs"].as_array().into_iter().flatten().cloned() {
             if names.len() < needed.len() {
                 step["if"] = format!("{{__name__=~\"{}\"}}", any_of(&names)).into();
             }
@@ -111,7 +109,9 @@ fn keep(names: &BTreeSet<&str>) -> Value {
 /// The relabelling of these rules, and then the removal of the labels that they merge away. A list
 /// cannot tell one rule's series from another's, so it merges more, which only makes it cheaper.
 fn summing_steps(plan: &Plan, written: &[Value], rules: &BTreeSet<usize>) -> Vec<Value> {
-    let (mut steps, mut kept, mut removed) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    let mut steps = Vec::new();
+    let mut kept = BTreeSet::new();
+    let mut removed = BTreeSet::new();
     for &rule in rules {
         for step in written[rule]["relabel_configs"].as_array().into_iter().flatten() {
             if !steps.contains(step) {
@@ -139,7 +139,7 @@ fn written_rules(yaml: &str) -> Result<Vec<Value>> {
     for rule in file["rules"].as_array().into_iter().flatten() {
         match rule["use"].as_str() {
             Some(name) => flattened.extend(written_rules(
-                rules::packs().iter().find(|it| it.name == name).context("no such pack")?.text,
+                rules::packs().iter().find(|pack| pack.name == name).context("no such pack")?.text,
             )?),
             None => flattened.push(rule.clone()),
         }
@@ -174,8 +174,11 @@ fn aggregation(
     let aggregate = rule.action.aggregate()?;
     let mut by_matchers: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
     for name in names {
-        let selector = rule.selectors.iter().find(|it| it.matches_name(name));
-        let matchers = selector.into_iter().flat_map(|it| it.matchers()).map(|it| format!(",{it}"));
+        let selector = rule.selectors.iter().find(|selector| selector.matches_name(name));
+        let matchers = selector
+            .into_iter()
+            .flat_map(|selector| selector.matchers())
+            .map(|matcher| format!(",{matcher}"));
         by_matchers.entry(matchers.collect()).or_default().insert(name);
     }
     let selectors: Vec<String> = by_matchers

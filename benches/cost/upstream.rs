@@ -38,7 +38,8 @@ impl Input {
     /// `churn` is the share of the topics that is replaced at each step.
     pub fn simulate(config: &Config, steps: usize, churn: f64) -> Result<Input> {
         let mut cluster = Cluster::new(config.clone());
-        let (mut targets, mut bytes) = (vec![Vec::new(); config.brokers], 0);
+        let mut targets = vec![Vec::new(); config.brokers];
+        let mut bytes = 0;
         for _ in 0..steps {
             cluster.advance(STEP);
             bytes = 0;
@@ -141,7 +142,9 @@ impl Upstream {
             }
             processes.iter().map(|process| process.cpu()).collect()
         };
-        let (start, warm, end) = (at_request(0)?, at_request(0)?, at_request(steady - 1)?);
+        let start = at_request(0)?;
+        let warm = at_request(0)?;
+        let end = at_request(steady - 1)?;
         let cost = |at: usize| {
             Ok(Cost {
                 first: warm[at] - start[at],

@@ -71,9 +71,9 @@ impl Cost {
             sorted.get(sorted.len() / 2).copied()
         };
         Some(Cost {
-            first: middle(|it| it.first.total())?.first,
-            steady: middle(|it| it.steady.total())?.steady,
-            peak_mib: middle(|it| it.peak_mib)?.peak_mib,
+            first: middle(|run| run.first.total())?.first,
+            steady: middle(|run| run.steady.total())?.steady,
+            peak_mib: middle(|run| run.peak_mib)?.peak_mib,
         })
     }
 }
@@ -112,7 +112,9 @@ impl Steady {
 /// Of all threads of a process, also those that have ended.
 #[expect(unsafe_code, reason = "no crate of ours reads the CPU clock of another process")]
 fn exact_cpu_seconds(process: u32) -> Result<f64> {
-    let (process, mut clock, mut time) = (process.try_into()?, 0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    let process = process.try_into()?;
+    let mut clock = 0;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: each call only writes the local variable that it is given.
     let read = unsafe {
         libc::clock_getcpuclockid(process, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
@@ -145,7 +147,8 @@ impl Process {
 
     pub fn cpu(&self) -> Result<Cpu> {
         // /proc counts in ticks, which is too coarse for a small scrape. The total is more exact.
-        let (total, ticks) = (exact_cpu_seconds(self.0.id())?, Cpu::read(&self.0.id().to_string(), 11)?);
+        let total = exact_cpu_seconds(self.0.id())?;
+        let ticks = Cpu::read(&self.0.id().to_string(), 11)?;
         let system = ticks.system.min(total);
         Ok(Cpu { user: total - system, system })
     }
@@ -166,7 +169,8 @@ impl Process {
         let start = self.cpu()?;
         scrape(&mut self.0, 0)?;
         let warm = self.cpu()?;
-        let (began, mut done) = (Instant::now(), 0);
+        let began = Instant::now();
+        let mut done = 0;
         while steady.wants_more(done, began.elapsed()) {
             done += 1;
             scrape(&mut self.0, done)?;
@@ -187,7 +191,8 @@ impl Drop for Process {
 /// Runs a command to its end. Gives its cost as `steady`, and the seconds that it took.
 pub fn run_once(command: &mut Command) -> Result<(Cost, f64)> {
     let children = || Cpu::read("self", 13);
-    let (before, start) = (children()?, Instant::now());
+    let before = children()?;
+    let start = Instant::now();
     let mut process = Process::start(command.stdout(Stdio::null()).stderr(Stdio::null()))?;
     let mut peak_mib = 0.0;
     let status = loop {

@@ -77,7 +77,8 @@ pub fn measure(program: &Path, rules: &str, input: &Input, purpose: Purpose) -> 
     let requests = Arc::new(Mutex::new(Vec::new()));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
-    let (receiver, kept) = (listener.local_addr()?, requests.clone());
+    let receiver = listener.local_addr()?;
+    let kept = requests.clone();
     let keep = move |body: Bytes| async move {
         kept.lock().expect("no holder panics").push(body);
         StatusCode::NO_CONTENT
@@ -128,7 +129,7 @@ impl Measured {
                 WriteRequest::decode(&snap::raw::Decoder::new().decompress_vec(request)?[..])?.series
             {
                 let mut labels: Labels =
-                    series.labels.iter().map(|it| (it.name.as_str(), it.value.as_str())).collect();
+                    series.labels.iter().map(|label| (label.name.as_str(), label.value.as_str())).collect();
                 let key = format!("{}{labels}", labels.remove(NAME_LABEL).unwrap_or_default());
                 for sample in &series.samples {
                     flushes.entry(sample.timestamp).or_default().insert(key.clone(), sample.value);
@@ -137,7 +138,10 @@ impl Measured {
         }
         let same = |ours: f64, theirs: f64| (ours - theirs).abs() <= 1e-9 * ours.abs();
         let agreeing = |flush: &Gauges| {
-            expected.iter().filter(|&(key, &ours)| flush.get(key).is_some_and(|&it| same(ours, it))).count()
+            expected
+                .iter()
+                .filter(|&(key, &ours)| flush.get(key).is_some_and(|&theirs| same(ours, theirs)))
+                .count()
         };
         let most = flushes.values().map(agreeing).max().unwrap_or(0);
         ensure!(

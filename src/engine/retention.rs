@@ -3,6 +3,9 @@
 //! A member is remembered through a gap of an hour. A scrape falls on either side of the gap, so on top of that
 //! come 2 minutes or 4 scrapes, whichever is longer. The scrapes are those of the slowest regular client, so a
 //! client that asks in a tight loop does not shorten the time.
+//!
+//! A round is *hasty* if it was cut short for a client with a short time-out, while one with a longer time-out
+//! scrapes too. The targets that such a round lacks have had no gap.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};

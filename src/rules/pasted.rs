@@ -7,7 +7,7 @@ use crate::config::Error;
 use crate::config::yaml::{At, Document};
 
 /// What a key shows a pasted block to be, and what to do with it.
-const FOREIGN_KEYS: [(&[&str], &str); 5] = [
+const OTHER_TOOLS_KEYS: [(&[&str], &str); 5] = [
     (
         &["job_name", "scrape_configs"],
         "this is a Prometheus scrape config: a rule file takes only its \"metric_relabel_configs\", \
@@ -42,7 +42,7 @@ pub(super) fn parse_rule_file(document: &Document<'_>) -> Result<RuleFile, Error
     let entries = value.as_array().or(value["metric_relabel_configs"].as_array());
     let has =
         |key: &&str| entries.into_iter().flatten().chain([&value]).any(|entry| entry.get(key).is_some());
-    match FOREIGN_KEYS.iter().find(|(keys, _)| keys.iter().any(has)) {
+    match OTHER_TOOLS_KEYS.iter().find(|(keys, _)| keys.iter().any(has)) {
         Some((_, advice)) if value.get("rules").is_none() => Err(document.error(position, advice)),
         _ if value.is_array() => {
             Ok(RuleFile { metric_relabel_configs: Some(document.parse()?), ..RuleFile::default() })

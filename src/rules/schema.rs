@@ -125,7 +125,7 @@ pub(super) struct TopEntry {
     pub count: At<usize>,
     /// The label whose values are ranked.
     pub of: At<String>,
-    /// Metric names. Values are taken from each one's ranking in turn.
+    /// Metric names. Each one's ranking gives its best value, then its second best, and so on.
     pub rank_by: Strings,
     /// Labels that become `__other__` along with `of`.
     pub fold: Option<Strings>,

@@ -31,7 +31,8 @@ fn steady_cluster(topics: usize, brokers: usize) -> SharedCluster {
 fn restart(exporter: &mut Exporter) -> Exporter {
     exporter.signal("KILL");
     exporter.wait();
-    let (address, config) = (exporter.address().to_string(), exporter.folder.path("config.yaml"));
+    let address = exporter.address().to_string();
+    let config = exporter.folder.path("config.yaml");
     Folder::new().serve_with(|command| command.args(["--listen", &address, "--config"]).arg(config))
 }
 
@@ -217,7 +218,8 @@ fn ten_brokers_come_and_go_under_two_prometheus_servers() {
         let topics = prometheus.query(&peak(&rate("pulsar_in_messages_total")));
         assert_eq!(topics.len(), 10);
         for topic in topics {
-            let (name, rate) = (&topic.labels["topic"], topic.points[0].1);
+            let name = &topic.labels["topic"];
+            let rate = topic.points[0].1;
             let true_rate = truth.topics()[name].rate_in;
             // Each of the four partitions counts whole messages.
             let allowed = (true_rate + 4.0 / WINDOW) * (1.0 + error) + catch_up;

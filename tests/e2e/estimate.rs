@@ -61,7 +61,9 @@ fn peak_memory(topics: usize) -> (f64, f64) {
 #[test]
 #[ignore = "a measurement of a minute"]
 fn disk_per_sample_and_series() {
-    let (mut index_bytes, mut all_series, mut close) = (0.0, 0.0, true);
+    let mut index_bytes = 0.0;
+    let mut all_series = 0.0;
+    let mut close = true;
     for (zero, name, constant) in [
         (true, "disk per zero sample", estimate::DISK_PER_ZERO_SAMPLE),
         (false, "disk per other sample", estimate::DISK_PER_OTHER_SAMPLE),
@@ -96,10 +98,12 @@ fn block(zero: bool, scrapes: u64) -> (f64, f64) {
     let series: Vec<Option<String>> = scrape().iter().map(chosen).collect();
 
     let folder = tempfile::tempdir().unwrap();
-    let (input, blocks) = (folder.path().join("input"), folder.path().join("blocks"));
+    let input = folder.path().join("input");
+    let blocks = folder.path().join("blocks");
     let mut out = BufWriter::new(File::create(&input).unwrap());
     for number in 0..scrapes {
-        let (lines, time) = (scrape(), 1_800_000_000 + number * INTERVAL.as_secs());
+        let lines = scrape();
+        let time = 1_800_000_000 + number * INTERVAL.as_secs();
         assert_eq!(lines.len(), series.len(), "without churn, the lines keep their places");
         for (series, line) in
             series.iter().zip(lines).filter_map(|(series, line)| Some((series.as_ref()?, line)))

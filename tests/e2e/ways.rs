@@ -71,7 +71,8 @@ fn same(prometheus: &Prometheus, query: &str, oracle: &str) -> Result<usize, Str
     let values = |query| -> BTreeMap<_, _> {
         prometheus.query(query).into_iter().map(|series| (series.labels, series.points[0].1)).collect()
     };
-    let (found, expected) = (values(query), values(oracle));
+    let found = values(query);
+    let expected = values(oracle);
     let close = found.values().zip(expected.values()).all(|(a, b)| (a - b).abs() <= 1e-9 * b.abs());
     if !found.is_empty() && found.keys().eq(expected.keys()) && close {
         return Ok(found.len());

@@ -162,9 +162,10 @@ fn an_odd_space_beside_any_key_or_value_is_named_at_its_place() {
     parse("r.yaml", clean).unwrap();
     for odd in ['\u{a0}', '\u{202f}', '\u{3000}'] {
         for (at, found) in clean.match_indices([' ', '\n', ':']) {
-            let (before, after) = (&clean[..at], &clean[at + usize::from(found == " ")..]);
-            let (line, column) =
-                (before.split('\n').count(), at + 1 - before.rfind('\n').map_or(0, |it| it + 1));
+            let before = &clean[..at];
+            let after = &clean[at + usize::from(found == " ")..];
+            let line = before.split('\n').count();
+            let column = at + 1 - before.rfind('\n').map_or(0, |newline| newline + 1);
             let error = error(&format!("{before}{odd}{after}"));
             assert!(error.starts_with(&format!("r.yaml:{line}:{column}: this is a no-break")), "{error}");
         }

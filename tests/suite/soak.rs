@@ -156,7 +156,8 @@ fn counters_stay_right_and_memory_levels_off() {
     // The reloaded rule touches no counter, so the pack alone says what they must be.
     let plan = promprune::rules::load(&["pulsar"], Path::new(".")).unwrap();
     let mut model = Model::new(Counters::Increases);
-    let (mut usage, mut coverage) = (Vec::new(), Coverage::default());
+    let mut usage = Vec::new();
+    let mut coverage = Coverage::default();
     for step in 0..SCRAPES {
         let cut = soak.disturb(step);
         for (&number, broker) in &soak.brokers {

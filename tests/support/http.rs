@@ -30,7 +30,8 @@ impl Page {
     /// Sends the request, and undoes gzip.
     pub fn of(request: RequestBuilder) -> Page {
         let mut response = request.send().unwrap();
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let mut text = String::new();
         match headers.get("content-encoding") {
             Some(_) => flate2::read::GzDecoder::new(response).read_to_string(&mut text).unwrap(),

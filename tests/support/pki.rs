@@ -46,7 +46,8 @@ impl Authority {
                 writer.write_sequence(|writer| items.iter().for_each(|item| writer.next().write_der(item)))
             })
         };
-        let (key, mut parameters) = (KeyPair::generate().unwrap(), CertificateParams::default());
+        let key = KeyPair::generate().unwrap();
+        let mut parameters = CertificateParams::default();
         parameters.not_after = rcgen::date_time_ymd(last_year, 12, 31);
         let version_3 = items(parameters.signed_by(&key, &self.0).unwrap().der());
         let signed_part = sequence(&items(&version_3[0])[1..7]);

@@ -66,7 +66,8 @@ impl Target {
         thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| !state.stopped.load(SeqCst)) {
                 state.connections.fetch_add(1, SeqCst);
-                let (state, tls) = (state.clone(), tls.clone());
+                let state = state.clone();
+                let tls = tls.clone();
                 thread::spawn(move || match tls.map(|tls| rustls::ServerConnection::new(tls).unwrap()) {
                     Some(tls) => state.converse(rustls::StreamOwned::new(tls, stream)),
                     None => state.converse(stream),

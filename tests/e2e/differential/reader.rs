@@ -121,7 +121,9 @@ fn is_excused(body: &[u8], ours: &Option<Stored>, theirs: &Result<Stored, String
 fn lines_are_read_the_same() {
     let rng = &mut rng();
     let cases: Vec<Case> = (0..1500).map(|_| Case { body: line(rng), relabel_configs: Vec::new() }).collect();
-    let (mut differences, mut valid, mut excused) = (Vec::new(), 0, 0);
+    let mut differences = Vec::new();
+    let mut valid = 0;
+    let mut excused = 0;
     for (case, theirs) in cases.iter().zip(scraped_by_prometheus(&cases)) {
         let ours = read_by_us(&case.body);
         valid += usize::from(theirs.is_ok());

@@ -149,8 +149,9 @@ fn the_same_selectors_and_regexes_are_valid() {
     let differs = |(at, text): (usize, &String)| {
         let ours = text.parse::<Selector>().map(drop);
         // PromQL takes an empty name, and two names, though no series can match them.
-        let pointless =
-            ours.as_ref().is_err_and(|it| it.message.ends_with("empty") || it.message.ends_with("twice"));
+        let pointless = ours
+            .as_ref()
+            .is_err_and(|error| error.message.ends_with("empty") || error.message.ends_with("twice"));
         (ours.is_err() != refused.contains(&at) && !pointless).then(|| format!("{text}: ours {ours:?}"))
     };
     assert_none(&selectors.iter().enumerate().filter_map(differs).collect::<Vec<_>>());
@@ -179,16 +180,17 @@ fn regexes_match_and_capture_the_same() {
     let cases: Vec<Case> =
         configs.chunks(50).map(|chunk| Case::relabelling(&series, chunk.to_vec())).collect();
 
-    let (mut differences, mut matches) = (Vec::new(), 0);
+    let mut differences = Vec::new();
+    let mut matches = 0;
     for (case, theirs) in cases.iter().zip(scraped_by_prometheus(&cases)) {
-        let (ours, theirs) =
-            (relabelled_by_us(&series, &compile(&case.relabel_configs).unwrap()), theirs.unwrap());
+        let ours = relabelled_by_us(&series, &compile(&case.relabel_configs).unwrap());
+        let theirs = theirs.unwrap();
         for ours in ours.keys() {
             let text = ours.get("text");
             let theirs = theirs.keys().find(|labels| labels.get("text") == text).unwrap();
             for config in &case.relabel_configs {
                 let [ours, theirs] =
-                    [ours, theirs].map(|it| it.get(config["target_label"].as_str().unwrap()));
+                    [ours, theirs].map(|labels| labels.get(config["target_label"].as_str().unwrap()));
                 matches += usize::from(!theirs.is_empty());
                 if ours != theirs {
                     differences

@@ -54,7 +54,8 @@ fn series(rng: &mut Rng) -> Labels<'static> {
 fn config(rng: &mut Rng) -> Value {
     let label = |rng: &mut Rng| if rng.u8(..6) == 0 { NAME_LABEL } else { pick(rng, LABELS) };
     let sources: Vec<&str> = (0..pick(rng, &[0, 1, 1, 1, 2, 3])).map(|_| label(rng)).collect();
-    let (target, regex) = (label(rng), pick(rng, REGEXES));
+    let target = label(rng);
+    let regex = pick(rng, REGEXES);
     let mut config = match rng.u8(..14) {
         0 => json!({"action": pick(rng, &["keep", "drop", "DROP"]), "regex": regex}),
         1 => {
@@ -83,7 +84,8 @@ fn config(rng: &mut Rng) -> Value {
 #[test]
 fn relabel_configs_give_the_same_series() {
     let rng = &mut rng();
-    let (mut cases, mut ours) = (Vec::new(), Vec::new());
+    let mut cases = Vec::new();
+    let mut ours = Vec::new();
     while cases.len() < 500 {
         let configs: Vec<Value> = (0..rng.usize(1..5)).map(|_| config(rng)).collect();
         let steps = match compile(&configs) {

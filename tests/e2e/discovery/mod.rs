@@ -78,9 +78,11 @@ fn assert_same(prometheus: &Prometheus, exporter: &Exporter, counts: [usize; 4],
         let theirs = prometheus.api("targets", &[]);
         for (job, count) in ROLES.into_iter().chain(["annotated"]).zip(counts) {
             let ours = serde_json::from_str(&exporter.get(&format!("/targets?job={job}&format=json")).text);
-            let (ours, theirs) = (describe(&ours.unwrap(), job), describe(&theirs, job));
+            let ours = describe(&ours.unwrap(), job);
+            let theirs = describe(&theirs, job);
             if ours != theirs || ours.len() != count || !ours.iter().any(|target| target.contains(mark)) {
-                let (extra, missing) = (ours.difference(&theirs).next(), theirs.difference(&ours).next());
+                let extra = ours.difference(&theirs).next();
+                let missing = theirs.difference(&ours).next();
                 let sizes = (ours.len(), theirs.len());
                 return Err(format!(
                     "{count} equal targets in {job}: {sizes:?}\nours {extra:?}\ntheirs {missing:?}"
@@ -93,7 +95,8 @@ fn assert_same(prometheus: &Prometheus, exporter: &Exporter, counts: [usize; 4],
 
 #[test]
 fn targets_and_labels_equal_those_of_prometheus_while_pods_come_change_and_go() {
-    let (mut kubernetes, proxy) = (Kubernetes::start(), Target::serving("m 1\n"));
+    let mut kubernetes = Kubernetes::start();
+    let proxy = Target::serving("m 1\n");
     let token =
         kubernetes.install_chart_rbac(NAMESPACE, &json!({"jobs": scrape_configs(&json!({}), "name")}));
     let folder = Folder::new().with("kube", kubernetes.kubeconfig(kubernetes.address, &token, NAMESPACE));

@@ -62,7 +62,9 @@ impl Kubernetes {
     }
 
     pub fn start_api_server(&mut self) {
-        let (api, clients, folder) = (self.address, self.etcd_address, tempdir().unwrap());
+        let api = self.address;
+        let clients = self.etcd_address;
+        let folder = tempdir().unwrap();
         for name in ["cert.pem", "key.pem", "tokens.csv"] {
             fs::copy(self.files.path().join(name), folder.path().join(name)).unwrap();
         }

@@ -15,8 +15,8 @@ fn a_full_or_read_only_disk_stops_recording_and_never_serving() {
     let folder = Folder::new().with("config.yaml", config).with("disk/.keep", "");
     let disk = folder.path("disk");
     let exporter = folder.serve_with(|command| {
-        let (program, directory) =
-            (command.get_program().to_owned(), command.get_current_dir().unwrap().to_owned());
+        let program = command.get_program().to_owned();
+        let directory = command.get_current_dir().unwrap().to_owned();
         *command = Command::new("unshare");
         command.current_dir(directory).args(["--mount", "--map-root-user", "sh", "-c"]);
         // The lock on state_dir is a file that is open for writing, so only history's part can turn read-only.
@@ -24,7 +24,8 @@ fn a_full_or_read_only_disk_stops_recording_and_never_serving() {
         command.arg("sh").arg(program).args(["serve", "--config", "config.yaml", "--state-dir", "disk"]);
         command.args(["--listen", "127.0.0.1:0"])
     });
-    let (pid, mounted) = (exporter.id().to_string(), disk.join("history"));
+    let pid = exporter.id().to_string();
+    let mounted = disk.join("history");
     let remount = |option: &str| {
         let mut command = Command::new("nsenter");
         command.args([

@@ -80,8 +80,8 @@ impl Lockstep {
     pub fn start(release: Release, brokers: usize) -> Lockstep {
         let (sender, scrapes) = mpsc::channel();
         let taps: Vec<_> = (0..brokers).map(|number| start_tap(number, sender.clone())).collect();
-        let (addresses, state_dir) =
-            (Vec::from_iter(taps.iter().map(|tap| tap.0.address)), TempDir::new().unwrap());
+        let addresses = Vec::from_iter(taps.iter().map(|tap| tap.0.address));
+        let state_dir = TempDir::new().unwrap();
         let targets = json!([{"targets": addresses, "labels": {"zone": "z"}}]);
         let jobs = ["broker", "central"].map(|name| {
             json!({"name": name, "static_configs": targets, "rules": ["pulsar-top"], "history": {"min_interval": "0s"}})
@@ -144,8 +144,9 @@ impl Lockstep {
             lags.iter().map(|lag| lag.1).fold(f64::MAX, f64::min) + WINDOW + 2.0 * Prometheus::INTERVAL;
         let times =
             (0..).map(|tenth| first.floor() + f64::from(tenth) / 10.0).take_while(|time| time + WINDOW < end);
-        let times: Vec<f64> =
-            times.filter(|time| [-WINDOW, 0.0, WINDOW].iter().all(|it| is_settled(time + it))).collect();
+        let times: Vec<f64> = times
+            .filter(|time| [-WINDOW, 0.0, WINDOW].iter().all(|offset| is_settled(time + offset)))
+            .collect();
         assert!(times.len() >= 10, "the machine is too slow to keep the two sides in step");
         // A rate is off by at most the lag at each end of the shortest span that it is taken over. So rates
         // are compared at the times around which the lags were shortest.
@@ -166,12 +167,16 @@ impl Lockstep {
 
         let expand = |forms: &[&str]| {
             let selectors = SELECTORS.map(|selector| selector.replace("NAMESPACE", namespace));
-            Vec::from_iter(forms.iter().flat_map(|form| selectors.clone().map(|it| form.replace('X', &it))))
+            Vec::from_iter(
+                forms.iter().flat_map(|form| selectors.clone().map(|selector| form.replace('X', &selector))),
+            )
         };
         let mut of_latest = expand(&OF_LATEST);
         of_latest.push(r#"count by (__name__, instance) ({@,__name__!~"scrape_.*"})"#.to_owned());
         of_latest.extend(more.iter().map(|query| (*query).to_owned()));
-        let (mut dice, mut asked, mut with_data) = (fastrand::Rng::with_seed(1), 0, 0);
+        let mut dice = fastrand::Rng::with_seed(1);
+        let mut asked = 0;
+        let mut with_data = 0;
         for (job, queries, times, tolerance_at) in [
             ("central", &of_latest, &times, &rounding_error as &dyn Fn(f64) -> f64),
             ("broker", &of_latest, &times, &rounding_error),
@@ -208,7 +213,8 @@ impl Lockstep {
     /// The periods in which the raw side had a scrape that history lacked, and the time up to which all
     /// scrapes were repeated.
     fn lags(&self) -> (Vec<(f64, f64)>, f64) {
-        let (mut lags, mut end) = (Vec::new(), f64::MAX);
+        let mut lags = Vec::new();
+        let mut end = f64::MAX;
         for ((target, _), repeated) in self.taps.iter().zip(&self.repeated) {
             let up = format!(r#"up{{instance="{}"}}[1h]"#, target.address);
             let has_all = |points: &Vec<(f64, f64)>| points.len() >= repeated.len();
@@ -222,10 +228,12 @@ impl Lockstep {
 }
 
 fn start_tap(number: usize, scrapes: mpsc::Sender<(usize, Body)>) -> (Target, Arc<Mutex<Bodies>>) {
-    let (target, bodies) = (Target::serving(""), Arc::new(Mutex::new(Bodies::default())));
+    let target = Target::serving("");
+    let bodies = Arc::new(Mutex::new(Bodies::default()));
     let served = bodies.clone();
     target.script(move |head, out| {
-        let (is_prometheus, served) = (head.contains(" Prometheus/"), served.lock().unwrap());
+        let is_prometheus = head.contains(" Prometheus/");
+        let served = served.lock().unwrap();
         let body = if is_prometheus { served.for_prometheus.clone() } else { served.for_exporter.clone() };
         drop(served);
         let response = body.as_deref().map_or_else(|| response("503 Service Unavailable", "", ""), ok);
@@ -249,7 +257,7 @@ fn ask(prometheus: &Prometheus, query: &str, time: f64, is_range: bool) -> BTree
     for series in data["result"].as_array().unwrap() {
         let labels = series["metric"].to_string().replace(r#""job":"central""#, r#""job":"broker""#);
         let points: Vec<&Value> =
-            series["values"].as_array().map_or(vec![&series["value"]], |it| it.iter().collect());
+            series["values"].as_array().map_or(vec![&series["value"]], |values| values.iter().collect());
         for point in points {
             values
                 .insert((labels.clone(), point[0].to_string()), point[1].as_str().unwrap().parse().unwrap());

@@ -22,7 +22,8 @@ fn extra_lines(round: u32) -> String {
 
 fn gives_what_a_prometheus_stores_raw(release: Release) {
     let config = Config { topics: 12, brokers: 3, namespaces: 2, consumer_series: true, ..Config::default() };
-    let (mut cluster, mut lockstep) = (Cluster::new(config), Lockstep::start(release, 3));
+    let mut cluster = Cluster::new(config);
+    let mut lockstep = Lockstep::start(release, 3);
     for round in 0..18 {
         cluster.advance(Duration::from_secs(30));
         cluster.move_partitions(0.1);

@@ -27,7 +27,8 @@ fn it_stands_alone() {
     assert_eq!(browser.evaluate("performance.getEntriesByType('resource').length"), 0);
     let widths =
         browser.evaluate("[...document.querySelectorAll('#totals .bars i')].map(bar => bar.offsetWidth)");
-    let (before, after) = (widths[0].as_u64().unwrap(), widths[1].as_u64().unwrap());
+    let before = widths[0].as_u64().unwrap();
+    let after = widths[1].as_u64().unwrap();
     assert!(0 < after && after < before / 5, "{widths}");
     browser.assert_presentable("report");
 }
@@ -37,7 +38,8 @@ fn it_says_when_and_with_which_rules_it_was_made_and_what_each_saves() {
     let own = "rules:\n  - drop: jvm_*";
     let folder = folder(&pulsar_scrape(), own);
     let today = || jiff::Timestamp::now().strftime("Made on %F").to_string();
-    let (earliest, browser) = (today(), open(&folder, &["--rules", "pulsar", "--retention", "90d"]));
+    let earliest = today();
+    let browser = open(&folder, &["--rules", "pulsar", "--retention", "90d"]);
     let origin = browser.wait_for("#origin", "UTC, with the rules rules.yaml, pulsar.");
     assert!(origin.contains(&earliest) || origin.contains(&today()), "{origin}");
     assert_eq!(browser.texts("#rule-files pre"), [own]);

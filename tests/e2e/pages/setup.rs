@@ -78,7 +78,8 @@ pub fn assert_savings_add_up(browser: &Browser, table: &str) {
     let numbers = |selector: &str| -> Vec<i64> {
         browser.texts(&format!("{table} {selector}")).iter().map(|text| number(text)).collect()
     };
-    let (savings, total) = (numbers("tbody td:nth-child(4)"), numbers("tfoot .number"));
+    let savings = numbers("tbody td:nth-child(4)");
+    let total = numbers("tfoot .number");
     assert_eq!(total[1..], [total[0] - total[2], savings.iter().sum()], "{savings:?}");
     let names = browser.texts(&format!("{table} tbody code"));
     let continues = names.iter().position(|name| name == "pulsar-global").unwrap();

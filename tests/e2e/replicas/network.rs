@@ -18,7 +18,8 @@ pub struct Service {
 impl Service {
     pub fn start() -> Service {
         let service = Service { front: Target::serving(""), endpoints: Arc::default() };
-        let (endpoints, client) = (service.endpoints.clone(), http::client().build().unwrap());
+        let endpoints = service.endpoints.clone();
+        let client = http::client().build().unwrap();
         service.front.script(move |head, out| {
             const TIMEOUT: &str = "x-prometheus-scrape-timeout-seconds";
             let head = head.to_lowercase();
@@ -75,7 +76,8 @@ impl Link {
 
 fn pass_on(mut from: TcpStream, mut to: TcpStream, is_cut: &AtomicBool) {
     use io::{Read, Write};
-    let (mut buffer, mut has_lost_bytes) = ([0; 16 << 10], false);
+    let mut buffer = [0; 16 << 10];
+    let mut has_lost_bytes = false;
     let _ = to.set_nodelay(true);
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         has_lost_bytes |= is_cut.load(SeqCst);

@@ -57,14 +57,16 @@ impl Rig {
         for (number, address) in addresses.iter().enumerate() {
             let container =
                 json!({"name": "broker", "image": "pulsar", "ports": [{"containerPort": address.port()}]});
-            let (metadata, status) =
-                (json!({"name": format!("broker-{number}")}), json!({"podIP": address.ip()}));
+            let metadata = json!({"name": format!("broker-{number}")});
+            let status = json!({"podIP": address.ip()});
             let pod = json!({"metadata": metadata, "spec": {"containers": [container]}, "status": status});
             kubernetes.run_pod(NAMESPACE, &pod);
         }
         let job = json!({"name": "broker", "rules": ["rules.yaml"], "targets": addresses});
         let reference = Folder::new().with("rules.yaml", RULES).serve(&json!({"jobs": [job]}).to_string());
-        let (service, replicas, truth) = (Service::start(), Vec::new(), Vec::new());
+        let service = Service::start();
+        let replicas = Vec::new();
+        let truth = Vec::new();
         let mut rig =
             Rig { service, replicas, truth, reference, cluster, _brokers: brokers, token, kubernetes };
         rig.add_replica();

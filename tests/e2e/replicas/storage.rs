@@ -44,7 +44,8 @@ impl Storage {
         daemon
             .wait_for("VictoriaMetrics", |_| http::request(&format!("http://{address}/health")).send().ok());
         let pair = [Release::Two, Release::Three].map(|release| {
-            let (interval, name) = (format!("{INTERVAL}s"), format!("{release:?}"));
+            let interval = format!("{INTERVAL}s");
+            let name = format!("{release:?}");
             // The label gives each server its own moment in the interval. It is not stored.
             let config = json!({
                 "global": {"scrape_interval": interval, "scrape_timeout": interval, "external_labels": {"server": name}},

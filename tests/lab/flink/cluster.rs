@@ -67,7 +67,8 @@ impl Cluster {
             command
         };
 
-        let (mut urls, mut processes) = (Vec::new(), Vec::new());
+        let mut urls = Vec::new();
+        let mut processes = Vec::new();
         for agent in [None].into_iter().chain(agents.iter().map(Some)) {
             let role = if agent.is_some() { "taskmanager" } else { "jobmanager" };
             let port = free_port();

@@ -50,9 +50,11 @@ fn run() {
     let mut rig = Rig::start(&folder.join("tasks"), &urls, &["flink"]);
     let mut clients =
         Rig::start(&folder.join("clients"), &[&agents[0].url, &agents[1].url], &["kafka-clients"]);
-    let (before, running) = (rig.scrape(), rig.scrape());
+    let before = rig.scrape();
+    let running = rig.scrape();
     rig.compare("flink", before, running, &tasks::checks(&rig, running));
-    let (clients_before, clients_running) = (clients.scrape(), clients.scrape());
+    let clients_before = clients.scrape();
+    let clients_running = clients.scrape();
     let checks = kafka::clients::checks(&clients, clients_running);
     clients.compare("kafka-clients", clients_before, clients_running, &checks);
 

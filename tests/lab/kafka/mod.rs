@@ -13,7 +13,8 @@ use cluster::{Agent, Cluster};
 fn brokers_and_clients() {
     let folder = run_folder("kafka");
     let agents = ["totals", "totals", "persec", "unruled"].map(Agent::new);
-    let (producer, consumer) = (Agent::new("clients"), Agent::new("clients"));
+    let producer = Agent::new("clients");
+    let consumer = Agent::new("clients");
     // The last broker is there to be killed, so nothing scrapes it.
     let members: Vec<_> = agents.iter().map(Some).chain([None]).collect();
     let mut cluster = Cluster::start(&folder, &members);
@@ -25,7 +26,8 @@ fn brokers_and_clients() {
     wait_for_sample(&agents[3].url, "kafka_server_Fetch_throttle_time{", 1.0);
 
     let mut rig = Rig::start(&folder.join("clients"), &[&producer.url, &consumer.url], &["kafka-clients"]);
-    let (before, after) = (rig.scrape(), rig.scrape());
+    let before = rig.scrape();
+    let after = rig.scrape();
     rig.compare("kafka-clients", before, after, &clients::checks(&rig, after));
     let lag = "kafka_clients:kafka_consumer_consumer_fetch_manager_metrics_records_lag";
     assert!(rig.value(&format!("{lag}{{client_id=\"consumer-slow\"}}"), after) > 0.0);
@@ -40,7 +42,8 @@ fn brokers_and_clients() {
 
     let urls = agents.each_ref().map(|agent| agent.url.as_str());
     rig = Rig::start(&folder.join("brokers"), &urls, &["kafka"]);
-    let (before, healthy) = (rig.scrape(), rig.scrape());
+    let before = rig.scrape();
+    let healthy = rig.scrape();
     rig.compare("kafka", before, healthy, &brokers::checks(&rig, healthy));
     let sent = "kafka:global_kafka_server_brokertopicmetrics_messagesin_total";
     assert!(rig.value(sent, healthy) > 0.0, "no traffic was counted");

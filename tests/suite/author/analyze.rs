@@ -119,7 +119,8 @@ fn the_savings_of_every_pack_add_up_with_no_remainder() {
     let folder = Folder::new().with("in.prom", &body);
     for pack in promprune::rules::packs().iter().filter(|pack| pack.name.starts_with("pulsar")) {
         let found = analyze(&folder, &["in.prom", "--rules", pack.name]);
-        let (after, number) = (&found["after"], |value: &Value| value.as_i64().unwrap());
+        let after = &found["after"];
+        let number = |value: &Value| value.as_i64().unwrap();
         let rows = after["rules"].as_array().unwrap().iter().chain([&after["passed_through"]]);
         let saved: i64 = rows.map(|rule| number(&rule["saved"])).sum();
         assert_eq!(saved, number(&found["series"]) - number(&after["series"]), "{}", pack.name);

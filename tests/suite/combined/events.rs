@@ -87,7 +87,8 @@ impl Simulation {
             if self.served.has_caught_up(&page, &self.cluster) {
                 break;
             }
-            let (raw, topics) = (self.cluster.raw_increase, self.served.topic_increase());
+            let raw = self.cluster.raw_increase;
+            let topics = self.served.topic_increase();
             assert!(self.cluster.time < enough, "of {raw}, the topics have {topics}:\n{}", page.text);
         }
         self.recorded.judge(&self.rig.exporter);

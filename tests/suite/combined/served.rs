@@ -111,7 +111,8 @@ impl Served {
             let last = self.topic_totals.insert(series.to_owned(), value).unwrap_or(0.0);
             self.topic_increase += if value < last { value } else { value - last };
         }
-        let (increase, raw) = (self.topic_increase, cluster.raw_increase as f64);
+        let increase = self.topic_increase;
+        let raw = cluster.raw_increase as f64;
         assert!(increase <= raw + ROUNDING, "the topics grew by {increase}, and the truth by {raw}");
         assert!(self.may_lag || increase == raw, "with no gap, the topics grew by {increase} and not {raw}");
     }

@@ -39,7 +39,7 @@ fn of_two_rules_that_write_one_series_the_first_wins() {
         "rules: [{name: one, aggregate: a, by: [], as: x}, {name: two, aggregate: b, by: [k], as: x}]",
     );
     let (_, snapshot) = job.read(&b"b 2\na 1\n"[..], Framing::Text).unwrap();
-    assert_eq!(snapshot.series().map(|it| (it.name, it.value)).collect::<Vec<_>>(), [("x", 1.0)]);
+    assert_eq!(snapshot.series().map(|series| (series.name, series.value)).collect::<Vec<_>>(), [("x", 1.0)]);
     let conflict = snapshot.report().conflicts[0].to_string();
     assert!(conflict.starts_with(r#"rule "one" and rule "two" write the same series of x"#), "{conflict}");
 }

@@ -60,7 +60,8 @@ fn dropped_series_count_against_no_limit() {
 fn a_target_that_explodes_takes_nothing_from_another() {
     let Job { mut engine, now, .. } = Job::limited("", Limits { series: 10, ..Limits::default() });
     engine.scrape(&b"a 1\nb 1\n"[..], now).unwrap();
-    let (round, labels) = (engine.start_round(now), TargetLabels::default());
+    let round = engine.start_round(now);
+    let labels = TargetLabels::default();
     let flood = BufReader::new(endless(|number| format!("c{{n=\"{number}\"}} 1\n")));
     assert!(matches!(
         round.reader("flood", &labels).read(flood, Framing::Text),

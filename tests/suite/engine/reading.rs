@@ -112,7 +112,8 @@ impl Read for TimesOut {
 fn an_interrupted_read_keeps_what_it_learned_and_applies_none_of_it() {
     let mut job = Job::new(SUM_ALL);
     for series in [100, 200, 300] {
-        let (round, body) = (job.start_round(), many("c_total", series, 1));
+        let round = job.start_round();
+        let body = many("c_total", series, 1);
         let body = io::BufReader::new(body.as_bytes().chain(TimesOut));
         assert!(round.reader("0", &TargetLabels::instance("0")).read(body, Framing::Text).is_err());
         assert_eq!(samples(&job.engine.commit(round, None::<promprune::engine::StagedScrape>, job.now)), "");

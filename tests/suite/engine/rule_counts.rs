@@ -13,7 +13,12 @@ fn counts(rules: &str, body: &str) -> Vec<(u64, u64)> {
         for _ in 0..2 {
             let snapshot = job.round(&[body]);
             all.push(
-                snapshot.report().rules.iter().map(|it| (it.series_in, it.series_out)).collect::<Vec<_>>(),
+                snapshot
+                    .report()
+                    .rules
+                    .iter()
+                    .map(|rule| (rule.series_in, rule.series_out))
+                    .collect::<Vec<_>>(),
             );
         }
     }

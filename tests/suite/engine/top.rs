@@ -21,8 +21,8 @@ fn named(job: &mut Job, bodies: &[&str]) -> String {
 
 #[test]
 fn a_target_s_topics_return_when_it_does() {
-    let (first, second) =
-        (lags(&[("a", 105), ("c", 103), ("e", 101)]), lags(&[("b", 104), ("d", 102), ("f", 100)]));
+    let first = lags(&[("a", 105), ("c", 103), ("e", 101)]);
+    let second = lags(&[("b", 104), ("d", 102), ("f", 100)]);
     for outage in [1, 20] {
         let mut job = job(3);
         assert_eq!(named(&mut job, &[&first, &second]), "abc");
@@ -35,7 +35,8 @@ fn a_target_s_topics_return_when_it_does() {
 
 #[test]
 fn topics_that_miss_a_scrape_are_back_within_ten() {
-    let (all, without_b) = (lags(&[("a", 105), ("b", 104), ("c", 103)]), lags(&[("a", 105), ("c", 103)]));
+    let all = lags(&[("a", 105), ("b", 104), ("c", 103)]);
+    let without_b = lags(&[("a", 105), ("c", 103)]);
     let mut job = job(2);
     named(&mut job, &[&all]);
     assert_eq!(named(&mut job, &[&without_b]), "ac");

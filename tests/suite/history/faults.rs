@@ -20,7 +20,8 @@ use crate::support::target::{Target, ok};
 
 /// Every series has the number of the fetch as its value, and some of them are new each time.
 fn counting_target(series: u64) -> Target {
-    let (target, fetches) = (Target::serving(""), Arc::new(AtomicU64::new(0)));
+    let target = Target::serving("");
+    let fetches = Arc::new(AtomicU64::new(0));
     target.script(move |_, out| {
         let fetch = fetches.fetch_add(1, SeqCst);
         let body: String = (fetch..fetch + series).map(|n| format!("m{{n=\"{n}\"}} {fetch}\n")).collect();
@@ -34,13 +35,19 @@ fn recording(settings: &str, target: &Target) -> Exporter {
 }
 
 fn fetches_recorded(exporter: &Exporter) -> Vec<u64> {
-    read(exporter, "fetch").unwrap().iter().flat_map(|series| series.values()).map(|it| it.1 as u64).collect()
+    read(exporter, "fetch")
+        .unwrap()
+        .iter()
+        .flat_map(|series| series.values())
+        .map(|(_, value)| value as u64)
+        .collect()
 }
 
 #[test]
 fn a_hundred_kills_lose_no_finished_round_and_leave_none_half_written() {
     const SERIES: u64 = 100;
-    let (target, state) = (counting_target(SERIES), tempfile::tempdir().unwrap());
+    let target = counting_target(SERIES);
+    let state = tempfile::tempdir().unwrap();
     let mut finished = BTreeSet::new();
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..100 {
@@ -70,7 +77,8 @@ fn a_hundred_kills_lose_no_finished_round_and_leave_none_half_written() {
     let mut reader = Reader::new(job_directory(state.path(), "a"), &MemoryLimit::default(), Timestamp::now());
     let all = reader.select(&Query::new("m", TimeRange::ALL).unwrap()).unwrap();
     assert_eq!(reader.damaged(), []);
-    let mut values: Vec<u64> = all.iter().flat_map(|series| series.values()).map(|it| it.1 as u64).collect();
+    let mut values: Vec<u64> =
+        all.iter().flat_map(|series| series.values()).map(|(_, value)| value as u64).collect();
     values.sort_unstable();
     assert!(values.chunk_by(u64::eq).all(|round| round.len() as u64 == SERIES));
     assert!(finished.len() >= 100 && finished.is_subset(&BTreeSet::from_iter(values)));
@@ -84,7 +92,8 @@ fn a_directory_that_fails_shows_in_the_log_the_page_and_a_metric_until_it_is_bac
     exporter.get("/metrics");
     assert_eq!((fetches_recorded(&exporter), failing()), (vec![0], Some(0.0)));
 
-    let (directory, away) = (exporter.folder.path("state/history/a"), exporter.folder.path("away"));
+    let directory = exporter.folder.path("state/history/a");
+    let away = exporter.folder.path("away");
     fs::rename(&directory, &away).unwrap();
     fs::write(&directory, "").unwrap();
     for lost in 1..=4 {
@@ -139,7 +148,7 @@ fn twenty_heavy_queries_at_once_fail_no_scrape_and_lose_no_round() {
         });
         let outcomes: Vec<_> = queries.into_iter().map(|query| query.join()).collect();
         queries_ended.store(true, SeqCst);
-        assert!(outcomes.iter().all(|it| matches!(it, Ok(Ok(3000..)))), "{outcomes:?}");
+        assert!(outcomes.iter().all(|outcome| matches!(outcome, Ok(Ok(3000..)))), "{outcomes:?}");
         scraper.join().unwrap()
     });
     assert_eq!(fetches_recorded(&exporter), Vec::from_iter(0..scrapes));

@@ -15,8 +15,8 @@ fn rounds_kept(rig: &Rig) -> Vec<i64> {
 
 #[test]
 fn rounds_go_once_their_block_is_past_retention() {
-    let (mut rig, now) =
-        (Rig::new(HistorySettings { retention: MINUTE * 60, ..settings() }), Timestamp::now());
+    let mut rig = Rig::new(HistorySettings { retention: MINUTE * 60, ..settings() });
+    let now = Timestamp::now();
     (0..120).rev().step_by(5).for_each(|ago| rig.record(now - MINUTE * ago, &[("b", Some("m 1\n"))]));
     let oldest = |rig: &Rig| now.since(Timestamp(rounds_kept(rig)[0]));
     eventually("old blocks are deleted", || oldest(&rig) <= MINUTE * 75);
@@ -38,7 +38,8 @@ fn with_topics_replaced_at_every_round_memory_stays_flat_and_the_disk_under_max_
     let rounds: u32 = std::env::var("HISTORY_SOAK_ROUNDS").map_or(150, |rounds| rounds.parse().unwrap());
     let mut rig = Rig::new(HistorySettings { max_size: MAX_SIZE, ..settings() });
     let mut cluster = Cluster::new(Config { topics: 80, ..Config::default() });
-    let (start, mut charged) = (Timestamp(1_700_000_000_000), Vec::new());
+    let start = Timestamp(1_700_000_000_000);
+    let mut charged = Vec::new();
     for round in 0..rounds {
         cluster.advance(MINUTE);
         cluster.replace_topics(0.05);
@@ -59,7 +60,10 @@ fn with_topics_replaced_at_every_round_memory_stays_flat_and_the_disk_under_max_
     // rounds takes a sixth of `max_size`, and the block that is being compacted counts twice.
     let kept = rounds_kept(&rig);
     assert!((12..rounds as usize).contains(&kept.len()), "{} rounds", kept.len());
-    assert_eq!(kept, Vec::from_iter((rounds - kept.len() as u32..rounds).map(|it| (start + MINUTE * it).0)));
+    assert_eq!(
+        kept,
+        Vec::from_iter((rounds - kept.len() as u32..rounds).map(|round| (start + MINUTE * round).0))
+    );
 }
 
 fn body(series: u32) -> String {

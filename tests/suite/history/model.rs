@@ -22,7 +22,9 @@ fn times(rig: &Rig, selector: &str) -> Vec<i64> {
 #[test]
 fn a_cluster_that_changes_comes_back_through_compaction_and_restarts() {
     let config = Config { topics: 12, brokers: 3, namespaces: 2, consumer_series: true, ..Config::default() };
-    let (mut cluster, mut model, mut rig) = (Cluster::new(config), Model::default(), Rig::new(settings()));
+    let mut cluster = Cluster::new(config);
+    let mut model = Model::default();
+    let mut rig = Rig::new(settings());
     for round in 0..40 {
         cluster.advance(MINUTE);
         match round {
@@ -36,7 +38,7 @@ fn a_cluster_that_changes_comes_back_through_compaction_and_restarts() {
         let bodies = [0, 1, 2].map(|broker| cluster.body(broker));
         let fetches = ["b0", "b1", "b2"].into_iter().zip(&bodies);
         let mut fetches: Vec<Fetch> =
-            fetches.map(|(name, body)| (name, Some(&**body).filter(|it| !it.is_empty()))).collect();
+            fetches.map(|(name, body)| (name, Some(&**body).filter(|body| !body.is_empty()))).collect();
         // The broker that failed leaves discovery too.
         fetches.retain(|&(_, body)| body.is_some() || round < 12);
         rig.record(minute(round), &fetches);
@@ -44,7 +46,7 @@ fn a_cluster_that_changes_comes_back_through_compaction_and_restarts() {
     }
     rig.wait_for_compaction();
     let sample_files =
-        files(&rig.directory()).into_iter().filter(|it| it.to_str().unwrap().contains("/samples-"));
+        files(&rig.directory()).into_iter().filter(|file| file.to_str().unwrap().contains("/samples-"));
     assert_eq!(sample_files.count(), 3 + 3, "three closed blocks, and three rounds of the open one");
     assert_eq!(rig.select("*", TimeRange::ALL), model.select("*", TimeRange::ALL));
 
@@ -69,7 +71,8 @@ fn a_cluster_that_changes_comes_back_through_compaction_and_restarts() {
 
 #[test]
 fn names_that_span_chunks_and_row_groups_come_back_in_any_order_of_the_body() {
-    let (mut model, mut rig) = (Model::default(), Rig::new(settings()));
+    let mut model = Model::default();
+    let mut rig = Rig::new(settings());
     let mut dice = fastrand::Rng::with_seed(2);
     for round in 0..3 {
         let line = |n: u32| format!("wide{{n=\"{n:05}\",padding=\"{:040}\"}} {}\n", n % 7, n + round);
@@ -119,7 +122,9 @@ fn each_prometheus_gets_the_series_that_it_would_have_stored() {
         let request = encode_request(&Query::new(selector, TimeRange::ALL).unwrap());
         let response = answer(&request, Client::from_user_agent(user_agent), &mut rig.reader()).unwrap();
         let all = decode_response(&response).unwrap();
-        Vec::from_iter(all.iter().map(|it| format!("{} {}", it.metric.name, it.labels().get("le"))))
+        Vec::from_iter(
+            all.iter().map(|series| format!("{} {}", series.metric.name, series.labels().get("le"))),
+        )
     };
     assert_eq!(names("Prometheus/2.42.0", r#"{le="1"}"#), ["h_bucket 1", "plain 1"]);
     assert_eq!(names("Prometheus/3.5.3", r#"{le="1"}"#), ["dotted.name 1", "plain 1"]);
@@ -199,7 +204,7 @@ fn a_search_finds_a_name_that_the_last_round_lacks() {
     rig.record(minute(0), &[("b", Some("backlog 1\n"))]);
     rig.record(minute(1), &[("b", None)]);
     let found = rig.reader().search("backlog", TimeRange::ALL).unwrap().found;
-    assert_eq!(Vec::from_iter(found.iter().map(|it| &*it.value)), ["backlog"]);
+    assert_eq!(Vec::from_iter(found.iter().map(|found| &*found.value)), ["backlog"]);
 }
 
 #[test]
@@ -210,7 +215,8 @@ fn a_search_finds_topics_with_their_partitions_together() {
     let body: String = topics.iter().map(|topic| format!("orders_total{{topic=\"{topic}\"}} 1\n")).collect();
     rig.record(START, &[("b", Some(&body))]);
     let found = rig.reader().search("orders", TimeRange::ALL).unwrap().found;
-    let sizes = found.iter().map(|it| (&*it.value, rig.select(&it.selector(), TimeRange::ALL).len()));
+    let sizes =
+        found.iter().map(|found| (&*found.value, rig.select(&found.selector(), TimeRange::ALL).len()));
     assert_eq!(
         Vec::from_iter(sizes),
         [("orders_total", 5), ("a/Orders.v1", 2), ("a/OrdersXv1", 1), (r#"b/"orders\"#, 1)]

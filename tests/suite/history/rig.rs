@@ -36,9 +36,10 @@ pub fn settings() -> HistorySettings {
 }
 
 pub fn samples(all: &[Series]) -> Samples {
-    let bits = |it: &Sample| (it.time.0, it.encoded().to_bits());
-    let entry =
-        |it: &Series| (format!("{}{}", it.metric.name, it.label_text), it.samples.iter().map(bits).collect());
+    let bits = |sample: &Sample| (sample.time.0, sample.encoded().to_bits());
+    let entry = |series: &Series| {
+        (format!("{}{}", series.metric.name, series.label_text), series.samples.iter().map(bits).collect())
+    };
     all.iter().map(entry).collect()
 }
 
@@ -102,7 +103,8 @@ impl Model {
 
     pub fn select(&self, selector: &str, range: TimeRange) -> Samples {
         let selector: Selector = selector.parse().unwrap();
-        let (mut all, mut live) = (Samples::new(), BTreeSet::new());
+        let mut all = Samples::new();
+        let mut live = BTreeSet::new();
         for (&time, round) in self.rounds.range(range.start..=range.end) {
             let mut present = BTreeSet::new();
             for ((name, labels), value) in round {

@@ -25,7 +25,8 @@ pub fn config(settings: &str, keys: &str) -> String {
 }
 
 fn shown(all: &[Series]) -> Vec<String> {
-    let values = |series: &Series| Vec::from_iter(series.samples.iter().map(|it| it.value().unwrap_or(-1.0)));
+    let values =
+        |series: &Series| Vec::from_iter(series.samples.iter().map(|sample| sample.value().unwrap_or(-1.0)));
     all.iter()
         .map(|series| format!("{}{} {:?}", series.metric.name, series.label_text, values(series)))
         .collect()
@@ -52,7 +53,8 @@ fn assert_refused(output: &Output, cause: &str) {
 
 #[test]
 fn dropped_series_are_recorded_with_their_targets_labels_and_no_extra_fetch() {
-    let (target, closed) = (Target::serving("m{topic=\"a\"} 1\n"), Closed::new());
+    let target = Target::serving("m{topic=\"a\"} 1\n");
+    let closed = Closed::new();
     let targets = format!("[{{targets: [{}, '{}'], labels: {{zone: z}}}}]", target.yaml(), closed.address);
     let exporter = start("state_dir: state", &format!("static_configs: {targets}, {EVERY_ROUND}"));
     assert!(!exporter.get("/metrics").has(200, "promprune_target_up").text.contains("topic="));
@@ -60,7 +62,8 @@ fn dropped_series_are_recorded_with_their_targets_labels_and_no_extra_fetch() {
     exporter.get("/metrics");
 
     let labels = |address| format!(r#"instance="{address}",job="a""#);
-    let (good, bad) = (labels(target.address), labels(closed.address));
+    let good = labels(target.address);
+    let bad = labels(closed.address);
     assert_eq!(
         shown(&read(&exporter, "m").unwrap()),
         [
@@ -135,7 +138,8 @@ fn the_command_gives_the_same_from_the_exporter_and_from_its_files() {
         command.args(["--state-dir", "state", "--history", "6h"])
     });
     exporter.get("/metrics");
-    let (url, state) = (exporter.url.clone(), exporter.folder.path("state").to_str().unwrap().to_owned());
+    let url = exporter.url.clone();
+    let state = exporter.folder.path("state").to_str().unwrap().to_owned();
     let all_formats = |source: &str| {
         ["table", "json", "openmetrics"].map(|format| printed(&[source, "l*", "--format", format]))
     };
@@ -161,7 +165,7 @@ fn the_command_gives_the_same_from_the_exporter_and_from_its_files() {
 
     let entries = |folder| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let blocks =
-        entries(promprune::history::job_directory(state.as_ref(), "default")).filter(|it| it.is_dir());
+        entries(promprune::history::job_directory(state.as_ref(), "default")).filter(|path| path.is_dir());
     let samples =
         blocks.flat_map(entries).find(|file| file.file_name().unwrap().to_str().unwrap().contains("samples"));
     std::fs::write(samples.unwrap(), "damaged").unwrap();
@@ -197,8 +201,10 @@ fn malformed_and_oversized_requests_are_refused_with_the_cause() {
 
 #[test]
 fn the_listeners_tls_and_passwords_cover_history() {
-    let (authority, target) = (Authority::new("ca"), Target::serving("m 1\n"));
-    let (own, user) = (authority.issue("127.0.0.1"), authority.issue("user"));
+    let authority = Authority::new("ca");
+    let target = Target::serving("m 1\n");
+    let own = authority.issue("127.0.0.1");
+    let user = authority.issue("user");
     let web = json!({"basic_auth_users": {"me": bcrypt::hash("hunter2", 4).unwrap()},
         "tls_server_config": {"cert_file": "own.pem", "key_file": "own.key", "client_ca_file": "ca.pem"}});
     let job = job(&format!("targets: [{}], interval: 1s, history: {{}}", target.yaml()));
@@ -238,7 +244,8 @@ fn the_listeners_tls_and_passwords_cover_history() {
 #[test]
 fn the_demo_links_to_a_topic_and_removes_its_directory() {
     let folder = Folder::new().with("tmp/.keep", "");
-    let (stdout, temporary) = (std::fs::File::create(folder.path("stdout")).unwrap(), folder.path("tmp"));
+    let stdout = std::fs::File::create(folder.path("stdout")).unwrap();
+    let temporary = folder.path("tmp");
     let mut demo = folder.serve_with(|command| {
         *command = Command::new(command.get_program());
         command

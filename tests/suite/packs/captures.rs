@@ -93,7 +93,8 @@ fn no_name_that_a_reader_made_up_is_served() {
 #[test]
 fn no_client_or_ledger_has_a_series() {
     let body = capture("4.2.4-every-switch");
-    let (raw, served) = (Scrape::parse(&body), pruned("pulsar", &body));
+    let raw = Scrape::parse(&body);
+    let served = pruned("pulsar", &body);
     for label in ["producer_name", "consumer_name", "ledger_name"] {
         assert!(!names_with(label, &raw).is_empty());
         assert_eq!(names_with(label, &served), [].into());
@@ -105,7 +106,8 @@ fn global_totals_agree_with_the_brokers_own() {
     for name in TOPIC_LEVEL.into_iter().chain(["4.2.4-namespace-level"]) {
         let served = pruned("pulsar", &capture(name));
         for family in ["topics_count", "consumers_count", "msg_backlog", "storage_size", "throughput_in"] {
-            let (merged, own) = (format!("global_pulsar_{family}"), format!("pulsar_broker_{family}"));
+            let merged = format!("global_pulsar_{family}");
+            let own = format!("pulsar_broker_{family}");
             // The broker cuts each rate to three decimals.
             assert!((served.sum(&merged) - served.sum(&own)).abs() < 0.1, "{family} of {name}");
         }
@@ -125,7 +127,8 @@ fn with_topic_level_off_only_the_managed_ledgers_go() {
 #[test]
 fn a_bookie_keeps_every_count_and_no_thread() {
     let body = capture("bookie-4.17.3");
-    let (raw, served) = (Scrape::parse(&body), pruned("bookkeeper", &body));
+    let raw = Scrape::parse(&body);
+    let served = pruned("bookkeeper", &body);
     let without_quantile = |scrape: &Scrape| -> BTreeSet<_> {
         scrape.0.keys().filter(|key| !key.1.contains_key("quantile")).map(|key| key.0.clone()).collect()
     };

@@ -52,7 +52,8 @@ fn claims(page: &str) -> Vec<Claims> {
     let mut found = Vec::new();
     for table in page.split("\n\n").filter(|paragraph| paragraph.starts_with("| Query |")) {
         let rows: Vec<_> = table.lines().map(cells).collect();
-        let (head, rows) = (&rows[0], &rows[2..]);
+        let head = &rows[0];
+        let rows = &rows[2..];
         let mut instead = head.iter().position(|title| title == "Write instead");
         for (column, rules) in head.iter().enumerate().filter_map(|(at, title)| Some((at, code(title)?))) {
             let verdicts = rows.iter().map(|row| (code(&row[1]).unwrap(), row[column].clone())).collect();
@@ -79,7 +80,8 @@ impl Claims {
             judged.iter().zip(&expected).filter(|(judged, (_, verdict))| judged["verdict"] != **verdict);
         let mut faults: Vec<_> = wrong
             .map(|(judged, (query, verdict))| {
-                let (found, why) = (&judged["verdict"], &judged["findings"][0]["reason"]);
+                let found = &judged["verdict"];
+                let why = &judged["findings"][0]["reason"];
                 format!("{}: {query} is {found}, not {verdict}: {why}", self.rules)
             })
             .collect();

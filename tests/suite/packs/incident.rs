@@ -26,7 +26,8 @@ fn it_adds_every_series_of_the_topic_and_changes_no_other() {
         let mut cluster = Cluster::new(Config { topics: 24, partitions_per_topic, ..Config::default() });
         let topic = cluster.topics().into_keys().next().unwrap();
         let folder = Folder::new().with("incident.yaml", incident_rules(&topic, pack));
-        let (mut undisturbed, mut watched) = (Job::new(pack, 1), Job::new(pack, 1));
+        let mut undisturbed = Job::new(pack, 1);
+        let mut watched = Job::new(pack, 1);
         for round in 0..6 {
             // The rule is there for two scrapes.
             match round {

@@ -43,7 +43,8 @@ fn sidecars_and_a_second_stage_give_what_one_stage_gives() {
             cluster.advance(INTERVAL);
             let bodies = [0, 1, 2].map(|broker| cluster.body(broker));
             let slim = [0, 1, 2].map(|broker| sidecars[broker].text(&bodies[broker..=broker]));
-            let (expected, actual) = (central.scrape(&bodies), second_stage.scrape(&slim));
+            let expected = central.scrape(&bodies);
+            let actual = second_stage.scrape(&slim);
             // In the second stage a global counter keeps its name, and so gains this label.
             let [expected, actual] = [expected, actual].map(|scrape| without("rollup", scrape));
             assert_eq!(actual.0.keys().collect::<Vec<_>>(), expected.0.keys().collect::<Vec<_>>());

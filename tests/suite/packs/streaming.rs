@@ -60,7 +60,8 @@ fn each_pack_saves_what_its_page_says() {
         ("zookeeper", "zookeeper/leader", 1.0),
         ("bookkeeper", "pulsar/bookie-4.17.3", 3.0),
     ] {
-        let (before, after) = (raw(fixture).len(), pruned(pack, fixture).len());
+        let before = raw(fixture).len();
+        let after = pruned(pack, fixture).len();
         let saving = before as f64 / after as f64;
         assert!(saving > promised, "{pack} saves only {saving:.1}x on {fixture}");
         let row = format!("| {before} | {after} | {saving:.1}x |");
@@ -90,7 +91,8 @@ fn a_broker_that_lost_a_peer_names_the_partitions_that_it_counts() {
 
 #[test]
 fn a_consumer_keeps_its_lag_and_what_tuning_needs() {
-    let (before, after) = (raw("kafka/consumer"), pruned("kafka-clients", "kafka/consumer"));
+    let before = raw("kafka/consumer");
+    let after = pruned("kafka-clients", "kafka/consumer");
     let name = |metric: &str| format!("kafka_consumer_consumer_{metric}{{");
     assert!(sum(&before, &name("fetch_manager_metrics_records_lag")) > 0.0);
     for metric in [
@@ -103,7 +105,8 @@ fn a_consumer_keeps_its_lag_and_what_tuning_needs() {
         "coordinator_metrics_rebalance",
         "metrics_time_between_poll_max",
     ] {
-        let (raw, served) = (sum(&before, &name(metric)), sum(&after, &name(metric)));
+        let raw = sum(&before, &name(metric));
+        let served = sum(&after, &name(metric));
         assert!((raw - served).abs() <= raw * 1e-12, "{metric} was {raw} and became {served}");
     }
 }
@@ -113,7 +116,8 @@ fn a_restart_of_flinks_tasks_makes_no_new_series() {
     let new = |before: Scrape, after: Scrape| -> BTreeSet<String> {
         after.into_keys().filter(|series| !before.contains_key(series)).collect()
     };
-    let (running, restarted) = ("flink/taskmanager", "flink/taskmanager-restarted");
+    let running = "flink/taskmanager";
+    let restarted = "flink/taskmanager-restarted";
     assert!(new(raw(running), raw(restarted)).len() > 900);
     assert_eq!(new(pruned("flink", running), pruned("flink", restarted)), BTreeSet::new());
 }
@@ -141,14 +145,16 @@ fn a_lag_is_not_added_to_the_maximum_that_has_its_name() {
 
 #[test]
 fn flinks_jobmanager_passes_through() {
-    let (before, after) = (raw("flink/jobmanager"), pruned("flink", "flink/jobmanager"));
+    let before = raw("flink/jobmanager");
+    let after = pruned("flink", "flink/jobmanager");
     assert_eq!(after.len(), before.len());
     assert_eq!(sum(&after, "flink_jobmanager_job_numRestarts{"), 1.0);
 }
 
 #[test]
 fn zookeepers_writes_add_up_over_znodes() {
-    let (before, after) = (raw("zookeeper/leader"), pruned("zookeeper", "zookeeper/leader"));
+    let before = raw("zookeeper/leader");
+    let after = pruned("zookeeper", "zookeeper/leader");
     for name in ["write_per_namespace_count{", "write_per_namespace_sum{"] {
         assert_eq!(values(&after, name), [sum(&before, name)]);
     }

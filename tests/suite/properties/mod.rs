@@ -14,7 +14,8 @@ const SEEDS: u64 = 400;
 #[test]
 fn the_engine_serves_what_the_model_expects() {
     let seeds = seeds(0..SEEDS);
-    let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
+    let mut coverage = Coverage::default();
+    let mut failures = Vec::new();
     for seed in seeds.clone() {
         if let Err(transcript) = case::play(&mut Dice::new(seed, &[]), &mut coverage) {
             println!("seed {seed}: {}", transcript.lines().last().unwrap_or_default());

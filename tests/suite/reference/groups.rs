@@ -42,9 +42,9 @@ pub fn form<'a>(
     let winners = settle_conflicts(contributions, coverage);
     let of_aggregates: BTreeSet<Series> = winners
         .iter()
-        .map(|it| &it[0])
-        .filter(|it| it.is_aggregated)
-        .map(|it| without_le(&merged_series(it)))
+        .map(|claim| &claim[0])
+        .filter(|member| member.is_aggregated)
+        .map(|member| without_le(&merged_series(member)))
         .collect();
 
     let mut groups = BTreeMap::new();
@@ -71,8 +71,8 @@ pub fn form<'a>(
         }
         for (series, members) in by_bound {
             let series = if merges { merged_series(&members[0]) } else { series };
-            let (merge, is_served) =
-                (members[0].merge.clone().filter(|_| merges), members.len() == most_members);
+            let merge = if merges { members[0].merge.clone() } else { None };
+            let is_served = members.len() == most_members;
             coverage.count_if(!is_served, Event::BucketLeftOut);
             coverage.count_if(!series.1.get("promprune_rollup").is_empty(), Event::OwnRollupLabelKept);
             groups.insert(series, Group { members, merge, is_served });
@@ -89,14 +89,15 @@ fn settle_conflicts<'a>(
 ) -> Vec<Vec<Contribution<'a>>> {
     // All that is served as it is counts as one writer, so that it merges and does not conflict.
     let mut claims: BTreeMap<Series, BTreeMap<Option<usize>, Vec<Contribution<'a>>>> = BTreeMap::new();
-    for it in contributions {
-        let series = if it.is_aggregated { merged_series(&it) } else { canonical(it.output.clone()) };
-        let writer = it.is_aggregated.then_some(it.rule);
-        claims.entry(without_le(&series)).or_default().entry(writer).or_default().push(it);
+    for member in contributions {
+        let series =
+            if member.is_aggregated { merged_series(&member) } else { canonical(member.output.clone()) };
+        let writer = member.is_aggregated.then_some(member.rule);
+        claims.entry(without_le(&series)).or_default().entry(writer).or_default().push(member);
     }
     let winner = |by_writer: BTreeMap<_, Vec<Contribution<'a>>>| {
         coverage.count_if(by_writer.len() > 1, Event::RulesConflicted);
-        by_writer.into_values().min_by_key(|claim| claim.iter().map(|it| it.rule).min()).unwrap()
+        by_writer.into_values().min_by_key(|claim| claim.iter().map(|member| member.rule).min()).unwrap()
     };
     claims.into_values().map(winner).collect()
 }
@@ -109,7 +110,8 @@ impl Group<'_> {
 
     /// Its value, with counters summed plainly.
     pub fn value(&self) -> Expected {
-        let known: Vec<&Input> = self.members.iter().filter(|it| !it.is_skipped).map(|it| it.input).collect();
+        let known: Vec<&Input> =
+            self.members.iter().filter(|member| !member.is_skipped).map(|member| member.input).collect();
         let values = known.iter().map(|member| member.value);
         Expected::one_of([match &self.merge {
             Some(Merge::Count) => self.members.len() as f64,

@@ -57,7 +57,7 @@ pub struct Increases {
 impl Increases {
     pub fn of(&self, contribution: &Contribution) -> Increase {
         let increase =
-            self.in_this_commit.get(&contribution.input.key()).filter(|_| !contribution.is_skipped);
+            if contribution.is_skipped { None } else { self.in_this_commit.get(&contribution.input.key()) };
         increase.copied().unwrap_or(Increase::Exactly(0.0))
     }
 
@@ -81,8 +81,10 @@ impl Increases {
         self.in_this_commit.clear();
         self.back_from_a_gap.clear();
         self.sightings.values_mut().for_each(|list| list.retain(|sighting| now.remembers(sighting.moment)));
-        let is_merged = |it: &&Contribution| it.is_counter() && (it.is_aggregated || it.is_relabelled);
-        let merged: BTreeSet<MemberKey> = routed.iter().filter(is_merged).map(|it| it.input.key()).collect();
+        let is_merged =
+            |member: &&Contribution| member.is_counter() && (member.is_aggregated || member.is_relabelled);
+        let merged: BTreeSet<MemberKey> =
+            routed.iter().filter(is_merged).map(|member| member.input.key()).collect();
         let mut histograms: BTreeMap<MemberKey, Vec<&Input>> = BTreeMap::new();
         for &input in usable {
             match input.histogram() {
@@ -126,14 +128,18 @@ impl Increases {
     ) {
         let keys: Vec<MemberKey> = inputs.iter().map(|input| input.key()).collect();
         let baselines: Vec<_> =
-            keys.iter().map(|key| self.sightings.get(key).and_then(|it| it.last())).collect();
+            keys.iter().map(|key| self.sightings.get(key).and_then(|sightings| sightings.last())).collect();
         let deciding = || {
-            inputs.iter().zip(&baselines).filter(|(it, _)| it.agreed.suffix != "_sum" || inputs.len() == 1)
+            inputs
+                .iter()
+                .zip(&baselines)
+                .filter(|(input, _)| input.agreed.suffix != "_sum" || inputs.len() == 1)
         };
         let is_new = deciding().any(|(_, baseline)| baseline.is_none());
-        let was_reset = deciding().any(|(input, baseline)| baseline.is_some_and(|it| input.value < it.value));
-        let is_certain =
-            keys.iter().all(|key| merged.contains(key)) && baselines.iter().flatten().all(|it| it.is_certain);
+        let was_reset =
+            deciding().any(|(input, baseline)| baseline.is_some_and(|baseline| input.value < baseline.value));
+        let is_certain = keys.iter().all(|key| merged.contains(key))
+            && baselines.iter().flatten().all(|baseline| baseline.is_certain);
 
         for ((input, key), baseline) in inputs.iter().zip(&keys).zip(baselines) {
             let increase = match baseline {
@@ -168,15 +174,18 @@ impl Increases {
                         .get_mut(missing)
                         .into_iter()
                         .flatten()
-                        .for_each(|it| it.is_certain = false);
-                } else if was_reset && self.sightings.remove(missing).is_some_and(|it| !it.is_empty()) {
+                        .for_each(|sighting| sighting.is_certain = false);
+                } else if was_reset
+                    && self.sightings.remove(missing).is_some_and(|sightings| !sightings.is_empty())
+                {
                     self.missed_a_reset.insert(missing.clone());
                 }
             }
             known.extend(keys.iter().cloned());
         }
         for (input, key) in inputs.iter().zip(keys) {
-            let (is_certain, target_labels) = (merged.contains(&key), input.scrape.labels.labels.clone());
+            let is_certain = merged.contains(&key);
+            let target_labels = input.scrape.labels.labels.clone();
             let sighting = Sighting { value: input.value, moment: now, is_certain, target_labels };
             self.sightings.entry(key).or_default().push(sighting);
         }
@@ -185,10 +194,11 @@ impl Increases {
 
 /// From being new, to any baseline that is remembered, to a reset.
 fn possible_increases(input: &Input, sightings: &[Sighting]) -> Range {
-    let differences = sightings.iter().map(|it| input.value - it.value);
-    let may_be_reset = !input.agreed.suffix.is_empty() || differences.clone().any(|it| it < 0.0);
+    let differences = sightings.iter().map(|sighting| input.value - sighting.value);
+    let may_be_reset = !input.agreed.suffix.is_empty() || differences.clone().any(|increase| increase < 0.0);
     let possible = differences.chain(may_be_reset.then_some(input.value));
-    let (low, high) = possible.fold((0.0, 0.0), |(low, high), it| (it.min(low), it.max(high)));
+    let (low, high) =
+        possible.fold((0.0, 0.0), |(low, high), increase| (increase.min(low), increase.max(high)));
     (if input.agreed.suffix == "_sum" { low } else { 0.0 }, high)
 }
 

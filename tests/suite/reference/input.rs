@@ -65,8 +65,10 @@ impl Input<'_> {
 
     /// What the series of one histogram or summary have in common. `None` for any other series.
     pub fn histogram(&self) -> Option<MemberKey> {
-        let family =
-            self.name().strip_suffix(self.agreed.suffix).filter(|_| !self.agreed.suffix.is_empty())?;
+        if self.agreed.suffix.is_empty() {
+            return None;
+        }
+        let family = self.name().strip_suffix(self.agreed.suffix)?;
         Some((self.scrape.target, (family.to_owned(), without_le(self.scraped).1)))
     }
 
@@ -80,12 +82,14 @@ impl Scrape {
     pub fn inputs(&self) -> impl Iterator<Item = Input<'_>> {
         let mut seen = BTreeSet::new();
         self.samples.iter().map(move |(scraped, value)| {
-            let (mut series, declared) = (self.with_target_labels(scraped), self.type_of(&scraped.0));
+            let mut series = self.with_target_labels(scraped);
+            let declared = self.type_of(&scraped.0);
             let has_implied_job = series.1.get("job").is_empty();
             if has_implied_job {
                 series.1.set("job", self.labels.implied.get("job").to_owned());
             }
-            let (value, is_repeated) = (*value, !seen.insert(scraped));
+            let value = *value;
+            let is_repeated = !seen.insert(scraped);
             Input {
                 scrape: self,
                 scraped,

@@ -41,25 +41,31 @@ impl Model {
         let &Commit { plan, now, .. } = commit;
         let mut inputs: Vec<Input> = commit.scrapes.iter().flat_map(Scrape::inputs).collect();
         self.types.settle(&mut inputs, now, coverage);
-        let (repeats, inputs): (Vec<Input>, Vec<Input>) = inputs.into_iter().partition(|it| it.is_repeated);
+        let (repeats, inputs): (Vec<Input>, Vec<Input>) =
+            inputs.into_iter().partition(|input| input.is_repeated);
 
         let mut router = Router { plan, time: now.time, coverage };
-        let (mut counts, mut contributions) = (RuleCounts::new(plan), Vec::new());
+        let mut counts = RuleCounts::new(plan);
+        let mut contributions = Vec::new();
         for input in inputs.iter().chain(&repeats) {
             let route = router.route(input);
             route.rules.into_iter().for_each(|rule| counts.count_in(rule, input));
-            contributions.extend(route.contributions.into_iter().filter(|_| !input.is_repeated));
+            if !input.is_repeated {
+                contributions.extend(route.contributions);
+            }
         }
         if let Some((increases, totals)) = &mut self.counters {
-            let is_usable =
-                |it: &&Input| it.value.is_finite() && !router.as_it_is(it, &it.series, 0).is_skipped;
+            let is_usable = |input: &&Input| {
+                input.value.is_finite() && !router.as_it_is(input, &input.series, 0).is_skipped
+            };
             let usable: Vec<&Input> = inputs.iter().filter(is_usable).collect();
             increases.observe(&usable, &contributions, now, router.coverage);
             totals.expire(now);
         }
 
         let counters = self.counters.as_ref().map(|(increases, totals)| (increases, totals));
-        let mut faults = self.selections.follow(commit, &inputs, counters.map(|it| it.0), &mut router);
+        let mut faults =
+            self.selections.follow(commit, &inputs, counters.map(|(member, _)| member), &mut router);
         let mut not_judged = BTreeSet::new();
         let contributions = self.selections.fold(plan, contributions, counters, &mut not_judged, coverage);
 

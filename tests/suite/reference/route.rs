@@ -55,8 +55,10 @@ pub struct Router<'a> {
 
 impl Router<'_> {
     pub fn route<'a>(&mut self, input: &'a Input<'a>) -> Route<'a> {
-        let (mut route, mut series) = (Route::default(), input.series.clone());
-        let (mut is_dropped, mut is_kept) = (false, false);
+        let mut route = Route::default();
+        let mut series = input.series.clone();
+        let mut is_dropped = false;
+        let mut is_kept = false;
         // The `as` of each aggregate without `continue` that has taken the series.
         let mut merged_as = Vec::new();
         for (index, rule) in self.plan.rules.iter().enumerate() {
@@ -106,10 +108,12 @@ impl Router<'_> {
 
     fn selects(&mut self, selectors: &[Selector], input: &Input, (name, labels): &Series, of: Type) -> bool {
         let family = name.strip_suffix(of.suffix).unwrap_or(name);
-        let of_name = selectors.iter().filter(|it| it.matches_name(name) || it.matches_name(family));
+        let of_name =
+            selectors.iter().filter(|selector| selector.matches_name(name) || selector.matches_name(family));
         of_name.into_iter().any(|selector| {
             selector.matchers().iter().all(|matcher| {
-                let (label, value) = (matcher.label(), labels.get(matcher.label()));
+                let label = matcher.label();
+                let value = labels.get(matcher.label());
                 let reads_implied_job = label == "job" && input.has_implied_job && !value.is_empty();
                 self.coverage.count_if(reads_implied_job, Event::ImpliedJobRead);
                 if !BOUNDS.contains(&label) {
@@ -117,7 +121,7 @@ impl Router<'_> {
                 }
                 let is_positive = matches!(matcher.operator(), Operator::Equal | Operator::Matches);
                 let finds = |text: &str| matcher.matches(text) == is_positive;
-                let is_found = spellings(value).iter().any(|it| finds(it));
+                let is_found = spellings(value).iter().any(|spelling| finds(spelling));
                 self.coverage.count_if(is_found && !finds(value), Event::BoundMatchedInAnotherSpelling);
                 is_found == is_positive
             })
@@ -143,7 +147,10 @@ impl Router<'_> {
                 apply_showing(slice::from_ref(step), &shown, &mut labels)
             })
         };
-        Some((labels.remove(NAME_LABEL).filter(|_| is_kept)?.into_owned(), labels))
+        if !is_kept {
+            return None;
+        }
+        Some((labels.remove(NAME_LABEL)?.into_owned(), labels))
     }
 
     /// The labels that Prometheus 3 would add or spell differently.
@@ -164,7 +171,8 @@ impl Router<'_> {
     /// A bound that the step's regex matches only in another spelling.
     fn in_the_spelling_of(&mut self, step: &Relabel, labels: &Labels<'static>) -> Labels<'static> {
         let mut shown = Labels::default();
-        for bound in BOUNDS.into_iter().filter(|it| step.has_source_label(it) && !step.regex_matches(labels))
+        for bound in
+            BOUNDS.into_iter().filter(|bound| step.has_source_label(bound) && !step.regex_matches(labels))
         {
             for spelling in spellings(labels.get(bound)) {
                 let mut respelled = labels.clone();
@@ -188,18 +196,20 @@ impl Router<'_> {
 
     /// The series as it reaches a rule, with the merge that `metrics` or its TYPE gives it.
     pub fn as_it_is<'a>(&mut self, input: &'a Input<'a>, series: &Series, rule: usize) -> Contribution<'a> {
-        let (plan, forms) = (self.plan, [&input.series, series]);
-        let is_it = |it: &&MergePolicy| {
-            forms.iter().any(|form| self.selects(&it.selectors, input, form, input.agreed))
+        let plan = self.plan;
+        let forms = [&input.series, series];
+        let applies = |policy: &&MergePolicy| {
+            forms.iter().any(|form| self.selects(&policy.selectors, input, form, input.agreed))
         };
-        let policy = plan.merge_policies.iter().find(is_it);
+        let policy = plan.merge_policies.iter().find(applies);
         let by_type = match input.name() {
             _ if forms.iter().any(|form| !form.1.get("quantile").is_empty()) => None,
             name if input.agreed.is_counter(name) => Some(Merge::Counter),
             name if name.ends_with("_created") => None,
             _ => Some(Merge::Sum),
         };
-        let is_ignored = policy.is_some_and(|policy| policy.ignore.iter().any(|it| it.holds(input.value)));
+        let is_ignored =
+            policy.is_some_and(|policy| policy.ignore.iter().any(|ignored| ignored.holds(input.value)));
         Contribution {
             input,
             output: series.clone(),
@@ -235,14 +245,16 @@ impl Router<'_> {
         labels.retain(|label| match &aggregate.grouping {
             _ if label == "le" || (label == "job" && input.has_from_target(label)) => true,
             Grouping::By(kept) => {
-                ["quantile", "job"].contains(&label) || is_shared(label) || kept.iter().any(|it| it == label)
+                ["quantile", "job"].contains(&label)
+                    || is_shared(label)
+                    || kept.iter().any(|listed| listed == label)
             }
             Grouping::Without(removed) => {
-                let goes_with_the_target = removed.iter().any(|it| it == "__target_labels__")
+                let goes_with_the_target = removed.iter().any(|listed| listed == "__target_labels__")
                     && input.has_from_target(label)
                     && !is_shared(label);
                 self.coverage.count_if(goes_with_the_target, Event::TargetLabelsRemoved);
-                !goes_with_the_target && removed.iter().all(|it| it != label)
+                !goes_with_the_target && removed.iter().all(|listed| listed != label)
             }
         });
         if let Some(rename) = &aggregate.rename {

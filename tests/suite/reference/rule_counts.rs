@@ -54,10 +54,11 @@ impl RuleCounts {
                 faults.push(format!("counts: {}: expected {count:?}, reported {reported:?}", rule.name));
             }
             let warning = report.warnings.iter().find(|warning| warning.rule == rule.name);
-            let warned: BTreeSet<String> = warning.into_iter().flat_map(|it| it.names.clone()).collect();
+            let warned: BTreeSet<String> =
+                warning.into_iter().flat_map(|warning| warning.names.clone()).collect();
             coverage.count_if(warning.is_some(), Event::WarningCompared);
             let is_right = match rule.warning {
-                Some(_) if warning.is_some_and(|it| it.has_more) => true,
+                Some(_) if warning.is_some_and(|warning| warning.has_more) => true,
                 Some(_) => {
                     warned.is_superset(&count.names)
                         && (&warned - &count.names).is_subset(&count.names_of_repeats)

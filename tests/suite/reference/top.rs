@@ -45,7 +45,8 @@ impl Selections {
         increases: Option<&Increases>,
         router: &mut Router,
     ) -> Vec<String> {
-        let (mut former, mut faults) = (std::mem::take(&mut self.0), Vec::new());
+        let mut former = std::mem::take(&mut self.0);
+        let mut faults = Vec::new();
         for (index, rule) in commit.plan.rules.iter().enumerate() {
             let Some((_, top)) = top_of(commit.plan, index) else { continue };
             if rule.has_expired(commit.now.time) || self.0.contains_key(top) {
@@ -92,12 +93,15 @@ impl Selections {
             for label in top.fold.iter().chain([&top.of]).filter(|label| !labels.get(label).is_empty()) {
                 other.output.1.set(label.clone(), OTHER);
             }
-            let (selection, value) = (&self.0[top], labels.get(&top.of));
+            let selection = &self.0[top];
+            let value = labels.get(&top.of);
             let is_always_named = top.always.iter().any(|selector| selector.matches_labels(labels));
             let was_named = is_always_named || selection.named_before.contains(value);
-            match counters.filter(|_| own.is_counter()) {
+            match counters {
                 _ if !is_always_named && !selection.named.contains(value) => folded.push(other),
-                Some((increases, totals)) if !was_named || !totals.has(&merged_series(&own)) => {
+                Some((increases, totals))
+                    if own.is_counter() && (!was_named || !totals.has(&merged_series(&own))) =>
+                {
                     let increase = increases.of(&own);
                     let last_served = totals.last_served(&merged_series(&own));
                     let was_named_before_its_gap =
@@ -131,7 +135,8 @@ impl Selection {
         targets: Targets,
         coverage: &mut Coverage,
     ) -> bool {
-        let (mut leaders, mut true_top) = (BTreeSet::new(), BTreeSet::new());
+        let mut leaders = BTreeSet::new();
+        let mut true_top = BTreeSet::new();
         for (turn, ranking) in rankings.iter().enumerate() {
             for (value, (low, _)) in ranking {
                 let ahead =
@@ -184,7 +189,8 @@ fn ranking(
 
 /// The value of `of` that the input counts towards.
 fn ranked<'a>(router: &mut Router, first: usize, input: &'a Input<'a>) -> Option<(String, Contribution<'a>)> {
-    let (plan, mut series) = (router.plan, input.series.clone());
+    let plan = router.plan;
+    let mut series = input.series.clone();
     let (aggregate, top) = top_of(plan, first)?;
     for rule in plan.rules[..first].iter().filter(|rule| rule.condition.is_none()) {
         if let Action::Relabel(steps) = &rule.action

@@ -66,10 +66,12 @@ fn with_content(checkpoint: &[u8], content: &[u8]) -> Vec<u8> {
 
 #[test]
 fn rules_that_change_during_the_restore_are_reloaded() {
-    let (state, target) = (Folder::new(), Target::serving("old 1\nnew 1\n"));
+    let state = Folder::new();
+    let target = Target::serving("old 1\nnew 1\n");
     let folder = Folder::new().with("r.yaml", "rules: [drop: new]");
     // The exporter waits at a pipe until it is closed, as it would at a large checkpoint.
-    let (pipe, rules) = (state.path("checkpoint"), folder.path("r.yaml"));
+    let pipe = state.path("checkpoint");
+    let rules = folder.path("r.yaml");
     assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
     std::thread::spawn(move || {
         let _being_read = fs::File::create(pipe).unwrap();
@@ -82,7 +84,8 @@ fn rules_that_change_during_the_restore_are_reloaded() {
 
 #[test]
 fn a_clean_restart_loses_no_increase_and_a_crash_starts_at_0() {
-    let (state, target) = (Folder::new(), Target::serving(""));
+    let state = Folder::new();
+    let target = Target::serving("");
     let named = format!("/metrics?target={}", target.address);
     let first = merging(&state, &target);
     assert_eq!([1000, 1010].map(|count| total_at(&first, &target, "/metrics", count)), [0.0, 10.0]);
@@ -104,7 +107,8 @@ fn a_clean_restart_loses_no_increase_and_a_crash_starts_at_0() {
 
 #[test]
 fn a_checkpoint_in_doubt_is_named_and_ignored() {
-    let (state, target) = (Folder::new(), Target::serving(""));
+    let state = Folder::new();
+    let target = Target::serving("");
     let first = merging(&state, &target);
     assert_eq!([1000, 1010].map(|count| total_at(&first, &target, "/metrics", count)), [0.0, 10.0]);
     stop(first);
@@ -241,7 +245,8 @@ fn a_target_that_fills_the_memory_is_not_refused_after_a_restart() {
 
 #[test]
 fn a_start_that_fails_leaves_the_checkpoint_and_a_second_process_is_refused() {
-    let (state, target) = (Folder::new(), Target::serving(&sent(1)));
+    let state = Folder::new();
+    let target = Target::serving(&sent(1));
     let fails = |listen: &str| {
         let mut command = state.command();
         command.args(["--target", &target.address.to_string(), "--state-dir", ".", "--listen", listen]);
@@ -262,7 +267,9 @@ rules:
 
 /// The state of the fixture's broker after so many steps.
 fn fixture_body(step: u64, backlog_of_b: u64) -> String {
-    let (a, b, waits) = (1000 + 10 * step, 5000 + 100 * step, 70 + step);
+    let a = 1000 + 10 * step;
+    let b = 5000 + 100 * step;
+    let waits = 70 + step;
     format!(
         "# TYPE sent_total counter\nsent_total{{topic=\"a\"}} {a}\nsent_total{{topic=\"b\"}} {b}\n\
          backlog{{topic=\"c\"}} 999\nbacklog{{topic=\"a\"}} 100\nbacklog{{topic=\"b\"}} {backlog_of_b}\n# TYPE wait histogram\n\
@@ -279,7 +286,8 @@ fn fixture_job(state: &Folder, proxy: &Target) -> Exporter {
 /// `fixture_body(1, 1)`. A new format adds one, and none is ever changed or removed.
 #[test]
 fn the_checkpoint_of_every_format_is_continued() {
-    let (state, proxy) = (Folder::new(), Target::serving(""));
+    let state = Folder::new();
+    let proxy = Target::serving("");
     let writer = fixture_job(&state, &proxy);
     for step in [0, 1] {
         proxy.serve(&fixture_body(step, 1));

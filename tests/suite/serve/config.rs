@@ -33,7 +33,8 @@ fn a_config_saved_on_windows_with_anchors_serves_the_same() {
 
 #[test]
 fn a_mistake_in_a_job_is_named_with_its_line() {
-    let (authority, folder) = (Authority::new("ca"), Folder::new());
+    let authority = Authority::new("ca");
+    let folder = Folder::new();
     folder.write("one.pem", authority.issue("one").certificate);
     folder.write("two.key", authority.issue("two").key);
     for (keys, message) in [
@@ -73,7 +74,8 @@ fn a_mistake_in_a_job_is_named_with_its_line() {
 
 #[test]
 fn a_mistake_in_the_whole_is_named() {
-    let (folder, sound) = (Folder::new(), job("allow: [b]"));
+    let folder = Folder::new();
+    let sound = job("allow: [b]");
     for (config, message) in [
         ("# nothing\n".to_owned(), "c.yaml is empty"),
         ("jobs: []".to_owned(), "c.yaml: jobs is empty"),

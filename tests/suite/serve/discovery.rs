@@ -16,7 +16,8 @@ fn wait_for_backlog(exporter: &Exporter, backlog: f64) {
 
 #[test]
 fn files_come_and_go_and_totals_carry_on() {
-    let (one, two) = (Target::serving(&sent(100)), Target::serving(&sent(5000)));
+    let one = Target::serving(&sent(100));
+    let two = Target::serving(&sent(5000));
     let config =
         job("rules: [r.yaml], file_sd_configs: [{files: ['sd/*.json', 'sd/*.yml'], refresh_interval: 50ms}]");
     let exporter = Folder::new().with("r.yaml", MERGE).with("sd/one.json", list(&one)).serve(&config);
@@ -74,7 +75,8 @@ fn an_http_list_is_kept_while_its_service_fails() {
     let series = format!("m{{instance=\"{}\",zone=\"北京\"}} 1\n", target.address);
     exporter.get("/metrics").has(200, &series);
     exporter.get("/").has(200, "cannot use an invalid address: invalid port number");
-    let (asked, fetched) = (&service.requests()[0], &target.requests()[0]);
+    let asked = &service.requests()[0];
+    let fetched = &target.requests()[0];
     assert!(asked.contains("Bearer list\r") && asked.contains("refresh-interval-seconds: 0.05\r"), "{asked}");
     assert!(fetched.starts_with("GET /own ") && fetched.contains("Bearer brokers\r"), "{fetched}");
 
@@ -96,7 +98,8 @@ fn an_http_list_is_kept_while_its_service_fails() {
 
 #[test]
 fn a_service_that_hangs_delays_readiness_but_not_the_listed_targets() {
-    let (listed, service) = (Target::serving("m 1\n"), Target::serving("[]"));
+    let listed = Target::serving("m 1\n");
+    let service = Target::serving("[]");
     service.hold(true);
     let exporter = Exporter::job(&format!(
         "targets: [{}], http_sd_configs: [{{url: {}}}]",
@@ -134,8 +137,9 @@ fn sd_lists_the_jobs_at_the_address_that_the_caller_used() {
 
 #[test]
 fn a_sample_of_a_job_waits_for_a_slow_provider() {
-    let (listed, found, service) =
-        (Target::serving("a 1\n"), Target::serving("b 1\nc 1\n"), Target::serving(""));
+    let listed = Target::serving("a 1\n");
+    let found = Target::serving("b 1\nc 1\n");
+    let service = Target::serving("");
     let answer = response("200 OK", "Content-Type: application/json\r\n", list(&found));
     service.script(move |_, out| {
         // Longer than a scrape waits for discovery.

@@ -99,7 +99,8 @@ fn a_simulated_brokers_faults_are_named() {
 
 #[test]
 fn one_target_down_gives_the_others_and_all_down_gives_each_cause() {
-    let (up, down) = (Target::serving(&sent(1)), Closed::new());
+    let up = Target::serving(&sent(1));
+    let down = Closed::new();
     let exporter = merging(&format!("targets: [{}, '{}']", up.yaml(), down.address));
     let page = exporter
         .get("/metrics")
@@ -118,7 +119,9 @@ fn one_target_down_gives_the_others_and_all_down_gives_each_cause() {
 
 #[test]
 fn forty_slow_targets_do_not_blind_a_healthy_one() {
-    let (silent, dripping, healthy) = (Target::serving(""), Target::serving(""), Target::serving(""));
+    let silent = Target::serving("");
+    let dripping = Target::serving("");
+    let healthy = Target::serving("");
     silent.hold(true);
     dripping.drip();
     // It answers last, so that the others have taken every reader that they can.

@@ -27,7 +27,8 @@ fn stalling() -> Target {
 
 fn stalled_bodies_hold_up_nobody(count: usize, settings: &str) -> Exporter {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
-    let (stalling, healthy) = (stalling(), Target::serving(&sent(1).repeat(200)));
+    let stalling = stalling();
+    let healthy = Target::serving(&sent(1).repeat(200));
     healthy.hold(true);
     let exporter = Folder::new().serve(&format!(
         "{settings}\njobs: [{{name: a, timeout: 10m, targets: [{}{1}]}}, {{name: b, timeout: 10m, targets: [{1}]}}]",
@@ -59,7 +60,8 @@ fn near_the_memory_limit_stalled_bodies_give_way() {
 
 #[test]
 fn a_blocked_token_file_stops_only_its_job_and_takes_one_thread() {
-    let (target, folder) = (Target::serving("m 1\n"), Folder::new());
+    let target = Target::serving("m 1\n");
+    let folder = Folder::new();
     assert!(Command::new("mkfifo").arg(folder.path("token")).status().unwrap().success());
     let exporter = folder.serve(&format!(
         "jobs: [{{name: a, targets: [{}], authorization: {{credentials_file: token}}}}, {{name: b, targets: [{}]}}]",

@@ -16,7 +16,8 @@ fn endless(target: &Target, head: &'static str, piece: impl Fn(u64) -> Vec<u8> +
 
 /// Serves `below` and then what `above` sets up, next to a healthy target.
 fn refuses(limits: &str, key: &str, below: &str, above: impl FnOnce(&Target)) {
-    let (target, healthy) = (Target::serving(below), Target::serving("healthy 1\n"));
+    let target = Target::serving(below);
+    let healthy = Target::serving("healthy 1\n");
     let exporter =
         Exporter::job(&format!("targets: [{}, {}], limits: {{{limits}}}", target.yaml(), healthy.yaml()));
     let up = || {
@@ -93,7 +94,8 @@ fn dropped_series_count_against_no_limit() {
 
 #[test]
 fn too_many_named_targets_or_their_series() {
-    let (one, two) = (Target::serving("a 1\nb 1\n"), Target::serving("a 1\n"));
+    let one = Target::serving("a 1\nb 1\n");
+    let two = Target::serving("a 1\n");
     for (limits, key) in [("targets: 1", "limits.targets"), ("series: 2", "limits.series")] {
         let exporter = merging(&format!("allow: [{}, {}], limits: {{{limits}}}", one.yaml(), two.yaml()));
         let ask = |target: &Target| exporter.get(&format!("/metrics?target={}", target.address));

@@ -32,7 +32,8 @@ pub(super) fn data_bytes(exporter: &Exporter, peak: bool) -> u64 {
 
 /// Runs `flood` on a job `a` with these keys, and checks the peak, the neighbour and the memory afterwards.
 fn withstands(keys: &str, flood: impl FnOnce(&Exporter) + Send) {
-    let (healthy, clock) = (Target::serving(&sent(0)), Clock::new());
+    let healthy = Target::serving(&sent(0));
+    let clock = Clock::new();
     let config = format!(
         "memory_limit: {}\njobs: [{{name: a, timeout: 10m, {keys}}}, {{name: b, targets: [{}], rules: [merge.yaml]}}]",
         limit(),

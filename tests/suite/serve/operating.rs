@@ -43,7 +43,8 @@ fn own_metrics_follow_jobs_targets_and_rules() {
 
 #[test]
 fn the_status_page_shows_targets_errors_and_rules_as_text() {
-    let (up, down) = (Target::serving(&sent(1)), Closed::new());
+    let up = Target::serving(&sent(1));
+    let down = Closed::new();
     let odd = format!("{{targets: ['{}'], labels: {{instance: '<script>'}}}}", down.address);
     let folder = Folder::new().with("r.yaml", "rules: [{name: '<img src=x>', drop: backlog}]");
     let exporter =
@@ -81,7 +82,8 @@ fn a_lasting_fault_is_logged_once_and_so_is_its_end() {
 
 #[test]
 fn flags_beat_variables_which_beat_the_file_and_kubernetes_variables_do_no_harm() {
-    let (target, proxy) = (Target::serving("m 1\n"), Target::serving("proxied 1\n"));
+    let target = Target::serving("m 1\n");
+    let proxy = Target::serving("proxied 1\n");
     // The file's address is taken, so the exporter starts only if the variable wins.
     let config = job(&format!("targets: [{}]", target.yaml())) + &format!("listen: {}", target.yaml());
     let start = |config: &str| {

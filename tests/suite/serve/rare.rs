@@ -14,7 +14,8 @@ const MINUTE: Duration = Duration::from_secs(60);
 const TARGETS: &str = r#"promprune_job_targets{job_name="a"}"#;
 
 fn start(keys: &str) -> (Exporter, Clock) {
-    let (clock, config) = (Clock::new(), job(&format!("allow: [127.0.0.1], rules: [r.yaml], {keys}")));
+    let clock = Clock::new();
+    let config = job(&format!("allow: [127.0.0.1], rules: [r.yaml], {keys}"));
     let folder = Folder::new().with("r.yaml", MERGE).with("c.yaml", config);
     (
         folder.serve_with(|command| clock.attach(command).args(["--config=c.yaml", "--listen=127.0.0.1:0"])),
@@ -46,7 +47,8 @@ fn a_target_that_is_scraped_rarely_has_right_counters() {
 #[test]
 fn a_target_that_has_gone_is_freed_and_gives_up_its_place() {
     let (exporter, clock) = start("limits: {targets: 1}");
-    let (old, new) = (Target::serving(&sent(100)), Target::serving(&sent(100)));
+    let old = Target::serving(&sent(100));
+    let new = Target::serving(&sent(100));
     let charged = || exporter.own(r#"promprune_memory_charged_bytes{use="fetches"}"#).unwrap();
     ask(&exporter, &old).has(200, SENT);
     ask(&exporter, &new).has(503, "limits.targets");

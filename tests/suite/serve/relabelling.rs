@@ -20,8 +20,8 @@ fn config_error(config: &str) -> String {
 
 #[test]
 fn the_body_of_a_scrape_config_works_as_it_does_in_prometheus() {
-    let (kept, dropped) =
-        (Target::serving("m{topic=\"a\"} 1\nm{topic=\"b\"} 2\nnoise 3\n"), Target::serving(""));
+    let kept = Target::serving("m{topic=\"a\"} 1\nm{topic=\"b\"} 2\nnoise 3\n");
+    let dropped = Target::serving("");
     let config = format!(
         r#"
 jobs:
@@ -83,7 +83,9 @@ fn watching_pods(label: &str) -> String {
 
 #[test]
 fn an_expired_watch_keeps_its_targets_until_a_new_list_arrives() {
-    let (api, one, two) = (ApiServer::start(), Target::serving("m 1\n"), Target::serving("m 2\n"));
+    let api = ApiServer::start();
+    let one = Target::serving("m 1\n");
+    let two = Target::serving("m 2\n");
     api.set_pods(vec![pod("one", one.address.port())]);
     let exporter = Folder::new().with("kube", api.kubeconfig()).serve(&watching_pods("pod"));
     let serves = |text: &str| exporter.get("/metrics").text.contains(text);

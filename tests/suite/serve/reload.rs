@@ -142,7 +142,8 @@ fn sighup_reloads_even_unchanged_files_and_a_fetch_in_flight_survives_it() {
 
 #[test]
 fn jobs_targets_and_allow_change_in_place() {
-    let (one, two) = (Target::serving(&sent(100)), Target::serving(&sent(100)));
+    let one = Target::serving(&sent(100));
+    let two = Target::serving(&sent(100));
     let folder = Folder::new().with("r.yaml", MERGE);
     let write = |jobs: &str| folder.write("config.yaml", format!("jobs: [{jobs}]"));
     let listing = format!("{{name: a, rules: [r.yaml], targets: [{}]", one.yaml());

@@ -35,7 +35,8 @@ fn stop(exporter: &mut Exporter) {
 
 #[test]
 fn every_way_of_asking_gives_the_holders_totals_through_a_hand_over() {
-    let (api, target) = (ApiServer::start(), Target::serving(&sent(1000)));
+    let api = ApiServer::start();
+    let target = Target::serving(&sent(1000));
     let keys = format!("targets: [{}]", target.yaml());
     let mut holder = plain_replica(&api, "", &keys);
     wait_until_holder(&holder);
@@ -62,7 +63,9 @@ fn every_way_of_asking_gives_the_holders_totals_through_a_hand_over() {
 
 #[test]
 fn replicas_work_behind_client_certificates_and_passwords_and_their_port_is_closed_to_others() {
-    let (api, target, authority) = (ApiServer::start(), Target::serving(&sent(1000)), Authority::new("ca"));
+    let api = ApiServer::start();
+    let target = Target::serving(&sent(1000));
+    let authority = Authority::new("ca");
     let web = json!({
         "tls_server_config": {"cert_file": "cert", "key_file": "key", "client_ca_file": "ca"},
         "basic_auth_users": {"prometheus": bcrypt::hash("secret", 4).unwrap()},
@@ -104,7 +107,9 @@ fn replicas_work_behind_client_certificates_and_passwords_and_their_port_is_clos
 
 #[test]
 fn a_replica_that_is_not_listed_in_the_holders_lease_is_refused() {
-    let (api, other_api, target) = (ApiServer::start(), ApiServer::start(), Target::serving(&sent(1000)));
+    let api = ApiServer::start();
+    let other_api = ApiServer::start();
+    let target = Target::serving(&sent(1000));
     let keys = format!("targets: [{}]", target.yaml());
     let holder = plain_replica(&api, "", &keys);
     wait_until_holder(&holder);
@@ -117,7 +122,9 @@ fn a_replica_that_is_not_listed_in_the_holders_lease_is_refused() {
 
 #[test]
 fn a_standby_fetches_nothing_in_the_background_until_it_takes_over() {
-    let (api, first, second) = (ApiServer::start(), Target::serving(&sent(1)), Target::serving(&sent(1)));
+    let api = ApiServer::start();
+    let first = Target::serving(&sent(1));
+    let second = Target::serving(&sent(1));
     let mut holder = plain_replica(&api, "", &format!("targets: [{}], interval: 1s", first.yaml()));
     wait_until_holder(&holder);
     let _standby = plain_replica(&api, "", &format!("targets: [{}], interval: 1s", second.yaml()));
@@ -130,7 +137,9 @@ fn a_standby_fetches_nothing_in_the_background_until_it_takes_over() {
 
 #[test]
 fn the_only_replica_hands_over_to_itself_through_its_state_dir() {
-    let (api, state, target) = (ApiServer::start(), Folder::new(), Target::serving(""));
+    let api = ApiServer::start();
+    let state = Folder::new();
+    let target = Target::serving("");
     let state_dir = format!("state_dir: '{}'", state.path("").display());
     let run = |counts: [u64; 2]| {
         let mut exporter = plain_replica(&api, &state_dir, &format!("targets: [{}]", target.yaml()));
@@ -152,7 +161,8 @@ fn the_only_replica_hands_over_to_itself_through_its_state_dir() {
 
 #[test]
 fn with_no_api_server_all_but_merged_counters_is_served() {
-    let (api, target) = (ApiServer::start(), Target::serving(&(sent(1000) + "passed_total 5\n")));
+    let api = ApiServer::start();
+    let target = Target::serving(&(sent(1000) + "passed_total 5\n"));
     api.set_down(true);
     let exporter = plain_replica(&api, "", &format!("targets: [{}]", target.yaml()));
     assert_eq!(exporter.get("/metrics").has(200, "backlog").has(200, "passed_total 5\n").value(SENT), None);

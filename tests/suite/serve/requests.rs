@@ -98,7 +98,8 @@ fn a_pasted_list_that_reads_the_job_is_refused_until_the_job_has_a_name() {
 
 #[test]
 fn the_up_series_has_the_labels_of_its_targets_series() {
-    let (one, two) = (Target::serving("m 1\n"), Target::serving("m 1\n"));
+    let one = Target::serving("m 1\n");
+    let two = Target::serving("m 1\n");
     let groups =
         format!("static_configs: [{{targets: [{}, {}], labels: {{zone: a}}}}]", one.yaml(), two.yaml());
     let exporter = Exporter::job(&groups);

@@ -22,7 +22,8 @@ fn demand(target: &Target, credentials: &'static str) {
 
 #[test]
 fn a_targets_certificate_must_be_signed_by_the_ca_and_have_the_right_name() {
-    let (authority, other) = (Authority::new("right"), Authority::new("wrong"));
+    let authority = Authority::new("right");
+    let other = Authority::new("wrong");
     let target = Target::start(authority.server("broker.test", None), "m 1\n");
     let scrape = |tls: &str| {
         let config = job(&format!("targets: [{}], scheme: https, tls_config: {{{tls}}}", target.yaml()));
@@ -45,9 +46,11 @@ fn a_targets_certificate_must_be_signed_by_the_ca_and_have_the_right_name() {
 
 #[test]
 fn a_client_certificate_is_presented_and_rotates() {
-    let (authority, other) = (Authority::new("right"), Authority::new("wrong"));
+    let authority = Authority::new("right");
+    let other = Authority::new("wrong");
     let target = Target::start(authority.server("127.0.0.1", Some(&authority)), "m 1\n");
-    let (wrong, right) = (other.issue("promprune"), authority.issue("promprune"));
+    let wrong = other.issue("promprune");
+    let right = authority.issue("promprune");
     let tls = "tls_config: {ca_file: ca.pem, cert_file: own.pem, key_file: own.key}";
     let folder = Folder::new()
         .with("ca.pem", authority.pem())
@@ -82,9 +85,11 @@ fn a_rotated_token_or_password_is_used_at_the_next_fetch() {
 
 #[test]
 fn no_secret_reaches_a_log_an_error_or_a_page() {
-    let (target, closed) = (Target::serving(""), Closed::new());
+    let target = Target::serving("");
+    let closed = Closed::new();
     demand(&target, "something else");
-    let (up, down) = (target.address, closed.address);
+    let up = target.address;
+    let down = closed.address;
     let config = format!(
         "log_level: trace\njobs:\n\
          - {{name: a, targets: ['{up}', '{down}'], basic_auth: {{username: u, password: hunter2}}}}\n\
@@ -149,8 +154,10 @@ fn our_listener_asks_for_a_password_except_from_probes() {
 
 #[test]
 fn our_listener_speaks_tls_checks_clients_and_renews_its_certificate() {
-    let (authority, other) = (Authority::new("right"), Authority::new("wrong"));
-    let (target, own) = (Target::serving("m 1\n"), authority.issue("127.0.0.1"));
+    let authority = Authority::new("right");
+    let other = Authority::new("wrong");
+    let target = Target::serving("m 1\n");
+    let own = authority.issue("127.0.0.1");
     let web = "web: {tls_server_config: {cert_file: own.pem, key_file: own.key, client_ca_file: ca.pem}}";
     let folder = Folder::new()
         .with("own.pem", own.certificate)
@@ -186,8 +193,10 @@ fn our_listener_speaks_tls_checks_clients_and_renews_its_certificate() {
 
 #[test]
 fn version_1_client_certificates_work_at_both_ends() {
-    let (authority, impostor) = (Authority::new("ca"), Authority::new("ca"));
-    let (target, own) = (Target::serving("m 1\n"), authority.issue("127.0.0.1"));
+    let authority = Authority::new("ca");
+    let impostor = Authority::new("ca");
+    let target = Target::serving("m 1\n");
+    let own = authority.issue("127.0.0.1");
     let web = "web: {tls_server_config: {cert_file: own.pem, key_file: own.key, client_ca_file: ca.pem}}";
     let folder = Folder::new().with("own.pem", own.certificate).with("own.key", own.key);
     let server =
@@ -225,7 +234,8 @@ fn version_1_client_certificates_work_at_both_ends() {
                 ))));
             http::client().tls_backend_preconfigured(tls).build().unwrap().get(&server.url).send().is_ok()
         };
-        let (one, other) = (authority.issue_version_1(2999), authority.issue_version_1(2999));
+        let one = authority.issue_version_1(2999);
+        let other = authority.issue_version_1(2999);
         assert_eq!([&one.key, &other.key].map(|key| connects(&one.certificate, key)), [true, false]);
     }
 }

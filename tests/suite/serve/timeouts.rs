@@ -75,7 +75,8 @@ fn a_hasty_client_that_comes_second_gets_the_fast_target_and_the_slow_fetch_goes
 
 #[test]
 fn a_hasty_client_that_comes_first_does_not_end_a_body_that_a_patient_one_waits_for() {
-    let (pair, finish) = (Pair::new(""), Arc::new(AtomicBool::new(false)));
+    let pair = Pair::new("");
+    let finish = Arc::new(AtomicBool::new(false));
     let may_finish = finish.clone();
     pair.slow.script(move |_, out| {
         out.write_all((UNTIL_CLOSE.to_owned() + &"# padding\n".repeat(1000)).as_bytes())?;

@@ -57,7 +57,8 @@ fn an_answer_has_its_own_series_and_is_the_same_gzipped() {
 
 #[test]
 fn several_targets_gain_an_instance_and_a_named_one_does_not() {
-    let (one, two) = (Target::serving("m{instance=\"own\"} 1\n"), Target::serving("m 2\n"));
+    let one = Target::serving("m{instance=\"own\"} 1\n");
+    let two = Target::serving("m 2\n");
     let targets = format!("targets: [{}, {}]", one.yaml(), two.yaml());
     let exporter = Exporter::job(&targets);
     exporter
@@ -90,7 +91,8 @@ fn a_second_exporter_repeats_no_family_or_series_of_the_first() {
 
 #[test]
 fn without_allow_only_listed_targets_can_be_named() {
-    let (listed, other) = (Target::serving("m 1\n"), Target::serving("m 2\n"));
+    let listed = Target::serving("m 1\n");
+    let other = Target::serving("m 2\n");
     let exporter = Exporter::job(&format!("targets: [{}]", listed.yaml()));
     Page::of(exporter.through(&format!("http://{}/metrics", listed.address))).has(200, "m 1\n");
     Page::of(exporter.through(&format!("http://{}/metrics", other.address)))
@@ -107,7 +109,8 @@ fn without_allow_only_listed_targets_can_be_named() {
 
 #[test]
 fn a_proxy_request_goes_to_the_first_job_that_fetches_its_url_with_that_jobs_credentials() {
-    let (one, two) = (Target::serving("m 1\n"), Target::serving("m 2\n"));
+    let one = Target::serving("m 1\n");
+    let two = Target::serving("m 2\n");
     let exporter = Folder::new().serve(&format!(
         "jobs:\n- {{name: one, allow: [{}], authorization: {{credentials: first}}}}\n\
          - {{name: two, allow: [{}, {}], metrics_path: /stats}}",
@@ -119,7 +122,8 @@ fn a_proxy_request_goes_to_the_first_job_that_fetches_its_url_with_that_jobs_cre
         let request = exporter.through(&format!("http://{}{path}", target.address));
         Page::of(request.bearer_auth("clients").header("accept", "application/clients")).has(200, value);
     }
-    let (first, second) = (&one.requests()[0], &two.requests()[0]);
+    let first = &one.requests()[0];
+    let second = &two.requests()[0];
     assert!(
         first.starts_with("GET /metrics HTTP") && first.contains("authorization: Bearer first\r"),
         "{first}"
@@ -132,7 +136,8 @@ fn a_proxy_request_goes_to_the_first_job_that_fetches_its_url_with_that_jobs_cre
 
 #[test]
 fn a_target_whose_instance_is_the_address_of_another_is_not_mistaken_for_it() {
-    let (one, two) = (Target::serving("m 1\n"), Target::serving("m 2\n"));
+    let one = Target::serving("m 1\n");
+    let two = Target::serving("m 2\n");
     let named = |target: &Target, other: &Target| {
         format!("{{targets: ['{}'], labels: {{instance: '{}'}}}}", target.address, other.address)
     };
@@ -157,7 +162,8 @@ fn a_name_is_judged_by_where_it_resolves() {
 
 #[test]
 fn redirects_are_followed_within_the_origin_only() {
-    let (target, elsewhere) = (Target::serving(""), Target::serving("m 2\n"));
+    let target = Target::serving("");
+    let elsewhere = Target::serving("m 2\n");
     let exporter = Exporter::job(&format!("targets: [{}], authorization: {{credentials: t}}", target.yaml()));
     let redirect = |to: &str| response("302 Found", &format!("Location: {to}\r\n"), "");
     target.script(move |head, out| match head.starts_with("GET /metrics/ ") && head.contains("Bearer t") {

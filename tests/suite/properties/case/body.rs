@@ -52,6 +52,7 @@ fn untidy_line(series: &Series, value: &str, dice: &mut Dice<'_>) -> String {
     items.push(r#"empty="""#.to_owned());
     dice.shuffle(&mut items);
     let items = items.join(dice.pick(&[",", ", ", " ,\t"])) + dice.pick(&["", ",", " "]);
-    let (gap, end) = (dice.pick(&["", " "]), dice.pick(&["\n", "\r\n", " 1700000000000\n", " \n\n# note\n"]));
+    let gap = dice.pick(&["", " "]);
+    let end = dice.pick(&["\n", "\r\n", " 1700000000000\n", " \n\n# note\n"]);
     format!("{gap}{name}{gap}{{{items}}} {gap}{value}{end}")
 }

@@ -74,7 +74,10 @@ impl Member {
             (hazards.strikes(Hazard::Utf8Names, 2, dice), "k8s.pod", dice.pick(&["p", "q"]).into()),
             (hazards.strikes(Hazard::Utf8Names, 6, dice), "k8s_pod", "p".into()),
         ];
-        optional.into_iter().filter(|it| it.0).for_each(|(_, name, value)| labels.set(name, value));
+        optional
+            .into_iter()
+            .filter(|(is_present, ..)| *is_present)
+            .for_each(|(_, name, value)| labels.set(name, value));
         Member {
             labels,
             level: 1000.0 + dice.below(250) as f64,
@@ -110,15 +113,16 @@ impl Member {
         let plain = |value| vec![sample("", None, value)];
         let mut parts: Vec<_> = match family {
             "h" => {
-                let within = |le: f64| self.observations.iter().filter(|it| **it <= le).count() as f64;
+                let within =
+                    |le: f64| self.observations.iter().filter(|observed| **observed <= le).count() as f64;
                 self.bounds
                     .iter()
                     .map(|le| sample("_bucket", Some(("le", le)), within(le.parse().unwrap())))
                     .collect()
             }
             "s" => {
-                let quantile = |it: &&'static str| {
-                    sample("", Some(("quantile", it)), odd.unwrap_or(dice.below(9) as f64))
+                let quantile = |rank: &&'static str| {
+                    sample("", Some(("quantile", rank)), odd.unwrap_or(dice.below(9) as f64))
                 };
                 self.quantiles.iter().map(quantile).collect()
             }
@@ -129,7 +133,7 @@ impl Member {
             "w" => return plain(odd.unwrap_or(dice.below(4) as f64)),
             _ => return plain(odd.unwrap_or(dice.below(60) as f64 / 2.0)),
         };
-        parts.push(sample("_sum", None, self.observations.iter().fold(0.0, |sum, it| sum + it)));
+        parts.push(sample("_sum", None, self.observations.iter().fold(0.0, |sum, observed| sum + observed)));
         parts.push(sample("_count", None, self.observations.len() as f64));
         parts.retain(|_| !hazards.strikes(Hazard::MissingParts, 16, dice));
         parts

@@ -182,7 +182,8 @@ pub fn series_in(scrape: &StagedScrape) -> usize {
 }
 
 fn same(calm: Snapshot, upset: &Snapshot) -> Result<Snapshot, String> {
-    let [calm_text, upset_text] = [&calm, upset].map(|it| served::text(it, NameEscaping::AllowUtf8));
+    let [calm_text, upset_text] =
+        [&calm, upset].map(|snapshot| served::text(snapshot, NameEscaping::AllowUtf8));
     if calm_text != upset_text {
         return Err(format!(
             "== served in peace\n{calm_text}== served when upset\n{upset_text}upset: the bodies differ"

@@ -62,9 +62,11 @@ impl Case<'_> {
         if counters == Counters::PlainSums {
             rounds.truncate(1);
         }
-        let (start, first) = (Instant::now(), rounds[0]);
+        let start = Instant::now();
+        let first = rounds[0];
         let time = |moment: Moment| Time { wall: moment.time, monotonic: start + moment.since(first) };
-        let (mut last, mut stale) = (first, Vec::new());
+        let mut last = first;
+        let mut stale = Vec::new();
         let mut responses = Vec::new();
         for now in rounds {
             if now != first && dice.one_in(8) {
@@ -79,7 +81,10 @@ impl Case<'_> {
                 self.transcript +=
                     &format!("== {}\n", engines.upset((time(last), time(now)), &stale, dice, self.coverage));
             }
-            let new = self.targets.iter_mut().filter_map(|it| it.respond(&self.limits, &self.hazards, dice));
+            let new = self
+                .targets
+                .iter_mut()
+                .filter_map(|target| target.respond(&self.limits, &self.hazards, dice));
             stale = std::mem::replace(&mut responses, new.collect());
             self.coverage.count_if(responses.len() < self.targets.len(), Event::TargetLeftDiscovery);
             self.transcript += &format!("== round {}, {:?} after the first\n", now.round, now.since(first));
@@ -96,7 +101,8 @@ impl Case<'_> {
         (now, time): (Moment, Time),
         dice: &mut Dice<'_>,
     ) -> Result<(), String> {
-        let (mut round, mut scrapes) = (engines.start_round(time), Vec::new());
+        let mut round = engines.start_round(time);
+        let mut scrapes = Vec::new();
         let mut order: Vec<&Response> = responses.iter().collect();
         order.rotate_left(dice.below(responses.len().max(1)));
         for response in order {
@@ -159,8 +165,9 @@ impl Case<'_> {
         let text = served::text(snapshot, NameEscaping::AllowUtf8);
         self.transcript += &format!("== served\n{text}");
         let served = &served::parse(&text)?;
-        let (plan, report, named) =
-            (&*self.plan, Some(snapshot.report()), &|top: &Top| engine.named(top).collect());
+        let plan = &*self.plan;
+        let report = Some(snapshot.report());
+        let named = &|top: &Top| engine.named(top).collect();
         let faults =
             self.model.check(&Commit { plan, now, scrapes, targets, served, report, named }, self.coverage);
         if !faults.is_empty() {

@@ -185,7 +185,8 @@ impl Maker<'_, '_> {
     }
 
     fn metrics(&mut self) -> String {
-        let (dice, mut text) = (&mut *self.dice, String::from("metrics:\n"));
+        let dice = &mut *self.dice;
+        let mut text = String::from("metrics:\n");
         for names in ["g_*", "size", "*_total", "s"] {
             let merge =
                 if dice.one_in(3) { String::new() } else { format!(", merge: {}", dice.pick(MERGES)) };
@@ -220,7 +221,8 @@ impl Maker<'_, '_> {
     }
 
     fn aggregate(&mut self, selectors: &str) -> Vec<String> {
-        let (grouping, dice) = (self.choose(&GROUPINGS), &mut *self.dice);
+        let grouping = self.choose(&GROUPINGS);
+        let dice = &mut *self.dice;
         let mut keys = match dice.below(10) {
             0 => vec![format!(
                 "aggregate: [g_a, size, c_total], as: all_{0}, merge: {0}",

@@ -15,7 +15,8 @@ pub fn text(snapshot: &Snapshot, escaping: NameEscaping) -> String {
 
 /// Parses a body, in which no series and no TYPE may stand twice.
 pub fn parse(text: &str) -> Result<BTreeMap<Series, f64>, String> {
-    let (mut served, mut names) = (BTreeMap::new(), BTreeSet::new());
+    let mut served = BTreeMap::new();
+    let mut names = BTreeSet::new();
     for line in text.split('\n') {
         let is_new = match parse_line(line.as_bytes()).map_err(|error| format!("{error}: {line}"))? {
             Line::Sample(sample) => {

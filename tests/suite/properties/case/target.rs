@@ -101,8 +101,11 @@ impl Target {
             return None;
         }
         let is_shuffled = (self.is_untidy || hazards.has(Hazard::ManyMembers)) && dice.one_in(3);
-        let (breaks_a_limit, fails) = (hazards.strikes(Hazard::Limits, 8, dice), dice.one_in(10));
-        let (floods, is_cut, tenths) = (breaks_a_limit && dice.one_in(2), dice.one_in(2), dice.below(11));
+        let breaks_a_limit = hazards.strikes(Hazard::Limits, 8, dice);
+        let fails = dice.one_in(10);
+        let floods = breaks_a_limit && dice.one_in(2);
+        let is_cut = dice.one_in(2);
+        let tenths = dice.below(11);
 
         let dice = &mut dice.fork();
         if is_shuffled {
