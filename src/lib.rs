@@ -4,6 +4,7 @@
 //!
 //! - [`cli`] wires the rest together, a file per command.
 //! - [`serve`] answers HTTP requests, and [`author`] helps to write rules.
+//! - [`query_check`] tells what the rules do to a query.
 //! - [`replica`] keeps merged counters right across restarts and among replicas.
 //! - [`scrape`] fetches targets, which [`discovery`] finds.
 //! - [`history`] records raw scrapes, and reads them back.
@@ -29,6 +30,7 @@ mod fault;
 pub mod history;
 pub mod memory;
 pub mod model;
+pub mod query_check;
 #[expect(clippy::disallowed_methods, reason = "its tasks read the clock")]
 pub mod replica;
 pub mod rules;

@@ -132,6 +132,7 @@ impl Subject {
             target_labels: stated_target_labels(spec, &steps),
             shared_labels: spec.discovery.shared_labels().clone(),
             honor_labels: spec.config.honor_labels,
+            keeps_timestamps: spec.options.keep_timestamps,
             history: spec.history.map_or(History::Off, |history| History::Retention(history.retention)),
         };
         let other_specs = all.iter().filter(|other| other.name != spec.name).cloned().collect();

@@ -52,6 +52,7 @@ pub use self::report::{Conflict, Flow, MergeReport, Warning};
 use self::retention::{RoundNumber, Timeline};
 pub use self::routing::{
     Explained, Explanation, MergeOrigin, Met, Router, SharedRouter, TargetLabels, UnknownJob, Verdict,
+    relabel,
 };
 pub use self::snapshot::{Format, OwnFamily, SeriesView, Snapshot};
 pub use crate::exposition::reader::{Framing, InvalidLine, ReadError, ReadReport};

@@ -5,12 +5,12 @@ use std::fmt::Write;
 
 use serde::Deserialize;
 
-use super::finding::{Checked, Verdict};
-use super::report::Report;
+use super::report::{Checked, Report};
 use super::sources::Role;
 use crate::author::table::single_spaced;
 use crate::config::Error;
 use crate::config::yaml::{At, Document};
+use crate::query_check::Verdict;
 
 const VERSION: u32 = 1;
 

@@ -1,40 +1,29 @@
-//! Tells which dashboard panels, alerts and recording rules a set of pruning rules would alter.
+//! Tells which dashboard panels, alerts and recording rules a set of pruning rules would alter. Prints nothing.
 //!
-//! 1. `sources` finds the queries in files and on servers.
-//! 2. `promql` works out what each selector reads, and which merges its query cannot notice.
-//! 3. `reading` gathers the rules' effects on those series. With a sample, `representatives` picks a few series
-//!    of each metric, `trace` asks the engine where they go, and `observe` compares that with the selector.
-//!    Where the sample has no such series, `predict` takes the effects from the rules alone.
-//! 4. `effect` judges each effect, `serving` adds what follows from how the job is served, and `checker` puts
-//!    a query's verdict together.
-//!
-//! Every step errs towards reporting a query. This module prints nothing.
+//! `sources` finds the queries in files and on servers, and `checker` hands each to
+//! [`query_check`](crate::query_check), which judges it. `inherit` passes verdicts on from recording rules and alerts
+//! to their readers, `baseline` accepts known ones, and `report` sets them out.
 
 mod baseline;
 mod checker;
-mod effect;
-mod finding;
-mod job;
-mod observe;
-mod predict;
-pub(super) mod promql;
-mod reading;
+mod inherit;
+pub(crate) mod promql;
 mod report;
-mod representatives;
-mod sample;
-mod serving;
 mod sources;
-mod trace;
 
 pub use baseline::Baseline;
 pub use checker::{Checker, check, likely_target_labels};
-pub use finding::{Checked, Finding, Verdict};
-pub use job::{History, INSTANCE, JOB, Job, PARTS, TARGET_UP, Targets};
-pub(super) use reading::{is_never_scraped, listed_values};
-pub use report::{Detail, Report, write_skipped};
-pub use sample::{ListId, Metric, Sample, Series};
-pub use serving::AsksFor;
+pub use report::{Checked, Detail, Report, write_skipped};
 pub use sources::{Collection, Document, Format, Place, Query, Role, Site, Step, Token, parse};
+
+pub use crate::query_check::{
+    AsksFor, Finding, History, INSTANCE, JOB, Job, ListId, Metric, Sample, SampledSeries as Series,
+    TARGET_UP, Targets, Verdict, is_never_scraped, listed_values,
+};
+
+/// Labels by which a broker tells the parts of something apart. No target has them.
+pub const PARTS: [&str; 6] =
+    ["topic", "partition", "subscription", "consumer_name", "producer_name", "subtask_index"];
 
 #[cfg(test)]
 mod tests;

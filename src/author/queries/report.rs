@@ -4,9 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::finding::{Checked, Finding, Verdict};
-use super::sources::Place;
+use serde::Serialize;
+
+use super::sources::{Place, Query};
 use crate::author::table::{Table, counted, one_line};
+use crate::query_check::{Finding, Judgement, Verdict};
 use crate::text::printable;
 
 /// The summary shows this many queries under each cause.
@@ -22,6 +24,30 @@ pub struct Report {
     pub with_sample: bool,
     /// The files in which no query was found.
     pub skipped_files: Vec<String>,
+}
+
+/// One query with its verdict.
+#[derive(Clone, Debug, Serialize)]
+pub struct Checked {
+    /// The worst of the findings.
+    pub verdict: Verdict,
+    #[serde(flatten)]
+    pub place: Place,
+    pub query: Option<String>,
+    /// The sample has series that the query reads.
+    pub in_sample: bool,
+    /// A baseline lists it with this verdict or a worse one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub accepted: bool,
+    /// The worst first.
+    pub findings: Vec<Finding>,
+}
+
+impl Checked {
+    pub(super) fn new(query: &Query, Judgement { verdict, findings, in_sample }: Judgement) -> Checked {
+        let text = query.text.as_ref().ok().cloned();
+        Checked { verdict, place: query.place.clone(), query: text, in_sample, accepted: false, findings }
+    }
 }
 
 /// How much of a report is printed.
@@ -54,7 +80,8 @@ impl Report {
     pub fn write_text(&self, detail: Detail, out: &mut impl Write) -> io::Result<()> {
         let is_shown = |verdict: &Verdict| VERDICTS[..3].contains(verdict) || self.count(*verdict) > 0;
         let verdicts: Vec<Verdict> = VERDICTS.into_iter().filter(is_shown).collect();
-        let table = Table::new(&verdicts, self.queries.iter().map(|it| (&*it.place.file, it.verdict)));
+        let table =
+            Table::new(&verdicts, self.queries.iter().map(|query| (&*query.place.file, query.verdict)));
         writeln!(out, "{table}")?;
         for (cause, queries) in self.by_cause() {
             write_cause(cause, &queries, detail, out)?;

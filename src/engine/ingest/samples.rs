@@ -30,6 +30,8 @@ pub struct StagedSamples {
     values: SmallVec<[f64; 2]>,
     /// A line for each sample whose route may serve it as it is: its value as written, and any timestamp.
     raw_values: SmallVec<[u8; 16]>,
+    /// Noted only with [`Options::stage_dropped`](crate::engine::Options::stage_dropped).
+    pub has_timestamps: bool,
 }
 
 impl StagedSamples {

@@ -255,6 +255,11 @@ impl<'a> StagedMetric<'a> {
         self.described().role().kind
     }
 
+    /// Whether any sample came with a timestamp. Always false without `stage_dropped`.
+    pub fn has_timestamps(&self) -> bool {
+        self.staged().has_timestamps
+    }
+
     #[inline]
     pub fn samples(&self) -> impl ExactSizeIterator<Item = (LabelSetId, f64)> + use<'a> {
         let staged = self.staged();

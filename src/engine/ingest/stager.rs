@@ -183,6 +183,9 @@ fn stage(
     framing: Framing,
 ) {
     samples.iter().for_each(|sample| staged.push(sample.labels, sample.value.number));
+    if options.stage_dropped {
+        staged.has_timestamps |= samples.iter().any(|sample| sample.value.timestamp.is_some());
+    }
     if steps.may_serve {
         let to_milliseconds = if framing == Framing::OpenMetrics { 1000.0 } else { 1.0 };
         for KnownSample { value, .. } in samples {

@@ -21,7 +21,7 @@ pub use dependence::{Dependence, outputs_like};
 pub use evaluate::{Evaluation, KnownGroups, Route, unfolded};
 pub use explain::{Explained, Explanation, Met, Verdict};
 pub use output_metric::{MergeOrigin, OutputMetric, OutputMetrics};
-pub use relabelling::UnknownJob;
+pub use relabelling::{UnknownJob, relabel};
 pub use router::{NameInfo, Router, SharedRouter};
 pub use steps::{Applied, Effect, OutputKeyId, OutputKeys, Slot, Steps, TopId};
 pub use target_labels::TargetLabels;

@@ -178,6 +178,11 @@ impl QueryMatcher {
         }
     }
 
+    /// The pattern, if it is `=~` and has no variable.
+    pub fn regex(&self) -> Option<&str> {
+        (self.operator == "=~" && self.compiled.is_some()).then_some(&self.value)
+    }
+
     /// Whether its value has a variable in it.
     pub fn has_variable(&self) -> bool {
         self.compiled.is_none()

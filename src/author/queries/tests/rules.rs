@@ -130,7 +130,7 @@ fn merged_counters_serve_rates_and_gain_a_label() {
         ("sum(app_sent)", Changed, Changed),
         ("sum(delta(app_sent[5m]))", Changed, Changed),
         ("max(rate(app_sent[5m]))", Changed, Changed),
-        (r#"sum(rate(app_sent{rollup=""}[5m]))"#, Broken, Changed),
+        (r#"sum(rate(app_sent{rollup=""}[5m]))"#, Changed, Changed),
         ("sum without (partition) (rate(app_sent[5m])) / sum without (partition) (app_x)", Broken, Broken),
         (
             "sum without (partition) (rate(app_sent[5m])) / on (topic) sum without (partition) (app_x)",
@@ -170,7 +170,7 @@ fn by_may_or_may_not_remove_a_label_that_only_a_sample_can_place() {
         (r#"sum by (instance) (app_y{job="j"})"#, Unaffected, Unaffected),
         ("sum by (pod) (app_y)", Unaffected, Undecided),
         ("sum by (consumer) (app_y)", Broken, Undecided),
-        ("sum by (partition) (app_y)", Broken, Broken),
+        ("sum by (partition) (app_y)", Broken, Undecided),
         ("sum without (partition) (app_y)", Changed, Changed),
         (r#"sum(app_y{consumer=""})"#, Changed, Undecided),
     ];
@@ -259,7 +259,7 @@ fn relabelling_and_ignored_values_are_followed() {
         ("sum by (topic) (rate(app_sent[5m]))", Unaffected, Unaffected),
         ("sum(app_sent)", Changed, Undecided),
         ("max(app_x)", Changed, Undecided),
-        ("sum by (partition) (app_x)", Broken, Broken),
+        ("sum by (partition) (app_x)", Broken, Undecided),
     ];
     assert_verdicts(
         "{relabel: '*', relabel_configs: [{action: labeldrop, regex: partition}]}",
@@ -282,7 +282,7 @@ fn a_roll_up_is_named_in_place_of_what_it_replaces() {
     let table = [
         ("app_x", Unaffected, Unaffected),
         ("global_app_x", Unaffected, Unaffected),
-        ("sum by (topic) (global_app_x)", Broken, Broken),
+        ("sum by (topic) (global_app_x)", Broken, Undecided),
         (r#"sum({__name__=~".*_x"})"#, Changed, Undecided),
     ];
     assert_verdicts("{aggregate: app_x, by: [], as: global_*, continue: true}", false, &table);
@@ -362,4 +362,24 @@ fn readers_of_recorded_series_share_their_verdict() {
         assert_eq!(verdicts, [Changed, Unaffected, Changed, Unaffected, Changed, Changed, Unaffected]);
         assert_eq!(report.queries[0].findings[0].rule.as_deref(), Some("summed"));
     }
+}
+
+#[test]
+fn a_list_of_values_over_all_metrics_inherits_nothing_from_an_alert() {
+    let rules = json!({"groups": [{"name": "g", "rules": [
+        {"alert": "High", "expr": "app_x > 100"},
+        {"alert": "Topics", "expr": r#"group by (topic) ({topic!=""})"#},
+        {"alert": "Alerts", "expr": r#"group by (alertname) ({alertname!=""})"#},
+    ]}]});
+    let report = run("{aggregate: app_x, without: [partition]}", &rules.to_string(), false, true);
+    let verdicts: Vec<_> = report.queries.iter().map(|query| query.verdict).collect();
+    assert_eq!(verdicts, [Changed, Unaffected, Changed]);
+}
+
+#[test]
+fn two_rules_that_write_one_series_change_its_sum() {
+    let rules = r#"{aggregate: 'app_x{topic="a"}', by: []}, {aggregate: app_x, by: []}"#;
+    assert_verdicts(rules, false, &[("sum(app_x)", Changed, Undecided)]);
+    let apart = r#"{aggregate: 'app_x{topic="a"}', by: [topic]}, {aggregate: app_x, by: [topic]}"#;
+    assert_verdicts(apart, false, &[("sum(app_x)", Unaffected, Unaffected)]);
 }

@@ -119,3 +119,50 @@ fn a_menu_over_all_metrics_is_unaffected_while_one_has_every_value() {
     assert_eq!(verdicts("{drop: [app_y, app_sent]}", |_| {}, &menu), [Unaffected]);
     assert_eq!(verdicts("{drop: app_age}", |_| {}, &menu), [Changed]);
 }
+
+#[test]
+fn a_label_that_no_series_has_matters_only_if_it_must_have_been_there() {
+    let cases = [
+        ("sum by (cluster, topic) (app_x) > 1", Unaffected),
+        (r#"app_x{cluster="$cluster", team!="a"}"#, Unaffected),
+        (r#"sum by (tenant) (label_replace(app_x, "tenant", "$1", "topic", "(.+)"))"#, Unaffected),
+        (r#"app_x{cluster="east"}"#, Broken),
+        (r#"app_x{team="a"}"#, Broken),
+        ("sum by (pod) (app_x)", Broken),
+    ];
+    assert_eq!(verdicts("", |_| {}, &cases.map(|case| case.0)), cases.map(|case| case.1));
+}
+
+#[test]
+fn up_lacks_the_labels_that_promprune_gives_a_jobs_only_target() {
+    let queries = ["group by (cluster) (up)", "up == 0", "sum(up)", r#"sum(app_x{cluster="east"})"#];
+    let labelled = |job: &mut Job| {
+        job.targets = Some(Targets::One);
+        job.target_labels = Some(["cluster".into()].into());
+    };
+    assert_eq!(verdicts("", labelled, &queries), [Broken, Changed, Unaffected, Unaffected]);
+    assert_eq!(verdicts("", |job| job.targets = Some(Targets::One), &queries), [Unaffected; 4]);
+}
+
+#[test]
+fn a_rate_is_not_approved_if_the_timestamps_of_its_samples_are_dropped() {
+    let scrape = "cpu_total{core=\"0\"} 1 1700000000000\nio_total 1\npulsar_in_bytes_total 1 1700000000000\n";
+    let sample = Sample::parse(scrape).unwrap();
+    let texts =
+        ["sum(irate(cpu_total[5m]))", "cpu_total", "rate(io_total[5m])", "rate(pulsar_in_bytes_total[5m])"];
+    let queries: Vec<_> = texts.iter().flat_map(|text| parse("q.json", &panel(text))).collect();
+    for (rules, keeps_timestamps, of_rate) in
+        [("", false, Undecided), ("", true, Unaffected), ("{aggregate: cpu_total, by: []}", true, Undecided)]
+    {
+        let plan = Arc::new(crate::rules::parse("r.yaml", &format!("rules: [{rules}]")).unwrap());
+        let report = check(
+            &queries,
+            &[Job { keeps_timestamps, ..job(plan, false) }],
+            Some(&sample),
+            SystemTime::now(),
+        );
+        let found: Vec<_> = report.queries.iter().map(|query| query.verdict).collect();
+        assert_eq!((found[0], &found[2..]), (of_rate, &[Unaffected; 2][..]), "{rules}, {keeps_timestamps}");
+        assert_eq!(found[1] == Unaffected, rules.is_empty());
+    }
+}

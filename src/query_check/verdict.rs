@@ -1,16 +1,15 @@
-//! What the check says of each query.
+//! What the check says of a query.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::sources::{Place, Query};
-
 /// Ordered from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// The same answer before and after.
+    #[default]
     Unaffected,
     /// Changed or broken, or neither: it depends on something that the check was not given.
     Undecided,
@@ -34,36 +33,20 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// One query with its verdict.
-#[derive(Clone, Debug, Serialize)]
-pub struct Checked {
+/// The verdict on one query, with the reasons.
+#[derive(Clone, Debug, Default)]
+pub struct Judgement {
     /// The worst of the findings.
     pub verdict: Verdict,
-    #[serde(flatten)]
-    pub place: Place,
-    pub query: Option<String>,
-    /// The sample has series that the query reads.
-    pub in_sample: bool,
-    /// A baseline lists it with this verdict or a worse one.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub accepted: bool,
     /// The worst first.
     pub findings: Vec<Finding>,
+    /// The sample has series that the query reads.
+    pub in_sample: bool,
 }
 
-impl Checked {
-    pub(super) fn new(query: &Query) -> Checked {
-        Checked {
-            verdict: Verdict::Unaffected,
-            place: query.place.clone(),
-            query: query.text.as_ref().ok().cloned(),
-            in_sample: false,
-            accepted: false,
-            findings: Vec::new(),
-        }
-    }
-
-    pub(super) fn add(&mut self, finding: Finding) {
+impl Judgement {
+    /// Adds a finding, unless it is there already.
+    pub fn add(&mut self, finding: Finding) {
         if !self.findings.iter().any(|own| (&own.reason, &own.job) == (&finding.reason, &finding.job)) {
             self.verdict = self.verdict.max(finding.verdict);
             self.findings
@@ -91,7 +74,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(super) fn new(verdict: Verdict, reason: impl Into<String>, fix: impl Into<String>) -> Finding {
+    pub fn new(verdict: Verdict, reason: impl Into<String>, fix: impl Into<String>) -> Finding {
         let (reason, fix) = (reason.into(), fix.into());
         let cause = reason.clone();
         Finding {

@@ -1,6 +1,6 @@
 //! Scrapes of one or more targets, held so that their series can be looked up by name. Applies no rules.
 //!
-//! A broker prints dozens of metrics for the same topics in the same order. So each text, each label set and
+//! A broker prints dozens of metrics for the same label sets in the same order. So each text, each label set and
 //! each list of series is held once, and what is worked out for one list holds for all metrics that share it.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,10 +10,10 @@ use std::time::SystemTime;
 
 use foldhash::{HashMap, HashSet};
 
-use super::promql::QueryMatcher;
+use super::needs::{QueryMatcher, Read};
 use crate::engine::{Engine, Framing, Options, ReadError, StagedScrape, TargetLabels, TargetReader, Time};
 use crate::model::{Labels, MetricType, id_type};
-use crate::rules::{Plan, Rule};
+use crate::rules::Plan;
 use crate::sync::lock;
 
 id_type!(
@@ -32,7 +32,8 @@ pub struct Sample {
     label_names: BTreeSet<String>,
     texts: Interner<str>,
     label_sets: Interner<[(TextId, TextId)]>,
-    lists: Interner<[Series]>,
+    lists: Interner<[SampledSeries]>,
+    label_names_by_list: Vec<BTreeSet<String>>,
     counts: Mutex<HashMap<CountKey, usize>>,
 }
 
@@ -46,22 +47,15 @@ pub struct Metric {
     pub metric_type: MetricType,
     /// The labels that any of its series has.
     pub labels: BTreeSet<String>,
+    /// The target prints a timestamp after the value.
+    pub has_timestamps: bool,
     /// One for each target that has the metric.
     pub lists: Vec<ListId>,
 }
 
-impl Metric {
-    /// Whether a selector of the rule matches the metric's name, or that of its family.
-    pub(super) fn is_named_by(&self, name: &str, rule: &Rule) -> bool {
-        rule.selectors
-            .iter()
-            .any(|selector| selector.matches_name(name) || selector.matches_name(&self.family))
-    }
-}
-
 /// Values change, so all that is kept of one is whether a sum would skip it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Series {
+pub struct SampledSeries {
     pub labels: LabelsId,
     pub is_nan: bool,
 }
@@ -89,38 +83,52 @@ impl Sample {
     /// Adds one target. The scrape must have been read with [`Options::stage_dropped`].
     pub fn add(&mut self, scrape: &StagedScrape) {
         let mut ids = vec![None; scrape.label_set_count()];
-        let mut names_by_list = HashMap::<ListId, BTreeSet<String>>::default();
-        let mut series = Vec::new();
         for staged in scrape.metrics() {
-            series.clear();
-            for (set, value) in staged.samples() {
-                let labels = *ids[set.index()].get_or_insert_with(|| self.intern(&scrape.labels(set)));
-                series.push(Series { labels, is_nan: value.is_nan() });
-            }
-            if series.is_empty() {
-                continue;
-            }
-            let list = ListId::from(self.lists.index_of(&series));
-            let names = names_by_list.entry(list).or_insert_with(|| self.names_in(&series));
-            let metric = self.metrics.entry(staged.name().to_owned()).or_insert_with(|| Metric {
-                family: staged.family().to_owned(),
-                metric_type: staged.metric_type(),
-                labels: BTreeSet::new(),
-                lists: Vec::new(),
+            let series = staged.samples().map(|(set, value)| SampledSeries {
+                labels: *ids[set.index()].get_or_insert_with(|| self.intern(&scrape.labels(set))),
+                is_nan: value.is_nan(),
             });
-            metric.labels.extend(names.iter().cloned());
-            metric.lists.push(list);
+            let series: Vec<_> = series.collect();
+            if !series.is_empty() {
+                let metric = self.add_series(staged.name(), staged.family(), staged.metric_type(), &series);
+                metric.has_timestamps |= staged.has_timestamps();
+            }
         }
-        self.label_names.extend(names_by_list.into_values().flatten());
     }
 
-    fn intern(&mut self, labels: &Labels<'_>) -> LabelsId {
+    /// Adds the series that one target has of a metric. Any list of series will do: it need not come from a scrape.
+    pub fn add_series(
+        &mut self,
+        name: &str,
+        family: &str,
+        metric_type: MetricType,
+        series: &[SampledSeries],
+    ) -> &mut Metric {
+        let list = self.lists.index_of(series);
+        if list == self.label_names_by_list.len() {
+            let names = self.names_in(series);
+            self.label_names.extend(names.iter().cloned());
+            self.label_names_by_list.push(names);
+        }
+        let metric = self.metrics.entry(name.to_owned()).or_insert_with(|| Metric {
+            family: family.to_owned(),
+            metric_type,
+            labels: BTreeSet::new(),
+            has_timestamps: false,
+            lists: Vec::new(),
+        });
+        metric.labels.extend(self.label_names_by_list[list].iter().cloned());
+        metric.lists.push(ListId::from(list));
+        metric
+    }
+
+    pub fn intern(&mut self, labels: &Labels<'_>) -> LabelsId {
         let mut id = |text| TextId::from(self.texts.index_of(text));
         let pairs: Vec<_> = labels.iter().map(|(name, value)| (id(name), id(value))).collect();
         LabelsId::from(self.label_sets.index_of(&pairs))
     }
 
-    fn names_in(&self, series: &[Series]) -> BTreeSet<String> {
+    fn names_in(&self, series: &[SampledSeries]) -> BTreeSet<String> {
         let pairs = series.iter().flat_map(|series| self.pairs(series.labels));
         let names: HashSet<TextId> = pairs.map(|(name, _)| *name).collect();
         names.into_iter().map(|name| self.text(name).to_owned()).collect()
@@ -141,16 +149,11 @@ impl Sample {
     }
 
     /// Whether no matcher rules the series out.
-    pub fn selects(&self, matchers: &[&QueryMatcher], series: Series) -> bool {
+    pub fn selects(&self, matchers: &[&QueryMatcher], series: SampledSeries) -> bool {
         matchers.iter().all(|matcher| {
             let found = self.pairs(series.labels).iter().find(|(name, _)| self.text(*name) == matcher.label);
             matcher.may_give(found.map_or("", |(_, value)| self.text(*value)), true)
         })
-    }
-
-    /// Every [`LabelsId`]'s index is below this.
-    pub fn label_set_count(&self) -> usize {
-        self.label_sets.values.len()
     }
 
     pub fn metrics(&self) -> impl Iterator<Item = (&str, &Metric)> {
@@ -161,12 +164,12 @@ impl Sample {
         self.metrics.get(name)
     }
 
-    pub fn list(&self, list: ListId) -> &[Series] {
+    pub fn list(&self, list: ListId) -> &[SampledSeries] {
         &self.lists.values[list.index()]
     }
 
     /// The metric's series, target after target.
-    pub fn series<'a>(&'a self, metric: &'a Metric) -> impl Iterator<Item = Series> {
+    pub fn series<'a>(&'a self, metric: &'a Metric) -> impl Iterator<Item = SampledSeries> {
         metric.lists.iter().flat_map(|list| self.list(*list)).copied()
     }
 
@@ -177,7 +180,7 @@ impl Sample {
     /// The distinct combinations of these labels' values among the series.
     pub fn combinations(
         &self,
-        series: impl Iterator<Item = Series>,
+        series: impl Iterator<Item = SampledSeries>,
         labels: &[&str],
     ) -> HashSet<Vec<TextId>> {
         let names: Vec<usize> =
@@ -209,11 +212,19 @@ impl Sample {
         self.label_names.contains(label)
     }
 
-    /// Whether the name starts with the same word as one in the sample, as `pulsar_a` and `pulsar_b` do.
+    /// Whether the name starts with the same word as one in the sample, as `node_a` and `node_b` do.
     pub fn has_relative_of(&self, name: &str) -> bool {
         let next = self.metrics.range(first_word(name).to_owned()..).next();
         next.is_some_and(|(own, _)| own.starts_with(first_word(name)))
     }
+}
+
+/// The values that one metric gives a read that [lists values](Read::lists_values).
+pub fn listed_values(sample: &Sample, metric: &Metric, read: &Read) -> HashSet<Vec<TextId>> {
+    let matchers: Vec<_> =
+        read.selection.matchers.iter().filter(|matcher| sample.has_label(&matcher.label)).collect();
+    let selected = sample.series(metric).filter(|series| sample.selects(&matchers, *series));
+    sample.combinations(selected, &read.listed_labels())
 }
 
 /// Up to and including the first underscore.

@@ -1,10 +1,22 @@
-//! What the way of serving does to a selector, whatever the rules: `up`, target labels, `job` and history.
+//! What the way of serving does to a selector, whatever the rules: `up`, target labels, `job`, timestamps and history.
 
-use super::finding::{Finding, Verdict};
-use super::job::{History, INSTANCE, JOB, TARGET_UP, is_ordinary};
-use super::promql::{Combine, HISTORY, Read};
-use super::reading::{ABOUT_THE_SCRAPE, Reader, Reading};
-use super::sources::Role;
+use super::job::{ABOUT_THE_SCRAPE, History, INSTANCE, JOB, TARGET_UP, is_ordinary};
+use super::needs::{Combine, HISTORY, Quantity, Read};
+use super::sample::first_word;
+use super::selector::{SelectorEffects, SelectorJudge};
+use super::verdict::{Finding, Verdict};
+use crate::discovery::{SharedLabels, Sharing};
+
+/// What a query's answer is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Asker {
+    /// A person looks at it.
+    Panel,
+    /// It gives values that go into other queries.
+    Variable,
+    /// A program acts on it: an alert, a recording rule or an autoscaler.
+    Rule,
+}
 
 /// Whom a selector's matchers on `job` ask for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,11 +32,11 @@ pub enum AsksFor {
 }
 
 /// One selector, with what is known of the query around it.
-pub(super) struct Serving<'a> {
-    pub reader: &'a Reader<'a>,
+pub(super) struct ServedSelector<'a, 'j> {
+    pub judge: &'a SelectorJudge<'j>,
     pub read: &'a Read,
     pub asks_for: AsksFor,
-    pub role: Role,
+    pub asker: Asker,
     /// The query also reads `promprune_target_up`, so it knows what `up` has come to mean.
     pub knows_target_up: bool,
 }
@@ -32,9 +44,9 @@ pub(super) struct Serving<'a> {
 const NAME_THE_JOB: &str =
     "Give the job the name that Prometheus stores in `job`, in the config or with --job.";
 
-impl Serving<'_> {
+impl ServedSelector<'_, '_> {
     pub fn reads_history(&self) -> bool {
-        let is_scraped = self.reader.sample.is_some_and(|sample| sample.has_label(HISTORY.0));
+        let is_scraped = self.judge.scenario.sample.is_some_and(|sample| sample.has_label(HISTORY.0));
         !is_scraped && self.read.asks_for_history()
     }
 
@@ -44,7 +56,7 @@ impl Serving<'_> {
         if self.asks_for == AsksFor::OtherJob {
             return findings;
         }
-        if self.reader.scenario.job.history == History::Off {
+        if self.judge.scenario.job.history == History::Off {
             let fix = "Turn on `history` in the job's config, or say with --history that it is on.";
             findings.push(Finding::new(
                 Verdict::Broken,
@@ -52,7 +64,7 @@ impl Serving<'_> {
                 fix,
             ));
         }
-        if !self.role.may_read_history() {
+        if self.asker == Asker::Rule {
             let reason = "a rule reads history, which is short and gives an empty answer when it fails";
             findings.push(Finding::new(
                 Verdict::Changed,
@@ -63,7 +75,7 @@ impl Serving<'_> {
         if self.asks_for == AsksFor::OtherName {
             findings.push(self.other_name());
         }
-        let is_in_sample = self.read.selection.name.as_ref().zip(self.reader.sample);
+        let is_in_sample = self.read.selection.name.as_ref().zip(self.judge.scenario.sample);
         self.target_labels(
             is_in_sample.is_some_and(|(name, sample)| sample.metric(name).is_some()),
             &mut findings,
@@ -71,7 +83,7 @@ impl Serving<'_> {
         findings
     }
 
-    pub fn findings(&self, reading: &Reading) -> Vec<Finding> {
+    pub fn findings(&self, found: &SelectorEffects) -> Vec<Finding> {
         let mut findings = Vec::new();
         if self.asks_for == AsksFor::OtherJob {
             return findings;
@@ -84,20 +96,22 @@ impl Serving<'_> {
             _ => finding,
         }));
         let is_ours =
-            reading.is_in_sample || selection.name.as_ref().is_some_and(|it| self.reader.is_surely_ours(it));
+            found.is_in_sample || selection.name.as_ref().is_some_and(|name| self.judge.is_surely_ours(name));
         if self.asks_for == AsksFor::OtherName && is_ours {
             findings.push(self.other_name());
         }
-        if self.reader.scenario.merges_targets
-            && (reading.may_be_ours || selection.name.as_deref() == Some(TARGET_UP))
+        if self.judge.scenario.merges_targets
+            && (found.may_be_ours || selection.name.as_deref() == Some(TARGET_UP))
         {
-            self.target_labels(reading.is_in_sample, &mut findings);
+            self.target_labels(found.is_in_sample, &mut findings);
         }
-        let spells_out_instance =
-            selection.matchers_of(INSTANCE).any(|it| !it.has_variable() && !it.is_about_presence());
+        findings.extend(self.dropped_timestamps());
+        let spells_out_instance = selection
+            .matchers_of(INSTANCE)
+            .any(|matcher| !matcher.has_variable() && !matcher.is_about_presence());
         let is_about_the_scrape =
             ABOUT_THE_SCRAPE.into_iter().chain(["up"]).any(|name| selection.matches_name(name));
-        if spells_out_instance && (reading.may_be_ours || is_about_the_scrape) {
+        if spells_out_instance && (found.may_be_ours || is_about_the_scrape) {
             findings.extend(self.instance_changes("the query asks for a value of instance"));
         }
         findings
@@ -106,8 +120,8 @@ impl Serving<'_> {
     /// A finding if the query compares the `instance` of this selector, which reads history, with a stored one.
     pub fn instance_in_history(&self, query_reads_storage: bool) -> Option<Finding> {
         let read = self.read;
-        let meets_storage = read.selection.matchers_of(INSTANCE).any(|it| it.has_variable())
-            || (self.role == Role::Variable && read.depends_on(INSTANCE))
+        let meets_storage = read.selection.matchers_of(INSTANCE).any(|matcher| matcher.has_variable())
+            || (self.asker == Asker::Variable && read.depends_on(INSTANCE))
             || (query_reads_storage && read.need.joins.iter().any(|join| join.labels.contains(INSTANCE)));
         self.instance_changes("history has the target's address there").filter(|_| meets_storage)
     }
@@ -119,7 +133,7 @@ impl Serving<'_> {
         let reason = format!("promprune adds no instance to a job's only target, and {why_it_matters}");
         let finding =
             Finding::new(Verdict::Broken, reason, "").only_if("instance becomes promprune's address", fix);
-        (!self.reader.scenario.keeps_instance && self.asks_for != AsksFor::OtherJob).then_some(finding)
+        (!self.judge.scenario.keeps_instance && self.asks_for != AsksFor::OtherJob).then_some(finding)
     }
 
     pub fn job_matchers(&self) -> String {
@@ -127,22 +141,28 @@ impl Serving<'_> {
     }
 
     fn other_name(&self) -> Finding {
-        let name = self.reader.scenario.job.name.as_deref().unwrap_or_default();
+        let name = self.judge.scenario.job.name.as_deref().unwrap_or_default();
         let reason = format!("the query asks for {}, and the job is named {name}", self.job_matchers());
         Finding::new(Verdict::Broken, reason, "").only_if("that means this job", NAME_THE_JOB)
     }
 
     /// Prometheus's own series describe its scrape of promprune, and no longer that of a target.
     fn about_the_scrape(&self) -> Option<Finding> {
-        let (reader, selection) = (self.reader, &self.read.selection);
-        let is_scraped = |label: &str| reader.scenario.job.is_scraped_label(reader.sample, label);
-        let needs_a_scraped_label =
-            selection.matchers.iter().any(|it| it.accepts("") == Some(false) && is_scraped(&it.label));
+        let scenario = &self.judge.scenario;
+        let selection = &self.read.selection;
+        let is_scraped = |label: &str| scenario.is_scraped_label(label);
+        let needs_a_scraped_label = selection
+            .matchers
+            .iter()
+            .any(|matcher| matcher.accepts("") == Some(false) && is_scraped(&matcher.label));
         if selection.listed_names().is_none() && needs_a_scraped_label {
             return None;
         }
         let name = ABOUT_THE_SCRAPE.into_iter().find(|name| selection.matches_name(name));
-        if !reader.scenario.merges_targets {
+        if !scenario.merges_targets {
+            if let Some(finding) = self.labels_of_only_target() {
+                return Some(finding);
+            }
             let reason = format!("{} describes the pruned scrape, not the target's", name?);
             let fix = "promprune's own /-/metrics has the size and the duration of each target's scrape.";
             return (self.read.need.combine != Combine::Exists)
@@ -168,14 +188,84 @@ impl Serving<'_> {
         Some(Finding { metric: Some(name.into()), ..Finding::new(Verdict::Broken, reason, fix) })
     }
 
+    /// promprune gives a job's only target its labels, so Prometheus's own series about the scrape lack them.
+    fn labels_of_only_target(&self) -> Option<Finding> {
+        let selection = &self.read.selection;
+        let name = ["up"].into_iter().chain(ABOUT_THE_SCRAPE).find(|name| selection.matches_name(name))?;
+        if self.judge.scenario.keeps_instance || self.knows_target_up || self.read.lists_values() {
+            return None;
+        }
+        let labels = || self.judge.scenario.target_labels.iter();
+        let (verdict, label) = match labels().find(|label| self.read.names(label)) {
+            Some(label) => (Verdict::Broken, label),
+            None => (Verdict::Changed, labels().find(|label| self.read.depends_on(label))?),
+        };
+        let reason = format!(
+            "promprune gives the job's only target the label {label}, so Prometheus's `{name}` lacks it"
+        );
+        let fix = format!(
+            "Set {label} in Prometheus's scrape config, and not in promprune's, or read {TARGET_UP}."
+        );
+        Some(Finding { metric: Some(name.into()), ..Finding::new(verdict, reason, fix) })
+    }
+
+    /// A finding if the query divides by the time between samples, and the target's timestamps are dropped.
+    fn dropped_timestamps(&self) -> Option<Finding> {
+        const READ_TIMES: [&str; 4] = ["timestamp", "delta", "deriv", "predict_linear"];
+        let scenario = &self.judge.scenario;
+        let need = &self.read.need;
+        let reads_times = (need.quantity == Quantity::Increase && need.combine.reads_values())
+            || matches!(&need.combine, Combine::Each(operation) if READ_TIMES.contains(&operation.as_str()));
+        if !reads_times {
+            return None;
+        }
+        let mut metrics = scenario.sample?.metrics();
+        let (name, _) =
+            metrics.find(|(name, metric)| metric.has_timestamps && self.read.selection.matches_name(name))?;
+        // The brokers in the built-in tables print the time of the scrape itself.
+        let built_in = scenario.job.plan.merge_policies.iter().filter(|policy| policy.built_in);
+        let is_known = built_in
+            .flat_map(|policy| &policy.selectors)
+            .any(|selector| first_word(selector.name_prefix()) == first_word(name));
+        if is_known || (scenario.job.keeps_timestamps && !self.judge.may_merge(name)) {
+            return None;
+        }
+        let reason = format!(
+            "promprune drops the timestamps of {name}, and the query goes by the time between samples"
+        );
+        let fix = "Set `timestamps: keep` on the job, and let these series pass through unmerged.";
+        let finding = Finding {
+            cause: "promprune drops the timestamps that the target prints".into(),
+            metric: Some(name.into()),
+            ..Finding::new(Verdict::Changed, reason, "")
+        };
+        Some(finding.only_if("the target's timestamps are not the time of the scrape", fix))
+    }
+
     /// Prometheus no longer knows the targets, so their series have only the labels that promprune gives them.
+    ///
+    /// A label that no series has does no harm in `by (cluster)` or `cluster="$cluster"`, and mixins rely on that. So
+    /// it counts only if the query asks for a value of it, or if its name says that it tells targets apart.
     fn target_labels(&self, is_in_sample: bool, findings: &mut Vec<Finding>) {
-        let (job, sample) = (self.reader.scenario.job, self.reader.sample);
-        let named = self
-            .read
-            .named_labels()
-            .filter(|label| is_ordinary(label) && !job.is_scraped_label(sample, label));
-        for label in named {
+        let scenario = &self.judge.scenario;
+        let job = scenario.job;
+        let sample = scenario.sample;
+        // Neither the metrics' labels nor the targets' are known, so only the rules can be judged.
+        if sample.is_none() && job.target_labels.is_none() {
+            return;
+        }
+        let was_there = |label: &&str| {
+            let is_required =
+                self.read.selection.matchers_of(label).any(|matcher| matcher.accepts("") == Some(false));
+            match SharedLabels::default().sharing(label) {
+                Sharing::PerTarget => true,
+                Sharing::Shared => is_required,
+                Sharing::WhileEqual => is_required && is_in_sample,
+            }
+        };
+        let named =
+            self.read.named_labels().filter(|label| is_ordinary(label) && !scenario.is_scraped_label(label));
+        for label in named.filter(was_there) {
             let reason = format!("promprune does not give the job's targets the label {label}");
             let fix =
                 format!("Set {label} in the job's `relabel_configs` or `static_configs`, as Prometheus did.");
@@ -213,6 +303,6 @@ impl Serving<'_> {
             .selection
             .name
             .as_ref()
-            .is_none_or(|name| name == TARGET_UP || self.reader.is_surely_ours(name))
+            .is_none_or(|name| name == TARGET_UP || self.judge.is_surely_ours(name))
     }
 }

@@ -1,9 +1,8 @@
 //! What rules do to the series of one selector, and what that means for the query around it.
-//!
-//! Effects are observed in a sample or predicted from the rules; both kinds are judged here.
+//! Knows no paths and no samples.
 
-use super::finding::Verdict;
-use super::promql::{Combine, Quantity, Read};
+use super::needs::{Combine, Quantity, Read};
+use super::verdict::Verdict;
 use crate::rules::{Comparison, Merge, ROLLUP};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -201,12 +200,4 @@ impl Effects {
             self.0.push(Effect { rule, metric: metric.into(), change, assumption });
         }
     }
-}
-
-/// One value from each stretch of the number line on which all of the comparisons are constant.
-pub(super) fn probes(comparisons: impl IntoIterator<Item = Comparison>) -> Vec<f64> {
-    let around = |comparison: Comparison| {
-        [comparison.threshold().next_down(), comparison.threshold(), comparison.threshold().next_up()]
-    };
-    comparisons.into_iter().flat_map(around).chain([f64::NAN]).collect()
 }
