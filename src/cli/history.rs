@@ -1,25 +1,29 @@
 //! `promprune history`: recorded series in a terminal, from a running exporter or from its files.
 
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use reqwest::{RequestBuilder, Response, StatusCode, header};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
 use serde::Deserialize;
 use url::Url;
 
 use super::output;
-use crate::config::Files;
 use crate::config::address::{Address, HostPort, shown};
-use crate::config::http::{HttpSettings, Proxy, explain};
-use crate::config::tls::{self, TlsConfig};
+use crate::config::http::TlsAdvice;
+use crate::config::one_off::OneOffClient;
+use crate::config::tls::TlsConfig;
 use crate::history::{
     Query, Reader, Series, TimeRange, Timestamp, export, job_directory, recorded_jobs, remote_read,
 };
 use crate::memory::MemoryLimit;
 use crate::text::printable;
+
+const MAX_SILENCE: Duration = Duration::from_secs(10 * 60);
+const MAX_RESPONSE_BYTES: u64 = 4 << 30;
+const MAX_REFUSAL_BYTES: u64 = 500;
 
 /// Show series that history has recorded, whatever the rules did with them
 #[derive(clap::Args)]
@@ -85,10 +89,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// Adds a warning for each sign of a damaged file, and for what history left out.
 fn select(args: &Args, query: &Query, warnings: &mut Vec<String>) -> Result<Vec<Series>> {
     match exporter_url(&args.source)? {
-        Some(url) => {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            runtime.block_on(from_exporter(&url, args, query, warnings)).with_context(|| shown(&url))
-        }
+        Some(url) => from_exporter(&url, args, query, warnings).with_context(|| shown(&url)),
         None => from_files(Path::new(&args.source), args, query, warnings),
     }
 }
@@ -151,38 +152,35 @@ fn from_files(
     Ok(all?)
 }
 
-async fn from_exporter(
-    base: &Url,
-    args: &Args,
-    query: &Query,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Series>> {
+fn from_exporter(base: &Url, args: &Args, query: &Query, warnings: &mut Vec<String>) -> Result<Vec<Series>> {
     #[derive(Deserialize)]
     struct JobList {
         jobs: Vec<String>,
     }
-    let ca_file = args.ca_file.clone();
-    let cert_file = args.cert_file.clone();
-    let key_file = args.key_file.clone();
-    let tls = TlsConfig { ca_file, cert_file, key_file, ..TlsConfig::default() };
-    let tls = tls::client_config(&tls, &mut Files::new(Path::new("")))?;
-    let builder = HttpSettings { tls, credentials: None, proxy: Proxy::None }.client_builder()?;
-    let client = builder.timeout(Duration::from_secs(10 * 60)).build().map_err(explain)?;
+    let tls = TlsConfig {
+        ca_file: args.ca_file.clone(),
+        cert_file: args.cert_file.clone(),
+        key_file: args.key_file.clone(),
+        ..TlsConfig::default()
+    };
+    let advice = TlsAdvice::without_config("--ca-file must hold the authority that signed it");
+    let client = OneOffClient::new(&tls, advice, MAX_SILENCE)?;
     let under_base = |path: &str| {
         let mut url = base.clone();
         url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
         url
     };
 
-    let list = send(client.get(under_base("history"))).await?.bytes().await.map_err(explain)?;
+    let list = send(&client, client.request(Method::GET, under_base("history")))?;
+    let list = client.read(list, MAX_RESPONSE_BYTES)?;
     let list: JobList = serde_json::from_slice(&list).ok().context("this is not a promprune with history")?;
     let job = choose_job(args.job.as_deref(), &list.jobs)?;
     let request = client
-        .post(under_base(&format!("history/{job}/read")))
+        .request(Method::POST, under_base(&format!("history/{job}/read")))
         .header(header::CONTENT_TYPE, remote_read::CONTENT_TYPE)
         .header(header::CONTENT_ENCODING, "snappy")
         .header(remote_read::LEFT_OUT_HEADER, "warn");
-    let response = send(request.body(remote_read::encode_request(query))).await?;
+    let response = send(&client, request.body(remote_read::encode_request(query)))?;
     if response.headers().get(remote_read::DAMAGE_HEADER).is_some_and(|count| count != "0") {
         warnings.push("damaged files were skipped. The exporter's status page names them".to_owned());
     }
@@ -190,26 +188,18 @@ async fn from_exporter(
         let decoded = url::form_urlencoded::parse(encoded.as_bytes());
         warnings.extend(decoded.map(|(warning, _)| printable(&warning).into_owned()));
     }
-    remote_read::decode_response(&response.bytes().await.map_err(explain)?)
+    remote_read::decode_response(&client.read(response, MAX_RESPONSE_BYTES)?)
 }
 
 /// The exporter explains a refusal in its body.
-async fn send(request: RequestBuilder) -> Result<Response> {
-    let response =
-        request.send().await.map_err(|error| anyhow!(with_our_flags(&explain(error).to_string())))?;
+fn send(client: &OneOffClient, request: RequestBuilder) -> Result<Response> {
+    let response = client.send(request)?;
     let status = response.status();
     if status == StatusCode::OK {
         return Ok(response);
     }
-    let body = response.text().await.unwrap_or_default();
-    bail!(
-        "answered HTTP {}: {}",
-        status.as_u16(),
-        printable(&body.trim().chars().take(500).collect::<String>())
-    )
-}
-
-/// The client's advice names the keys of a config file, which this command does not have.
-fn with_our_flags(message: &str) -> String {
-    message.replace("tls_config.ca_file", "--ca-file")
+    let mut reason = Vec::new();
+    // The status is worth showing even if the rest does not arrive.
+    let _ = client.stream(response).take(MAX_REFUSAL_BYTES).read_to_end(&mut reason);
+    bail!("answered HTTP {}: {}", status.as_u16(), printable(String::from_utf8_lossy(&reason).trim()))
 }

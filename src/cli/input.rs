@@ -125,18 +125,7 @@ impl Source {
                 Framing::Text,
             ),
             Origin::Url(url, job) => {
-                let (body, framing) =
-                    open_target(url, job.as_deref()).map_err(|error| match format!("{error:#}") {
-                        message
-                            if job.is_none()
-                                && ["tls_config", "HTTP 401", "HTTP 403"]
-                                    .iter()
-                                    .any(|phrase| message.contains(phrase)) =>
-                        {
-                            anyhow!("{message}. A job's CA and credentials are used only with --config")
-                        }
-                        _ => error,
-                    })?;
+                let (body, framing) = open_target(url, job.as_deref())?;
                 (Box::new(progress.wrap_read(body)), framing)
             }
             Origin::Held(body, framing) => (Box::new(Cursor::new(Arc::clone(body))), *framing),

@@ -27,6 +27,8 @@ impl QueryFlags {
             None => std::env::var(TOKEN_VARIABLE).ok(),
         };
         let token = token.as_deref().map(str::trim).filter(|token| !token.is_empty()).map(Token::from);
-        Collection::load(&self.queries, token.as_ref())
+        let collection = Collection::load(&self.queries, token.as_ref())?;
+        collection.servers_read.iter().for_each(super::output::say);
+        Ok(collection)
     }
 }

@@ -72,27 +72,48 @@ fn within_origin(attempt: Attempt) -> reqwest::redirect::Action {
     }
 }
 
-/// The innermost cause of an error. The layers around it add only the URL, which may hold a secret.
-pub fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let innermost = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
-    let cause = innermost.map(ToString::to_string).unwrap_or_default();
-    let hint = if cause.contains("UnknownIssuer") {
-        " (tls_config.ca_file must hold the authority that signed it)"
-    } else if cause.contains("not valid for name") {
-        " (set tls_config.server_name to a name that it has)"
-    } else if cause.contains("CaUsedAsEndEntity") {
-        " (the target's own certificate is marked as an authority: issue it with CA:FALSE)"
-    } else if cause.contains("InvalidContentType") {
-        " (does the target speak plain http?)"
-    } else if cause.contains("invalid HTTP version") {
-        " (does the target speak https, or no HTTP at all?)"
-    } else if cause.contains("closed before message completed") {
-        " (did it restart, or is this not its HTTP port?)"
-    } else {
-        ""
+/// What to do about a server's certificate. That depends on the options that the caller offers.
+#[derive(Clone, Copy)]
+pub struct TlsAdvice {
+    unknown_authority: &'static str,
+    wrong_name: &'static str,
+}
+
+impl TlsAdvice {
+    pub const CONFIG: TlsAdvice = TlsAdvice {
+        unknown_authority: "tls_config.ca_file must hold the authority that signed it",
+        wrong_name: "set tls_config.server_name to a name that it has",
     };
-    format!("{}{cause}{hint}", if error.is_connect() { "cannot connect: " } else { "" })
+
+    pub const fn without_config(unknown_authority: &'static str) -> TlsAdvice {
+        TlsAdvice { unknown_authority, wrong_name: "put a name that it has in the URL" }
+    }
+
+    /// The innermost cause of an error. The layers around it add only the URL, which may hold a secret.
+    pub fn cause(self, error: reqwest::Error) -> String {
+        let error = error.without_url();
+        let innermost = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
+        let cause = innermost.map(ToString::to_string).unwrap_or_default();
+        let hints = [
+            ("UnknownIssuer", self.unknown_authority),
+            ("not valid for name", self.wrong_name),
+            (
+                "CaUsedAsEndEntity",
+                "the target's own certificate is marked as an authority: issue it with CA:FALSE",
+            ),
+            ("InvalidContentType", "does the target speak plain http?"),
+            ("invalid HTTP version", "does the target speak https, or no HTTP at all?"),
+            ("closed before message completed", "did it restart, or is this not its HTTP port?"),
+        ];
+        let hint = hints.iter().find(|(symptom, _)| cause.contains(symptom));
+        let hint = hint.map(|(_, hint)| format!(" ({hint})")).unwrap_or_default();
+        format!("{}{cause}{hint}", if error.is_connect() { "cannot connect: " } else { "" })
+    }
+}
+
+/// The cause of an error of a client that a config has set up.
+pub fn cause(error: reqwest::Error) -> String {
+    TlsAdvice::CONFIG.cause(error)
 }
 
 pub fn explain(error: reqwest::Error) -> anyhow::Error {

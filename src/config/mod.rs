@@ -8,6 +8,7 @@ mod error;
 mod files;
 pub mod http;
 pub mod kubernetes;
+pub mod one_off;
 pub mod tls;
 mod values;
 mod x509_v1;

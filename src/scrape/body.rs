@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, Read};
-use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use reqwest::Response;
@@ -21,22 +20,6 @@ const FIRST_BYTES: usize = 4096;
 const STACK_BYTES: usize = 64 << 10;
 const MAX_BUFFERED_BYTES: usize = 640 << 10;
 
-/// When to stop waiting for a body.
-pub(super) enum Deadline {
-    Cancelled(CancellationToken),
-    /// A batch has taken this long.
-    Silence(Duration),
-}
-
-impl Deadline {
-    async fn passes(&self) {
-        match self {
-            Deadline::Cancelled(token) => token.cancelled().await,
-            Deadline::Silence(duration) => tokio::time::sleep(*duration).await,
-        }
-    }
-}
-
 pub(super) struct Body {
     thread: &'static ReaderThread,
     /// None of them is empty.
@@ -53,7 +36,7 @@ enum Rest {
 
 struct Incoming {
     response: Response,
-    deadline: Deadline,
+    cancel: CancellationToken,
     /// Set once the body has a thread.
     pace: Option<Pace>,
     /// The bytes that the reader holds whatever the size of the body.
@@ -68,12 +51,11 @@ impl Body {
     pub async fn begin(
         thread: &'static ReaderThread,
         response: Response,
-        deadline: Deadline,
+        cancel: CancellationToken,
         charge: Charge,
         wanted_bytes: usize,
     ) -> Body {
-        let incoming =
-            Box::new(Incoming { response, deadline, pace: None, overhead: 0, received: 0, charge });
+        let incoming = Box::new(Incoming { response, cancel, pace: None, overhead: 0, received: 0, charge });
         let (rest, chunks) = incoming.receive(VecDeque::new(), FIRST_BYTES.max(wanted_bytes)).await;
         Body { thread, chunks, rest }
     }
@@ -117,7 +99,7 @@ impl Incoming {
         mut chunks: VecDeque<Bytes>,
         wanted: usize,
     ) -> (Rest, VecDeque<Bytes>) {
-        let Incoming { response, deadline, pace, received, .. } = &mut *self;
+        let Incoming { response, cancel, pace, received, .. } = &mut *self;
         let gather = async {
             let enough = *received + wanted;
             while *received < enough && chunks.len() < BATCH_CHUNKS {
@@ -136,7 +118,7 @@ impl Incoming {
         let failed = |cause| Err(Rest::Failed(io::ErrorKind::Other, cause));
         let goes_on = tokio::select! {
             biased;
-            () = deadline.passes() => {
+            () = cancel.cancelled() => {
                 Err(Rest::Failed(io::ErrorKind::TimedOut, "timed out in the middle of the body".to_owned()))
             }
             more = gather => match more {

@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::body::{Body, Deadline};
+use super::body::Body;
 use super::connection::Connection;
 use super::context::JobContext;
 use super::protocol::BodyFormat;
@@ -126,15 +126,20 @@ impl Fetcher {
         let (thread, small_body_bytes) = (request.thread, request.small_body_bytes);
 
         // The socket belongs to the runtime that opens it. Waiting there for the body to begin takes no thread.
-        let (timeout, deadline) = (context.timeout, Deadline::Cancelled(cancel.clone()));
+        let timeout = context.timeout;
         let (cancelled, charge) = (cancel.clone(), job.fetch_memory.charge(0));
         let begun = thread.spawn(async move {
             let response = cancelled.run_until_cancelled(request.send(credentials, timeout)).await?;
             let begin = async {
                 let (format, response) = BodyFormat::of(response?)?;
-                let body =
-                    Body::begin(thread, response, deadline, charge, format.sent_bytes(small_body_bytes))
-                        .await;
+                let body = Body::begin(
+                    thread,
+                    response,
+                    cancelled.clone(),
+                    charge,
+                    format.sent_bytes(small_body_bytes),
+                )
+                .await;
                 anyhow::Ok(if small_body_bytes > 0 && body.has_arrived() {
                     Begun::Read(Box::new(reader.read(format.decode(body), format.framing)))
                 } else {

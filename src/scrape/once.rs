@@ -1,29 +1,28 @@
 //! Discovery and fetches that happen once, for commands that run no scrape loop. They all block.
 
 use std::io::BufRead;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use reqwest::{Method, StatusCode};
 use url::Url;
 
-use super::body::{Body, Deadline};
 use super::protocol::{BodyFormat, for_metrics};
-use super::reader_thread::ReaderThread;
 use super::scope::Scope;
 use super::spec::JobSpec;
-use crate::config::Files;
 use crate::config::address::{Address, HostPort, shown};
-use crate::config::http::{HttpSettings, Proxy, explain};
-use crate::config::tls::{self, TlsConfig};
+use crate::config::http::TlsAdvice;
+use crate::config::one_off::OneOffClient;
+use crate::config::tls::TlsConfig;
 use crate::discovery::{Discovery, too_many_targets};
 use crate::engine::{Framing, TargetLabels};
-use crate::memory::{Account, MemoryLimit};
+use crate::memory::MemoryLimit;
 
 /// A JMX endpoint can take minutes to start its response.
 const MAX_SILENCE: Duration = Duration::from_secs(10 * 60);
 const MAX_DISCOVERY: Duration = Duration::from_secs(60);
+const NEEDS_CONFIG: &str = "a job's CA and credentials are used only with --config";
 
 /// The job's targets as they are now, each with the labels that its series get when all are merged.
 pub fn discover_targets(job: &JobSpec) -> anyhow::Result<Vec<(Url, TargetLabels)>> {
@@ -69,29 +68,22 @@ pub fn open_url(url: &str) -> anyhow::Result<(Box<dyn BufRead + Send>, Framing)>
 /// Fetches one scrape, with the job's credentials, authorities and proxy if there is a job.
 pub fn open_target(url: &Url, job: Option<&JobSpec>) -> anyhow::Result<(Box<dyn BufRead + Send>, Framing)> {
     let open = || {
-        let plain;
-        let http = match job {
-            Some(job) => &job.http,
-            None => {
-                let tls = tls::client_config(&TlsConfig::default(), &mut Files::new(Path::new("")))?;
-                plain = HttpSettings { tls, credentials: None, proxy: Proxy::None };
-                &plain
-            }
+        let client = match job {
+            Some(job) => OneOffClient::from_config(&job.http, MAX_SILENCE)?,
+            None => OneOffClient::new(
+                &TlsConfig::default(),
+                TlsAdvice::without_config(NEEDS_CONFIG),
+                MAX_SILENCE,
+            )?,
         };
         let compress = job.and_then(|job| job.config.enable_compression);
-        let thread = ReaderThread::next().context("cannot start a thread")?;
-        let (format, body) = thread.block_on(async {
-            let request = for_metrics(http.get(&http.client()?, url).await?, url, compress);
-            let response = tokio::time::timeout(MAX_SILENCE, request.send()).await;
-            let response = response.ok().context("no answer in 10 minutes")?.map_err(explain)?;
-            let (format, response) = BodyFormat::of(response)?;
-            let charge = Account::new(&MemoryLimit::default()).charge(0);
-            anyhow::Ok((
-                format,
-                Body::begin(thread, response, Deadline::Silence(MAX_SILENCE), charge, 0).await,
-            ))
-        })?;
-        anyhow::Ok((format.decode(body), format.framing))
+        let response = client.send(for_metrics(client.request(Method::GET, url.clone()), url, compress))?;
+        let status = response.status();
+        if job.is_none() && matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+            bail!("answered HTTP {status} ({NEEDS_CONFIG})");
+        }
+        let (format, response) = BodyFormat::of(response)?;
+        anyhow::Ok((format.decode(client.stream(response)), format.framing))
     };
     open().with_context(|| shown(url))
 }

@@ -103,6 +103,93 @@ fn migrate_only_reads_from_grafana_and_writes_only_under_its_folder() {
 }
 
 #[test]
+fn a_saved_ad_hoc_filter_is_judged() {
+    let folder = folder().with("rules.yaml", "rules: [{aggregate: size, without: [topic]}]");
+    for (filters, verdict) in [
+        (json!([]), "panel unaffected"),
+        (json!([{"key": "topic", "operator": "=", "value": "a"}]), "panel broken"),
+    ] {
+        let variables = json!({"list": [{"name": "filter", "type": "adhoc", "filters": filters}]});
+        let panels = json!([{"targets": [{"expr": "sum(size)"}]}]);
+        folder.write("d.json", json!({"templating": variables, "panels": panels}).to_string());
+        let (_, report, errors) = run(&folder, &format!("{CHECK} d.json"));
+        assert_eq!(verdicts(&report), [verdict], "{errors}");
+    }
+}
+
+/// It has one dashboard in each schema, and a rule on Loki beside one that records. `rules` is their status.
+fn managed_grafana(health: &'static str, rules: &'static str) -> Target {
+    server(move |path, has_token| {
+        let found = |body: Value| ("200 OK", body.to_string());
+        let rule = |uid, expr| json!([{"datasourceUid": uid, "model": {"expr": expr}}, {"datasourceUid": "__expr__"}]);
+        let stored_as = |version| json!({"spec": {}, "status": {"conversion": {"storedVersion": version}}});
+        let panel =
+            json!({"spec": {"data": {"kind": "DataQuery", "group": "prometheus", "spec": {"expr": "size"}}}});
+        match path.trim_start_matches("/apis/dashboard.grafana.app") {
+            "/api/health" => (health, "Not allowed".into()),
+            _ if !has_token => ("401 Unauthorized", String::new()),
+            "/api/frontend/settings" => found(
+                json!({"namespace": "stacks-7", "datasources": {"Logs": {"uid": "P8E8", "type": "loki"}}}),
+            ),
+            search if search.starts_with("/api/search?") => {
+                found(json!([{"uid": "classic"}, {"uid": "tabs", "folderUid": "team"}]))
+            }
+            "" => found(json!({"preferredVersion": {"version": "v1beta1"}})),
+            "/v1beta1/namespaces/stacks-7/dashboards/classic" => found(stored_as("v0alpha1")),
+            "/v1beta1/namespaces/stacks-7/dashboards/tabs" => found(stored_as("v2beta1")),
+            "/v2beta1/namespaces/stacks-7/dashboards/tabs" => {
+                found(json!({"kind": "Dashboard", "spec": {"elements": {"1": panel}}}))
+            }
+            "/api/dashboards/uid/classic" | "/api/dashboards/uid/tabs" => {
+                found(json!({"dashboard": {"panels": [{"targets": [{"expr": "other"}]}]}}))
+            }
+            "/api/v1/provisioning/alert-rules" => {
+                let logs = json!({"title": "Logs", "data": rule("P8E8", "bytes_rate({app=\"x\"}[5m])")});
+                let record = json!({"title": "R", "record": {"metric": "r"}, "data": rule("main", "other")});
+                (rules, json!([logs, record]).to_string())
+            }
+            _ => ("404 Not Found", String::new()),
+        }
+    })
+}
+
+#[test]
+fn a_managed_grafana_gives_each_dashboard_as_it_is_stored() {
+    for health in ["400 Bad Request", "401 Unauthorized"] {
+        let grafana = managed_grafana(health, "200 OK");
+        let check = format!("{CHECK} http://{}", grafana.address);
+        let (_, report, errors) = run_with(&folder(), &check, &[("GRAFANA_TOKEN", TOKEN)]);
+        assert_eq!(verdicts(&report), ["panel unaffected", "panel broken", "record unaffected"], "{errors}");
+        assert!(
+            errors.contains("saw 2 dashboards in 2 folders, and 2 alert and recording rules"),
+            "{errors}"
+        );
+        assert!(errors.contains("folders that a token may not view"), "{errors}");
+        assert!(run(&folder(), &check).2.contains("give a token that may view dashboards"));
+    }
+}
+
+#[test]
+fn rules_that_grafana_does_not_list_are_unreadable() {
+    let grafana = managed_grafana("400 Bad Request", "404 Not Found");
+    let check = format!("{CHECK} http://{}", grafana.address);
+    let (_, report, errors) = run_with(&folder(), &check, &[("GRAFANA_TOKEN", TOKEN)]);
+    assert_eq!(verdicts(&report).last().unwrap(), "file unreadable", "{errors}");
+    assert!(report.contains("HTTP 404"), "{report}");
+}
+
+#[test]
+fn a_prometheus_that_wants_a_password_never_sees_the_token() {
+    let prometheus = Target::serving("");
+    prometheus
+        .script(|_, out| out.write_all(&response("401 Unauthorized", "WWW-Authenticate: Basic\r\n", "")));
+    let check = format!("{CHECK} http://{}", prometheus.address);
+    let (_, _, errors) = run_with(&folder(), &check, &[("GRAFANA_TOKEN", TOKEN)]);
+    assert!(errors.contains("/api/v1/rules answered HTTP 401"), "{errors}");
+    assert!(prometheus.requests().iter().all(|head| !head.contains(TOKEN)));
+}
+
+#[test]
 fn prometheus_gives_every_page_of_rules_and_never_sees_the_token() {
     let prometheus = server(|path, has_token| {
         let alert = json!({"type": "alerting", "name": "A", "query": "sum(size) > 1", "duration": 300, "labels": {"a": "b"}});
@@ -149,7 +236,8 @@ fn a_jobs_own_targets_are_sampled_with_its_discovery_token_and_authority() {
         });
         broker
     });
-    let targets = json!([{"targets": brokers.each_ref().map(|it| it.address), "labels": {"pod": "p"}}]);
+    let targets =
+        json!([{"targets": brokers.each_ref().map(|broker| broker.address), "labels": {"pod": "p"}}]);
     let config = "jobs: [{name: broker, rules: [rules.yaml], scheme: https, metrics_path: /stats, tls_config: {ca_file: ca.pem},
         authorization: {credentials: letmein}, file_sd_configs: [{files: [targets.json]}]}]";
     let folder = folder()

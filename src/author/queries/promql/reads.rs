@@ -22,7 +22,7 @@ pub fn reads(query: &Query, labels: &BTreeSet<String>) -> Result<Vec<Read>, Stri
     for text in expand(query.text.as_ref().map_err(|it| it.problem.clone())?, &query.variables)? {
         let (text, need) = match query.place.kind {
             Role::Variable => Menu::of(&text).as_promql(&text, query.regex.as_deref(), labels),
-            _ => (text, Need::everything()),
+            _ => (with_filters(&text, &query.filter_labels), Need::everything()),
         };
         let parse = |operands| {
             let prepared = prepare(&text, &query.variables, operands)?;
@@ -36,6 +36,15 @@ pub fn reads(query: &Query, labels: &BTreeSet<String>) -> Result<Vec<Read>, Stri
         walk.query(&expression, values, need)?;
     }
     Ok(walk.reads)
+}
+
+/// The query as Grafana sends it with ad hoc filters on these labels.
+fn with_filters(text: &str, labels: &[String]) -> String {
+    labels.iter().fold(text.to_owned(), |text, label| {
+        let selectors = Syntax::new(&text, 0..text.len()).selectors();
+        let matcher = format!("{label:?}=~\"$filter\"");
+        edited(&text, selectors.iter().map(|selector| selector.add_matcher(&matcher)).collect())
+    })
 }
 
 /// As [`reads`], and each selection has its index among the selectors of [`syntax_of`].

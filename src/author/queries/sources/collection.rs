@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::document::{has_known_extension, needs_unpacking, parse};
 use super::live::{self, Fetched, Token};
@@ -23,6 +23,8 @@ pub struct Collection {
     pub documents: Vec<Document>,
     /// The files in which no query was found.
     pub without_queries: Vec<String>,
+    /// For each Grafana, how much of it the token could see.
+    pub servers_read: Vec<String>,
     seen: HashSet<PathBuf>,
 }
 
@@ -68,7 +70,8 @@ impl Collection {
     }
 
     fn add_server(&mut self, url: &str, token: Option<&Token>) -> Result<()> {
-        let (server, before) = (live::fetch(url, token)?, self.queries.len());
+        let server = live::fetch(url, token)?;
+        let before = self.queries.len();
         for Fetched { name, text } in server.files {
             let file = format!("{}/{name}", server.url);
             match text {
@@ -83,7 +86,11 @@ impl Collection {
                 Err(problem) => self.queries.push(Query::unreadable_file(&file, problem, "")),
             }
         }
-        ensure!(self.queries.len() > before, "{}: no queries found on this server", server.url);
+        if self.queries.len() == before {
+            let seen = server.seen.map(|seen| format!("; {seen}")).unwrap_or_default();
+            bail!("{}: no queries found on this server{seen}", server.url);
+        }
+        self.servers_read.extend(server.seen.map(|seen| format!("{}: {seen}.", server.url)));
         Ok(())
     }
 

@@ -3,16 +3,19 @@
 //! Grafana has moved panels around between its schemas (rows, collapsed rows, `elements`), but a
 //! Prometheus query has always been an `expr`, so this looks for that key at any depth.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::query::{LIBRARY_PANEL, Place, Query, Role, Site, Step, Unreadable, Variables, joined};
+use super::data_source::{fixed_uid, is_rule_query_for_loki, speaks_promql, type_of_input};
+use super::query::{LIBRARY_PANEL, Place, Query, Role, Site, Step, Unreadable, joined};
+use super::scope::{Scope, declared_by};
 use super::value::{items, text_of};
 use super::variable::Declared;
 
-/// What the node's queries are for, if it is a dashboard, a lone panel or an alert of Grafana's own.
+/// What the node's queries are for, if it is a dashboard, a lone panel or a rule of Grafana's own.
 pub(super) fn role_of_queries(node: &Value) -> Option<Role> {
     let is_dashboard = ["panels", "rows"].iter().any(|key| node[key].is_array())
         || ["templating", "elements"].iter().any(|key| node[key].is_object())
@@ -20,45 +23,42 @@ pub(super) fn role_of_queries(node: &Value) -> Option<Role> {
     if is_dashboard || items(&node["targets"]).iter().any(|target| !target["expr"].is_null()) {
         return Some(Role::Panel);
     }
-    items(&node["data"]).iter().any(|query| query["model"].is_object()).then_some(Role::Alert)
+    let role = if node["record"]["metric"].is_string() { Role::Record } else { Role::Alert };
+    items(&node["data"]).iter().any(|query| query["model"].is_object()).then_some(role)
 }
 
 /// `path` leads to `root`.
 pub(super) fn queries(file: &str, root: &Value, role: Role, path: &[Step]) -> Vec<Query> {
-    let lists =
-        [(&["templating", "list"][..], &root["templating"]["list"]), (&["variables"], &root["variables"])];
-    let mut declared = Vec::new();
-    for (keys, list) in lists {
-        for (index, variable) in items(list).iter().enumerate() {
-            declared.push(Declared::new(variable, [joined(path, keys), vec![Step::Index(index)]].concat()));
-        }
-    }
-    let variables = declared.iter().map(|variable| (variable.name().to_owned(), variable.values()));
-    let opening_value = |variable: &Declared| Some((variable.name().to_owned(), variable.opening_value()?));
     let mut dashboard = Dashboard {
         file,
         root,
-        variables: Arc::new(variables.collect()),
-        opening_values: Arc::new(declared.iter().filter_map(opening_value).collect()),
-        declared: &declared,
+        scope: Rc::default(),
+        scopes_of_elements: BTreeMap::new(),
         path: path.to_vec(),
         queries: Vec::new(),
     };
-    declared.iter().filter(|variable| variable.kind == "query").for_each(|it| dashboard.add_variable(it));
-    let time_range = root["time"]["from"].as_str().or(root["timeSettings"]["from"].as_str());
-    dashboard.walk(
-        root,
-        Around { role, title: "", is_promql: true, panel_depth: None, time_range, time_shift: None },
-    );
+    dashboard.declare_variables_of(root);
+    dashboard.walk_layout(Step::Key("layout".into()), &root["layout"]);
+    let around = Around {
+        role,
+        title: "",
+        is_promql: true,
+        source_uid: None,
+        panel_depth: None,
+        time_range: root["time"]["from"].as_str().or(root["timeSettings"]["from"].as_str()),
+        time_shift: None,
+    };
+    dashboard.walk(root, around);
     dashboard.queries
 }
 
 struct Dashboard<'a> {
     file: &'a str,
     root: &'a Value,
-    declared: &'a [Declared<'a>],
-    variables: Arc<Variables>,
-    opening_values: Arc<BTreeMap<String, String>>,
+    /// That of the node that is being walked.
+    scope: Rc<Scope<'a>>,
+    /// The second schema lists its panels under `elements`, apart from the tabs and rows that show them.
+    scopes_of_elements: BTreeMap<&'a str, Rc<Scope<'a>>>,
     /// To the node that is being walked.
     path: Vec<Step>,
     queries: Vec<Query>,
@@ -70,21 +70,51 @@ struct Around<'a> {
     role: Role,
     title: &'a str,
     is_promql: bool,
+    source_uid: Option<&'a str>,
     /// The length of the path to the panel.
     panel_depth: Option<usize>,
     time_range: Option<&'a str>,
     time_shift: Option<&'a str>,
 }
 
-impl Dashboard<'_> {
+impl<'a> Dashboard<'a> {
     fn query(&self, kind: Role, name: &str, text: Result<String, Unreadable>) -> Query {
         let group = text_of(&self.root["title"]).into();
         let place = Place { file: self.file.into(), group, kind, name: name.into() };
         Query {
-            variables: Arc::clone(&self.variables),
-            opening_values: Arc::clone(&self.opening_values),
+            variables: Arc::clone(&self.scope.variables),
+            opening_values: Arc::clone(&self.scope.opening_values),
             ..Query::new(place, text)
         }
+    }
+
+    /// Brings the variables of a dashboard, a tab or a row into scope, and adds their queries.
+    fn declare_variables_of(&mut self, node: &'a Value) {
+        let declared = declared_by(node, &self.path);
+        if !declared.is_empty() {
+            self.scope = Rc::new(self.scope.with(&declared));
+        }
+        for variable in declared.iter().filter(|variable| variable.kind == "query") {
+            self.add_variable(variable);
+        }
+    }
+
+    /// Finds the variables of tabs and rows, and the panels that can use them.
+    fn walk_layout(&mut self, step: Step, node: &'a Value) {
+        let outer_scope = Rc::clone(&self.scope);
+        self.path.push(step);
+        self.declare_variables_of(node);
+        if node["kind"] == "ElementReference" {
+            self.scopes_of_elements.insert(text_of(&node["name"]), Rc::clone(&self.scope));
+        }
+        for (index, item) in items(node).iter().enumerate() {
+            self.walk_layout(Step::Index(index), item);
+        }
+        for (key, child) in node.as_object().into_iter().flatten().filter(|(key, _)| *key != "variables") {
+            self.walk_layout(Step::Key(key.clone()), child);
+        }
+        self.path.pop();
+        self.scope = outer_scope;
     }
 
     fn add_variable(&mut self, variable: &Declared<'_>) {
@@ -108,10 +138,17 @@ impl Dashboard<'_> {
             self.walk_into(Step::Index(index), item, around);
         }
         let Some(fields) = node.as_object() else { return };
-        let title = &node[if around.role == Role::Annotation { "name" } else { "title" }];
+        let title = match around.role {
+            Role::Annotation => &node["name"],
+            Role::Record => &node["record"]["metric"],
+            _ => &node["title"],
+        };
         around.title = title.as_str().unwrap_or(around.title);
         if self.data_source(node).is_some() {
             around.is_promql = self.speaks_promql(node);
+            around.source_uid = fixed_uid(node);
+        } else if is_rule_query_for_loki(node) {
+            around.is_promql = false;
         }
         if around.role == Role::Panel && (node["targets"].is_array() || node["vizConfig"].is_object()) {
             around.panel_depth = Some(self.path.len());
@@ -148,9 +185,17 @@ impl Dashboard<'_> {
     }
 
     fn walk_into<'v>(&mut self, step: Step, node: &'v Value, around: Around<'v>) {
+        let outer_scope = Rc::clone(&self.scope);
+        if let (Some(Step::Key(parent)), Step::Key(name)) = (self.path.last(), &step)
+            && parent == "elements"
+            && let Some(scope) = self.scopes_of_elements.get(name.as_str())
+        {
+            self.scope = Rc::clone(scope);
+        }
         self.path.push(step);
         self.walk(node, around);
         self.path.pop();
+        self.scope = outer_scope;
     }
 
     fn add_target(&mut self, node: &Value, around: Around<'_>) {
@@ -175,33 +220,47 @@ impl Dashboard<'_> {
         let time_shift = around.time_shift.map(str::to_owned);
         self.queries.push(Query {
             site,
+            filter_labels: self.filter_labels(around),
             time_range,
             time_shift,
             ..self.query(around.role, around.title, text)
         });
     }
 
-    /// The type of the node's data source, where the dashboard tells.
-    fn data_source<'a>(&'a self, node: &'a Value) -> Option<&'a str> {
+    /// Ad hoc filters apply to the panels that use their data source.
+    fn filter_labels(&self, around: Around<'_>) -> Vec<String> {
+        let applies = |variable: &&Declared<'_>| {
+            let is_for_another_source = match (fixed_uid(variable.node), around.source_uid) {
+                (Some(of_filter), Some(of_panel)) => of_filter != of_panel,
+                _ => false,
+            };
+            around.role == Role::Panel && !is_for_another_source && self.speaks_promql(variable.node)
+        };
+        let labels: BTreeSet<&str> =
+            self.scope.declared.values().filter(applies).flat_map(Declared::filter_labels).collect();
+        labels.into_iter().map(str::to_owned).collect()
+    }
+
+    /// The type of the node's data source. It is empty if the node names a data source and not its type.
+    fn data_source<'n>(&'n self, node: &'n Value) -> Option<&'n str> {
+        if matches!(text_of(&node["kind"]), "DataQuery" | "AdhocVariable" | "GroupByVariable")
+            && let Some(group) = node["group"].as_str()
+        {
+            return Some(group);
+        }
         let source = &node["datasource"];
         if source.is_null() {
-            return node["group"].as_str().filter(|_| node["kind"] == "DataQuery");
+            return None;
         }
         let named = source["type"].as_str().or(source.as_str()).unwrap_or_default();
         let Some(name) = named.strip_prefix('$').map(|name| name.trim_matches(['{', '}'])) else {
             return Some(text_of(&source["type"]));
         };
-        let variable = self.declared.iter().find(|variable| variable.name() == name);
-        let input = items(&self.root["__inputs"]).iter().find(|input| input["name"] == name);
-        let variable = variable.filter(|variable| variable.kind == "datasource").and_then(Declared::query);
-        Some(variable.or(input.map(|input| text_of(&input["pluginId"]))).unwrap_or_default())
+        let variable = self.scope.declared.get(name).filter(|variable| variable.kind == "datasource");
+        Some(variable.and_then(Declared::query).or(type_of_input(self.root, name)).unwrap_or_default())
     }
 
-    /// Only a data source that is known to be of another kind is left out.
     fn speaks_promql(&self, node: &Value) -> bool {
-        const OTHERS: &str = "loki logs elasticsearch opensearch influxdb graphite sql postgres clickhouse \
-                              cloudwatch tempo jaeger zipkin pyroscope infinity opentsdb";
-        let source = self.data_source(node).unwrap_or_default();
-        !OTHERS.split(' ').any(|other| source.contains(other))
+        speaks_promql(self.data_source(node).unwrap_or_default())
     }
 }

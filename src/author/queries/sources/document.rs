@@ -201,10 +201,11 @@ fn queries_in_template(template: &str) -> impl Iterator<Item = Result<String, Un
     static CALL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\s({|]query\b").expect("valid"));
     static STRING: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|`[^`]*`"#).expect("valid"));
-    let calls = ACTION.find_iter(template).map(|action| action.as_str()).filter(|it| CALL.is_match(it));
+    let calls =
+        ACTION.find_iter(template).map(|action| action.as_str()).filter(|action| CALL.is_match(action));
     calls.map(|action| {
         let literal =
-            STRING.find(action).and_then(|it| promql_parser::util::unquote_string(it.as_str()).ok());
+            STRING.find(action).and_then(|quoted| promql_parser::util::unquote_string(quoted.as_str()).ok());
         // What `printf` fills in may be anything, like a dashboard's variable.
         let text = literal.map(|text| text.replace("%s", "${any}").replace("%v", "${any}"));
         text.ok_or_else(|| "the template runs a query that is not written out".into())

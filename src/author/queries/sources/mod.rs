@@ -2,10 +2,12 @@
 
 mod collection;
 mod dashboard;
+mod data_source;
 mod document;
 mod live;
 mod query;
 mod query_log;
+mod scope;
 mod value;
 mod variable;
 

@@ -20,6 +20,9 @@ pub struct Query {
     pub variables: Arc<Variables>,
     /// The value that each variable has when the dashboard opens.
     pub opening_values: Arc<BTreeMap<String, String>>,
+    /// The labels of the dashboard's saved ad hoc filters. Grafana adds a matcher on each to every selector, and
+    /// a viewer can give it any value.
+    pub filter_labels: Vec<String>,
     /// The time range that its panel opens with, such as `7d`, and by how much the panel shifts that back.
     pub time_range: Option<String>,
     pub time_shift: Option<String>,
@@ -35,6 +38,7 @@ impl Query {
             regex: None,
             variables: Arc::default(),
             opening_values: Arc::default(),
+            filter_labels: Vec::new(),
             time_range: None,
             time_shift: None,
             site: None,
@@ -49,7 +53,8 @@ impl Query {
 
     /// The uid of the library panel that this stands for, if its queries are not in the file.
     pub fn library_panel(&self) -> Option<&String> {
-        self.text.as_ref().err().filter(|it| it.problem == LIBRARY_PANEL).map(|it| &it.content)
+        let unreadable = self.text.as_ref().err()?;
+        (unreadable.problem == LIBRARY_PANEL).then_some(&unreadable.content)
     }
 
     pub fn with_text(&self, text: String) -> Query {

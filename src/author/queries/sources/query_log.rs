@@ -30,7 +30,8 @@ pub(super) fn is_query_log(text: &str) -> bool {
 
 /// Each distinct query once.
 pub(super) fn queries(file: &str, text: &str) -> Vec<Query> {
-    let (mut queries, mut seen) = (Vec::new(), HashSet::new());
+    let mut queries = Vec::new();
+    let mut seen = HashSet::new();
     for (number, line) in lines(text) {
         match serde_json::from_str::<Entry>(line) {
             Ok(Entry { params, rule_group }) => {

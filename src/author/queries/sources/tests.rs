@@ -5,7 +5,7 @@ use super::query::Query;
 
 fn found(file: &str, text: &str) -> Vec<String> {
     let line = |query: &Query| {
-        let text = query.text.clone().unwrap_or_else(|it| format!("<{}>", it.problem));
+        let text = query.text.clone().unwrap_or_else(|unreadable| format!("<{}>", unreadable.problem));
         format!("{} {:?} {}: {text}", query.place.group, query.place.kind, query.place.name)
     };
     let mut lines: Vec<_> = parse(file, text).iter().map(line).collect();
@@ -59,6 +59,72 @@ fn the_second_dashboard_schema_is_read() {
         "variables": [{"kind": "QueryVariable", "spec": variable}],
     }});
     assert_eq!(found("d.json", &dashboard.to_string()), ["D Panel P: a", "D Variable v: label_values(t)"]);
+}
+
+#[test]
+fn a_tab_or_a_row_has_variables_of_its_own() {
+    let query =
+        |group, spec| json!({"kind": "DataQuery", "group": group, "datasource": {"name": "x"}, "spec": spec});
+    let panel = |title, group| json!({"spec": {"title": title, "data": query(group, json!({"expr": "a"}))}});
+    let by = |options| json!({"kind": "CustomVariable", "spec": {"name": "by", "query": options}});
+    let topics = json!({"kind": "QueryVariable", "spec": {
+        "name": "topic", "query": query("prometheus", json!({"query": "label_values(topic)"})),
+    }});
+    let filter = json!({"kind": "AdhocVariable", "group": "prometheus", "spec": {
+        "name": "f", "filters": [{"key": "partition", "operator": "=", "value": "0"}],
+    }});
+    let grid = |name| json!({"spec": {"items": [{"spec": {"element": {"kind": "ElementReference", "name": name}}}]}});
+    let rows = json!({"spec": {"rows": [{"spec": {"variables": [topics, filter], "layout": grid("1")}}]}});
+    let dashboard = json!({
+        "elements": {"1": panel("In", "prometheus"), "2": panel("Out", "prometheus"), "3": panel("Logs", "loki")},
+        "variables": [by("namespace")],
+        "layout": {"kind": "TabsLayout", "spec": {"tabs": [
+            {"spec": {"variables": [by("partition")], "layout": rows}},
+            {"spec": {"layout": grid("2")}},
+        ]}},
+    });
+    let describe =
+        |query: &Query| format!("{} {:?} {:?}", query.place.name, query.variables["by"], query.filter_labels);
+    assert_eq!(
+        Vec::from_iter(parse("d.json", &dashboard.to_string()).iter().map(describe)),
+        [
+            r#"topic OneOf(["partition"]) []"#,
+            r#"In OneOf(["partition"]) ["partition"]"#,
+            r#"Out OneOf(["namespace"]) []"#
+        ]
+    );
+}
+
+#[test]
+fn an_ad_hoc_filter_applies_to_the_panels_of_its_data_source() {
+    let source = |kind, uid| json!({"type": kind, "uid": uid});
+    let filter =
+        |key, source| json!({"name": key, "type": "adhoc", "datasource": source, "filters": [{"key": key}]});
+    let panel = |uid| json!({"datasource": source("prometheus", uid), "targets": [{"expr": "a"}]});
+    let dashboard = json!({"panels": [panel("one"), panel("two"), panel("$chosen")], "templating": {"list": [
+        filter("partition", source("prometheus", "one")),
+        filter("level", source("loki", "logs")),
+        {"name": "grouping", "type": "groupby", "current": {"value": ["topic"]}},
+    ]}});
+    let labels =
+        parse("d.json", &dashboard.to_string()).into_iter().map(|query| query.filter_labels.join(" "));
+    assert_eq!(Vec::from_iter(labels), ["partition topic", "topic", "partition topic"]);
+}
+
+#[test]
+fn grafanas_own_rules_may_record_and_may_be_for_loki() {
+    let rule = |title, model| json!({"title": title, "record": null, "data": [{"datasourceUid": "P8E8", "model": model}]});
+    let rules = json!([
+        {"title": "R", "record": {"metric": "a:sum", "from": "A"}, "data": [{"model": {"expr": "sum(a)"}}]},
+        rule("Piped", json!({"expr": "rate({app=\"x\"} |= `error` [5m])"})),
+        rule("Negated", json!({"expr": "rate({app=\"x\"} != \"debug\" [5m])"})),
+        rule("Plain", json!({"expr": "rate({app=\"x\"}[5m])", "queryType": "instant"})),
+        rule("Compared", json!({"expr": "a{b=~\"c{2}|d\"} != 0", "queryType": "instant"})),
+    ]);
+    assert_eq!(
+        found("rules.json", &rules.to_string()),
+        [r#"Compared Alert Compared: a{b=~"c{2}|d"} != 0"#, "R Record a:sum: sum(a)"]
+    );
 }
 
 #[test]

@@ -3,11 +3,14 @@
 use serde_json::Value;
 
 use super::query::{Step, Variable, joined};
-use super::value::text_of;
+use super::value::{items, text_of};
 
 /// A variable, in the classic schema (`{type: query, …}`) or the second (`{kind: QueryVariable, spec}`).
+#[derive(Clone)]
 pub(super) struct Declared<'a> {
     pub kind: String,
+    /// The whole declaration. The second schema names an ad hoc filter's data source here.
+    pub node: &'a Value,
     pub fields: &'a Value,
     /// To `fields`.
     pub path: Vec<Step>,
@@ -18,12 +21,16 @@ impl<'a> Declared<'a> {
         match text_of(&variable["kind"]).strip_suffix("Variable") {
             Some(kind) => Declared {
                 kind: kind.to_lowercase(),
+                node: variable,
                 fields: &variable["spec"],
                 path: joined(&path, &["spec"]),
             },
-            None => {
-                Declared { kind: variable["type"].as_str().unwrap_or("query").into(), fields: variable, path }
-            }
+            None => Declared {
+                kind: variable["type"].as_str().unwrap_or("query").into(),
+                node: variable,
+                fields: variable,
+                path,
+            },
         }
     }
 
@@ -52,11 +59,26 @@ impl<'a> Declared<'a> {
 
     /// The saved value, or else the first option.
     pub fn opening_value(&self) -> Option<String> {
-        let saved = self.fields["current"]["value"].as_str().filter(|_| self.kind != "constant");
-        let lists_options = ["constant", "custom", "interval", "textbox"].contains(&self.kind.as_str());
-        saved
-            .map(str::to_owned)
-            .or_else(|| custom_options(self.query().filter(|_| lists_options)?).into_iter().next())
+        match (self.kind.as_str(), self.fields["current"]["value"].as_str()) {
+            ("constant", _) | ("custom" | "interval" | "textbox", None) => {
+                custom_options(self.query()?).into_iter().next()
+            }
+            (_, saved) => saved.map(str::to_owned),
+        }
+    }
+
+    /// The labels that Grafana adds to panels' queries, if this is a saved ad hoc filter or grouping.
+    pub fn filter_labels(&self) -> Vec<&'a str> {
+        let mut labels: Vec<&str> = match self.kind.as_str() {
+            "adhoc" => items(&self.fields["filters"]).iter().map(|filter| text_of(&filter["key"])).collect(),
+            "groupby" => {
+                let saved = &self.fields["current"]["value"];
+                items(saved).iter().chain([saved]).map(text_of).collect()
+            }
+            _ => Vec::new(),
+        };
+        labels.retain(|label| !matches!(*label, "" | "__name__"));
+        labels
     }
 
     pub fn values(&self) -> Variable {
