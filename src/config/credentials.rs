@@ -107,7 +107,8 @@ impl Source {
         match self {
             Source::Given(secret) => Ok(secret.0.expose_secret().to_owned()),
             Source::File(path, reading) => {
-                let (file, reading) = (path.clone(), reading.clone().lock_owned().await);
+                let file = path.clone();
+                let reading = reading.clone().lock_owned().await;
                 let read = tokio::task::spawn_blocking(move || {
                     let _reading = reading;
                     crate::text::read_at_most(file, MAX_BYTES)

@@ -68,7 +68,8 @@ impl fmt::Display for Error {
         write!(f, "{location}: {}", self.message)?;
         let Some(Excerpt { before, after }) = self.excerpt() else { return Ok(()) };
         let number = location.line.to_string();
-        let (gutter, indent) = (" ".repeat(number.len()), " ".repeat(before.width()));
+        let gutter = " ".repeat(number.len());
+        let indent = " ".repeat(before.width());
         write!(f, "\n {number} | {before}{after}\n {gutter} | {indent}^")
     }
 }

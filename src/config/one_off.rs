@@ -97,8 +97,10 @@ impl BufRead for Streamed {
             match self.runtime.block_on(async { timeout(self.max_silence, self.response.chunk()).await }) {
                 Ok(Ok(Some(chunk))) => self.unread = chunk,
                 Ok(Ok(None)) => break,
-                Ok(Err(error)) => self.failure = Some(self.advice.cause(error)),
-                Err(_) => self.failure = Some(format!("nothing came for {} s", self.max_silence.as_secs())),
+                Ok(Err(error)) => {
+                    self.failure = Some(format!("the body was cut short: {}", self.advice.cause(error)))
+                }
+                Err(_) => self.failure = Some("timed out in the middle of the body".to_owned()),
             }
         }
         Ok(&self.unread)

@@ -80,7 +80,10 @@ impl DnsProvider {
     }
 
     fn candidates(&self, config: &ResolverConfig, ndots: usize) -> Vec<Name> {
-        let search = config.search().iter().chain(config.domain()).filter(|_| !self.name.is_fqdn());
+        if self.name.is_fqdn() {
+            return vec![self.name.clone()];
+        }
+        let search = config.search().iter().chain(config.domain());
         let mut names: Vec<_> =
             search.filter_map(|domain| self.name.clone().append_domain(domain).ok()).collect();
         let mut as_given = self.name.clone();

@@ -64,7 +64,8 @@ fn read_files(pattern: &Path) -> anyhow::Result<Update> {
     paths.retain(|path| path.exists() && !path.is_dir());
     paths.sort();
 
-    let (mut update, mut existing) = (Update::default(), HashSet::new());
+    let mut update = Update::default();
+    let mut existing = HashSet::new();
     for path in paths {
         let label = path.strip_prefix(".").unwrap_or(&path).display().to_string();
         match read_file(&path, &label) {

@@ -25,7 +25,8 @@ pub(super) struct HttpProvider {
 
 impl HttpProvider {
     pub fn new(config: &HttpSd, files: &mut Files) -> anyhow::Result<HttpProvider> {
-        let (basic, authorization) = (config.basic_auth.as_ref(), config.authorization.as_ref());
+        let basic = config.basic_auth.as_ref();
+        let authorization = config.authorization.as_ref();
         let settings = HttpSettings {
             tls: tls::client_config(&config.tls_config, files).context("tls_config")?,
             credentials: Credentials::new(basic, authorization, files.base())?,

@@ -24,7 +24,8 @@ impl TargetList {
     pub fn from_json(text: &[u8]) -> anyhow::Result<TargetList> {
         // serde's own message would quote the text, which may hold a secret.
         serde_json::from_slice(text).map_err(|error| {
-            let (line, column) = (error.line(), error.column());
+            let line = error.line();
+            let column = error.column();
             anyhow!(r#"line {line}, column {column}: expected JSON like [{{"targets": ["host:port"]}}]"#)
         })
     }

@@ -101,13 +101,16 @@ impl Discovery {
     }
 
     fn run(&self, name: &str, provider: &Arc<Provider>, found: Found) -> Running {
-        let (state, name, sender) = (Arc::downgrade(&self.state), name.to_owned(), provider.clone());
+        let state = Arc::downgrade(&self.state);
+        let name = name.to_owned();
+        let sender = provider.clone();
         let on_update = move |update| {
             if let Some(state) = state.upgrade() {
                 lock(&state).apply(&name, &sender, update);
             }
         };
-        let (mut task, running) = (JoinSet::new(), provider.clone());
+        let mut task = JoinSet::new();
+        let running = provider.clone();
         task.spawn(async move { running.run(&on_update).await });
         Running { provider: provider.clone(), _task: task, found }
     }
@@ -189,7 +192,8 @@ impl State {
         self.memory.resize(bytes);
         self.differing_labels.unshare(self.spec.shared_labels(), &mut targets);
 
-        let (job, limit) = (&self.spec.settings.job, self.spec.max_targets);
+        let job = &self.spec.settings.job;
+        let limit = self.spec.max_targets;
         let too_many = (targets.len() > limit).then(|| too_many_targets(targets.len(), limit));
         self.unusable = too_many.or(first_unusable);
         match &self.unusable {
@@ -273,7 +277,8 @@ mod tests {
             assert!(found.update(update, &settings));
             target_set::choose(&Vec::from_iter(found.groups.values().flatten()))
         };
-        let (before, after) = (targets_after(["a:1", "b:1"]), targets_after(["c:1", "a:1"]));
+        let before = targets_after(["a:1", "b:1"]);
+        let after = targets_after(["c:1", "a:1"]);
         assert!(Arc::ptr_eq(&before[0].1, &after[0].1));
         assert_eq!(after[1].1.instance, "c:1");
     }

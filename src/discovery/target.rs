@@ -97,7 +97,9 @@ impl TargetSettings {
         }
         for (name, values) in &self.params {
             let name = format!("{PARAM_PREFIX}{name}");
-            if let Some(first) = values.first().filter(|_| labels.get(&name).is_empty()) {
+            if let Some(first) = values.first()
+                && labels.get(&name).is_empty()
+            {
                 labels.set(name, first.as_str());
             }
         }

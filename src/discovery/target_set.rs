@@ -125,7 +125,7 @@ mod tests {
         let list: TargetList = Document::new("test", list).parse().unwrap();
         let targets = list.targets("__meta_filepath", "test").into_iter();
         let entries: Vec<Entry> = targets.map(|target| Entry::new(target, &settings)).collect();
-        let describe = |(_, it): Chosen| format!("{} {} {}", it.instance, it.url, it.labels);
+        let describe = |(_, target): Chosen| format!("{} {} {}", target.instance, target.url, target.labels);
         choose(&Vec::from_iter(&entries)).into_iter().map(describe).collect()
     }
 

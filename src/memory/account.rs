@@ -82,7 +82,8 @@ mod tests {
     #[test]
     fn charges_that_have_lasted_do_not_excuse_a_smaller_growth() {
         let limit = MemoryLimit::new(256 << 20);
-        let (account, mut grower) = (Account::new(&limit), limit.share());
+        let account = Account::new(&limit);
+        let mut grower = limit.share();
         let start = Instant::now();
         account.settle(start);
         let _connections = account.charge(limit.chargeable() - (1 << 20));

@@ -1,4 +1,16 @@
 //! Divides a limited amount, of bytes or of series, so that whoever grew most is the one refused.
+//!
+//! Each holder has a share, whose growth is how far it is above its usual size. For example, with a limit of 100
+//! and a ceiling of 120, shares A and B both have a usual size of 30:
+//!
+//! | Request | Total if granted | Answer |
+//! |---|---|---|
+//! | A grows to 65 | 95 | Granted: it is within the limit |
+//! | B grows to 40 | 105 | Granted: A has grown more, and without A's 35 the total is 70 |
+//! | A asks for 65 again | 105 | Refused: nobody has grown more than A. Its holder goes back to 30 |
+//!
+//! So the total may pass the limit until A next asks, but no request for growth takes it past the ceiling. If
+//! nobody had been refused, A's 65 would have become its usual size after five to ten minutes.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -182,8 +194,8 @@ impl Share {
         self.settled.map_or(0, |sizes| sizes.in_this_period.min(sizes.in_last_period))
     }
 
-    /// Changes the size, unless the quota would be over its limit even without the growth of all shares
-    /// that have grown more than this one. It takes a lock, so grow in steps.
+    /// Changes the size if there is room. When there is none, the share that grew most is refused first: see the
+    /// example at the top. It takes a lock, so grow in steps.
     pub fn try_resize(&mut self, size: usize) -> Result<(), OverQuota> {
         let quota = self.quota.clone();
         let mut growth = quota.growth();
@@ -206,15 +218,16 @@ impl Share {
 
     /// For a yielding share that is too large: the size that its holder must get down to.
     ///
-    /// All such shares together get half of what is free, so that the others can grow in large steps. An eighth of
-    /// the limit fits under the ceiling, and is in nobody's way for as long as it is free.
+    /// All yielding shares together get half of what is free, so that the others can grow in large steps. They get
+    /// at least an eighth of the limit while that is free, since so much fits under the ceiling. With a limit of 800
+    /// of which the others need 400, that is 200, or 100 after a recent refusal.
     pub fn must_shrink_to(&self) -> Option<usize> {
         let limit = self.quota.limit();
         let free = limit.saturating_sub(self.quota.needed());
         let wanted = if self.quota.has_refused_lately() { 0 } else { free / 2 };
         let room = wanted.max(limit / 8).min(free);
         let held = self.quota.0.yielding.load(Relaxed);
-        // A little more than is needed, so that steady churn does not make it due in every round.
+        // An eighth below the room, so that steady churn does not force a shrink in every round.
         (self.size > 0 && held > room)
             .then(|| (self.size as f64 * room as f64 / held as f64 * 0.875) as usize)
     }
@@ -287,6 +300,17 @@ mod tests {
     }
 
     #[test]
+    fn the_example_at_the_top_holds() {
+        let quota = Quota::new(100, 120);
+        let now = Instant::now();
+        let mut a = settled(&quota, 30, now);
+        let mut b = settled(&quota, 30, now);
+        assert_eq!(a.try_resize(65), Ok(()));
+        assert_eq!(b.try_resize(40), Ok(()));
+        assert_eq!(a.try_resize(65), Err(OverQuota));
+    }
+
+    #[test]
     fn the_limit_is_exact_and_a_dropped_share_gives_its_part_back() {
         let quota = Quota::new(10, 20);
         let mut share = quota.share();
@@ -298,7 +322,8 @@ mod tests {
 
     #[test]
     fn the_share_that_grew_most_is_refused_even_if_it_grew_first() {
-        let (quota, now) = (Quota::new(90, 180), Instant::now());
+        let quota = Quota::new(90, 180);
+        let now = Instant::now();
         let [mut large, mut small, mut steady] = [10, 10, 10].map(|size| settled(&quota, size, now));
         large.try_resize(70).unwrap();
         large.settle(now);
@@ -309,7 +334,8 @@ mod tests {
 
     #[test]
     fn a_size_that_has_lasted_is_never_refused() {
-        let (quota, now) = (Quota::new(90, 180), Instant::now());
+        let quota = Quota::new(90, 180);
+        let now = Instant::now();
         let [mut large, mut small] = [10, 10].map(|size| settled(&quota, size, now));
         large.try_resize(80).unwrap();
         large.settle(now + SETTLING_TIME);

@@ -85,7 +85,8 @@ impl Replica {
         };
         let wanted = SocketAddr::new(ip, config.port.unwrap_or_default());
         let socket = TcpListener::bind(wanted).await.with_context(|| format!("cannot listen on {wanted}"))?;
-        let (address, identity) = (socket.local_addr()?, Identity::generate()?);
+        let address = socket.local_addr()?;
+        let identity = Identity::generate()?;
         // In a pod, this is the pod's name.
         let name = std::env::var("HOSTNAME").map_or(address.to_string(), |host| format!("{host}_{address}"));
         let namespace = config.namespace.clone().unwrap_or(own_namespace);
@@ -162,11 +163,13 @@ impl Replica {
 
     /// The checkpoint of a holder that has stopped with no successor.
     pub fn unclaimed_checkpoint(&self) -> Option<Offer> {
-        self.offered_checkpoint().filter(|_| self.status().other_holder.is_none())
+        let offer = self.offered_checkpoint()?;
+        self.status().other_holder.is_none().then_some(offer)
     }
 
     pub fn status(&self) -> ReplicaStatus {
-        let (is_holder, holder) = self.election(|it| (it.is_holder(Instant::now()), it.holder()));
+        let (is_holder, holder) =
+            self.election(|election| (election.is_holder(Instant::now()), election.holder()));
         let health = lock(&self.health);
         ReplicaStatus {
             lease: self.lease.full_name(),
@@ -265,7 +268,9 @@ impl Replica {
         };
         let error = fetched.as_ref().err().map(|error| format!("it cannot be fetched: {error:#}"));
         self.handle(Event::Fetched { from: from.key, checkpoint: fetched.ok() });
-        if let Some(error) = error.filter(|_| !self.election(|election| election.is_fetching())) {
+        if let Some(error) = error
+            && !self.election(|election| election.is_fetching())
+        {
             self.checkpoints.discard(&format!("the replica at {}", from.address), &error);
         }
     }

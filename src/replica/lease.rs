@@ -84,7 +84,8 @@ impl LeaseClient {
         lease.metadata.name = Some(self.name.clone());
         let annotations = lease.metadata.annotations.get_or_insert_default();
         annotations.insert(ANNOTATION.to_owned(), serde_json::to_string(record)?);
-        let (spec, now) = (lease.spec.get_or_insert_default(), MicroTime(Timestamp::now()));
+        let spec = lease.spec.get_or_insert_default();
+        let now = MicroTime(Timestamp::now());
         spec.lease_duration_seconds = LEASE_DURATION.as_secs().try_into().ok();
         if record.holder != before.holder {
             spec.acquire_time = Some(now.clone());

@@ -39,7 +39,8 @@ pub(super) async fn serve_peers(socket: TcpListener, replica: Arc<Replica>, expo
             sleep(Duration::from_millis(20)).await;
             continue;
         };
-        let (replica, exporter) = (replica.clone(), exporter.clone());
+        let replica = replica.clone();
+        let exporter = exporter.clone();
         tokio::spawn(async move {
             if let Err(error) = serve_peer(stream, permit, &replica, &*exporter).await {
                 debug!(%client, %error, "closed a connection to the replicas' port");

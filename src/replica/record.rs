@@ -64,7 +64,7 @@ impl Record {
         Record {
             holder: Some(successor),
             released: false,
-            predecessor: self.holder.filter(|_| self.released),
+            predecessor: if self.released { self.holder } else { None },
             ..self.joined_by(successor.key).renewed()
         }
     }

@@ -83,7 +83,8 @@ impl StateDir {
     }
 
     fn save(&self, fill: impl FnOnce(&mut CheckpointFile) -> io::Result<()>) -> anyhow::Result<()> {
-        let (unfinished, path) = (self.path.join(UNFINISHED), self.path.join(CHECKPOINT));
+        let unfinished = self.path.join(UNFINISHED);
+        let path = self.path.join(CHECKPOINT);
         let write = || {
             let mut options = File::options();
             // It holds label values and the targets' addresses.

@@ -42,7 +42,9 @@ impl FromStr for Allowed {
             text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
         };
         let text = text.trim().to_ascii_lowercase();
-        if let Some(network) = network(&text).filter(|_| !text.contains("]:")) {
+        if let Some(network) = network(&text)
+            && !text.contains("]:")
+        {
             return Ok(Allowed { hosts: Hosts::Network(network), port: None });
         }
         let expected = || "expected a host pattern such as broker-*.pulsar.svc:8080, or a CIDR".to_owned();
@@ -119,7 +121,10 @@ impl AllowList {
         if !self.on_port(target.port).any(|hosts| matches!(hosts, Hosts::Network(_) | Hosts::Addresses(_))) {
             return false;
         }
-        let (allow, name, port, place) = (self.clone(), name.clone(), target.port, LOOKING.acquire().await);
+        let allow = self.clone();
+        let name = name.clone();
+        let port = target.port;
+        let place = LOOKING.acquire().await;
         let look_up = tokio::spawn(async move {
             let _place = place;
             allow.resolve(&name, port).await.is_ok()
@@ -183,7 +188,8 @@ pub(super) struct Guard {
 
 impl Resolve for Guard {
     fn resolve(&self, name: Name) -> Resolving {
-        let (allow, port) = (self.allow.clone(), self.port);
+        let allow = self.allow.clone();
+        let port = self.port;
         Box::pin(async move { Ok(Box::new(allow.resolve(name.as_str(), port).await?.into_iter()) as Addrs) })
     }
 }

@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes};
 use reqwest::Response;
 use tokio_util::sync::CancellationToken;
 
-use super::reader_thread::{Pace, ReaderThread};
+use super::reader_thread::{ReaderThread, StallWatch};
 use crate::config::http::cause;
 use crate::memory::Charge;
 
@@ -38,7 +38,7 @@ struct Incoming {
     response: Response,
     cancel: CancellationToken,
     /// Set once the body has a thread.
-    pace: Option<Pace>,
+    stall_watch: Option<StallWatch>,
     /// The bytes that the reader holds whatever the size of the body.
     overhead: usize,
     received: usize,
@@ -55,7 +55,8 @@ impl Body {
         charge: Charge,
         wanted_bytes: usize,
     ) -> Body {
-        let incoming = Box::new(Incoming { response, cancel, pace: None, overhead: 0, received: 0, charge });
+        let incoming =
+            Box::new(Incoming { response, cancel, stall_watch: None, overhead: 0, received: 0, charge });
         let (rest, chunks) = incoming.receive(VecDeque::new(), FIRST_BYTES.max(wanted_bytes)).await;
         Body { thread, chunks, rest }
     }
@@ -66,9 +67,10 @@ impl Body {
     }
 
     /// Says that the body now takes up a thread, and a decoder with buffers of this size.
-    pub fn read_at(mut self, pace: Pace, decoder_bytes: usize) -> Body {
+    pub fn on_thread(mut self, stall_watch: StallWatch, decoder_bytes: usize) -> Body {
         if let Rest::Coming(incoming) = &mut self.rest {
-            (incoming.pace, incoming.overhead) = (Some(pace), STACK_BYTES + decoder_bytes);
+            incoming.stall_watch = Some(stall_watch);
+            incoming.overhead = STACK_BYTES + decoder_bytes;
             incoming.update_charge();
         }
         self
@@ -77,7 +79,7 @@ impl Body {
     fn refill(&mut self) {
         self.rest = match std::mem::replace(&mut self.rest, Rest::Ended) {
             Rest::Coming(incoming) => {
-                // As a task, it takes turns with the connection's own task without waking this thread.
+                // As a task, it alternates with the connection's own task without waking this thread.
                 let batch =
                     self.thread.spawn(incoming.receive(std::mem::take(&mut self.chunks), BATCH_BYTES));
                 match self.thread.block_on(batch) {
@@ -99,7 +101,7 @@ impl Incoming {
         mut chunks: VecDeque<Bytes>,
         wanted: usize,
     ) -> (Rest, VecDeque<Bytes>) {
-        let Incoming { response, cancel, pace, received, .. } = &mut *self;
+        let Incoming { response, cancel, stall_watch, received, .. } = &mut *self;
         let gather = async {
             let enough = *received + wanted;
             while *received < enough && chunks.len() < BATCH_CHUNKS {
@@ -110,8 +112,8 @@ impl Incoming {
             Ok(true)
         };
         let crowded_out = async {
-            match pace {
-                Some(pace) => pace.falls_behind().await,
+            match stall_watch {
+                Some(watch) => watch.must_give_way().await,
                 None => std::future::pending().await,
             }
         };

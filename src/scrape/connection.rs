@@ -124,7 +124,8 @@ impl Open {
     /// `None` if there is no room for the buffer that such a body leaves. That buffer never shrinks.
     fn after_body(mut self, bytes: u64) -> Option<Open> {
         if bytes > self.largest_body {
-            (self.largest_body, self.large_body) = (bytes, None);
+            self.largest_body = bytes;
+            self.large_body = None;
             if bytes >= LARGE_BODY {
                 let counted = bytes.min(MAX_COUNTED_BYTES) as u32;
                 self.large_body = Some(LARGE_BODIES.try_acquire_many(counted).ok()?);
@@ -142,8 +143,8 @@ impl TargetRequest {
         let seconds = format!("{:.3}", timeout.as_secs_f64());
         let request =
             self.builder.headers(credentials).header("X-Prometheus-Scrape-Timeout-Seconds", seconds);
-        let (started, again) =
-            (Instant::now(), self.reuses_connection.then(|| request.try_clone()).flatten());
+        let started = Instant::now();
+        let again = self.reuses_connection.then(|| request.try_clone()).flatten();
         let response = match (request.send().await, again) {
             (Err(error), Some(again))
                 if error.is_request()
@@ -165,7 +166,8 @@ mod tests {
     #[test]
     fn at_the_memory_limit_only_a_new_target_is_refused_a_connection() {
         let limit = MemoryLimit::new(64 << 20);
-        let (memory, mut connection) = (Account::new(&limit), Connection::default());
+        let memory = Account::new(&limit);
+        let mut connection = Connection::default();
         let _others = memory.charge(limit.chargeable());
         connection.end_fetch(None, &limit);
         assert!(connection.charge("http", &memory).is_err());

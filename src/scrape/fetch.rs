@@ -123,23 +123,21 @@ impl Fetcher {
         let credentials = credentials.map_err(FetchError::failed)?.clone();
         let request =
             connection.request(spec, &self.labelled.target, &job.fetch_memory).map_err(FetchError::failed)?;
-        let (thread, small_body_bytes) = (request.thread, request.small_body_bytes);
+        let thread = request.thread;
+        let small_body_bytes = request.small_body_bytes;
 
         // The socket belongs to the runtime that opens it. Waiting there for the body to begin takes no thread.
         let timeout = context.timeout;
-        let (cancelled, charge) = (cancel.clone(), job.fetch_memory.charge(0));
+        let cancelled = cancel.clone();
+        let charge = job.fetch_memory.charge(0);
+        let body_cancel = cancel.clone();
         let begun = thread.spawn(async move {
             let response = cancelled.run_until_cancelled(request.send(credentials, timeout)).await?;
             let begin = async {
                 let (format, response) = BodyFormat::of(response?)?;
-                let body = Body::begin(
-                    thread,
-                    response,
-                    cancelled.clone(),
-                    charge,
-                    format.sent_bytes(small_body_bytes),
-                )
-                .await;
+                let body =
+                    Body::begin(thread, response, body_cancel, charge, format.sent_bytes(small_body_bytes))
+                        .await;
                 anyhow::Ok(if small_body_bytes > 0 && body.has_arrived() {
                     Begun::Read(Box::new(reader.read(format.decode(body), format.framing)))
                 } else {
@@ -157,12 +155,15 @@ impl Fetcher {
             Begun::Read(read) => *read,
             Begun::Coming(..) if cancel.is_cancelled() => return Err(timed_out("reading the body")),
             Begun::Coming(format, body, reader) => {
-                let turn = cancel.run_until_cancelled(thread.wait_for_turn(job.fetch_memory.limit())).await;
-                let turn = turn.ok_or_else(|| timed_out("waiting for a free reader"))?;
-                let read = move |pace| {
-                    reader.read(format.decode(body.read_at(pace, format.buffer_bytes())), format.framing)
+                let slice = cancel.run_until_cancelled(thread.wait_for_slice(job.fetch_memory.limit())).await;
+                let slice = slice.ok_or_else(|| timed_out("waiting for a free reader"))?;
+                let read = move |stall_watch| {
+                    reader.read(
+                        format.decode(body.on_thread(stall_watch, format.buffer_bytes())),
+                        format.framing,
+                    )
                 };
-                turn.run(read).await.map_err(|error| match error {
+                slice.run(read).await.map_err(|error| match error {
                     RunError::NoThread(error) => {
                         FetchError::failed(format!("cannot start a thread: {error}"))
                     }
@@ -179,9 +180,9 @@ impl Fetcher {
     }
 }
 
-/// How far a fetch gets before it needs a turn on its reader thread.
+/// How far a fetch gets before it needs a time slice on its reader thread.
 enum Begun {
-    /// A small body is parsed where it arrives, since waiting for a turn would cost more than that.
+    /// A small body is parsed where it arrives, since waiting for a time slice would cost more than that.
     Read(Box<Result<StagedScrape, ReadError>>),
     Coming(BodyFormat, Body, TargetReader),
 }

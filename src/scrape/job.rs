@@ -108,7 +108,8 @@ impl Job {
 
     /// Ends every scrape loop, and returns their checkpoints. Requests that wait for a round fail.
     pub async fn stop_loops(&self) -> Vec<(Scope, Checkpoint)> {
-        let (loops, mut checkpoints) = (std::mem::take(&mut *lock(&self.loops)), Vec::new());
+        let loops = std::mem::take(&mut *lock(&self.loops));
+        let mut checkpoints = Vec::new();
         for (scope, handle) in loops {
             let Some(engine) = handle.into_engine().await else { continue };
             checkpoints.push((scope, block_in_place(|| engine.into_checkpoint(Time::now()))));
@@ -189,7 +190,8 @@ impl Job {
     pub async fn admit_url(&self, url: &Url) -> Result<Scope, ProxyRefusal> {
         let host = HostPort::of(url);
         let Some(Scope::Target(name)) = self.admit(&host).await else { return Err(ProxyRefusal::OtherHost) };
-        let (spec, set) = (self.spec(), self.context.discovery.current());
+        let spec = self.spec();
+        let set = self.context.discovery.current();
         let first = named_target(&name, &spec, &set).ok_or(ProxyRefusal::OtherHost)?;
         if same_resource(&first.url, url) {
             return Ok(Scope::Target(name));
@@ -239,7 +241,8 @@ impl Job {
 
     pub fn status(&self) -> JobStatus {
         let context = &self.context;
-        let (spec, set) = (self.spec(), context.discovery.current());
+        let spec = self.spec();
+        let set = context.discovery.current();
         let (discovery_failures, problems) = context.discovery.failures();
         let loops = lock(&self.loops);
         let mut status = JobStatus {

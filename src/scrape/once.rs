@@ -35,13 +35,14 @@ pub fn discover_targets(job: &JobSpec) -> anyhow::Result<Vec<(Url, TargetLabels)
             bail!("{problem}");
         }
         let set = set.ok().context("discovery gave no answer in a minute")?;
-        let (count, limit) = (set.targets.len(), job.discovery.max_targets);
+        let count = set.targets.len();
+        let limit = job.discovery.max_targets;
         ensure!(count <= limit, too_many_targets(count, limit));
         ensure!(count > 0, "it has no targets at present");
         Ok(set
             .targets
             .iter()
-            .map(|it| (it.url.clone(), Scope::Job.labelled(job, it.clone()).labels))
+            .map(|target| (target.url.clone(), Scope::Job.labelled(job, target.clone()).labels))
             .collect())
     })
 }
@@ -49,15 +50,15 @@ pub fn discover_targets(job: &JobSpec) -> anyhow::Result<Vec<(Url, TargetLabels)
 /// The URL that an address stands for. A bare `host:port` gets the job's scheme, path and `params`.
 pub fn url_of(address: &str, job: Option<&JobSpec>) -> anyhow::Result<Url> {
     let is_bare = !address.contains(['/', '@']);
-    let of_job =
-        |job: &JobSpec| job.discovery.unlisted_target(&HostPort::parse(address, job.default_port())?);
-    match job.filter(|_| is_bare).and_then(of_job) {
-        Some(target) => Ok(target.url),
-        None => address
-            .parse::<Address>()
-            .and_then(|it| it.url("http", "/metrics"))
-            .map_err(|cause| anyhow!(cause)),
+    if let Some(job) = job
+        && is_bare
+        && let Some(host) = HostPort::parse(address, job.default_port())
+        && let Some(target) = job.discovery.unlisted_target(&host)
+    {
+        return Ok(target.url);
     }
+    let url = address.parse::<Address>().and_then(|address| address.url("http", "/metrics"));
+    url.map_err(|cause| anyhow!(cause))
 }
 
 /// Fetches one scrape with no credentials but the URL's, and the system's authorities.

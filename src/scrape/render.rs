@@ -202,7 +202,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_small_body_is_written_once() {
-        let (rendering, memory) = (Rendering::default(), Account::new(&MemoryLimit::default()));
+        let rendering = Rendering::default();
+        let memory = Account::new(&MemoryLimit::default());
         let first = rendering.clone().get(&memory, zeros(100_000)).await;
         let second = rendering.get(&memory, |_| unreachable!()).await;
         let (Ok(Rendered::Shared(first)), Ok(Rendered::Shared(second))) = (first, second) else { panic!() };
@@ -212,7 +213,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_large_body_is_never_held_whole() {
-        let (rendering, memory) = (Rendering::default(), Account::new(&MemoryLimit::default()));
+        let rendering = Rendering::default();
+        let memory = Account::new(&MemoryLimit::default());
         let first = rendering.clone().get(&memory, zeros(30_000_001)).await;
         assert_eq!(length(rendering.get(&memory, zeros(30_000_001)).await).await.unwrap(), 30_000_001);
         assert!(memory.bytes() < 8 << 20);

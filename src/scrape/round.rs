@@ -179,7 +179,8 @@ impl Round {
     pub fn record_history(&self, recorder: &mut Recorder) {
         let spec = &self.context.spec;
         // A round that began before history was turned on has made no raw copies.
-        let Some(history) = self.context.job.history.load_full().filter(|_| spec.history.is_some()) else {
+        let history = if spec.history.is_some() { self.context.job.history.load_full() } else { None };
+        let Some(history) = history else {
             return recorder.close_block();
         };
         let targets = self.fetchers.iter().zip(&self.fetches).map(|(fetcher, fetch)| {

@@ -340,7 +340,9 @@ impl<'a> ScrapeLoop<'a> {
 
     fn note_newest(&mut self, outcome: &Outcome) {
         let newest = outcome.as_ref().map(Arc::downgrade).unwrap_or_default();
-        if let Some(older) = self.newest.upgrade().filter(|_| !self.newest.ptr_eq(&newest)) {
+        if let Some(older) = self.newest.upgrade()
+            && !self.newest.ptr_eq(&newest)
+        {
             older.charge_snapshot();
         }
         self.newest = newest;

@@ -133,8 +133,9 @@ impl JobRecord {
         }
 
         if !self.logged_for.ptr_eq(&round.plan) {
-            (self.logged_for, self.conflicts, self.warnings) =
-                (round.plan.clone(), Fault::default(), Fault::default());
+            self.logged_for = round.plan.clone();
+            self.conflicts = Fault::default();
+            self.warnings = Fault::default();
             self.idle_packs.clear();
         }
         for conflict in
@@ -189,7 +190,8 @@ impl JobStatus {
     fn add(&mut self, round: &RoundRecord, plan: &Arc<Plan>) {
         let report = &round.report;
         if self.scraped < Some(round.started_at) {
-            (self.scraped, self.last_duration) = (Some(round.started_at), round.took);
+            self.scraped = Some(round.started_at);
+            self.last_duration = round.took;
         }
         self.series_in += round.series_in;
         self.series_out += report.series_out;

@@ -22,14 +22,16 @@ pub(super) async fn run(app: Arc<App>) {
         if release.is_due(app.process.memory.charged() + app.process.memory.spare_held()) {
             let _ = tokio::task::spawn_blocking(release_free_memory).await;
         }
-        let (jobs, now) = (app.jobs.load_full(), SystemTime::now());
+        let jobs = app.jobs.load_full();
+        let now = SystemTime::now();
         // A rule that is loaded after its time is logged too, since that is often a mistake in the time zone.
-        let since = checked.filter(|_| known_jobs.ptr_eq(&Arc::downgrade(&jobs)));
+        let since = if known_jobs.ptr_eq(&Arc::downgrade(&jobs)) { checked } else { None };
         for job in jobs.iter() {
             job.maintain();
             log_expired_rules(job, since, now);
         }
-        (known_jobs, checked) = (Arc::downgrade(&jobs), Some(now));
+        known_jobs = Arc::downgrade(&jobs);
+        checked = Some(now);
         drop(jobs);
         tokio::time::sleep(PERIOD).await;
     }

@@ -77,7 +77,8 @@ pub(super) async fn serve(socket: TcpListener, app: Arc<App>, mut stop: watch::R
 }
 
 fn room_for_one_more(app: &App, open: usize) -> Result<Charge, String> {
-    let (web, memory) = (app.web.load(), &app.connection_memory);
+    let web = app.web.load();
+    let memory = &app.connection_memory;
     if open >= web.max_connections {
         return Err(format!("{} connections are open (web.max_connections)", web.max_connections));
     }
@@ -131,7 +132,8 @@ impl Connection {
         let (working, work) = watch::channel(false);
         let router = TowerToHyperService::new(self.router);
         let service = service_fn(|request| {
-            let (response, working) = (router.call(request), working.clone());
+            let response = router.call(request);
+            let working = working.clone();
             async move {
                 working.send_replace(true);
                 let response = response.await;

@@ -148,7 +148,7 @@ fn write_jobs(out: &mut Writer, jobs: &[JobStatus]) {
 fn write_memory(out: &mut Writer, app: &App, jobs: &[JobStatus]) {
     let memory = &app.process.memory;
     let [limit, chargeable] =
-        [memory.bytes(), memory.chargeable()].map(|it| memory.is_set().then_some(it as f64));
+        [memory.bytes(), memory.chargeable()].map(|bytes| memory.is_set().then_some(bytes as f64));
     out.single("promprune_memory_limit_bytes", Gauge, "The memory_limit in force.", limit);
     let help = "The charged bytes above which whatever grew most is refused.";
     out.single("promprune_memory_chargeable_bytes", Gauge, help, chargeable);

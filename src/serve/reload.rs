@@ -176,7 +176,8 @@ impl Reloader {
         release_free_memory();
         let mut reloads = lock(&self.app.reloads);
         reloads.succeeded += 1;
-        (reloads.loaded, reloads.error) = (SystemTime::now(), None);
+        reloads.loaded = SystemTime::now();
+        reloads.error = None;
         Ok(())
     }
 }

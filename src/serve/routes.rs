@@ -35,11 +35,12 @@ pub(super) fn router(app: Arc<App>) -> Router {
 
 /// Checks the password, and takes proxy requests aside: their path is the target's, not ours.
 async fn gate(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let (uri, headers) = (request.uri(), request.headers());
+    let uri = request.uri();
+    let headers = request.headers();
     let proxied = uri.authority().is_some();
     // Probes cannot keep a secret, and learn nothing here.
     let open = !proxied && matches!(uri.path(), "/-/healthy" | "/-/ready");
-    let for_proxy = headers.get(header::PROXY_AUTHORIZATION).filter(|_| proxied);
+    let for_proxy = if proxied { headers.get(header::PROXY_AUTHORIZATION) } else { None };
     if !open && !app.web.load_full().lets_in(for_proxy.or(headers.get(header::AUTHORIZATION))).await {
         let (status, challenge) = match proxied {
             true => (StatusCode::PROXY_AUTHENTICATION_REQUIRED, header::PROXY_AUTHENTICATE),

@@ -91,10 +91,12 @@ async fn direct(
 /// The request goes to the first job that fetches its host, path and query. The scheme is the job's.
 async fn proxied(app: &App, uri: &Uri, negotiated: &Negotiated) -> Response {
     let is_plain_host = uri.authority().is_some_and(|host| HostPort::parse(host.as_str(), 80).is_some());
-    let Some(url) = Url::parse(&uri.to_string()).ok().filter(|_| is_plain_host) else {
+    let url = if is_plain_host { Url::parse(&uri.to_string()).ok() } else { None };
+    let Some(url) = url else {
         return plain(StatusCode::BAD_REQUEST, "the URL must name HOST:PORT, with no user");
     };
-    let (jobs, mut other_paths) = (app.jobs.load_full(), Vec::new());
+    let jobs = app.jobs.load_full();
+    let mut other_paths = Vec::new();
     for job in jobs.iter() {
         match job.admit_url(&url).await {
             Ok(scope) => return respond(job, scope, negotiated).await,

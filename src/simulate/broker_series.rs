@@ -127,7 +127,8 @@ const CURSOR: [(&str, Value); 8] = [
 /// space after each comma.
 pub(super) fn write_summaries(text: &mut Text, config: &Config, namespaces: &Namespaces) -> io::Result<()> {
     let modern = config.version == Version::V4_0;
-    for (name, value) in BROKER_SUMS.iter().filter(|_| modern).chain(&CACHE_SUMS) {
+    let broker_sums = if modern { &BROKER_SUMS[..] } else { &[] };
+    for (name, value) in broker_sums.iter().chain(&CACHE_SUMS) {
         text.declare(name, "gauge");
         sample(text, name, "", namespaces.values().flatten().map(|partition| value(partition)).sum())?;
     }

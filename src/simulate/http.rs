@@ -128,7 +128,8 @@ async fn metrics(State(broker): State<Arc<Broker>>, request: HeaderMap) -> Respo
         Some(Fault::Html) => return Html("<html>\n<body>Please sign in</body>\n</html>\n").into_response(),
         None => {}
     }
-    let (cluster, number) = (broker.cluster.snapshot(), broker.number);
+    let cluster = broker.cluster.snapshot();
+    let number = broker.number;
     if !cluster.brokers().contains(&number) {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }

@@ -96,7 +96,8 @@ impl Partition {
         rng: &mut Rng,
     ) -> Partition {
         let share = 0.75 + rng.f64() / 2.0;
-        let (usual_rate, usual_backlog) = (topic.usual_rate * share, topic.usual_backlog * share);
+        let usual_rate = topic.usual_rate * share;
+        let usual_backlog = topic.usual_backlog * share;
         let so_far = usual_rate * age;
         let name = &topic.name;
         let topic_labels = match (config.split_partition_label, index) {
@@ -137,7 +138,8 @@ impl Partition {
         self.stored += produced;
         self.delivered_to_consumer += consumed;
 
-        let (received, delivered) = (grow(&mut self.received, produced), grow(&mut self.delivered, consumed));
+        let received = grow(&mut self.received, produced);
+        let delivered = grow(&mut self.delivered, consumed);
         totals.in_messages += received;
         totals.in_bytes += received * self.topic.message_size;
         totals.out_messages += delivered;
@@ -147,7 +149,9 @@ impl Partition {
     /// Counters live in the broker's memory, so they start again wherever the partition is loaded.
     pub fn load_on(&mut self, broker: usize) {
         self.broker = broker;
-        (self.received, self.delivered, self.delivered_to_consumer) = (0.0, 0.0, 0.0);
+        self.received = 0.0;
+        self.delivered = 0.0;
+        self.delivered_to_consumer = 0.0;
     }
 
     pub fn add_backlog(&mut self, messages: f64) {

@@ -79,7 +79,8 @@ fn the_truth_is_what_the_brokers_print() {
         |c: &Cluster| [printed(c, "pulsar_in_bytes_total"), printed(c, "pulsar_out_messages_total")];
     let before = counters(&cluster);
     cluster.advance(STEP);
-    let (totals, gauges) = (cluster.totals(), cluster.gauges());
+    let totals = cluster.totals();
+    let gauges = cluster.gauges();
     assert_eq!(
         counters(&cluster),
         [before[0] + totals.in_bytes as f64, before[1] + totals.out_messages as f64]

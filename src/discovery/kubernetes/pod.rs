@@ -145,7 +145,8 @@ impl ApiObject for ApiPod {
             (spec.init_containers, &status.init_container_statuses, true),
         ] {
             for container in list {
-                let id = statuses.iter().find(|it| it.name == container.name).and_then(|it| it.id.clone());
+                let status = statuses.iter().find(|status| status.name == container.name);
+                let id = status.and_then(|status| status.id.clone());
                 containers.push(Container { id, is_init, ..container });
             }
         }

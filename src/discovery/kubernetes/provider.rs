@@ -126,7 +126,8 @@ impl Stores {
     /// Has no targets until every kind is listed, since they would lack labels. The first targets replace
     /// any that a provider from before a reload has left.
     fn take_changes(&self, role: Role, is_first: bool) -> Option<Update> {
-        let (mut pods, mut services) = (lock(&self.pods), lock(&self.services));
+        let mut pods = lock(&self.pods);
+        let mut services = lock(&self.services);
         let mut endpoints = lock(&self.endpoints);
         let errors =
             Vec::from_iter([&endpoints.error, &services.error, &pods.error].into_iter().flatten().cloned());
@@ -140,7 +141,8 @@ impl Stores {
         } else {
             let affected = endpoints.iter().filter(|(_, object)| object.is_affected_by(&services, &pods));
             let keys: BTreeSet<_> = affected.map(|(key, _)| key).chain(endpoints.changed()).collect();
-            let targets = |key| endpoints.get(key).map(|it| it.targets(&services, &pods)).unwrap_or_default();
+            let targets =
+                |key| endpoints.get(key).map(|object| object.targets(&services, &pods)).unwrap_or_default();
             keys.into_iter().map(|key| (key.clone(), targets(key))).collect()
         };
         pods.forget_changes();

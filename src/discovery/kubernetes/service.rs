@@ -42,7 +42,7 @@ impl ApiObject for ApiService {
         let is_dual_stack = matches!(&*self.spec.ip_family_policy, "PreferDualStack" | "RequireDualStack");
         Service {
             labels: MetaLabels::of("service", &self.metadata).pack(),
-            primary_family: self.spec.ip_families.into_iter().next().filter(|_| is_dual_stack),
+            primary_family: if is_dual_stack { self.spec.ip_families.into_iter().next() } else { None },
         }
     }
 }

@@ -132,8 +132,11 @@ impl Election {
 
     /// When `handle` must be called even if nothing has happened.
     pub fn next_tick(&self) -> Option<Instant> {
+        if self.phase == Phase::Stopped {
+            return None;
+        }
         let next_call = self.pending.is_none().then_some(self.next_call);
-        [next_call, self.deadline()].into_iter().flatten().min().filter(|_| self.phase != Phase::Stopped)
+        [next_call, self.deadline()].into_iter().flatten().min()
     }
 
     /// How to answer a request that arrived at `arrived`. Unless it `can_wait`, it is answered here and now.

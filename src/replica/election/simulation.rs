@@ -229,7 +229,8 @@ impl Cluster {
     }
 
     fn step(&mut self, index: usize, step: Step) {
-        let (now, process) = (self.now, &mut self.processes[index]);
+        let now = self.now;
+        let process = &mut self.processes[index];
         match step {
             Step::Call(id, call) => {
                 if process.cut_off_until <= now && self.api_down_until <= now {
@@ -251,7 +252,7 @@ impl Cluster {
                 }
             }
             Step::FetchRequest { by, id } => {
-                let checkpoint = process.saved.filter(|_| !process.election.has_stopped());
+                let checkpoint = if process.election.has_stopped() { None } else { process.saved };
                 self.send(by, Step::FetchEnd { id, from: peer(index).key, checkpoint });
             }
             // The time-out of a fetch that has ended does not fire. A reply may come at any time.
@@ -331,7 +332,8 @@ impl Cluster {
     }
 
     fn current_route(&mut self, index: usize, request: Request) -> Route {
-        let (arrived, now) = (self.clock(index, request.asked), self.clock(index, self.now));
+        let arrived = self.clock(index, request.asked);
+        let now = self.clock(index, self.now);
         self.processes[index].election.route(arrived, self.now < request.asked + MAX_WAIT, now)
     }
 

@@ -21,9 +21,12 @@ fn two_replicas(seed: u64, weather: Weather) -> Cluster {
 fn stormy_schedule(seed: u64, weather: Weather) -> Cluster {
     let mut cluster = two_replicas(seed, weather);
     for _ in 0..6 {
-        let (running, holder) = (cluster.running(), cluster.holder());
+        let running = cluster.running();
+        let holder = cluster.holder();
         let random = &mut cluster.random;
-        let victim = holder.filter(|_| random.u8(0..3) > 0).or(random.choice(&running).copied()).unwrap_or(0);
+        let hits_holder = holder.is_some() && random.u8(0..3) > 0;
+        let anyone = random.choice(&running).copied();
+        let victim = if hits_holder { holder } else { anyone }.unwrap_or(0);
         let time = random.u64(100..30_000);
         let incident = match random.u8(0..12) {
             0..=4 => Incident::Terminate(victim),
@@ -60,7 +63,8 @@ fn spike(samples: &[Sample]) -> Option<(Sample, Sample)> {
 
 #[test]
 fn no_schedule_makes_a_rate_exceed_the_truth_or_uses_a_checkpoint_twice() {
-    let (mut samples, mut hand_overs) = (0, 0);
+    let mut samples = 0;
+    let mut hand_overs = 0;
     for seed in 0..schedules() {
         let cluster = stormy_schedule(seed, STORM);
         assert!(spike(&cluster.samples).is_none(), "seed {seed}: {:?}", spike(&cluster.samples));
@@ -87,7 +91,8 @@ fn counters_come_back_after_any_storm() {
         cluster.weather = Weather { broker_restarts: STORM.broker_restarts, ..CALM };
         cluster.cause(Incident::Start);
         cluster.run_for(75_000);
-        let (before, since) = (cluster.samples.len(), cluster.now);
+        let before = cluster.samples.len();
+        let since = cluster.now;
         cluster.run_for(5_000);
         assert!(
             cluster.samples.len() > before && cluster.answers_without_counters(since) == 0,
@@ -125,7 +130,8 @@ fn an_outage_of_the_api_server_hides_the_counters_and_then_they_continue() {
         let mut cluster = two_replicas(seed, CALM);
         cluster.cause(Incident::ApiOutage(120_000));
         cluster.run_for(15_000);
-        let (samples, since) = (cluster.samples.len(), cluster.now);
+        let samples = cluster.samples.len();
+        let since = cluster.now;
         cluster.run_for(105_000);
         assert!(cluster.samples.len() == samples && cluster.answers_without_counters(since) > 50);
         cluster.run_for(15_000);

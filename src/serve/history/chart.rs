@@ -50,7 +50,8 @@ impl Chart {
             |series: &Series| finite(&points(series)).fold(0.0, |reach, value| value.abs().max(reach));
         let moving = all.iter().filter(|series| series.values().any(|(_, value)| value != 0.0));
         let mut ranked: Vec<_> = moving.map(|series| (reach(series), series)).collect();
-        let (zero_series, lower_series) = (all.len() - ranked.len(), ranked.len().saturating_sub(MAX_LINES));
+        let zero_series = all.len() - ranked.len();
+        let lower_series = ranked.len().saturating_sub(MAX_LINES);
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         ranked.truncate(MAX_LINES);
         // In the order of the partitions, so that one keeps its colour from chart to chart.
@@ -90,7 +91,8 @@ fn levels(samples: &[Sample]) -> Vec<Point> {
 /// The increase a second from each sample to the next. A counter that falls has started again at 0.
 fn rates(samples: &[Sample]) -> Vec<Point> {
     let rate = |pair: &[Sample]| {
-        let (before, after) = (pair[0].value()?, pair[1].value()?);
+        let before = pair[0].value()?;
+        let after = pair[1].value()?;
         let increase = if after < before { after } else { after - before };
         Some((pair[1].time, increase / pair[1].time.since(pair[0].time).as_secs_f64()))
     };
@@ -160,8 +162,8 @@ impl Legend {
             let topic = labels.get("topic");
             without_partition(topic).map_or(topic, |(topic, _)| topic).to_owned()
         };
-        let (first, mut legend) =
-            (all[0].labels(), Legend { differing: BTreeSet::new(), is_one_topic: true });
+        let first = all[0].labels();
+        let mut legend = Legend { differing: BTreeSet::new(), is_one_topic: true };
         for labels in all.iter().map(Series::labels) {
             let names = labels.iter().chain(first.iter()).map(|(name, _)| name);
             legend

@@ -126,7 +126,9 @@ fn explain(router: &Router, series: &Series) -> Explanation {
 
 /// Goes by the merge that the series would get, since Pulsar declares its counters as gauges.
 fn is_counter(series: &Series, plan: &Plan) -> bool {
-    let (name, labels, role) = (&*series.metric.name, series.labels(), role(series));
+    let name = &*series.metric.name;
+    let labels = series.labels();
+    let role = role(series);
     let matches = |selector: &Selector| {
         (selector.matches_name(name) || selector.matches_name(role.family(name)))
             && selector.matches_labels(&labels)
