@@ -134,7 +134,7 @@ fn managed_grafana(health: &'static str, rules: &'static str) -> Target {
             search if search.starts_with("/api/search?") => {
                 found(json!([{"uid": "classic"}, {"uid": "tabs", "folderUid": "team"}]))
             }
-            "" => found(json!({"preferredVersion": {"version": "v1beta1"}})),
+            "/" => found(json!({"preferredVersion": {"version": "v1beta1"}})),
             "/v1beta1/namespaces/stacks-7/dashboards/classic" => found(stored_as("v0alpha1")),
             "/v1beta1/namespaces/stacks-7/dashboards/tabs" => found(stored_as("v2beta1")),
             "/v2beta1/namespaces/stacks-7/dashboards/tabs" => {

@@ -30,7 +30,7 @@ struct Grafana<'a> {
 
 pub(super) fn read(api: &Api<'_>) -> Result<Server> {
     let folders_by_uid = search_dashboards(api)?;
-    let versions = if_offered(api, &["apis", DASHBOARD_API])?;
+    let versions = if_offered(api, &["apis", DASHBOARD_API, ""])?;
     let grafana = Grafana {
         api,
         settings: if_offered(api, &["api", "frontend", "settings"])?,
