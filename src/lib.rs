@@ -10,6 +10,7 @@
 //! - [`history`] records raw scrapes, and reads them back.
 //! - [`engine`] applies a plan to scrapes and keeps merged counters.
 //! - [`rules`] turns YAML into a plan.
+//! - [`promql`] parses and evaluates queries.
 //! - [`exposition`] reads and writes the text format.
 //! - [`config`] has what every YAML file needs, and [`memory`] the limit on the process.
 //! - [`model`] has labels and metric types.
@@ -30,6 +31,7 @@ mod fault;
 pub mod history;
 pub mod memory;
 pub mod model;
+pub mod promql;
 pub mod query_check;
 #[expect(clippy::disallowed_methods, reason = "its tasks read the clock")]
 pub mod replica;

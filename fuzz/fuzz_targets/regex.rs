@@ -4,7 +4,7 @@
 
 #![no_main]
 
-use promprune::rules::{Pattern, re2};
+use promprune::promql::regex::{Pattern, re2};
 use regex::RegexBuilder;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {

@@ -12,7 +12,7 @@ use super::discovered::Update;
 use super::list::TargetList;
 use crate::config::positive;
 use crate::config::yaml::Document;
-use crate::rules::Glob;
+use crate::promql::regex::Glob;
 
 /// Prometheus also watches the files, so its users expect a change to show at once.
 const MAX_REFRESH: Duration = Duration::from_secs(2);

@@ -10,7 +10,7 @@ use super::series::{Metric, Sample, Series};
 use super::time::{TimeRange, Timestamp};
 use crate::exposition::legacy_name;
 use crate::model::{Labels, MetricType, NAME_LABEL};
-use crate::rules::Operator;
+use crate::promql::Operator;
 
 pub const CONTENT_TYPE: &str = "application/x-protobuf";
 

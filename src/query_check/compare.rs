@@ -12,7 +12,8 @@ use super::scenario::Scenario;
 use super::values::Crossing;
 use super::walk::Paths;
 use crate::model::Labels;
-use crate::rules::{Matcher, Merge, OTHER, ROLLUP, Top, rollup_label};
+use crate::promql::Matcher;
+use crate::rules::{Merge, OTHER, ROLLUP, Top, rollup_label};
 
 pub(super) struct Comparer<'c> {
     pub scenario: &'c Scenario<'c>,

@@ -15,7 +15,8 @@ use super::sample::{ListId, first_word, listed_values};
 use super::scenario::Scenario;
 use super::walk::{Paths, walk};
 use crate::model::Role;
-use crate::rules::{Action, Matcher, OutputName, Rename, Rule, Selector};
+use crate::promql::Matcher;
+use crate::rules::{Action, OutputName, Rename, Rule, Selector};
 use crate::sync::lock;
 
 /// Queries can name any number of metrics that do not exist, so the cache is emptied at this size.

@@ -15,7 +15,8 @@ use super::scenario::Scenario;
 use super::similar::{Scraped, Tracked, summarize};
 use crate::engine::relabel;
 use crate::model::NAME_LABEL;
-use crate::rules::{Action, Claim, Matcher, Progress, Relabel, Rule, RuleId, Selector, Writer};
+use crate::promql::Matcher;
+use crate::rules::{Action, Claim, Progress, Relabel, Rule, RuleId, Selector, Writer};
 
 /// With more paths than this, only those that sampled series take are followed. If even they are more, none is.
 const MAX_PATHS: usize = 20_000;

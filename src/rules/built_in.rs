@@ -3,11 +3,11 @@
 use std::sync::LazyLock;
 
 use super::compile::Compiler;
-use super::pattern::Patterns;
 use super::plan::{Merge, MergePolicy};
 use super::schema::RuleFile;
 use crate::config::Error;
 use crate::config::yaml::Document;
+use crate::promql::regex::Patterns;
 
 /// A built-in rule file.
 #[derive(Clone, Copy, Debug)]

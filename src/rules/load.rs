@@ -13,13 +13,13 @@ use super::compile::{Compiler, Entry};
 use super::order::mark_rules_before_totals;
 use super::overlap;
 use super::pasted::parse_rule_file;
-use super::pattern::Patterns;
 use super::plan::{Action, MergePolicy, Plan, Rule, Validated};
 use super::relabel::RelabelConfigs;
 use super::size::{PLAN_BYTES, estimated_bytes};
 use crate::config::yaml::{At, Document, Position};
 use crate::config::{Error, advice};
 use crate::memory::{MemoryLimit, Reservation};
+use crate::promql::regex::Patterns;
 
 /// The size of the largest rule file.
 pub const MAX_FILE_BYTES: u64 = 8 << 20;

@@ -15,34 +15,28 @@ mod built_in;
 mod collision;
 mod comparison;
 mod compile;
-mod glob;
 mod load;
 mod order;
 mod output;
 mod overlap;
 mod pasted;
-mod pattern;
 mod plan;
-pub mod re2;
 mod relabel;
 mod schema;
 mod selector;
 mod size;
-mod template;
 
 pub use built_in::{Pack, pack, packs};
 pub use collision::{Claim, Writer};
 pub use comparison::Comparison;
 pub use compile::parse_time;
-pub use glob::Glob;
 pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, load_for_job, parse, parse_then};
 pub use order::Progress;
 pub use output::{OutputName, ROLLUP, merge_by_type, rollup_label, stated_merge};
-pub use pattern::Pattern;
 pub use plan::{
     Action, Aggregate, Grouping, IdlePack, Merge, MergePolicy, OTHER, Plan, Rename, Rule, RuleId,
     TARGET_LABELS, Top,
 };
 pub use relabel::{Relabel, RelabelConfigs};
 pub use schema::json_schema;
-pub use selector::{Matcher, Operator, Selector};
+pub use selector::Selector;

@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use url::Host;
 
 use crate::config::address::{HostPort, split_port};
-use crate::rules::Glob;
+use crate::promql::regex::Glob;
 
 /// A host pattern (`broker-*.pulsar.svc`) or a CIDR (`10.0.0.0/8`), with an optional `:port`.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]

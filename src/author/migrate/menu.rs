@@ -4,7 +4,7 @@
 use crate::author::queries::promql::Menu;
 use crate::author::queries::promql::syntax::Edit;
 use crate::author::queries::{Query, Role};
-use crate::rules::Pattern;
+use crate::promql::regex::Pattern;
 
 /// Holds what the menu's old regex took from a label's value.
 const OPTION_LABEL: &str = "option";

@@ -5,7 +5,8 @@ use typed_index_collections::TiVec;
 
 use super::prefix_index::PrefixIndex;
 use crate::model::{Labels, id_type};
-use crate::rules::{Matcher, Selector};
+use crate::promql::Matcher;
+use crate::rules::Selector;
 
 id_type!(
     /// The selectors that test the name in the same way.

@@ -6,7 +6,8 @@ use super::catalog::{Catalog, LabelTest};
 use super::prefix_index::PrefixIndex;
 use super::steps::{PolicyId, TopId};
 use crate::model::{Labels, id_type};
-use crate::rules::{Matcher, Operator, Plan, RuleId};
+use crate::promql::{Matcher, Operator};
+use crate::rules::{Plan, RuleId};
 
 /// Below this many tests, trying each is quicker than an index.
 const INDEX_FROM: usize = 16;

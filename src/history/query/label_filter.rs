@@ -8,7 +8,7 @@ use super::request::Query;
 use crate::exposition::{parse_labels, write_labels};
 use crate::history::files::{ChunkExtent, Damage, LabelFile, LabelSetNumber};
 use crate::model::BOUND_LABELS;
-use crate::rules::Matcher;
+use crate::promql::Matcher;
 
 /// A value as it stands between the quotes of a label set's text.
 pub fn escaped(value: &str) -> String {

@@ -7,7 +7,8 @@ use indicatif::HumanCount;
 
 use crate::history::time::TimeRange;
 use crate::memory::MemoryLimit;
-use crate::rules::{Matcher, Operator, Selector};
+use crate::promql::{Matcher, Operator};
+use crate::rules::Selector;
 use crate::text::printable;
 
 /// The matcher that makes Prometheus send a query to history. No series has this label.

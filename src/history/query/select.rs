@@ -20,7 +20,7 @@ use crate::history::series::Metric;
 use crate::history::time::{TimeRange, Timestamp};
 use crate::memory::{Priority, SpareShare};
 use crate::model::{BOUND_LABELS, MetricType, normalized_bound, parse_bound};
-use crate::rules::Matcher;
+use crate::promql::Matcher;
 
 /// What a query is charged. Each includes its part of the response, and spare room in lists and tables.
 const BYTES_PER_SAMPLE: usize = 32;

@@ -4,9 +4,10 @@ use super::values::{Compiler, is_one_name};
 use crate::config::Error;
 use crate::config::yaml::{At, Strings};
 use crate::model::{BOUND_LABELS, NAME_LABEL};
+use crate::promql::is_metric_name;
 use crate::rules::plan::{Action, Aggregate, Grouping, Rename, Rule, TARGET_LABELS, Top};
 use crate::rules::schema::{RuleEntry, TopEntry};
-use crate::rules::selector::{Selector, is_metric_name};
+use crate::rules::selector::Selector;
 
 impl Compiler<'_> {
     pub(super) fn aggregate(&mut self, entry: &At<RuleEntry>) -> Result<Aggregate, Error> {

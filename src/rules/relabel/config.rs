@@ -5,9 +5,9 @@ use std::num::NonZeroU64;
 use super::step::{Function, Input, Relabel, Step};
 use crate::config::yaml::{At, Document, Position};
 use crate::config::{Error, advice};
-use crate::rules::pattern::Patterns;
+use crate::promql::regex::Patterns;
+use crate::promql::regex::Template;
 use crate::rules::schema::{RELABEL_ACTIONS, RelabelConfig};
-use crate::rules::template::Template;
 
 impl Relabel {
     pub(in crate::rules) fn compile(

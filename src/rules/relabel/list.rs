@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::step::Relabel;
 use crate::config::Error;
 use crate::config::yaml::{At, Document};
-use crate::rules::pattern::Patterns;
+use crate::promql::regex::Patterns;
 use crate::rules::schema::RelabelConfig;
 
 /// Relabelling steps, as in Prometheus.

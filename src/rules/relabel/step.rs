@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use md5::{Digest, Md5};
 
 use crate::model::{Labels, NAME_LABEL};
-use crate::rules::pattern::Pattern;
-use crate::rules::template::Template;
+use crate::promql::regex::Pattern;
+use crate::promql::regex::Template;
 
 /// One entry of `relabel_configs`.
 #[derive(Clone, Debug)]

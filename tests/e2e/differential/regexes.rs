@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use promprune::model::{Labels, NAME_LABEL};
-use promprune::rules::{Selector, re2};
+use promprune::promql::regex::re2;
+use promprune::rules::Selector;
 use serde_json::{Value, json};
 
 use super::{Case, assert_none, compile, pick, relabelled_by_us, rng, scraped_by_prometheus};

@@ -4,9 +4,8 @@ use std::slice;
 use std::time::SystemTime;
 
 use promprune::model::{Labels, MetricType, NAME_LABEL};
-use promprune::rules::{
-    Action, Aggregate, Grouping, Merge, MergePolicy, Operator, Plan, Relabel, Rule, Selector,
-};
+use promprune::promql::Operator;
+use promprune::rules::{Action, Aggregate, Grouping, Merge, MergePolicy, Plan, Relabel, Rule, Selector};
 
 use super::coverage::{Coverage, Event};
 use super::input::{Input, Type};

@@ -8,7 +8,8 @@ use promql_parser::util::escape_string;
 use super::prepare::{ANY_LABEL, ANY_NAME};
 use super::variables::ANY_REFERENCE;
 use crate::model::{BOUND_LABELS, NAME_LABEL, normalized_bound, parse_bound, plain_bound};
-use crate::rules::{Matcher, Selector};
+use crate::promql::Matcher;
+use crate::rules::Selector;
 
 /// A matcher on this label carries a selector's number through the parser, which keeps no positions.
 pub(super) const NUMBER_LABEL: &str = "__selector_number__";

@@ -9,7 +9,7 @@ use super::pattern::{Captures, Pattern};
 use crate::config::Mistake;
 
 #[derive(Clone, Debug)]
-pub(super) struct Template(Vec<Segment>);
+pub(crate) struct Template(Vec<Segment>);
 
 #[derive(Clone, Debug)]
 enum Segment {

@@ -8,6 +8,7 @@ use regex::{Regex, RegexBuilder};
 use regex_syntax::hir::literal::{Extractor, Seq};
 
 use super::glob::Glob;
+use super::literals::Literals;
 use super::re2;
 use crate::config::Mistake;
 use crate::memory::Reservation;
@@ -16,6 +17,9 @@ use crate::memory::Reservation;
 const SIZES: [usize; 4] = [16 << 10, 128 << 10, 1 << 20, 8 << 20];
 /// Ten bytes of regex can compile to megabytes, so the size of the files bounds nothing.
 const MAX_TOTAL_SIZE: usize = 512 << 20;
+
+/// Translating takes some 80 bytes for each character.
+const MAX_SOURCE_LENGTH: usize = 1 << 20;
 
 /// An anchored RE2 regex.
 #[derive(Debug)]
@@ -91,7 +95,7 @@ fn numbered_infix(source: &str) -> Option<&str> {
 /// What stands before the infix and the number.
 fn before_number<'t>(text: &'t str, infix: &str) -> Option<&'t str> {
     let rest =
-        Some(text.trim_end_matches(|c: char| c.is_ascii_digit())).filter(|rest| rest.len() < text.len())?;
+        text.strip_suffix(|c: char| c.is_ascii_digit())?.trim_end_matches(|c: char| c.is_ascii_digit());
     rest.strip_suffix(infix).filter(|name| !name.is_empty())
 }
 
@@ -101,13 +105,20 @@ impl Pattern {
     }
 
     fn with_compiler(source: &str, compile: fn(&str) -> Option<Program>) -> Result<Pattern, Mistake> {
+        if let Some(literals) = Literals::parse(source) {
+            let groups = Vec::from_iter(literals.is_group.then(String::new));
+            return Ok(Pattern {
+                prefix: literals.prefix(),
+                groups,
+                program: Program::Literals(literals.texts),
+            });
+        }
+        if source.len() > MAX_SOURCE_LENGTH {
+            let limit = ByteSize(MAX_SOURCE_LENGTH as u64);
+            return Err(Mistake::new(0, format!("a regex over {limit} may only list values, as a|b|c does")));
+        }
         let re2::Translation { pattern, groups, prefix, globs } = re2::translate(source)?;
         let program = match globs {
-            Some(globs) if globs.iter().all(|glob| glob.literal().is_some()) => {
-                let mut literals: Vec<String> = globs.iter().map(|glob| glob.prefix().to_owned()).collect();
-                literals.sort_unstable();
-                Program::Literals(literals)
-            }
             Some(globs) => Program::Globs(globs),
             None if source == "(.*)" => Program::Whole,
             None if let Some(infix) = numbered_infix(source) => Program::Numbered(infix.to_owned()),
@@ -128,17 +139,22 @@ impl Pattern {
         }
     }
 
+    /// All that it matches, in order, if it only lists texts.
+    pub fn literals(&self) -> Option<&[String]> {
+        if let Program::Literals(literals) = &self.program { Some(literals) } else { None }
+    }
+
     /// What every match starts with.
     pub fn prefix(&self) -> &str {
         &self.prefix
     }
 
     /// The name of each group from the first on, or `""`.
-    pub(super) fn groups(&self) -> &[String] {
+    pub(crate) fn groups(&self) -> &[String] {
         &self.groups
     }
 
-    pub(super) fn captures<'t>(&self, text: &'t str) -> Option<Captures<'t>> {
+    pub(crate) fn captures<'t>(&self, text: &'t str) -> Option<Captures<'t>> {
         match &self.program {
             Program::Regex { regex, .. } => regex.captures(text).map(Captures::Groups),
             Program::Deferred(deferred) => deferred.regex_for(text)?.captures(text).map(Captures::Groups),
@@ -148,7 +164,7 @@ impl Pattern {
     }
 }
 
-pub(super) enum Captures<'t> {
+pub(crate) enum Captures<'t> {
     /// Every group that exists is the whole text.
     Whole(&'t str),
     One {
@@ -168,17 +184,28 @@ impl<'t> Captures<'t> {
     }
 }
 
-/// The patterns of one load. Generated rule files repeat a few regexes thousands of times.
-#[derive(Default)]
-pub(super) struct Patterns {
+/// The patterns of one load or one query. Generated rule files repeat a few regexes thousands of times.
+pub struct Patterns {
     known: HashMap<String, Arc<Pattern>>,
     size: usize,
+    max_size: usize,
     defers: bool,
     /// Of all that the load has compiled. Regexes add their own size.
     pub memory: Reservation,
 }
 
+impl Default for Patterns {
+    fn default() -> Patterns {
+        Patterns::with_limit(MAX_TOTAL_SIZE)
+    }
+}
+
 impl Patterns {
+    /// `max_size` is for all regexes together, once they are compiled.
+    pub fn with_limit(max_size: usize) -> Patterns {
+        Patterns { known: HashMap::new(), size: 0, max_size, defers: false, memory: Reservation::default() }
+    }
+
     /// For regexes that are known to compile, and that most jobs never run.
     pub fn deferred() -> Patterns {
         Patterns { defers: true, ..Patterns::default() }
@@ -194,8 +221,8 @@ impl Patterns {
             self.size += size;
             self.memory.grow(size).map_err(|no_room| Mistake::new(0, format!("the rules {no_room}")))?;
         }
-        if self.size > MAX_TOTAL_SIZE {
-            let limit = ByteSize(MAX_TOTAL_SIZE as u64);
+        if self.size > self.max_size {
+            let limit = ByteSize(self.max_size as u64);
             return Err(Mistake::new(
                 0,
                 format!("together the regexes compile to more than the limit of {limit}"),
@@ -315,15 +342,18 @@ mod tests {
         assert!(matches!((&plain.program, &compiled.program), (Program::Numbered(_), Program::Regex { .. })));
         for text in ["a-p-1", "a-p-1-p-22", "é\n-p-0", "-p-1", "a-p-", "a-p-1x", "a-p-٧", "a-q-1", "1", ""]
         {
-            let groups =
-                |pattern: &Pattern| pattern.captures(text).map(|it| [0, 1, 2].map(|group| it.get(group)));
+            let groups = |pattern: &Pattern| {
+                pattern.captures(text).map(|found| [0, 1, 2].map(|group| found.get(group)))
+            };
             assert_eq!(groups(&plain), groups(&compiled), "{text}");
         }
     }
 
     #[test]
     fn plain_patterns_are_not_compiled() {
-        for (source, prefix) in [(r"a\.b", "a.b"), ("p://a/b.*", "p://a/b"), ("ab|ac", "a"), ("(.*)", "")] {
+        for (source, prefix) in
+            [(r"a\.b", "a.b"), ("p://a/b.*", "p://a/b"), ("ab|ac", "a"), ("(ab|ac)", "a"), ("(.*)", "")]
+        {
             let pattern = Pattern::new(source).unwrap();
             assert!(!matches!(pattern.program, Program::Regex { .. }), "{source}");
             assert_eq!(pattern.prefix(), prefix);

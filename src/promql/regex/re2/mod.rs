@@ -29,7 +29,7 @@ pub struct Translation {
 }
 
 /// ```
-/// let translation = promprune::rules::re2::translate(r"a{\d")?;
+/// let translation = promprune::promql::regex::re2::translate(r"a{\d")?;
 /// assert_eq!(translation.pattern, r"\A(?:a\{[0-9])\z");
 /// # Ok::<(), promprune::config::Mistake>(())
 /// ```

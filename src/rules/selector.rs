@@ -1,19 +1,12 @@
 //! PromQL's series selectors, with `*` allowed in the name. Knows nothing of metric types.
 
-mod matcher;
-mod parser;
-
 use std::fmt;
 use std::str::FromStr;
 
-pub(super) use matcher::is_metric_name;
-use matcher::quote;
-pub use matcher::{Matcher, Operator};
-
-use super::glob::Glob;
-use super::pattern::Patterns;
 use crate::config::Mistake;
 use crate::model::{Labels, NAME_LABEL};
+use crate::promql::regex::{Glob, Patterns};
+use crate::promql::{Matcher, is_metric_name, parse_rule_selector, quote};
 
 /// Such as `pulsar_rate_*{topic!=""}`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,9 +20,20 @@ pub struct Selector {
 
 impl Selector {
     pub(super) fn parse(text: &str, patterns: &mut Patterns) -> Result<Selector, Mistake> {
-        let (name, all) = parser::parse(text, patterns)?;
-        let (name_matchers, matchers) = all.into_iter().partition(|matcher| matcher.label() == NAME_LABEL);
-        Ok(Selector { name: name.unwrap_or_else(|| Glob::new("*")), name_matchers, matchers })
+        let written = parse_rule_selector(text, patterns)?;
+        let name = match &written.name {
+            Some(name) if name.span.start == written.span.start => Glob::new(&name.value),
+            // In quotes, `*` is only a character.
+            Some(name) => Glob::from_parts([name.value.clone()]),
+            None => Glob::new("*"),
+        };
+        Ok(Selector { name, ..Selector::from_matchers(written.fixed_matchers().cloned()) })
+    }
+
+    pub fn from_matchers(matchers: impl IntoIterator<Item = Matcher>) -> Selector {
+        let (name_matchers, matchers) =
+            matchers.into_iter().partition(|matcher| matcher.label() == NAME_LABEL);
+        Selector { name: Glob::new("*"), name_matchers, matchers }
     }
 
     pub(super) fn everything() -> Selector {

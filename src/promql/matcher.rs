@@ -1,34 +1,12 @@
-//! A test of one label, and how PromQL writes names and strings.
+//! A test of one label, for queries, rules and remote read alike.
 
 use std::fmt;
 use std::sync::Arc;
 
+use super::regex::{Pattern, Patterns};
+use super::spelling::{label_name, quote};
 use crate::config::Mistake;
 use crate::model::{BOUND_LABELS, normalized_bound, parse_bound, plain_bound};
-use crate::rules::pattern::{Pattern, Patterns};
-
-/// Whether the name can be written without quotes.
-pub fn is_metric_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c == ':' || in_label_name(c))
-}
-
-pub fn in_label_name(c: char) -> bool {
-    c == '_' || c.is_ascii_alphanumeric()
-}
-
-/// The text as a PromQL string.
-pub fn quote(text: &str) -> String {
-    let mut quoted = String::from('"');
-    for c in text.chars() {
-        match c {
-            '"' | '\\' => quoted.extend(['\\', c]),
-            '\n' => quoted += r"\n",
-            _ if c.is_control() => quoted += &format!(r"\u{:04x}", c as u32),
-            _ => quoted.push(c),
-        }
-    }
-    quoted + "\""
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operator {
@@ -60,7 +38,7 @@ pub struct Matcher {
 }
 
 impl Matcher {
-    pub(super) fn new(
+    pub fn new(
         label: String,
         operator: Operator,
         value: String,
@@ -71,8 +49,13 @@ impl Matcher {
         Ok(Matcher { label, operator, value, pattern })
     }
 
+    /// `label="value"`.
+    pub fn equal(label: &str, value: &str) -> Matcher {
+        Matcher { label: label.to_owned(), operator: Operator::Equal, value: value.to_owned(), pattern: None }
+    }
+
     /// Matches the same values once `prefix`, which holds no regex syntax, is put before them.
-    pub(super) fn prefixed(&self, prefix: &str, patterns: &mut Patterns) -> Result<Matcher, Mistake> {
+    pub(crate) fn prefixed(&self, prefix: &str, patterns: &mut Patterns) -> Result<Matcher, Mistake> {
         let value = match self.pattern {
             Some(_) => format!("{prefix}(?:{})", self.value),
             None => format!("{prefix}{}", self.value),
@@ -124,16 +107,26 @@ impl Matcher {
         BOUND_LABELS.contains(&self.label.as_str())
     }
 
+    /// All the values that match, in order, if it lists them as `="a"` and `=~"a|b"` do.
+    pub fn listed_values(&self) -> Option<&[String]> {
+        match &self.pattern {
+            _ if !self.is_positive() => None,
+            Some(pattern) => pattern.literals(),
+            None => Some(std::slice::from_ref(&self.value)),
+        }
+    }
+
     /// What every matching value starts with.
     pub fn prefix(&self) -> &str {
         if self.is_positive() && !self.is_on_bound() {
-            self.pattern.as_ref().map_or(&self.value, |it| it.prefix())
+            self.pattern.as_ref().map_or(&self.value, |pattern| pattern.prefix())
         } else {
             ""
         }
     }
 
-    fn is_positive(&self) -> bool {
+    /// Whether it is `=` or `=~`.
+    pub fn is_positive(&self) -> bool {
         matches!(self.operator, Operator::Equal | Operator::Matches)
     }
 
@@ -158,8 +151,6 @@ impl std::hash::Hash for Matcher {
 
 impl fmt::Display for Matcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plain = is_metric_name(&self.label) && !self.label.contains(':');
-        let label = if plain { self.label.clone() } else { quote(&self.label) };
-        write!(f, "{label}{}{}", self.operator.symbol(), quote(&self.value))
+        write!(f, "{}{}{}", label_name(&self.label), self.operator.symbol(), quote(&self.value))
     }
 }

@@ -16,7 +16,7 @@ impl Glob {
     }
 
     /// From the literal texts around the wildcards. One part alone is an exact match.
-    pub(super) fn from_parts(parts: impl IntoIterator<Item = String>) -> Glob {
+    pub(crate) fn from_parts(parts: impl IntoIterator<Item = String>) -> Glob {
         let mut parts = parts.into_iter();
         Glob { head: parts.next().unwrap_or_default(), tails: parts.collect() }
     }
@@ -44,7 +44,7 @@ impl Glob {
         self.head.is_empty() && !self.tails.is_empty() && self.tails.iter().all(String::is_empty)
     }
 
-    pub(super) fn prefixed(&self, prefix: &str) -> Glob {
+    pub(crate) fn prefixed(&self, prefix: &str) -> Glob {
         Glob { head: format!("{prefix}{}", self.head), tails: self.tails.clone() }
     }
 }
