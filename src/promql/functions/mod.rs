@@ -1,8 +1,30 @@
-//! Every function, each as one entry of a table.
+//! PromQL's functions. Each is one entry in `table`, which the parser, the evaluator and the query check all go by.
+//!
+//! To add one, put a line in that table. Its constructor says what the arithmetic is given:
+//!
+//! | Constructor | The arithmetic gets | Longer ones are in |
+//! |---|---|---|
+//! | [`of_value`] | One value, and the scalar arguments | `values` |
+//! | [`of_date`] | One value as a date | |
+//! | [`of_window`] | One series' samples in the range, and the scalar arguments | `windows` |
+//! | [`of_buckets`] | One classic histogram, and the scalar arguments | `buckets` |
+//! | [`special`] | Nothing: `eval/special.rs` has a method for it | |
+//!
+//! Then give it an eval in the script under `tests/suite/promql`.
+
+mod buckets;
+mod table;
+mod values;
+mod windows;
 
 use std::ops::RangeInclusive;
 
-use super::ast::ValueType::{self, InstantVector, RangeVector, Scalar, String};
+pub(super) use buckets::{Bucket, Histogram};
+use jiff::civil::DateTime;
+pub(super) use values::date_of;
+pub(super) use windows::Window;
+
+use super::ast::ValueType::{self, InstantVector};
 
 #[derive(Debug)]
 pub struct Function {
@@ -13,6 +35,46 @@ pub struct Function {
     pub returns: ValueType,
     /// It gives one series for each that it takes, from that series' values alone, with the same labels but the name.
     pub is_per_series: bool,
+    pub(super) keeps_name: bool,
+    pub(super) advice: Option<Advice>,
+    pub(super) body: Body,
+}
+
+/// `None` from the arithmetic means that the series has no value at that step.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Body {
+    OfValue(fn(f64, &[f64]) -> Option<f64>),
+    OfDate(fn(DateTime) -> i16),
+    OfWindow(fn(&Window, &[f64]) -> Option<f64>),
+    OfBuckets(fn(&mut Histogram, &[f64]) -> f64),
+    Special(Special),
+    /// With the end of a sentence that says why.
+    Refused(&'static str),
+}
+
+/// The functions that change labels, types or the order of series.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Special {
+    Absent,
+    AbsentOverTime,
+    LabelJoin,
+    LabelReplace,
+    Pi,
+    Scalar,
+    Sort,
+    SortDesc,
+    Time,
+    Timestamp,
+    Vector,
+}
+
+/// A likely mistake, for which Prometheus adds an annotation to the answer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Advice {
+    /// The metric should have a counter's name.
+    ExpectsCounter,
+    /// The first argument should be between 0 and 1.
+    ExpectsQuantile,
 }
 
 impl Function {
@@ -21,110 +83,79 @@ impl Function {
     }
 
     pub fn all() -> impl Iterator<Item = &'static Function> {
-        FUNCTIONS.iter()
+        table::FUNCTIONS.iter()
+    }
+
+    const fn new(name: &'static str, parameters: &'static [ValueType], body: Body) -> Function {
+        Function {
+            name,
+            parameters,
+            argument_counts: parameters.len()..=parameters.len(),
+            returns: InstantVector,
+            is_per_series: matches!(body, Body::OfValue(_) | Body::OfDate(_) | Body::OfWindow(_)),
+            keeps_name: false,
+            advice: None,
+            body,
+        }
+    }
+
+    const fn taking(self, argument_counts: RangeInclusive<usize>) -> Function {
+        Function { argument_counts, ..self }
+    }
+
+    const fn returning(self, returns: ValueType) -> Function {
+        Function { returns, ..self }
+    }
+
+    const fn per_series(self) -> Function {
+        Function { is_per_series: true, ..self }
+    }
+
+    const fn keeping_name(self) -> Function {
+        Function { keeps_name: true, ..self }
+    }
+
+    const fn advising(self, advice: Advice) -> Function {
+        Function { advice: Some(advice), ..self }
     }
 }
 
-const fn entry(
+type Parameters = &'static [ValueType];
+
+const fn of_value(
     name: &'static str,
-    parameters: &'static [ValueType],
-    argument_counts: RangeInclusive<usize>,
-    returns: ValueType,
-    is_per_series: bool,
+    parameters: Parameters,
+    body: fn(f64, &[f64]) -> Option<f64>,
 ) -> Function {
-    Function { name, parameters, argument_counts, returns, is_per_series }
+    Function::new(name, parameters, Body::OfValue(body))
 }
 
-static FUNCTIONS: &[Function] = &[
-    entry("abs", &[InstantVector], 1..=1, InstantVector, true),
-    entry("acos", &[InstantVector], 1..=1, InstantVector, true),
-    entry("acosh", &[InstantVector], 1..=1, InstantVector, true),
-    entry("asin", &[InstantVector], 1..=1, InstantVector, true),
-    entry("asinh", &[InstantVector], 1..=1, InstantVector, true),
-    entry("atan", &[InstantVector], 1..=1, InstantVector, true),
-    entry("atanh", &[InstantVector], 1..=1, InstantVector, true),
-    entry("ceil", &[InstantVector], 1..=1, InstantVector, true),
-    entry("cos", &[InstantVector], 1..=1, InstantVector, true),
-    entry("cosh", &[InstantVector], 1..=1, InstantVector, true),
-    entry("deg", &[InstantVector], 1..=1, InstantVector, true),
-    entry("exp", &[InstantVector], 1..=1, InstantVector, true),
-    entry("floor", &[InstantVector], 1..=1, InstantVector, true),
-    entry("ln", &[InstantVector], 1..=1, InstantVector, true),
-    entry("log10", &[InstantVector], 1..=1, InstantVector, true),
-    entry("log2", &[InstantVector], 1..=1, InstantVector, true),
-    entry("rad", &[InstantVector], 1..=1, InstantVector, true),
-    entry("sgn", &[InstantVector], 1..=1, InstantVector, true),
-    entry("sin", &[InstantVector], 1..=1, InstantVector, true),
-    entry("sinh", &[InstantVector], 1..=1, InstantVector, true),
-    entry("sqrt", &[InstantVector], 1..=1, InstantVector, true),
-    entry("tan", &[InstantVector], 1..=1, InstantVector, true),
-    entry("tanh", &[InstantVector], 1..=1, InstantVector, true),
-    entry("timestamp", &[InstantVector], 1..=1, InstantVector, true),
-    entry("start_timestamp", &[InstantVector], 1..=1, InstantVector, true),
-    entry("histogram_avg", &[InstantVector], 1..=1, InstantVector, true),
-    entry("histogram_count", &[InstantVector], 1..=1, InstantVector, true),
-    entry("histogram_sum", &[InstantVector], 1..=1, InstantVector, true),
-    entry("histogram_stddev", &[InstantVector], 1..=1, InstantVector, true),
-    entry("histogram_stdvar", &[InstantVector], 1..=1, InstantVector, true),
-    entry("clamp", &[InstantVector, Scalar, Scalar], 3..=3, InstantVector, true),
-    entry("clamp_max", &[InstantVector, Scalar], 2..=2, InstantVector, true),
-    entry("clamp_min", &[InstantVector, Scalar], 2..=2, InstantVector, true),
-    entry("round", &[InstantVector, Scalar], 1..=2, InstantVector, true),
-    entry("day_of_month", &[InstantVector], 0..=1, InstantVector, true),
-    entry("day_of_week", &[InstantVector], 0..=1, InstantVector, true),
-    entry("day_of_year", &[InstantVector], 0..=1, InstantVector, true),
-    entry("days_in_month", &[InstantVector], 0..=1, InstantVector, true),
-    entry("hour", &[InstantVector], 0..=1, InstantVector, true),
-    entry("minute", &[InstantVector], 0..=1, InstantVector, true),
-    entry("month", &[InstantVector], 0..=1, InstantVector, true),
-    entry("year", &[InstantVector], 0..=1, InstantVector, true),
-    entry("rate", &[RangeVector], 1..=1, InstantVector, true),
-    entry("irate", &[RangeVector], 1..=1, InstantVector, true),
-    entry("increase", &[RangeVector], 1..=1, InstantVector, true),
-    entry("delta", &[RangeVector], 1..=1, InstantVector, true),
-    entry("idelta", &[RangeVector], 1..=1, InstantVector, true),
-    entry("deriv", &[RangeVector], 1..=1, InstantVector, true),
-    entry("changes", &[RangeVector], 1..=1, InstantVector, true),
-    entry("resets", &[RangeVector], 1..=1, InstantVector, true),
-    entry("avg_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("sum_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("min_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("max_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("count_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("stddev_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("stdvar_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("last_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("first_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("present_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("mad_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("ts_of_first_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("ts_of_last_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("ts_of_min_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("ts_of_max_over_time", &[RangeVector], 1..=1, InstantVector, true),
-    entry("quantile_over_time", &[Scalar, RangeVector], 2..=2, InstantVector, true),
-    entry("predict_linear", &[RangeVector, Scalar], 2..=2, InstantVector, true),
-    entry("double_exponential_smoothing", &[RangeVector, Scalar, Scalar], 3..=3, InstantVector, true),
-    entry("holt_winters", &[RangeVector, Scalar, Scalar], 3..=3, InstantVector, true),
-    entry("absent", &[InstantVector], 1..=1, InstantVector, false),
-    entry("sort", &[InstantVector], 1..=1, InstantVector, false),
-    entry("sort_desc", &[InstantVector], 1..=1, InstantVector, false),
-    entry("absent_over_time", &[RangeVector], 1..=1, InstantVector, false),
-    entry("scalar", &[InstantVector], 1..=1, Scalar, false),
-    entry("vector", &[Scalar], 1..=1, InstantVector, false),
-    entry("time", &[], 0..=0, Scalar, false),
-    entry("pi", &[], 0..=0, Scalar, false),
-    entry("start", &[], 0..=0, Scalar, false),
-    entry("end", &[], 0..=0, Scalar, false),
-    entry("step", &[], 0..=0, Scalar, false),
-    entry("range", &[], 0..=0, Scalar, false),
-    entry("min_of", &[Scalar, Scalar], 2..=2, Scalar, false),
-    entry("max_of", &[Scalar, Scalar], 2..=2, Scalar, false),
-    entry("histogram_quantile", &[Scalar, InstantVector], 2..=2, InstantVector, false),
-    entry("histogram_fraction", &[Scalar, Scalar, InstantVector], 3..=3, InstantVector, false),
-    entry("histogram_quantiles", &[InstantVector, String, Scalar], 3..=12, InstantVector, false),
-    entry("label_replace", &[InstantVector, String, String, String, String], 5..=5, InstantVector, false),
-    entry("label_join", &[InstantVector, String, String, String], 3..=usize::MAX, InstantVector, false),
-    entry("sort_by_label", &[InstantVector, String], 1..=usize::MAX, InstantVector, false),
-    entry("sort_by_label_desc", &[InstantVector, String], 1..=usize::MAX, InstantVector, false),
-    entry("info", &[InstantVector, InstantVector], 1..=2, InstantVector, false),
-];
+/// Without an argument, the date is that of the step.
+const fn of_date(name: &'static str, body: fn(DateTime) -> i16) -> Function {
+    Function::new(name, &[InstantVector], Body::OfDate(body)).taking(0..=1)
+}
+
+const fn of_window(
+    name: &'static str,
+    parameters: Parameters,
+    body: fn(&Window, &[f64]) -> Option<f64>,
+) -> Function {
+    Function::new(name, parameters, Body::OfWindow(body))
+}
+
+const fn of_buckets(
+    name: &'static str,
+    parameters: Parameters,
+    body: fn(&mut Histogram, &[f64]) -> f64,
+) -> Function {
+    Function::new(name, parameters, Body::OfBuckets(body))
+}
+
+const fn special(name: &'static str, parameters: Parameters, special: Special) -> Function {
+    Function::new(name, parameters, Body::Special(special))
+}
+
+/// The parser and the query check know it, and the evaluator refuses it.
+const fn refused(name: &'static str, parameters: Parameters, why: &'static str) -> Function {
+    Function::new(name, parameters, Body::Refused(why))
+}

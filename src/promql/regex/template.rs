@@ -22,7 +22,23 @@ impl Template {
     /// Go expands a group that does not exist to nothing, which is a mistake wherever it is written out.
     /// The default, `$1`, is the exception: with a regex that has no group, it removes a label.
     pub fn new(source: &str, pattern: &Pattern) -> Result<Template, Mistake> {
-        let (mut segments, mut text, mut rest) = (Vec::new(), String::new(), source);
+        match Template::parse(source, pattern) {
+            (_, Some(mistake)) if source != "$1" => Err(mistake),
+            (template, _) => Ok(template),
+        }
+    }
+
+    /// For `label_replace`, which must do just as Go does.
+    pub fn lenient(source: &str, pattern: &Pattern) -> Template {
+        Template::parse(source, pattern).0
+    }
+
+    /// Also gives the first reference to a group that does not exist.
+    fn parse(source: &str, pattern: &Pattern) -> (Template, Option<Mistake>) {
+        let mut segments = Vec::new();
+        let mut text = String::new();
+        let mut rest = source;
+        let mut mistake = None;
         while let Some((before, after)) = rest.split_once('$') {
             text += before;
             let Some((name, after_name)) = reference(after) else {
@@ -31,8 +47,8 @@ impl Template {
                 continue;
             };
             let groups = groups_called(name, pattern);
-            if groups.is_empty() && source != "$1" {
-                return Err(Mistake::new(source.len() - after.len() - 1, unknown_group(name, pattern)));
+            if groups.is_empty() && mistake.is_none() {
+                mistake = Some(Mistake::new(source.len() - after.len() - 1, unknown_group(name, pattern)));
             }
             segments.extend((!text.is_empty()).then(|| Segment::Text(std::mem::take(&mut text))));
             segments.extend((!groups.is_empty()).then_some(Segment::Group(groups)));
@@ -40,7 +56,15 @@ impl Template {
         }
         text += rest;
         segments.extend((!text.is_empty()).then_some(Segment::Text(text)));
-        Ok(Template(segments))
+        (Template(segments), mistake)
+    }
+
+    /// The most bytes that it can expand to, for a matched text of this length.
+    pub fn longest_expansion(&self, matched: usize) -> usize {
+        self.0
+            .iter()
+            .map(|segment| if let Segment::Text(text) = segment { text.len() } else { matched })
+            .sum()
     }
 
     pub fn expand(&self, captures: &Captures<'_>) -> String {

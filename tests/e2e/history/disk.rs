@@ -61,8 +61,8 @@ fn a_full_or_read_only_disk_stops_recording_and_never_serving() {
     scrape(None);
     let filler = format!("/proc/{pid}/root{}/filler", mounted.display());
     assert_eq!(fs::write(&filler, vec![1; 1 << 20]).unwrap_err().kind(), std::io::ErrorKind::StorageFull);
-    scrape(Some("No space left on device"));
-    scrape(Some("No space left on device"));
+    scrape(Some("the volume has only"));
+    scrape(Some("the volume has only"));
     assert_eq!(recorded(), [1]);
     fs::remove_file(&filler).unwrap();
     scrape(None);

@@ -1,0 +1,116 @@
+//! The arithmetic of functions that look at one series over a range.
+
+use crate::promql::statistics::{Statistic, Sum};
+
+/// The samples of one series in a range. There is at least one, and no stale marker. Times are in milliseconds.
+pub struct Window<'a> {
+    pub times: &'a [i64],
+    pub values: &'a [f64],
+    pub start: i64,
+    pub end: i64,
+    /// The time of the step, which differs from `end` under `offset` and `@`.
+    pub now: i64,
+}
+
+fn seconds(milliseconds: i64) -> f64 {
+    milliseconds as f64 / 1000.0
+}
+
+pub fn rate(window: &Window, _: &[f64]) -> Option<f64> {
+    window.extrapolated_change(true, seconds(window.end - window.start))
+}
+
+pub fn increase(window: &Window, _: &[f64]) -> Option<f64> {
+    window.extrapolated_change(true, 1.0)
+}
+
+pub fn delta(window: &Window, _: &[f64]) -> Option<f64> {
+    window.extrapolated_change(false, 1.0)
+}
+
+pub fn irate(window: &Window, _: &[f64]) -> Option<f64> {
+    let [before, last] = *window.values.last_chunk()?;
+    let [earlier, later] = *window.times.last_chunk()?;
+    let increase = if last < before { last } else { last - before };
+    Some(increase / seconds(later - earlier))
+}
+
+pub fn idelta(window: &Window, _: &[f64]) -> Option<f64> {
+    window.values.last_chunk().map(|[before, last]| last - before)
+}
+
+pub fn changes(window: &Window, _: &[f64]) -> Option<f64> {
+    let differ = |(before, after): &(f64, f64)| before != after && !(before.is_nan() && after.is_nan());
+    Some(window.pairs().filter(differ).count() as f64)
+}
+
+pub fn resets(window: &Window, _: &[f64]) -> Option<f64> {
+    Some(window.pairs().filter(|(before, after)| after < before).count() as f64)
+}
+
+pub fn deriv(window: &Window, _: &[f64]) -> Option<f64> {
+    window.fitted_line(window.times[0]).map(|line| line.slope)
+}
+
+pub fn predict_linear(window: &Window, scalars: &[f64]) -> Option<f64> {
+    window.fitted_line(window.now).map(|line| line.slope * scalars[0] + line.intercept)
+}
+
+struct Line {
+    /// For each second.
+    slope: f64,
+    intercept: f64,
+}
+
+impl Window<'_> {
+    fn pairs(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.values.windows(2).map(|pair| (pair[0], pair[1]))
+    }
+
+    /// The change from the first sample to the last, stretched over the time in which the series seems to have
+    /// existed, and divided by `divisor`.
+    #[inline]
+    fn extrapolated_change(&self, is_counter: bool, divisor: f64) -> Option<f64> {
+        let (&[first, .., last], &[first_time, .., last_time]) = (self.values, self.times) else {
+            return None;
+        };
+        let mut change = last - first;
+        if is_counter {
+            self.pairs().filter(|(before, after)| after < before).for_each(|(before, _)| change += before);
+        }
+        let sampled = seconds(last_time - first_time);
+        let interval = sampled / (self.times.len() - 1) as f64;
+        // Where a sample is missing at an edge, the series is taken to reach half an interval further.
+        let reach = |gap: f64| if gap >= interval * 1.1 { interval / 2.0 } else { gap };
+        let mut before = reach(seconds(first_time - self.start));
+        if is_counter && change > 0.0 && first >= 0.0 {
+            // A counter was never below zero.
+            before = before.min(sampled * (first / change));
+        }
+        let after = reach(seconds(self.end - last_time));
+        Some(change * ((sampled + before + after) / sampled / divisor))
+    }
+
+    /// By least squares. Its intercept is its value at `origin`.
+    fn fitted_line(&self, origin: i64) -> Option<Line> {
+        let &[first, _, ..] = self.values else { return None };
+        if first.is_finite() && self.values.iter().all(|&value| value == first) {
+            return Some(Line { slope: 0.0, intercept: first });
+        }
+        let sum_of = |term: fn(f64, f64) -> f64| {
+            let mut sum = Sum::default();
+            self.times
+                .iter()
+                .zip(self.values)
+                .for_each(|(time, y)| sum.add(term(seconds(time - origin), *y)));
+            sum.total()
+        };
+        let count = self.values.len() as f64;
+        let sum_x = sum_of(|x, _| x);
+        let sum_y = sum_of(|_, y| y);
+        let covariance = sum_of(|x, y| x * y) - sum_x * sum_y / count;
+        let variance = sum_of(|x, _| x * x) - sum_x * sum_x / count;
+        let slope = covariance / variance;
+        Some(Line { slope, intercept: sum_y / count - slope * sum_x / count })
+    }
+}
