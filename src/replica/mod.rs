@@ -1,6 +1,6 @@
 //! Keeps merged counters right across restarts and among replicas. Knows nothing of how a total is made.
 //!
-//! There is only ever one line of totals. It is continued exactly, from a checkpoint, or it starts again
+//! There is only ever one set of totals. It is continued exactly, from a checkpoint, or it starts again
 //! at 0. A lone process leaves its checkpoint in `state_dir`. Each replica takes part in an
 //! election on a Kubernetes Lease: the *holder* scrapes, a *standby* forwards requests to it, and a holder
 //! that stops hands its checkpoint to its successor.

@@ -1,7 +1,7 @@
 //! Decides who holds the lease, which totals a replica may serve, and when a checkpoint changes hands.
 //!
 //! It does no input or output and reads no clock: events go in with their time, and actions come out. The
-//! simulation therefore runs the same code as the exporter. Three rules keep a single line of totals:
+//! simulation therefore runs the same code as the exporter. Three rules keep a single set of totals:
 //!
 //! 1. Every write to the Lease is conditional on the version last read, so one replica wins each election.
 //! 2. A holder serves merged counters only for a time after it *sent* a renewal that succeeded. The others

@@ -102,7 +102,7 @@ fn counters_come_back_after_any_storm() {
     }
 }
 
-/// With no restart of the broker, a line of totals that lost nothing is the time since its first fetch.
+/// With no restart of the broker, a set of totals that lost nothing is the time since its first fetch.
 fn is_one_line(samples: &[Sample]) -> bool {
     samples.windows(2).all(|pair| pair[0].fetched - pair[0].total == pair[1].fetched - pair[1].total)
 }
