@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::config::kubernetes::check_name;
 
-/// Replicas that share one line of merged counters.
+/// Replicas that share one set of merged counters.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReplicasConfig {

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::query::{Format, Place, Query, Role, Site, Step, Unreadable};
 use super::value::{items, parse_values, text_of};
 use super::{dashboard, query_log};
+use crate::promql::ast::Expr;
 
 /// The keys under which a GrafanaDashboard points to a dashboard, or holds it in a form that is not read.
 const DASHBOARD_ELSEWHERE: [&str; 7] =
@@ -204,8 +205,9 @@ fn queries_in_template(template: &str) -> impl Iterator<Item = Result<String, Un
     let calls =
         ACTION.find_iter(template).map(|action| action.as_str()).filter(|action| CALL.is_match(action));
     calls.map(|action| {
-        let literal =
-            STRING.find(action).and_then(|quoted| promql_parser::util::unquote_string(quoted.as_str()).ok());
+        // Go's templates quote a string as PromQL does.
+        let parsed = STRING.find(action).and_then(|quoted| crate::promql::parse(quoted.as_str()).ok());
+        let literal = parsed.as_ref().and_then(Expr::as_string).map(|string| &string.value);
         // What `printf` fills in may be anything, like a dashboard's variable.
         let text = literal.map(|text| text.replace("%s", "${any}").replace("%v", "${any}"));
         text.ok_or_else(|| "the template runs a query that is not written out".into())

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, MAX_PAGES};
 use crate::author::queries::sources::value::{items, text_of};
+use crate::model::format_duration;
 
 /// A rule group, with its keys in the order in which people write them.
 #[derive(Serialize)]
@@ -32,9 +33,7 @@ struct Rule {
 pub(super) fn rule_file(api: &Api<'_>) -> Result<String> {
     let duration = |seconds: &Value| {
         let seconds = seconds.as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        seconds
-            .filter(|duration| !duration.is_zero())
-            .map(|duration| promql_parser::util::display_duration(&duration))
+        seconds.filter(|duration| !duration.is_zero()).map(format_duration)
     };
     let rule = |rule: &Value| {
         let kind = if rule["type"] == "recording" { "record" } else { "alert" };
