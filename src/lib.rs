@@ -42,4 +42,5 @@ pub mod scrape;
 pub mod serve;
 pub mod simulate;
 mod sync;
+mod table;
 pub mod text;

@@ -1,6 +1,7 @@
 //! Helps to write rules. Every tool here runs the one engine, so what it says is what `serve` will do.
 
 pub mod analyze;
+mod edit;
 pub mod explain;
 pub mod migrate;
 pub mod queries;

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::iter::{once, repeat_n};
 
-use unicode_width::UnicodeWidthStr;
-
+use crate::table::{Column, aligned};
 use crate::text::printable;
 
 /// A row for each file, in the order in which they are first counted.
@@ -36,20 +36,12 @@ impl Table {
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width =
-            self.rows.iter().map(|(file, _)| file.width()).max().unwrap_or_default().max("file".len());
-        let mut line = |first: &str, cells: Vec<String>| {
-            write!(f, "{first}{}", " ".repeat(width - first.width()))?;
-            cells
-                .iter()
-                .zip(&self.columns)
-                .try_for_each(|(cell, title)| write!(f, "  {cell:>0$}", title.len()))?;
-            writeln!(f)
-        };
-        line("file", self.columns.clone())?;
-        self.rows
-            .iter()
-            .try_for_each(|(file, counts)| line(file, counts.iter().map(ToString::to_string).collect()))
+        let mut rows = vec![[vec!["file".to_owned()], self.columns.clone()].concat()];
+        for (file, counts) in &self.rows {
+            rows.push(once(file.clone()).chain(counts.iter().map(ToString::to_string)).collect());
+        }
+        let columns = Vec::from_iter(once(Column::Text).chain(repeat_n(Column::Number, self.columns.len())));
+        f.write_str(&aligned(&columns, &rows))
     }
 }
 

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use super::output;
 use crate::config::closest;
 use crate::rules::{pack, packs};
+use crate::table::{Column, aligned};
 use crate::text::printable;
 
 /// List the built-in rule packs, or print one
@@ -20,10 +21,8 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut stdout = output::stdout();
     let Some(name) = args.name else {
-        let width = packs().iter().map(|pack| pack.name.len()).max().unwrap_or(0);
-        for pack in packs() {
-            writeln!(stdout, "{:width$}  {}", pack.name, pack.summary())?;
-        }
+        let rows = Vec::from_iter(packs().iter().map(|pack| vec![pack.name, pack.summary()]));
+        write!(stdout, "{}", aligned(&[Column::Text, Column::Text], &rows))?;
         return Ok(ExitCode::SUCCESS);
     };
     let Some(pack) = pack(&name) else {

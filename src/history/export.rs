@@ -9,6 +9,8 @@ use super::series::Series;
 use super::time::Timestamp;
 use crate::exposition::{write_number, write_sample};
 use crate::model::NAME_LABEL;
+use crate::table::Column::{Number, Text};
+use crate::table::aligned;
 use crate::text::printable;
 
 const TREND_WIDTH: usize = 20;
@@ -65,24 +67,22 @@ pub fn write_json(out: &mut impl Write, all: &[Series]) -> io::Result<()> {
 /// A line for each series, with its range of values and their trend.
 pub fn write_table(out: &mut impl Write, all: &[Series]) -> io::Result<()> {
     let Some((first, last)) = time_span(all) else { return Ok(()) };
-    let numbers = |series: &Series| {
+    let periods = all.iter().map(|series| series.values().count()).max().unwrap_or(0).min(TREND_WIDTH);
+    let mut rows = vec![["SAMPLES", "MIN", "MAX", "LAST", "TREND", "SERIES"].map(str::to_owned).to_vec()];
+    for series in all {
         let values = series.values().map(|(_, value)| value);
-        let [min, max, last] = [f64::min, f64::max, |_, later| later].map(|pick| values.clone().reduce(pick));
-        [Some(values.count() as f64), min, max, last].map(|value| value.map(number_text).unwrap_or_default())
-    };
-    let headings = ["SAMPLES", "MIN", "MAX", "LAST"].map(str::to_owned);
-    let rows: Vec<_> = std::iter::once(headings).chain(all.iter().map(numbers)).collect();
-    let widths = [0, 1, 2, 3].map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    let columns = all.iter().map(|series| series.values().count()).max().unwrap_or(0).min(TREND_WIDTH);
-    let texts = all.iter().map(|series| (trend(series, first, last, columns), series_text(series)));
-    let texts = std::iter::once(("TREND".to_owned(), "SERIES".to_owned())).chain(texts);
-
-    writeln!(out, "{} series, from {first} to {last}\n", all.len())?;
-    for (row, (trend, series)) in rows.iter().zip(texts) {
-        row.iter().zip(widths).try_for_each(|(cell, width)| write!(out, "{cell:>width$}  "))?;
-        writeln!(out, "{trend:width$}  {}", printable(&series), width = columns.max("TREND".len()))?;
+        let shown = |value: Option<f64>| value.map(number_text).unwrap_or_default();
+        rows.push(vec![
+            values.clone().count().to_string(),
+            shown(values.clone().reduce(f64::min)),
+            shown(values.clone().reduce(f64::max)),
+            shown(values.last()),
+            trend(series, first, last, periods),
+            printable(&series_text(series)).into_owned(),
+        ]);
     }
-    Ok(())
+    writeln!(out, "{} series, from {first} to {last}\n", all.len())?;
+    out.write_all(aligned(&[Number, Number, Number, Number, Text, Text], &rows).as_bytes())
 }
 
 /// A bar for the greatest value in each of `columns` periods, and a space where there is none.

@@ -28,7 +28,7 @@ mod time;
 pub use config::{HistoryConfig, HistorySettings};
 pub use files::{Damage, Stream, job_directory, recorded_jobs};
 pub use holes::Hole;
-pub use query::{Found, HISTORY_MATCHER, Query, QueryError, Reader, SearchResult, without_partition};
+pub use query::{Found, HISTORY_MATCHER, Query, QueryError, Reader, SearchResult};
 pub use recorder::{Recorder, ScrapedTarget};
 pub use series::{Metric, Sample, Series};
 pub use store::{History, HistoryStatus, give_back_room};

@@ -19,6 +19,7 @@ mod load;
 mod order;
 mod output;
 mod overlap;
+mod partitions;
 mod pasted;
 mod plan;
 mod relabel;
@@ -33,6 +34,7 @@ pub use compile::parse_time;
 pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, load_for_job, parse, parse_then};
 pub use order::Progress;
 pub use output::{OutputName, ROLLUP, merge_by_type, rollup_label, stated_merge};
+pub use partitions::PartitionNaming;
 pub use plan::{
     Action, Aggregate, Grouping, IdlePack, Merge, MergePolicy, OTHER, Plan, Rename, Rule, RuleId,
     TARGET_LABELS, Top,

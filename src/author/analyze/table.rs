@@ -9,12 +9,17 @@ pub struct Table {
     pub id: &'static str,
     pub title: &'static str,
     pub note: &'static str,
-    /// Over the rows' names, over their numbers, and over their remarks.
-    pub headings: (&'static str, Vec<&'static str>, &'static str),
+    pub headings: Headings,
     /// Those of the page.
     pub rows: Vec<Row>,
     pub total: Option<Row>,
     pub page: Page,
+}
+
+pub struct Headings {
+    pub name: &'static str,
+    pub numbers: Vec<&'static str>,
+    pub remark: &'static str,
 }
 
 pub struct Row {

@@ -3,7 +3,7 @@
 use super::analysis::Analysis;
 use super::census::{Family, Label};
 use super::saving::{Figures, RuleSaving, Saving, ServedFamily, Unmatched};
-use super::table::{Bar, Paging, Row, Table, percent};
+use super::table::{Bar, Headings, Paging, Row, Table, percent};
 use crate::text::grouped;
 
 /// How many of a family's labels are named in its row.
@@ -41,7 +41,7 @@ pub(super) fn rules(scraped: u64, saving: &Saving) -> Table {
         id: "rules",
         title: "Rules",
         note: "A series can go into several rules, but is saved by only one. A negative saving adds series.",
-        headings: ("Rule", vec!["In", "Out", "Saved"], "Action"),
+        headings: Headings { name: "Rule", numbers: vec!["In", "Out", "Saved"], remark: "Action" },
         total: Some(row("Total", Figures { series_in: scraped, series_out: saving.count.series, saved }, "")),
         page: Paging::first(usize::MAX).page("rules", rows.len()),
         rows,
@@ -66,7 +66,11 @@ pub(super) fn served(saving: &Saving, paging: &Paging) -> Table {
         id: page.id,
         title: "Still costly",
         note: "The largest families after the rules.",
-        headings: ("Family", vec!["Series", "Share", "Zero"], "Written by (labels)"),
+        headings: Headings {
+            name: "Family",
+            numbers: vec!["Series", "Share", "Zero"],
+            remark: "Written by (labels)",
+        },
         rows: saving.served[page.rows.clone()].iter().map(row).collect(),
         total: None,
         page,
@@ -97,7 +101,7 @@ pub(super) fn families(analysis: &Analysis, saving: Option<&Saving>, paging: &Pa
         id: page.id,
         title: "Families",
         note,
-        headings: ("Family", numbers, "Labels (values)"),
+        headings: Headings { name: "Family", numbers, remark: "Labels (values)" },
         rows: families[page.rows.clone()].iter().map(row).collect(),
         total: None,
         page,
@@ -120,7 +124,11 @@ pub(super) fn labels(labels: &[Label], paging: &Paging) -> Table {
         id: page.id,
         title: "Labels",
         note: "Adds is how many series would be saved by merging away this label, and no other.",
-        headings: ("Label", vec!["Adds", "Values", "Series"], "Most common value (series)"),
+        headings: Headings {
+            name: "Label",
+            numbers: vec!["Adds", "Values", "Series"],
+            remark: "Most common value (series)",
+        },
         rows: labels[page.rows.clone()].iter().map(row).collect(),
         total: None,
         page,
@@ -137,7 +145,7 @@ pub(super) fn unmatched(families: &[Unmatched], paging: &Paging) -> Table {
         id: page.id,
         title: "Unmatched",
         note: "No rule drops, keeps or merges these series, so they pass through.",
-        headings: ("Family", vec!["Series"], ""),
+        headings: Headings { name: "Family", numbers: vec!["Series"], remark: "" },
         rows: families[page.rows.clone()].iter().map(row).collect(),
         total: None,
         page,

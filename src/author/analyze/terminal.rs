@@ -2,17 +2,10 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use unicode_width::UnicodeWidthStr;
-
 use super::report::Report;
 use super::table::Table;
+use crate::table::{Column, aligned};
 use crate::text::grouped;
-
-/// A longer name gets a line of its own, so that it does not push every number off the screen.
-const MAX_NAME_WIDTH: usize = 60;
-
-/// A name, numbers that are aligned to the right, and a remark.
-type Line<'a> = (&'a str, Vec<&'a str>, &'a str);
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -23,7 +16,7 @@ impl Display for Report {
         for figure in &self.figures {
             let mut numbers = vec![figure.before.as_str()];
             numbers.extend(figure.after.iter().flat_map(|after| ["->", after]));
-            lines.push((figure.name, numbers, figure.change.as_str()));
+            lines.push(cells(figure.name, numbers, &figure.change));
         }
         align(f, &lines)?;
         writeln!(f, "{}", self.assumptions)?;
@@ -34,9 +27,9 @@ impl Display for Report {
 impl Display for Table {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", format!("{}. {}", self.title, self.note).trim_end())?;
-        let mut lines = vec![self.headings.clone()];
+        let mut lines = vec![cells(self.headings.name, self.headings.numbers.clone(), self.headings.remark)];
         for row in self.rows.iter().chain(&self.total) {
-            lines.push((&row.name, row.numbers.iter().map(String::as_str).collect(), &row.remark));
+            lines.push(cells(&row.name, row.numbers.iter().map(String::as_str).collect(), &row.remark));
         }
         align(f, &lines)?;
         match self.page.rows_after() {
@@ -46,22 +39,15 @@ impl Display for Table {
     }
 }
 
-fn align(f: &mut Formatter<'_>, lines: &[Line]) -> fmt::Result {
-    // The formatter pads by characters, but some take two cells of a terminal and some none.
-    let width = |text: &str| text.width();
-    let names =
-        lines.iter().map(|(name, ..)| width(name)).filter(|&name| name <= MAX_NAME_WIDTH).max().unwrap_or(0);
-    let widest =
-        |column: usize| lines.iter().map(|(_, numbers, _)| width(numbers[column])).max().unwrap_or(0);
-    let widths: Vec<usize> =
-        (0..lines.first().map_or(0, |(_, numbers, _)| numbers.len())).map(widest).collect();
-    for (name, numbers, remark) in lines {
-        let mut line = match width(name) <= names {
-            true => format!("  {name}{}", " ".repeat(names - width(name))),
-            false => format!("  {name}\n  {:names$}", ""),
-        };
-        line.extend(numbers.iter().zip(&widths).map(|(number, width)| format!("  {number:>width$}")));
-        writeln!(f, "{}", format!("{line}  {remark}").trim_end())?;
-    }
-    Ok(())
+/// The empty first cell indents the line.
+fn cells<'a>(name: &'a str, numbers: Vec<&'a str>, remark: &'a str) -> Vec<&'a str> {
+    [vec!["", name], numbers, vec![remark]].concat()
+}
+
+fn align(f: &mut Formatter<'_>, lines: &[Vec<&str>]) -> fmt::Result {
+    let Some([_indent, _name, numbers @ .., _remark]) = lines.first().map(Vec::as_slice) else {
+        return Ok(());
+    };
+    let columns = [vec![Column::Text; 2], vec![Column::Number; numbers.len()], vec![Column::Text]].concat();
+    f.write_str(&aligned(&columns, lines))
 }

@@ -3,8 +3,8 @@
 use promql_parser::util::display_duration;
 
 use super::outcome::RewriteKind;
-use super::patch::{Change, Patch, patched};
 use super::rewrite::Rewrite;
+use crate::author::edit::{Change, Patch, patched};
 use crate::author::queries::{Document, History, Query, Role, Step, parse};
 use crate::author::table::single_spaced;
 

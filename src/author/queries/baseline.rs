@@ -1,18 +1,19 @@
 //! A file of findings that are known and accepted, so that CI fails only on new ones.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::report::{Checked, Report};
 use super::sources::Role;
 use crate::author::table::single_spaced;
 use crate::config::Error;
-use crate::config::yaml::{At, Document};
+use crate::config::yaml::{At, Document, to_yaml};
 use crate::query_check::Verdict;
 
 const VERSION: u32 = 1;
+const HEADER: &str =
+    "# Findings of `promprune check --queries` that are known. Delete an entry to be told of it again.";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,7 +22,7 @@ pub struct Baseline {
     accepted: Option<Vec<Entry>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
     verdict: Verdict,
@@ -82,27 +83,20 @@ impl Baseline {
 
     /// The text of a baseline that accepts every finding of the report.
     pub fn text_for(report: &Report) -> String {
-        let mut yaml = format!(
-            "# Findings of `promprune check --queries` that are known. Delete an entry to be told of it again.\n\
-             version: {VERSION}\naccepted:\n"
-        );
+        #[derive(Serialize)]
+        struct Written {
+            version: u32,
+            accepted: Vec<Entry>,
+        }
+
         let affected = report.queries.iter().filter(|checked| checked.verdict != Verdict::Unaffected);
         let mut entries = BTreeMap::new();
         for checked in affected {
             let verdict = entries.entry(Key::of(checked)).or_insert(checked.verdict);
             *verdict = checked.verdict.max(*verdict);
         }
-        for (Key { file, kind, name, query }, verdict) in entries {
-            // JSON's strings are YAML's too.
-            let fields = [
-                ("file", file.into()),
-                ("kind", serde_json::json!(kind)),
-                ("name", name.into()),
-                ("query", query.into()),
-            ];
-            let _ = writeln!(yaml, "  - verdict: {verdict}");
-            fields.iter().for_each(|(key, value)| yaml += &format!("    {key}: {value}\n"));
-        }
-        yaml
+        let entry = |(Key { file, kind, name, query }, verdict)| Entry { verdict, file, kind, name, query };
+        let written = Written { version: VERSION, accepted: entries.into_iter().map(entry).collect() };
+        format!("{HEADER}\n{}", to_yaml(&written))
     }
 }

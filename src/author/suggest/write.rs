@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+use serde_saphyr::FlowSeq;
+
 use super::step::{Action, Step, Suggestion};
 use crate::author::table::counted;
+use crate::config::yaml::to_yaml_items;
 use crate::rules::{Merge, TARGET_LABELS};
 use crate::text::printable;
 
@@ -50,7 +54,7 @@ pub(super) fn file(suggestion: &Suggestion, steps: &[Step], queries: usize) -> S
         let name = if *times == 1 { name } else { format!("{name}-{times}") };
         let series: usize = group.iter().map(|step| step.series_in).sum();
         let saved = saving(group);
-        let left = series - saving(group);
+        let left = series - saved;
         let share = 100.0 * saved as f64 / *series_before as f64;
         let effect = match group[0].action {
             Action::Keep => format!("Keeps {series} series."),
@@ -96,26 +100,33 @@ fn describe(step: &Step) -> (String, String) {
     }
 }
 
-fn rule(name: &str, steps: &[&Step]) -> String {
-    let (verb, options) = match &steps[0].action {
-        Action::Keep => ("keep", String::new()),
-        Action::Drop => ("drop", String::new()),
-        Action::Aggregate { without, merge } => {
-            let labels: Vec<_> = without.iter().map(|label| scalar(label)).collect();
-            let merge = merge.as_ref().map(|merge| format!("    merge: {merge}\n")).unwrap_or_default();
-            ("aggregate", format!("    without: [{}]\n{merge}", labels.join(", ")))
-        }
-    };
-    let selectors = steps.iter().flat_map(|step| &step.selectors);
-    let selectors: String = selectors.map(|selector| format!("      - {}\n", scalar(selector))).collect();
-    format!("  - name: {}\n    {verb}:\n{selectors}{options}", scalar(name))
+/// A rule as a rule file has it.
+#[derive(Default, Serialize)]
+struct WrittenRule<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    keep: Vec<&'a String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    drop: Vec<&'a String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    aggregate: Vec<&'a String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    without: Option<FlowSeq<Vec<&'a String>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    merge: Option<String>,
 }
 
-/// Quoted, unless YAML is sure to read it as this text.
-fn scalar(text: &str) -> String {
-    let special = ["null", "true", "false", "nan", "inf", "yes", "no", "on", "off", "y", "n"];
-    let plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_*-".contains(c))
-        && !special.contains(&text.to_lowercase().as_str());
-    if plain { text.into() } else { format!("'{}'", text.replace('\'', "''")) }
+fn rule(name: &str, steps: &[&Step]) -> String {
+    let selectors = steps.iter().flat_map(|step| &step.selectors).collect();
+    let mut rule = WrittenRule { name, ..WrittenRule::default() };
+    match &steps[0].action {
+        Action::Keep => rule.keep = selectors,
+        Action::Drop => rule.drop = selectors,
+        Action::Aggregate { without, merge } => {
+            rule.aggregate = selectors;
+            rule.without = Some(FlowSeq(without.iter().collect()));
+            rule.merge = merge.as_ref().map(ToString::to_string);
+        }
+    }
+    to_yaml_items(&[rule], "  ")
 }

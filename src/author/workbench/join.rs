@@ -4,7 +4,8 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::marks::EDITOR;
-use crate::config::yaml::Document;
+use crate::author::edit::appended;
+use crate::config::yaml::{Document, to_yaml};
 use crate::rules::{self, Rule};
 
 const PASTED_KEY: &str = "metric_relabel_configs";
@@ -32,12 +33,11 @@ pub fn followed_by(text: &str, packs_and_files: &[String]) -> Result<String> {
         None => std::path::absolute(name).map(|path| path.display().to_string()),
     };
     let used: Vec<String> = packs_and_files.iter().map(anywhere).collect::<Result<_, _>>()?;
-    let expected = joined_value(parse(text)?, &used);
-    let edited = joined_text(text, &used);
-    if parse(&edited).is_ok_and(|value| value == expected) {
-        return Ok(edited);
-    }
-    Ok(serde_saphyr::to_string(&expected)?)
+    let uses = Vec::from_iter(used.iter().map(|name| json!({"use": name})));
+    let expected = joined_value(parse(text)?, &uses);
+    let edited = appended(text, "rules", &uses);
+    let proven = edited.filter(|edited| parse(edited).is_ok_and(|value| value == expected));
+    Ok(proven.unwrap_or_else(|| to_yaml(&expected)))
 }
 
 fn parse(text: &str) -> Result<Value> {
@@ -45,37 +45,14 @@ fn parse(text: &str) -> Result<Value> {
 }
 
 /// `file` is a valid rule file.
-fn joined_value(file: Value, used: &[String]) -> Value {
+fn joined_value(file: Value, uses: &[Value]) -> Value {
     let mut file = if file.is_array() { json!({ PASTED_KEY: file }) } else { file };
     let mut entries = file["rules"].as_array().cloned().unwrap_or_default();
     let pasted = file.as_object_mut().and_then(|file| file.remove(PASTED_KEY)).filter(Value::is_array);
     entries.extend(pasted.map(|configs| json!({"relabel": "*", "relabel_configs": configs})));
-    entries.extend(used.iter().map(|name| json!({"use": name})));
+    entries.extend_from_slice(uses);
     file["rules"] = entries.into();
     file
-}
-
-/// Right if `rules` is absent, empty, or has a `- ` for each entry.
-fn joined_text(text: &str, used: &[String]) -> String {
-    let mut lines: Vec<&str> =
-        text.lines().map(|line| if line == "rules: []" { "rules:" } else { line }).collect();
-    let key = lines.iter().position(|line| line.starts_with("rules:")).unwrap_or_else(|| {
-        lines.push("rules:");
-        lines.len() - 1
-    });
-    let is_in_list = |line: &&&str| !line.starts_with(char::is_alphabetic) && !line.starts_with("---");
-    let list: Vec<&&str> = lines[key + 1..].iter().take_while(is_in_list).collect();
-    let first_entry = list.iter().find(|line| line.trim_start().starts_with('-'));
-    let indent = first_entry.and_then(|line| line.split_once('-')).map_or("  ", |(indent, _)| indent);
-    let end = key + 1 + list.len();
-
-    let entry = |name: &String| match rules::pack(name) {
-        Some(_) => format!("{indent}- use: {name}"),
-        None => format!("{indent}- use: {}", json!(name)),
-    };
-    let entries: Vec<String> = used.iter().map(entry).collect();
-    lines.splice(end..end, entries.iter().map(String::as_str));
-    lines.join("\n") + "\n"
 }
 
 #[cfg(test)]
@@ -91,9 +68,15 @@ mod tests {
         for (text, expected) in [
             ("", "rules:\n  - use: zookeeper\n"),
             ("# a\nrules: []", "# a\nrules:\n  - use: zookeeper\n"),
-            ("rules:\r\n- drop: a # b\r\n", "rules:\n- drop: a # b\n- use: zookeeper\n"),
+            ("rules:\r\n- drop: a # b\r\n", "rules:\r\n- drop: a # b\r\n- use: zookeeper\r\n"),
             (
-                "rules:\n    - drop: a\nmetrics: []",
+                "rules:\n#  - drop: a\nmetrics: []\n",
+                "rules:\n#  - drop: a\n  - use: zookeeper\nmetrics: []\n",
+            ),
+            ("'rules': [ ] # a\n", "'rules': # a\n  - use: zookeeper\n"),
+            ("metrics: [] # é\n", "metrics: [] # é\nrules:\n  - use: zookeeper\n"),
+            (
+                "rules:\n    - drop: a\nmetrics: []\n",
                 "rules:\n    - drop: a\n    - use: zookeeper\nmetrics: []\n",
             ),
         ] {

@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 
 use crate::engine::TargetLabels;
 use crate::exposition::{Line, parse_line};
-use crate::rules::Selector;
+use crate::rules::{PartitionNaming, Selector};
 
 pub enum Search {
     Words(Vec<Word>),
@@ -70,7 +70,7 @@ fn label_text(line: &[u8]) -> &[u8] {
 impl Word {
     fn new(text: &str, scrapes: &[&[u8]]) -> Result<Word, regex::Error> {
         // A part of a path counts as a value, and a topic's partitions count as the topic.
-        let whole = Regex::new(&format!(r#"["/]{}(?:-partition-[0-9]+)?["/]"#, regex::escape(text)))?;
+        let whole = Regex::new(&format!(r#"["/]{}["/]"#, PartitionNaming::built_in().regex_for(text)))?;
         Ok(Word {
             text: text.to_owned(),
             finder: Finder::new(text).into_owned(),

@@ -12,4 +12,4 @@ mod staleness;
 
 pub use reader::Reader;
 pub use request::{HISTORY_MATCHER, Query, QueryError};
-pub use search::{Found, SearchResult, without_partition};
+pub use search::{Found, SearchResult};

@@ -14,6 +14,7 @@ use crate::history::files::{Damage, IndexSize, LabelFile, SampleFile, list_block
 use crate::history::time::TimeRange;
 use crate::memory::{MemoryLimit, Priority};
 use crate::model::NAME_LABEL;
+use crate::rules::PartitionNaming;
 
 /// Past this many, it is quicker to type more than to read on.
 const MAX_FOUND: usize = 100;
@@ -24,7 +25,7 @@ pub struct Found {
     pub label: String,
     /// Without its partition.
     pub value: String,
-    /// It also stands with `-partition-N` after it.
+    /// It also stands with a partition's number after it.
     pub is_partitioned: bool,
 }
 
@@ -32,7 +33,7 @@ impl Found {
     /// Selects its series, those of all partitions included.
     pub fn selector(&self) -> String {
         let (operator, value) = match self.is_partitioned {
-            true => ("=~", format!("{}(-partition-[0-9]+)?", regex::escape(&self.value).replace(r"\-", "-"))),
+            true => ("=~", PartitionNaming::built_in().regex_for(&self.value)),
             false => ("=", self.value.clone()),
         };
         let is_plain = crate::exposition::legacy_name(&self.label, false) == self.label.as_str();
@@ -46,12 +47,6 @@ pub struct SearchResult {
     pub found: Vec<Found>,
     /// The search stopped early.
     pub has_more: bool,
-}
-
-/// Splits the name of a Pulsar partition into its topic and its number.
-pub fn without_partition(value: &str) -> Option<(&str, &str)> {
-    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    value.rsplit_once("-partition-").filter(|(topic, number)| !topic.is_empty() && is_number(number))
 }
 
 struct Search {
@@ -127,7 +122,7 @@ impl Search {
                 for (label, value) in
                     labels.iter().filter(|(_, value)| self.in_value.is_match(value.as_bytes()))
                 {
-                    let topic = without_partition(value).map(|(topic, _)| topic);
+                    let topic = PartitionNaming::built_in().split(value).map(|(topic, _)| topic);
                     let key = (label.to_owned(), topic.unwrap_or(value).to_owned());
                     *self.found.entry(key).or_default() |= topic.is_some();
                 }

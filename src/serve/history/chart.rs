@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use crate::history::export::number_text;
-use crate::history::{Sample, Series, Timestamp, without_partition};
-use crate::model::Labels;
+use crate::history::{Sample, Series, Timestamp};
+use crate::rules::PartitionNaming;
 use crate::text::printable;
 
 /// The size of the SVG's `viewBox`.
@@ -55,7 +55,8 @@ impl Chart {
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         ranked.truncate(MAX_LINES);
         // In the order of the partitions, so that one keeps its colour from chart to chart.
-        ranked.sort_by_cached_key(|(_, series)| (partition(&series.labels()), series.label_text.clone()));
+        let naming = PartitionNaming::built_in();
+        ranked.sort_by_cached_key(|(_, series)| (naming.number(&series.labels()), series.label_text.clone()));
 
         let drawn: Vec<_> = ranked.iter().map(|&(_, series)| (series, points(series))).collect();
         let values = drawn.iter().flat_map(|(_, points)| finite(points));
@@ -111,7 +112,8 @@ fn path(points: &[Point], (start, end): (Timestamp, Timestamp), (bottom, top): (
         let y = if top > bottom { (top - value) / (top - bottom) } else { 1.0 };
         Some(((x * WIDTH).round() as i32, (y * HEIGHT).round() as i32))
     };
-    let (places, mut path): (Vec<_>, _) = (points.iter().map(place).collect(), String::new());
+    let places: Vec<_> = points.iter().map(place).collect();
+    let mut path = String::new();
     for run in places.split(Option::is_none) {
         let run: Vec<(i32, i32)> = run.iter().flatten().copied().collect();
         // A run of one point shows as the dot that this draws.
@@ -144,11 +146,6 @@ fn short(value: f64) -> String {
     format!("{rounded}{prefix}")
 }
 
-fn partition(labels: &Labels) -> Option<u64> {
-    let in_topic = without_partition(labels.get("topic")).map(|(_, number)| number);
-    in_topic.unwrap_or(labels.get("partition")).parse().ok()
-}
-
 /// Names the series of a chart by the labels in which they differ.
 struct Legend {
     differing: BTreeSet<String>,
@@ -158,10 +155,7 @@ struct Legend {
 
 impl Legend {
     fn new(all: &[Series]) -> Legend {
-        let topic = |labels: &Labels| {
-            let topic = labels.get("topic");
-            without_partition(topic).map_or(topic, |(topic, _)| topic).to_owned()
-        };
+        let naming = PartitionNaming::built_in();
         let first = all[0].labels();
         let mut legend = Legend { differing: BTreeSet::new(), is_one_topic: true };
         for labels in all.iter().map(Series::labels) {
@@ -169,7 +163,7 @@ impl Legend {
             legend
                 .differing
                 .extend(names.filter(|name| labels.get(name) != first.get(name)).map(str::to_owned));
-            legend.is_one_topic &= topic(&labels) == topic(&first);
+            legend.is_one_topic &= naming.topic(&labels) == naming.topic(&first);
         }
         legend
     }
@@ -178,10 +172,13 @@ impl Legend {
         let labels = series.labels();
         let mut differing: Vec<_> =
             labels.iter().filter(|(name, _)| self.differing.contains(*name)).collect();
-        differing.sort_by_key(|&(name, _)| (name == "instance", name != "topic"));
-        let part = |(name, value): (&str, &str)| match without_partition(value) {
-            Some((_, number)) if name == "topic" && self.is_one_topic => format!("partition {number}"),
-            _ if matches!(name, "topic" | "instance") => value.to_owned(),
+        let naming = PartitionNaming::built_in();
+        differing.sort_by_key(|&(name, _)| (name == "instance", name != naming.topic_label));
+        let part = |(name, value): (&str, &str)| match naming.split(value) {
+            Some((_, number)) if name == naming.topic_label && self.is_one_topic => {
+                format!("{} {number}", naming.number_label)
+            }
+            _ if name == naming.topic_label || name == "instance" => value.to_owned(),
             _ => format!("{name}={value}"),
         };
         printable(&differing.into_iter().map(part).collect::<Vec<_>>().join(" · ")).into_owned()

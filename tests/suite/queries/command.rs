@@ -168,8 +168,8 @@ fn a_baseline_accepts_findings_one_by_one() {
         run(&folder, &format!("check --rules rules.yaml --sample - --queries changed.json {rest}"))
     };
     assert_eq!(check("--write-baseline known.yaml").0, 0);
-    let stored = include_str!("../../fixtures/baseline-1.yaml");
-    assert_eq!(std::fs::read_to_string(folder.path("known.yaml")).unwrap(), stored);
+    folder.write("released.yaml", include_str!("../../fixtures/baseline-1.yaml"));
+    assert_eq!(check("--baseline released.yaml").0, 0);
     assert_eq!(check("--baseline known.yaml").0, 0);
 
     let (status, out, _) = check("new.json --baseline known.yaml");

@@ -80,16 +80,16 @@ jvm_classes 1
 #[test]
 fn each_metric_is_cut_as_far_as_its_queries_allow() {
     for (queries, left, rule) in [
-        (&["sum by (topic) (app_size)"][..], 2, "without: ['no']\n"),
-        (&["max(app_size)"], 1, "without: ['no', topic]\n    merge: max\n"),
+        (&["sum by (topic) (app_size)"][..], 2, "without: [\"no\"]\n"),
+        (&["max(app_size)"], 1, "without: [\"no\", topic]\n    merge: max\n"),
         (&["max(app_size)", "sum(app_size)"], 3, "- jvm_*\n"),
-        (&[r#"app_size{topic="it's"}"#], 1, r#"- 'app_size{topic="it''s"}'"#),
+        (&[r#"app_size{topic="it's"}"#], 1, r#"- app_size{topic="it's"}"#),
         (&[r#"app_size{topic="not yet"}"#], 3, "- app_sent\n"),
         (&["sum(rate(app_sent[5m]))"], 1, "merge: counter\n"),
         // Merging these would change the answer, which only the check can tell.
         (&["sum(app_sent)", "sum(app_ratio)"], 4, "- app_size\n"),
-        (&["sum(rate(app_wait_count[5m]))"], 1, r#"- 'app_wait{quantile!=""}'"#),
-        (&[r#"app_wait{quantile="0.9"}"#, "app_wait_count"], 3, r#"- 'app_wait{quantile="0.9"}'"#),
+        (&["sum(rate(app_wait_count[5m]))"], 1, r#"- app_wait{quantile!=""}"#),
+        (&[r#"app_wait{quantile="0.9"}"#, "app_wait_count"], 3, r#"- app_wait{quantile="0.9"}"#),
         (&["jvm_not_yet"], 0, "- jvm_classes\n"),
         (&[r#"{__name__=~"jvm_t.*"}"#, "group by (job) ({job!=''})"], 1, "- app_*\n"),
     ] {

@@ -12,7 +12,7 @@ use crate::author::queries::{Format, Step};
 
 pub(super) enum Node {
     Scalar(Scalar),
-    List(Vec<Rc<Node>>),
+    List { items: Vec<Rc<Node>>, start: usize },
     Map(Map),
 }
 
@@ -20,6 +20,8 @@ pub(super) struct Map {
     entries: BTreeMap<String, Rc<Node>>,
     /// Where its first key starts. An empty map has none.
     pub first_key: Option<usize>,
+    /// In YAML: by each key but the last, where the key after it starts.
+    pub next_keys: HashMap<String, usize>,
     /// It is written in braces.
     pub is_flow: bool,
 }
@@ -27,10 +29,10 @@ pub(super) struct Map {
 impl Node {
     pub fn child(&self, step: &Step) -> Option<&Node> {
         match (self, step) {
-            (Node::List(items), Step::Index(index)) => items.get(*index).map(|item| &**item),
+            (Node::List { items, .. }, Step::Index(index)) => items.get(*index).map(|item| &**item),
             (Node::Map(map), Step::Key(key)) => {
                 map.entries.get(key).map(|value| &**value).or_else(|| match &**map.entries.get("<<")? {
-                    Node::List(merged) => merged.iter().find_map(|merged| merged.child(step)),
+                    Node::List { items: merged, .. } => merged.iter().find_map(|merged| merged.child(step)),
                     merged => merged.child(step),
                 })
             }
@@ -63,11 +65,19 @@ fn json(text: &str, value: &RawValue) -> Option<Rc<Node>> {
             let fields: BTreeMap<String, &RawValue> = serde_json::from_str(raw).ok()?;
             let entries = fields.into_iter().map(|(key, value)| Some((key, json(text, value)?)));
             let first_key = raw.find('"').map(|at| start + at);
-            Node::Map(Map { entries: entries.collect::<Option<_>>()?, first_key, is_flow: true })
+            Node::Map(Map {
+                entries: entries.collect::<Option<_>>()?,
+                first_key,
+                next_keys: HashMap::new(),
+                is_flow: true,
+            })
         }
         b'[' => {
             let items: Vec<&RawValue> = serde_json::from_str(raw).ok()?;
-            Node::List(items.into_iter().map(|item| json(text, item)).collect::<Option<_>>()?)
+            Node::List {
+                items: items.into_iter().map(|item| json(text, item)).collect::<Option<_>>()?,
+                start,
+            }
         }
         first => {
             let (value, style) = match first {
@@ -106,7 +116,10 @@ impl Yaml<'_> {
                 }
                 Event::SequenceStart { style, anchor_id, .. } => {
                     let items = std::iter::from_fn(|| self.node(is_flow(style)));
-                    (Node::List(items.map(|(item, _)| item).collect()), anchor_id)
+                    (
+                        Node::List { items: items.map(|(item, _)| item).collect(), start: span.start },
+                        anchor_id,
+                    )
                 }
                 Event::MappingStart { style, anchor_id, .. } => {
                     (Node::Map(self.map(is_flow(style))), anchor_id)
@@ -121,11 +134,14 @@ impl Yaml<'_> {
     }
 
     fn map(&mut self, is_flow: bool) -> Map {
-        let mut map = Map { entries: BTreeMap::new(), first_key: None, is_flow };
+        let mut map = Map { entries: BTreeMap::new(), first_key: None, next_keys: HashMap::new(), is_flow };
+        let mut previous_key = None;
         while let Some((key, span)) = self.node(is_flow) {
             map.first_key.get_or_insert(span.start);
+            map.next_keys.extend(previous_key.take().map(|previous| (previous, span.start)));
             if let (Some((value, _)), Node::Scalar(key)) = (self.node(is_flow), &*key) {
                 map.entries.insert(key.value.clone(), value);
+                previous_key = Some(key.value.clone());
             }
         }
         map

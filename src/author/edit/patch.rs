@@ -11,10 +11,10 @@ use crate::author::queries::Step;
 use crate::author::queries::promql::syntax::{Edit, edited};
 
 /// A change, and the path to the value that it is for.
-pub(super) type Patch = (Vec<Step>, Change);
+pub type Patch = (Vec<Step>, Change);
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Change {
+pub enum Change {
     /// Edits a string.
     Edit(Vec<Edit>),
     /// Replaces a value, if there is one.
@@ -26,7 +26,7 @@ pub(super) enum Change {
 }
 
 /// `None` if some value cannot be changed where it stands.
-pub(super) fn patched(text: &str, patches: &[Patch]) -> Option<String> {
+pub fn patched(text: &str, patches: &[Patch]) -> Option<String> {
     let patches: Vec<_> = patches.iter().map(|(path, change)| (&path[..], change)).collect();
     Some(edited(text, edits(text, &patches)?))
 }
