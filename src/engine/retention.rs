@@ -145,8 +145,9 @@ impl Timeline {
         self.before_hasty_rounds.map_or(self.last_round, |(round, _)| round)
     }
 
-    /// The time before a hasty round counts towards the next round that is not. Otherwise a total would make up for
-    /// the targets that the hasty one lacks, and then get their increase as well.
+    /// Starts a round. A hasty one does not count as time that has passed: that time goes to the next normal round.
+    /// Otherwise a total would estimate the increase of the targets that the hasty round lacks, and later get their
+    /// real increase as well.
     pub fn next(&mut self, now: Instant, is_hasty: bool) -> Moment {
         let last = (self.last_round, self.last_round_at.unwrap_or(self.time(now)));
         let (round, time) = self.before_hasty_rounds.unwrap_or(last);

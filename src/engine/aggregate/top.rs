@@ -38,8 +38,8 @@ struct TopSelection {
     unranked_increases: HashMap<(usize, OutputLabels), f64>,
     /// Whether the last round was not ranked.
     is_unranked: bool,
-    /// The values that this round has stopped naming, right after a round that was not ranked. Their counters grew in
-    /// that round, which this one's clients did not see, so they are served once more.
+    /// Values that have just lost their own series, right after a hasty round. Their counters grew in that round,
+    /// and the clients of this one have not seen that increase, so they are served once more.
     leaving: HashSet<OutputLabels>,
 }
 

@@ -57,8 +57,8 @@ pub struct MetricTotals {
     pub series: HashMap<OutputLabels, Total>,
     /// The series that are behind their totals after a gap. Each key is in `series` too.
     pub catching_up: HashMap<OutputLabels, CatchUp>,
-    /// Counters that are served as they are stay merged once relabelling has made two of them one. This has the
-    /// last round in which each such series, or histogram, had a member.
+    /// Once relabelling has made two counters one series, that series stays a merged counter, even when one of the
+    /// two goes away. For each such series or histogram, this is the last round in which it had a member.
     pub collisions: HashMap<OutputLabels, RoundNumber>,
 }
 

@@ -14,8 +14,8 @@ const MAX_NAMES_WITH_ONE_WORD: usize = 1000;
 /// Lasts for the rest of one read.
 pub struct NameShortage {
     cause: Cause,
-    /// By first word: how many more names may be taken. Once it is 0 it stays so, because a name must not be
-    /// taken after its TYPE line or its first lines were refused.
+    /// For each first word of a name, such as `kafka`, how many more names may be taken. A count that reaches 0
+    /// stays there, because a name must not be taken once its TYPE line or its first lines have been refused.
     room: BTreeMap<String, usize>,
     /// By first word. The words that `room` had no place for are under the empty one.
     refused: BTreeMap<String, Names>,
