@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use humantime::format_rfc3339_seconds;
-
 use super::queries::JOB;
 use crate::discovery::SharedLabels;
 use crate::engine::{
     Engine, Explained, Explanation, MergeOrigin, Met, Options, TargetLabels, Time, UnknownJob, Verdict,
 };
 use crate::model::{Labels, MetricType, Role};
-use crate::rules::{Action, Merge, Plan, Rule, Selector};
+use crate::rules::{Action, Merge, Plan, Rule, Selector, format_time};
 use crate::text::printable;
 
 /// The series that is asked about.
@@ -131,7 +129,7 @@ impl Printer<'_> {
         if let Some(until) = rule.until
             && rule.has_expired(self.now.wall)
         {
-            return self.detail(format!("expired at {}", format_rfc3339_seconds(until)));
+            return self.detail(format!("expired at {}", format_time(until)));
         }
         let labels = self.with_job(labels);
         let named: Vec<_> =

@@ -15,6 +15,7 @@ use super::subject::{JobFlags, ServingFlags, Subject};
 use super::workbench::{WebFlags, rules_of_job};
 use crate::author::analyze::{Analysis, HtmlPage, Paging, Report, SampledJob, Storage};
 use crate::author::queries::Targets;
+use crate::model::parse_duration;
 
 /// Show where the series of a scrape come from, and what rules save
 #[derive(clap::Args)]
@@ -54,8 +55,7 @@ enum Format {
 }
 
 fn duration(text: &str) -> Result<Duration> {
-    // Prometheus's reading comes first, in which a year is 365 days.
-    let duration = promql_parser::util::parse_duration(text).or_else(|_| humantime::parse_duration(text))?;
+    let duration = parse_duration(text)?;
     ensure!(!duration.is_zero(), "it must be longer than 0");
     Ok(duration)
 }

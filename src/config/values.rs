@@ -7,6 +7,8 @@ use anyhow::ensure;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
+use crate::model::{DurationError, parse_duration};
+
 /// Reads a key that has nothing under it, as when its entries are commented out, like one that is absent.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
     Option::deserialize(input).map(Option::unwrap_or_default)
@@ -23,10 +25,10 @@ impl FromStr for Period {
     fn from_str(text: &str) -> Result<Self, String> {
         // Anything longer is a mistake, and would overflow the clock arithmetic.
         const YEAR: Duration = Duration::from_secs(366 * 24 * 60 * 60);
-        match humantime::parse_duration(text.trim()) {
+        match parse_duration(text.trim()) {
             Ok(duration) if duration <= YEAR => Ok(Period(duration)),
-            Ok(_) => Err("a duration may be a year at most".to_owned()),
-            Err(_) => Err("expected a duration with its unit, such as 30s or 1m30s".to_owned()),
+            Ok(_) | Err(DurationError::TooLong) => Err("a duration may be a year at most".to_owned()),
+            Err(error) => Err(error.to_string()),
         }
     }
 }

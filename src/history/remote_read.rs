@@ -9,8 +9,12 @@ use super::query::{Query, QueryError, Reader};
 use super::series::{Metric, Sample, Series};
 use super::time::{TimeRange, Timestamp};
 use crate::exposition::legacy_name;
+use crate::memory::SpareShare;
 use crate::model::{Labels, MetricType, NAME_LABEL};
-use crate::promql::Operator;
+use crate::promql::regex::Patterns;
+use crate::promql::{MAX_LENGTH, Matcher, Operator};
+use crate::rules::Selector;
+use crate::text::printable;
 
 pub const CONTENT_TYPE: &str = "application/x-protobuf";
 
@@ -21,8 +25,14 @@ pub const DAMAGE_HEADER: &str = "x-promprune-damaged-files";
 /// has this header. The response then has it too, with a percent-encoded warning for each hole.
 pub const LEFT_OUT_HEADER: &str = "x-promprune-left-out";
 
-/// Of a request, both before and after it is inflated.
-pub const MAX_REQUEST_BYTES: usize = 1 << 20;
+/// Of a request, both before and after it is inflated. As for a query's text, it leaves room for a
+/// list of 50,000 long values.
+pub const MAX_REQUEST_BYTES: usize = MAX_LENGTH;
+
+/// A request is held inflated, decoded, and as matchers, which keep a regex's text and what they make of it.
+const REQUEST_COPIES: usize = 4;
+/// What each value of `a|b|c` takes in a set, besides its text.
+const BYTES_PER_LISTED_VALUE: usize = 80;
 
 /// Prometheus sends one.
 const MAX_QUERIES: usize = 16;
@@ -46,6 +56,26 @@ mod wire {
         pub queries: Vec<Query>,
         #[prost(int32, repeated, tag = "2")]
         pub accepted_response_types: Vec<i32>,
+    }
+
+    /// A [`ReadRequest`] without what its queries hold. A `Vec<()>` takes no memory.
+    #[derive(Message)]
+    pub struct QueryCount {
+        #[prost(message, repeated, tag = "1")]
+        pub queries: Vec<()>,
+    }
+
+    /// A [`ReadRequest`] without what its matchers hold.
+    #[derive(Message)]
+    pub struct MatcherCounts {
+        #[prost(message, repeated, tag = "1")]
+        pub queries: Vec<MatcherCount>,
+    }
+
+    #[derive(Message)]
+    pub struct MatcherCount {
+        #[prost(message, repeated, tag = "3")]
+        pub matchers: Vec<()>,
     }
 
     #[derive(Message)]
@@ -148,7 +178,8 @@ impl Client {
 /// The body of the response to the body of a request.
 pub fn answer(request: &[u8], client: Client, reader: &mut Reader) -> Result<Vec<u8>, QueryError> {
     let mut response = Compressed::default();
-    for query in decode_request(request)?.queries {
+    let mut request_memory = reader.another_share();
+    for query in decode_request(request, &mut request_memory)?.queries {
         let mut query = read_query(query)?;
         query.normalize_bounds = client == Client::Prometheus3;
         let mut result = Compressed::default();
@@ -170,7 +201,8 @@ pub fn answer(request: &[u8], client: Client, reader: &mut Reader) -> Result<Vec
     Ok(response.finish())
 }
 
-fn decode_request(body: &[u8]) -> Result<wire::ReadRequest, QueryError> {
+/// Charges `memory` for the request, and for the matchers that will be made of it.
+fn decode_request(body: &[u8], memory: &mut SpareShare) -> Result<wire::ReadRequest, QueryError> {
     let invalid = |cause: &dyn std::fmt::Display| {
         QueryError::Invalid(format!("this is not a remote read request (protobuf in snappy): {cause}"))
     };
@@ -178,11 +210,19 @@ fn decode_request(body: &[u8]) -> Result<wire::ReadRequest, QueryError> {
     if length > MAX_REQUEST_BYTES {
         return Err(invalid(&format!("it has {length} bytes, and the limit is {MAX_REQUEST_BYTES}")));
     }
+    let mut charge = |bytes| memory.try_resize(bytes).map_err(|_| QueryError::no_memory(memory.limit()));
+    charge(length)?;
     let bytes = snap::raw::Decoder::new().decompress_vec(body).map_err(|error| invalid(&error))?;
-    let request = wire::ReadRequest::decode(&bytes[..]).map_err(|error| invalid(&error))?;
-    if request.queries.len() > MAX_QUERIES {
+    charge(length * REQUEST_COPIES + memchr::memchr_iter(b'|', &bytes).count() * BYTES_PER_LISTED_VALUE)?;
+
+    // An empty message takes 2 bytes here and some 60 once it is decoded, so they are counted first.
+    if wire::QueryCount::decode(&bytes[..]).map_err(|error| invalid(&error))?.queries.len() > MAX_QUERIES {
         return Err(QueryError::Invalid(format!("a request may have {MAX_QUERIES} queries at most")));
     }
+    for query in wire::MatcherCounts::decode(&bytes[..]).map_err(|error| invalid(&error))?.queries {
+        Query::check_matcher_count(query.matchers.len())?;
+    }
+    let request = wire::ReadRequest::decode(&bytes[..]).map_err(|error| invalid(&error))?;
     let types = &request.accepted_response_types;
     if !types.is_empty() && !types.contains(&wire::SAMPLES) {
         return Err(QueryError::Invalid("the request must accept the response type SAMPLES".to_owned()));
@@ -191,24 +231,31 @@ fn decode_request(body: &[u8]) -> Result<wire::ReadRequest, QueryError> {
 }
 
 fn read_query(query: wire::Query) -> Result<Query, QueryError> {
-    // A JSON string is also a PromQL string.
-    let quoted = |text: &str| serde_json::Value::from(text).to_string();
-    let written = |matcher: &wire::LabelMatcher| {
-        let operator = usize::try_from(matcher.r#type).ok().and_then(|number| OPERATORS.get(number));
-        let unknown = || QueryError::Invalid(format!("there is no matcher type {}", matcher.r#type));
-        Ok(format!(
-            "{}{}{}",
-            quoted(&matcher.name),
-            operator.ok_or_else(unknown)?.symbol(),
-            quoted(&matcher.value)
-        ))
-    };
-    let matchers = query.matchers.iter().map(written).collect::<Result<Vec<_>, QueryError>>()?;
+    let regexes = query
+        .matchers
+        .iter()
+        .filter(|matcher| matches!(operator(matcher), Ok(Operator::Matches | Operator::NotMatches)));
+    Query::check_regex_count(regexes.count())?;
+    let mut patterns = Patterns::default();
+    let mut matchers = Vec::new();
+    for written in query.matchers {
+        let operator = operator(&written)?;
+        let matcher = Matcher::new(written.name.clone(), operator, written.value, &mut patterns);
+        matchers.push(matcher.map_err(|mistake| {
+            let message = format!("invalid regex for the label {}: {}", written.name, mistake.message);
+            QueryError::Invalid(printable(&message).into_owned())
+        })?);
+    }
     let range =
         TimeRange { start: Timestamp(query.start_timestamp_ms), end: Timestamp(query.end_timestamp_ms) };
-    let mut read = Query::new(&format!("{{{}}}", matchers.join(",")), range)?;
+    let mut read = Query::from_selector(Selector::from_matchers(matchers), range);
     read.labels_only = query.hints.is_some_and(|hints| hints.func == "series");
     Ok(read)
+}
+
+fn operator(matcher: &wire::LabelMatcher) -> Result<Operator, QueryError> {
+    let known = usize::try_from(matcher.r#type).ok().and_then(|number| OPERATORS.get(number).copied());
+    known.ok_or_else(|| QueryError::Invalid(format!("there is no matcher type {}", matcher.r#type)))
 }
 
 fn to_wire(series: &Series, client: Client) -> Option<wire::TimeSeries> {

@@ -11,7 +11,10 @@ const MAX_MILLISECONDS: u64 = i64::MAX as u64 / 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DurationError {
-    #[error("expected a duration with its unit, such as 30s or 1m30s")]
+    #[error(
+        "expected a duration with its unit, such as 30s or 1m30s: \
+         whole numbers of y, w, d, h, m, s and ms, in that order and without spaces"
+    )]
     Syntax,
     #[error("a duration may be 292 years at most")]
     TooLong,

@@ -135,7 +135,7 @@ impl JobJudge<'_> {
     fn judge(&self, reads: &[Read], asker: Asker, judgement: &mut Judgement) {
         for ways in &self.periods {
             let when = ways[0].scenario.when;
-            let from = (when > self.now).then(|| humantime::format_rfc3339_seconds(when).to_string());
+            let from = (when > self.now).then(|| crate::rules::format_time(when));
             let each: Vec<_> =
                 ways.iter().map(|way| self.findings(way, reads, asker, &mut judgement.in_sample)).collect();
             let findings = match &each[..] {

@@ -30,7 +30,7 @@ mod size;
 pub use built_in::{Pack, pack, packs};
 pub use collision::{Claim, Writer};
 pub use comparison::Comparison;
-pub use compile::parse_time;
+pub use compile::{format_time, parse_time};
 pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, load_for_job, parse, parse_then};
 pub use order::Progress;
 pub use output::{OutputName, ROLLUP, merge_by_type, rollup_label, stated_merge};

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use promql_parser::util::display_duration;
 use serde::{Serialize, Serializer};
 
 use super::census::Count;
+use crate::model::format_duration;
 
 /// Resident memory for each active series.
 pub const MEMORY_PER_SERIES: f64 = 3_000.0;
@@ -28,7 +28,7 @@ pub struct Storage {
 }
 
 fn as_in_prometheus<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&display_duration(duration))
+    serializer.serialize_str(&format_duration(*duration))
 }
 
 /// What Prometheus needs for some series, on top of what it needs for none.
@@ -66,7 +66,7 @@ mod tests {
     use super::*;
 
     fn storage(interval: &str, retention: &str) -> Storage {
-        let parse = |text| humantime::parse_duration(text).unwrap();
+        let parse = |text| crate::model::parse_duration(text).unwrap();
         Storage { interval: parse(interval), retention: parse(retention) }
     }
 

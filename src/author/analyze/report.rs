@@ -1,12 +1,12 @@
 //! An analysis in words and tables. Knows neither terminals nor HTML, but leaves no control character.
 
 use bytesize::ByteSize;
-use promql_parser::util::display_duration;
 
 use super::analysis::Analysis;
 use super::saving::Saving;
 use super::table::{Bar, Paging, Table, percent};
 use super::tables;
+use crate::model::format_duration;
 use crate::text::{grouped, printable};
 
 /// What a person reads of an [`Analysis`].
@@ -61,8 +61,8 @@ impl Report {
             ],
             assumptions: format!(
                 "Memory and disk are estimates for Prometheus 3, scraping every {} and keeping {}.",
-                display_duration(&storage.interval),
-                display_duration(&storage.retention),
+                format_duration(storage.interval),
+                format_duration(storage.retention),
             ),
             warnings: warnings(analysis, saving),
             tables,

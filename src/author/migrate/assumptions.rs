@@ -1,13 +1,12 @@
 //! What a migration takes for granted, in the sentences that end its report.
 
-use promql_parser::util::display_duration;
-
 use super::other_jobs::OtherJob;
 use super::outcome::{Migrated, RewriteKind};
 use super::target_up::REMEMBERED_FOR;
 use crate::author::queries::promql::{self, Read};
 use crate::author::queries::{History, JOB, Job, Query, Sample, Targets, likely_target_labels};
 use crate::author::table::counted;
+use crate::model::format_duration;
 use crate::text::printable;
 
 /// What the rewrites that were made rest on, and the sample cannot show.
@@ -36,7 +35,7 @@ pub(super) fn assumptions_of_rewrites(
     {
         assumptions.push(format!(
             "Panels on history need only the last {}. If someone chooses a longer range, they get no more.",
-            display_duration(&retention)
+            format_duration(retention)
         ));
     }
     let has_range_on_history = |(query, migrated): (&Query, &Migrated)| {

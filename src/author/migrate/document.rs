@@ -1,12 +1,11 @@
 //! Writes the rewrites of a document's queries into its text, and proves the result by reading it back.
 
-use promql_parser::util::display_duration;
-
 use super::outcome::RewriteKind;
 use super::rewrite::Rewrite;
 use crate::author::edit::{Change, Patch, patched};
 use crate::author::queries::{Document, History, Query, Role, Step, parse};
 use crate::author::table::single_spaced;
+use crate::model::format_duration;
 
 /// Grafana's number for `query_result` in its editor for variables.
 const QUERY_RESULT: u8 = 3;
@@ -64,7 +63,7 @@ fn patches(query: &Query, rewrite: &Rewrite, history: History) -> Vec<Patch> {
     {
         let sentence = format!(
             "This panel reads promprune's history, which reaches back {}.",
-            display_duration(&retention)
+            format_duration(retention)
         );
         patches.push((at(&["description"]), Change::Append(sentence)));
     }

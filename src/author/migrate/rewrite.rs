@@ -15,6 +15,7 @@ use crate::author::queries::promql::{HISTORY, Read, lookback, syntax_of};
 use crate::author::queries::{
     AsksFor, Checker, History, JOB, Job, Query, Sample, Targets, Verdict, is_never_scraped,
 };
+use crate::model::format_duration;
 use crate::rules::{OTHER, ROLLUP};
 
 #[derive(Clone, Default)]
@@ -69,7 +70,6 @@ pub(super) struct Rewriter<'a> {
 
 /// Whether the query may read history at all, whatever its selectors. If not, why.
 pub fn fits_history(query: &Query, history: History) -> Result<(), String> {
-    let shown = |duration| promql_parser::util::display_duration(&duration);
     match history {
         _ if !query.place.kind.may_read_history() => {
             Err("only a panel or a menu may depend on history".into())
@@ -78,8 +78,8 @@ pub fn fits_history(query: &Query, history: History) -> Result<(), String> {
         History::Retention(retention) => match lookback(query)? {
             lookback if lookback > retention => Err(format!(
                 "it looks back {0}, while history keeps {1}: a retention of {0} would do",
-                shown(lookback),
-                shown(retention)
+                format_duration(lookback),
+                format_duration(retention)
             )),
             _ => for_history(query).map(drop),
         },

@@ -9,15 +9,13 @@ use std::time::{Duration, SystemTime};
 use super::case::{Case, Round};
 use super::expectation::{Expectation, Lines};
 use super::schema::{self, TestFile};
-use crate::config::Error;
 use crate::config::yaml::{At, Document, Position, Strings};
+use crate::config::{Error, Period};
 use crate::engine::Counters;
 use crate::exposition::gunzip_if_needed;
 use crate::rules::{self, Plan};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
-/// Keeps the clock far from overflowing.
-const MAX_INTERVAL: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// Reads a test file, with the rules and scrapes that it names. A test with no `at` starts `now`.
 pub fn load(path: &Path, now: SystemTime) -> Result<Vec<Case>, Error> {
@@ -132,8 +130,7 @@ impl Loader<'_> {
     }
 
     fn interval(&self, text: &At<String>) -> Result<Duration, Error> {
-        let interval = humantime::parse_duration(text).ok().filter(|interval| *interval <= MAX_INTERVAL);
-        interval
-            .ok_or_else(|| self.document.error(text.position, "expected a duration such as 5m, up to a year"))
+        let period = text.parse::<Period>().map_err(|cause| self.document.error(text.position, cause))?;
+        Ok(period.0)
     }
 }

@@ -16,6 +16,7 @@ use super::aggregate::Selections;
 use super::counters::CounterState;
 use super::output_labels::LabelTable;
 use super::retention::Timeline;
+use crate::model::format_duration;
 
 #[derive(Default)]
 pub struct Checkpoint {
@@ -37,8 +38,8 @@ pub struct TooOld {
     pub(super) retention: Duration,
 }
 
-fn whole_seconds(duration: Duration) -> humantime::FormattedDuration {
-    humantime::format_duration(Duration::from_secs(duration.as_secs()))
+fn whole_seconds(duration: Duration) -> String {
+    format_duration(Duration::from_secs(duration.as_secs()))
 }
 
 impl Checkpoint {

@@ -109,6 +109,11 @@ impl Reader {
         })
     }
 
+    /// For memory that a request needs besides what it selects.
+    pub(in crate::history) fn another_share(&self) -> SpareShare {
+        self.share.limit().spare_share(Priority::Low)
+    }
+
     pub(in crate::history) fn cancellation(&self) -> CancellationToken {
         self.cancellation.clone()
     }

@@ -31,19 +31,34 @@ pub struct Query {
 
 impl Query {
     pub fn new(selector: &str, range: TimeRange) -> Result<Query, QueryError> {
-        if selector.matches("=~").count() + selector.matches("!~").count() > MAX_REGEXES {
-            return Err(QueryError::Invalid(format!("a selector may have {MAX_REGEXES} regexes at most")));
-        }
+        Query::check_regex_count(selector.matches("=~").count() + selector.matches("!~").count())?;
         let selector: Selector = selector.parse().map_err(|mistake: crate::config::Mistake| {
             let rest: String = selector.get(mistake.offset..).unwrap_or("").chars().take(30).collect();
             let place = if rest.is_empty() { "at its end".to_owned() } else { format!("at `{rest}`") };
             let message = format!("cannot read the selector {place}: {}", mistake.message);
             QueryError::Invalid(printable(&message).into_owned())
         })?;
-        if selector.matchers().len() + selector.name_tests().1.len() > MAX_MATCHERS {
+        Query::check_matcher_count(selector.matchers().len() + selector.name_tests().1.len())?;
+        Ok(Query::from_selector(selector, range))
+    }
+
+    pub(in crate::history) fn from_selector(selector: Selector, range: TimeRange) -> Query {
+        Query { selector, range, normalize_bounds: false, labels_only: false, max_series: None }
+    }
+
+    /// To be called before any of them is compiled.
+    pub(in crate::history) fn check_regex_count(count: usize) -> Result<(), QueryError> {
+        if count > MAX_REGEXES {
+            return Err(QueryError::Invalid(format!("a selector may have {MAX_REGEXES} regexes at most")));
+        }
+        Ok(())
+    }
+
+    pub(in crate::history) fn check_matcher_count(count: usize) -> Result<(), QueryError> {
+        if count > MAX_MATCHERS {
             return Err(QueryError::Invalid(format!("a selector may have {MAX_MATCHERS} matchers at most")));
         }
-        Ok(Query { selector, range, normalize_bounds: false, labels_only: false, max_series: None })
+        Ok(())
     }
 
     pub fn selector(&self) -> &Selector {

@@ -14,6 +14,7 @@ use crate::history::files::{Damage, IndexSize, LabelFile, SampleFile, list_block
 use crate::history::time::TimeRange;
 use crate::memory::{MemoryLimit, Priority};
 use crate::model::NAME_LABEL;
+use crate::promql::{label_name, quote};
 use crate::rules::PartitionNaming;
 
 /// Past this many, it is quicker to type more than to read on.
@@ -36,9 +37,7 @@ impl Found {
             true => ("=~", PartitionNaming::built_in().regex_for(&self.value)),
             false => ("=", self.value.clone()),
         };
-        let is_plain = crate::exposition::legacy_name(&self.label, false) == self.label.as_str();
-        let label = if is_plain { self.label.clone() } else { format!("\"{}\"", escaped(&self.label)) };
-        format!("{{{label}{operator}\"{}\"}}", escaped(&value))
+        format!("{{{}{operator}{}}}", label_name(&self.label), quote(&value))
     }
 }
 

@@ -6,5 +6,5 @@ mod time;
 mod values;
 
 pub(super) use entry::Entry;
-pub use time::parse_time;
+pub use time::{format_time, parse_time};
 pub(super) use values::Compiler;

@@ -24,6 +24,11 @@ pub fn parse_time(text: &str) -> Option<SystemTime> {
     (moment >= Timestamp::UNIX_EPOCH).then(|| moment.into())
 }
 
+/// RFC 3339 in UTC, to the second, of a time that [`parse_time`] gave.
+pub fn format_time(time: SystemTime) -> String {
+    format!("{:.0}", Timestamp::try_from(time).unwrap_or(Timestamp::MAX))
+}
+
 #[cfg(test)]
 mod tests {
     use std::time::Duration;

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use super::time::parse_time;
 use crate::config::yaml::{At, Document, Strings};
 use crate::config::{Error, advice};
+use crate::model::parse_duration;
 use crate::promql::regex::Patterns;
 use crate::rules::comparison::Comparison;
 use crate::rules::plan::Merge;
@@ -20,7 +21,7 @@ pub(in crate::rules) struct Compiler<'a> {
 impl Compiler<'_> {
     pub(super) fn until(&self, text: &At<String>) -> Result<SystemTime, Error> {
         parse_time(text).ok_or_else(|| {
-            let message = match humantime::parse_duration(text.trim_start_matches('+')) {
+            let message = match parse_duration(text.trim_start_matches('+')) {
                 Ok(_) => {
                     "a duration would start again at each reload: write the time at which it ends, such \
                      as 2027-03-01T09:10:00Z. `date -u +%FT%TZ` prints the present in that form"

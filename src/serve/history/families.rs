@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::chart::Chart;
 use crate::engine::{Engine, Explanation, Options, Router, Time, Verdict};
-use crate::exposition::legacy_name;
 use crate::history::export::time_span;
 use crate::history::{HISTORY_MATCHER, Query, Series};
 use crate::model::Role;
+use crate::promql::{is_metric_name, quote};
 use crate::rules::{Action, Merge, Plan, Selector, merge_by_type, stated_merge};
 use crate::text::printable;
 
@@ -141,9 +141,9 @@ fn is_counter(series: &Series, plan: &Plan) -> bool {
 /// The query that draws the same chart in Prometheus.
 fn promql(name: &str, as_rate: bool, query: &Query) -> String {
     let matchers = query.label_matchers().map(|matcher| format!(",{matcher}")).collect::<String>();
-    let selector = match legacy_name(name, true) == name {
+    let selector = match is_metric_name(name) {
         true => format!("{name}{{{HISTORY_MATCHER}{matchers}}}"),
-        false => format!("{{__name__={},{HISTORY_MATCHER}{matchers}}}", serde_json::Value::from(name)),
+        false => format!("{{__name__={},{HISTORY_MATCHER}{matchers}}}", quote(name)),
     };
     if as_rate { format!("rate({selector}[5m])") } else { selector }
 }

@@ -162,10 +162,27 @@ fn wide_characters_keep_the_columns_aligned() {
 
 #[test]
 fn durations_are_shown_as_prometheus_writes_them() {
-    for (given, shown) in [("90d", "90d"), ("1y", "1y"), ("36h", "1d12h"), ("15days", "15d")] {
+    for (given, shown) in [("90d", "90d"), ("1y", "365d"), ("36h", "1d12h"), ("2w", "14d")] {
         let table = run(&folder(), &["analyze", "in.prom", "--retention", given], 0);
         assert_has(&table, &[&format!("every 30s and keeping {shown}.")]);
         assert_eq!(analyze(&folder(), &["in.prom", "--retention", given])["storage"]["retention"], shown);
+    }
+}
+
+#[test]
+fn what_is_no_duration_is_refused_with_what_to_write() {
+    for flag in ["--interval", "--retention"] {
+        for (given, advice) in [
+            ("-5", "30s or 1m30s"),
+            ("1e30", "30s or 1m30s"),
+            ("30", "with its unit"),
+            ("15days", "y, w, d, h, m, s and ms"),
+            ("1.5h", "whole numbers"),
+            ("999y", "292 years at most"),
+            ("0s", "longer than 0"),
+        ] {
+            assert_has(&run(&folder(), &["analyze", "in.prom", &format!("{flag}={given}")], 2), &[advice]);
+        }
     }
 }
 

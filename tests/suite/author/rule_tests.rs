@@ -120,7 +120,8 @@ fn a_mistake_in_the_file_is_placed() {
         ("input_file: gone.prom\nabsent: a", "t.yaml:4:17: cannot read the scrape"),
         ("rule_files: [pulsr]\ninput: a 1\nabsent: a", "did you mean \"pulsar\"?"),
         ("at: soon\ninput: a 1\nabsent: a", "t.yaml:4:9: expected a time"),
-        ("scrapes: [{after: 9999999999y, input: a 1, absent: a}]", "expected a duration"),
+        ("scrapes: [{after: 9999999999y, input: a 1, absent: a}]", "a year at most"),
+        ("scrapes: [{after: 5min, input: a 1, absent: a}]", "expected a duration"),
     ] {
         assert_has(&test(keys, 1), &[message]);
     }

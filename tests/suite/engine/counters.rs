@@ -35,7 +35,7 @@ fn a_scrape_that_fails_changes_no_total() {
 
 #[test]
 fn a_rule_expires_without_a_reload_and_totals_carry_on() {
-    let until = humantime::format_rfc3339(Time::now().wall + Duration::from_secs(150));
+    let until = jiff::Timestamp::try_from(Time::now().wall + Duration::from_secs(150)).unwrap();
     let mut job = Job::new(&format!(
         "rules: [{{keep: c_total, until: {until}}}, {{aggregate: '*', by: [], as: 'all_*'}}]"
     ));

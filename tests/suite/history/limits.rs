@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use promprune::history::{HistorySettings, Query, QueryError, Reader, TimeRange, Timestamp, give_back_room};
+use promprune::history::{
+    HistorySettings, Query, QueryError, Reader, TimeRange, Timestamp, give_back_room, remote_read,
+};
 use promprune::memory::MemoryLimit;
 use promprune::simulate::{Cluster, Config};
 
@@ -102,6 +104,20 @@ fn a_query_that_is_too_large_is_refused_with_its_size_and_the_limit() {
     let mut scrape = memory.share();
     scrape.resize(memory.bytes());
     assert!(matches!(select(r#"m{n=~"1.."}"#), Err(QueryError::NoMemory(_))));
+}
+
+#[test]
+fn a_list_of_values_that_memory_cannot_hold_is_refused() {
+    let memory = MemoryLimit::new(64 << 20);
+    let answer = |values| {
+        let query = Query::new(&format!("m{{a=~'{}'}}", "b|".repeat(values)), TimeRange::ALL).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let mut reader = Reader::new(folder.path().into(), &memory, Timestamp::now());
+        remote_read::answer(&remote_read::encode_request(&query), remote_read::Client::Other, &mut reader)
+    };
+    answer(50_000).unwrap();
+    assert!(matches!(answer(1_000_000), Err(QueryError::NoMemory(_))));
+    assert_eq!(memory.spare_held(), 0);
 }
 
 #[test]

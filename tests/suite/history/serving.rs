@@ -175,6 +175,26 @@ fn the_command_gives_the_same_from_the_exporter_and_from_its_files() {
 }
 
 #[test]
+fn a_matcher_may_list_as_many_values_as_the_way_to_the_exporter_holds() {
+    let topic = |number| format!("persistent://shop/prod/orders.v1-{number}");
+    let body: String =
+        [0, 999, 49_999, 50_000].map(|number| format!("m{{topic=\"{}\"}} 1\n", topic(number))).concat();
+    let target = Target::serving(&body);
+    let exporter = start("state_dir: state", &format!("targets: [{}], {EVERY_ROUND}", target.yaml()));
+    exporter.get("/metrics");
+    let listing = |count| {
+        let values = Vec::from_iter((0..count).map(|number| topic(number).replace('.', r"\\.")));
+        format!(r#"m{{topic=~"({})"}}"#, values.join("|"))
+    };
+    assert_eq!(read(&exporter, &listing(50_000)).unwrap().len(), 3);
+    assert_eq!(read(&exporter, &listing(50_000).replace("=~", "!~")).unwrap().len(), 1);
+    // Linux allows an argument 128 KiB, and the exporter allows the head of a request 64 KiB.
+    assert!(printed(&[&exporter.url, &listing(3000)]).starts_with("2 series"));
+    let typed: String = url::form_urlencoded::byte_serialize(listing(1000).as_bytes()).collect();
+    exporter.get(&format!("/history/a?q={typed}")).has(200, "2 series match");
+}
+
+#[test]
 fn malformed_and_oversized_requests_are_refused_with_the_cause() {
     let target = Target::serving("m 1\n");
     let exporter = start("state_dir: state", &format!("targets: [{}], {EVERY_ROUND}", target.yaml()));
@@ -184,9 +204,11 @@ fn malformed_and_oversized_requests_are_refused_with_the_cause() {
         (Vec::new(), 400, "not a remote read request"),
         (b"query=up".to_vec(), 400, "not a remote read request"),
         (snappy(b"\x0a\xff"), 400, "not a remote read request"),
-        (vec![0xff, 0xff, 0xff, 0xff, 0x0f], 400, "the limit is 1048576"),
-        (vec![0; (1 << 20) + 1], 413, "over the limit of 1048576 bytes"),
+        (vec![0xff, 0xff, 0xff, 0xff, 0x0f], 400, "the limit is 8388608"),
+        (vec![0; (8 << 20) + 1], 413, "over the limit of 8388608 bytes"),
         (snappy(&b"\x0a\x00".repeat(17)), 400, "16 queries at most"),
+        (snappy(&[&b"\x0a\x82\x04"[..], &b"\x1a\x00".repeat(257)].concat()), 400, "256 matchers at most"),
+        (snappy(&[&b"\x0a\x44"[..], &b"\x1a\x02\x08\x02".repeat(17)].concat()), 400, "16 regexes at most"),
         (snappy(b"\x10\x01"), 400, "must accept the response type SAMPLES"),
         (snappy(b"\x0a\x07\x1a\x05\x08\x09\x12\x01a"), 400, "no matcher type 9"),
         (snappy(b"\x0a\x0a\x1a\x08\x08\x02\x12\x01a\x1a\x01("), 400, "invalid regex"),
@@ -194,7 +216,7 @@ fn malformed_and_oversized_requests_are_refused_with_the_cause() {
         Page::of(client().build().unwrap().post(&url).body(body)).has(status, cause);
         exporter.get("/metrics").has(200, "");
     }
-    assert_eq!(read(&exporter, "m").unwrap()[0].samples.len(), 9);
+    assert_eq!(read(&exporter, "m").unwrap()[0].samples.len(), 11);
     exporter.get("/history/b").has(404, "no such job");
     exporter.get("/history/a?q=m&since=yesterday").has(400, "a duration such as 90m");
 }

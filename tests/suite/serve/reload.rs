@@ -74,7 +74,7 @@ fn a_file_that_has_become_empty_is_a_failed_reload() {
 fn a_rules_expiry_shows_on_the_status_page_and_once_in_the_log() {
     let target = Target::serving(&sent(1));
     let exporter = merging(&format!("targets: [{}]", target.yaml()));
-    let soon = humantime::format_rfc3339(SystemTime::now() + Duration::from_secs(5));
+    let soon = jiff::Timestamp::try_from(SystemTime::now() + Duration::from_secs(5)).unwrap();
     let rules = [("old", "2001-01-01".into()), ("soon", soon.to_string()), ("late", "2999-01-01".into())];
     let rules = rules.map(|(name, until)| format!("{{name: {name}, keep: backlog, until: '{until}'}}"));
     exporter.folder.write("rules.yaml", format!("rules: [{}]", rules.join(", ")));
