@@ -208,6 +208,32 @@ impl Expr {
             Some(node)
         })
     }
+
+    /// In the order of the text.
+    pub fn selectors(&self) -> impl Iterator<Item = &VectorSelector> {
+        self.nodes().filter_map(|node| match &node.kind {
+            ExprKind::Selector(selector) => Some(&**selector),
+            _ => None,
+        })
+    }
+
+    /// Visits the nodes in the order of [`nodes`](Self::nodes). A change must keep a node's type, and add no depth.
+    pub(crate) fn visit_mut(&mut self, visit: &mut impl FnMut(&mut Expr)) {
+        visit(self);
+        let children = match &mut self.kind {
+            ExprKind::Number(_) | ExprKind::String(_) | ExprKind::Variable(_) | ExprKind::Selector(_) => {
+                return;
+            }
+            ExprKind::Subquery(subquery) => vec![&mut subquery.expr],
+            ExprKind::Call(call) => call.arguments.iter_mut().collect(),
+            ExprKind::Aggregation(aggregation) => {
+                aggregation.parameter.iter_mut().chain([&mut aggregation.expr]).collect()
+            }
+            ExprKind::Binary(binary) => vec![&mut binary.left, &mut binary.right],
+            ExprKind::Negation(inner) | ExprKind::Parentheses(inner) => vec![&mut **inner],
+        };
+        children.into_iter().for_each(|child| child.visit_mut(visit));
+    }
 }
 
 impl ExprKind {

@@ -39,4 +39,4 @@ pub use labels::SeriesLabels;
 pub use matcher::{Matcher, Operator};
 pub use parser::{MAX_DEPTH, MAX_LENGTH, parse, parse_rule_selector, parse_with_variables};
 pub use source::{Batch, MemorySource, STALE, Source, Windows, is_stale};
-pub use spelling::{is_metric_name, label_name, line_and_column, quote};
+pub use spelling::{is_metric_name, label_name, line_and_column, quote, selector_text};

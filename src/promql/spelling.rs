@@ -20,6 +20,17 @@ pub fn label_name(name: &str) -> Cow<'_, str> {
     if is_metric_name(name) && !name.contains(':') { name.into() } else { quote(name).into() }
 }
 
+/// A selector with this name, which may be empty, and these matchers.
+pub fn selector_text(name: &str, matchers: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut parts: Vec<String> = matchers.into_iter().map(|matcher| matcher.to_string()).collect();
+    let is_plain = name.is_empty() || is_metric_name(name);
+    if !is_plain {
+        parts.insert(0, quote(name));
+    }
+    let name = if is_plain { name } else { "" };
+    if parts.is_empty() { name.to_owned() } else { format!("{name}{{{}}}", parts.join(", ")) }
+}
+
 /// The text as a PromQL string.
 pub fn quote(text: &str) -> String {
     let mut quoted = String::from('"');

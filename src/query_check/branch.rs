@@ -7,12 +7,13 @@ use std::collections::BTreeSet;
 
 use super::effect::{Change, Skips};
 use super::metric::MetricFacts;
-use super::needs::{QueryMatcher, Read};
+use super::needs::{MatcherFacts, Read};
 use super::path::{Output, Path};
 use super::scenario::Scenario;
 use super::similar::{OutputShape, SimilarSeries};
 use super::values::{Crossing, accept, is_bound};
 use crate::model::NAME_LABEL;
+use crate::promql::Matcher;
 use crate::rules::{Aggregate, Grouping, MergePolicy, OTHER, ROLLUP, Selector, TARGET_LABELS};
 
 /// Some series of one metric that take one path.
@@ -64,7 +65,7 @@ impl<'b> Branch<'b> {
 
     /// Whether the selector may find some of these series in the scrape.
     pub fn is_selected(self, read: &Read) -> bool {
-        read.selection.matchers.iter().all(|matcher| self.is_selected_by(read, &matcher.label))
+        read.selection.matchers.iter().all(|matcher| self.is_selected_by(read, matcher.label()))
     }
 
     /// The same, by its matchers on one label.
@@ -76,7 +77,7 @@ impl<'b> Branch<'b> {
         self.may_pass(label, &fixed_matchers(read, label))
     }
 
-    fn may_pass(self, label: &str, matchers: &[&QueryMatcher]) -> bool {
+    fn may_pass(self, label: &str, matchers: &[&Matcher]) -> bool {
         match self.sampled {
             Some(series) if !self.scenario.has_unknown_value(label) => series
                 .labels
@@ -154,8 +155,10 @@ impl<'b> BranchOutput<'b> {
         let Branch { scenario, metric, path: own_path, .. } = self.branch;
         let aggregate = self.aggregate()?;
         let is_apart = |path: &Path<'_>| {
-            let mut kept = path.tests.iter().filter(|test| scenario.keeps(aggregate, &test.matcher.label));
-            kept.any(|test| !own_path.allows(&test.matcher.label, [(&*test.matcher, test.holds)].into_iter()))
+            let mut kept = path.tests.iter().filter(|test| scenario.keeps(aggregate, test.matcher.label()));
+            kept.any(|test| {
+                !own_path.allows(test.matcher.label(), [(&*test.matcher, test.holds)].into_iter())
+            })
         };
         let is_rival = |other: &&Output<'_>| {
             other.claim != self.output.claim
@@ -296,7 +299,6 @@ impl<'b> BranchOutput<'b> {
     }
 }
 
-/// The matchers on the label that have no variable. One with a variable may accept any value.
-fn fixed_matchers<'r>(read: &'r Read, label: &'r str) -> Vec<&'r QueryMatcher> {
-    read.selection.matchers_of(label).filter(|matcher| !matcher.has_variable()).collect()
+fn fixed_matchers<'r>(read: &'r Read, label: &'r str) -> Vec<&'r Matcher> {
+    read.selection.matchers_of(label).collect()
 }

@@ -7,7 +7,7 @@ use super::branch::{Branch, BranchOutput, LabelChange};
 use super::effect::{Change, Effect, Effects, Merged};
 use super::job::JOB;
 use super::metric::{MetricFacts, PossibleMerge};
-use super::needs::{QueryMatcher, Read};
+use super::needs::{MatcherFacts, Read};
 use super::scenario::Scenario;
 use super::values::Crossing;
 use super::walk::Paths;
@@ -108,14 +108,13 @@ impl<'c> Comparer<'c> {
     /// A matcher with a variable selects series without the label too, but the query is not written for them.
     fn is_typical(&self, branch: Branch<'_>) -> bool {
         let is_own = |label: &str| self.metric.likely_has_label(self.scenario, label) != Some(false);
-        let mut varying = self.old.selection.matchers.iter().filter(|matcher| matcher.has_variable());
-        !varying.any(|matcher| is_own(&matcher.label))
+        !self.old.selection.variable_labels.iter().any(|label| is_own(label))
             || self.old.named_labels().all(|label| !is_own(label) || branch.has_label(label) != Some(false))
     }
 
     fn crossings(&self, output: BranchOutput<'_>) -> Vec<(&'c str, Crossing)> {
         let matchers = self.old.selection.matchers.iter().chain(&self.new.selection.matchers);
-        let labels: BTreeSet<&str> = matchers.map(|matcher| matcher.label.as_str()).collect();
+        let labels: BTreeSet<&str> = matchers.map(|matcher| matcher.label()).collect();
         labels.into_iter().map(|label| (label, output.crossing(label, self.old, self.new))).collect()
     }
 
@@ -312,11 +311,11 @@ fn gained_rollup_labels(branch: Branch<'_>) -> BTreeSet<String> {
 fn asks_only_for_always_named(read: &Read, top: &Top) -> bool {
     let is_implied = |always: &Matcher| {
         read.selection.matchers_of(always.label()).any(|own| {
-            own.to_string() == QueryMatcher::from(always).to_string()
+            own == always
                 || own.listed_values().is_some_and(|values| values.iter().all(|value| always.matches(value)))
         })
     };
-    let may_find_other = read.selection.matchers_of(&top.of).all(|own| own.accepts(OTHER) != Some(false));
+    let may_find_other = read.selection.matchers_of(&top.of).all(|own| own.matches(OTHER));
     // `__other__` can pass a matcher such as `queue!="a"`, though none of its members does.
     top.always.iter().any(|selector| {
         let reads_of = selector.matchers().iter().any(|matcher| matcher.label() == top.of);
@@ -327,11 +326,12 @@ fn asks_only_for_always_named(read: &Read, top: &Top) -> bool {
 /// Whether the query is a `topk` over all of a metric that `top` ranks by, leaves out `__other__`, and asks
 /// for no more values than are always named.
 fn asks_for_the_leaders(read: &Read, name: &str, top: &Top) -> bool {
-    let leaves_out_other = |matcher: &QueryMatcher| matcher.label == top.of && matcher.excludes_only(OTHER);
+    let leaves_out_other = |matcher: &Matcher| matcher.label() == top.of && matcher.excludes_only(OTHER);
     let matchers = &read.selection.matchers;
     read.greatest.is_some_and(|count| count <= top.leaders() / top.rank_by.len().max(1))
         && top.rank_by.iter().any(|ranked| ranked == name)
         && read.need.labels.named().eq([top.of.as_str()])
         && matchers.iter().any(leaves_out_other)
-        && matchers.iter().all(|matcher| matcher.label == JOB || leaves_out_other(matcher))
+        && matchers.iter().all(|matcher| matcher.label() == JOB || leaves_out_other(matcher))
+        && read.selection.variable_labels.iter().all(|label| label == JOB)
 }

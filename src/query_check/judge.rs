@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use super::effect::{Change, Effect};
 use super::job::{JOB, Job, TARGET_UP, Targets, is_never_scraped};
-use super::needs::{Join, Read};
+use super::needs::{Join, MatcherFacts, Read};
 use super::sample::Sample;
 use super::scenario::Scenario;
 use super::selector::{SelectorEffects, SelectorJudge};
@@ -110,16 +110,14 @@ impl<'a> Judge<'a> {
 /// Whether the read has a matcher that spells out jobs, and this one is among them.
 fn names_job(read: &Read, job: &str) -> bool {
     let mut matchers = read.selection.matchers_of(JOB);
-    matchers.any(|matcher| {
-        matcher.is_positive() && !matcher.is_about_presence() && matcher.accepts(job) == Some(true)
-    })
+    matchers.any(|matcher| matcher.is_positive() && !matcher.is_about_presence() && matcher.matches(job))
 }
 
 impl JobJudge<'_> {
     fn asks_for(&self, read: &Read) -> AsksFor {
         let Some(name) = &self.job.name else { return AsksFor::AnyJob };
         let matchers = || read.selection.matchers_of(JOB);
-        if matchers().all(|matcher| matcher.accepts(name) != Some(false)) {
+        if matchers().all(|matcher| matcher.matches(name)) {
             if matchers().any(|matcher| matcher.is_exactly(name)) {
                 AsksFor::ThisJob
             } else {

@@ -1,6 +1,8 @@
-//! What the rules do to a query. Knows nothing of Grafana, files or sockets.
+//! What the rules do to a query, and an equal query on what is stored.
+//! Knows nothing of Grafana, files or sockets.
 //!
-//! A [`Judge`] takes the *reads* of a query: each selector, with what the query needs of its series.
+//! A [`Judge`] takes the *reads* of a query: each selector, with what the query needs of its series. [`needs`]
+//! gets them from a parsed query, and [`equal`] asks the judge about others that could take their place.
 //!
 //! 1. `selector` finds the metrics that a selector may read.
 //! 2. `walk` takes each metric through the rules once, and gives every `path` that a series can take. With a
@@ -14,9 +16,11 @@
 mod branch;
 mod compare;
 mod effect;
+pub mod equal;
 mod job;
 mod judge;
 mod metric;
+pub mod needs;
 mod path;
 mod sample;
 mod scenario;
@@ -27,7 +31,6 @@ mod values;
 mod verdict;
 mod walk;
 
-pub(crate) use crate::author::queries::promql as needs;
 pub use job::{History, INSTANCE, JOB, Job, TARGET_UP, Targets, is_never_scraped};
 pub use judge::{Judge, KnownQueries};
 pub use sample::{ListId, Metric, Sample, SampledSeries, listed_values};

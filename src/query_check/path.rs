@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::needs::QueryMatcher;
+use super::needs::MatcherFacts;
 use super::similar::SimilarSeries;
+use crate::promql::Matcher;
 use crate::rules::{Claim, Comparison, Relabel};
 
 #[derive(Clone, Default)]
@@ -26,7 +27,7 @@ pub(super) struct Path<'a> {
 
 #[derive(Clone)]
 pub(super) struct LabelTest {
-    pub matcher: Arc<QueryMatcher>,
+    pub matcher: Arc<Matcher>,
     pub holds: bool,
 }
 
@@ -69,9 +70,9 @@ impl Path<'_> {
     }
 
     /// False only if no value of the label fits both the path's tests and these.
-    pub fn allows<'m>(&'m self, label: &str, more: impl Iterator<Item = (&'m QueryMatcher, bool)>) -> bool {
+    pub fn allows<'m>(&'m self, label: &str, more: impl Iterator<Item = (&'m Matcher, bool)>) -> bool {
         let more: Vec<_> = more.collect();
-        let own = self.tests.iter().filter(|test| test.matcher.label == label);
+        let own = self.tests.iter().filter(|test| test.matcher.label() == label);
         let all = || own.clone().map(|test| (&*test.matcher, test.holds)).chain(more.iter().copied());
         match all().find_map(|(matcher, holds)| forced_value(matcher, holds)) {
             Some(value) => all().all(|(matcher, holds)| matcher.may_give(value, holds)),
@@ -81,15 +82,15 @@ impl Path<'_> {
 
     /// Whether only series without the label take the path.
     pub fn lacks(&self, label: &str) -> bool {
-        let mut tests = self.tests.iter().filter(|test| test.matcher.label == label);
+        let mut tests = self.tests.iter().filter(|test| test.matcher.label() == label);
         tests.any(|test| forced_value(&test.matcher, test.holds) == Some(""))
     }
 }
 
 /// The one value for which the matcher turns out so, if there is only one.
-fn forced_value(matcher: &QueryMatcher, holds: bool) -> Option<&str> {
+fn forced_value(matcher: &Matcher, holds: bool) -> Option<&str> {
     match matcher.only_value() {
         Some(value) if holds => Some(value),
-        _ => (matcher.is_about_presence() && matcher.accepts("x") == Some(!holds)).then_some(""),
+        _ => (matcher.is_about_presence() && matcher.matches("x") != holds).then_some(""),
     }
 }

@@ -10,9 +10,10 @@ use std::time::SystemTime;
 
 use foldhash::{HashMap, HashSet};
 
-use super::needs::{QueryMatcher, Read};
+use super::needs::{MatcherFacts, Read};
 use crate::engine::{Engine, Framing, Options, ReadError, StagedScrape, TargetLabels, TargetReader, Time};
 use crate::model::{Labels, MetricType, id_type};
+use crate::promql::Matcher;
 use crate::rules::Plan;
 use crate::sync::lock;
 
@@ -149,9 +150,10 @@ impl Sample {
     }
 
     /// Whether no matcher rules the series out.
-    pub fn selects(&self, matchers: &[&QueryMatcher], series: SampledSeries) -> bool {
+    pub fn selects(&self, matchers: &[&Matcher], series: SampledSeries) -> bool {
         matchers.iter().all(|matcher| {
-            let found = self.pairs(series.labels).iter().find(|(name, _)| self.text(*name) == matcher.label);
+            let found =
+                self.pairs(series.labels).iter().find(|(name, _)| self.text(*name) == matcher.label());
             matcher.may_give(found.map_or("", |(_, value)| self.text(*value)), true)
         })
     }
@@ -222,7 +224,7 @@ impl Sample {
 /// The values that one metric gives a read that [lists values](Read::lists_values).
 pub fn listed_values(sample: &Sample, metric: &Metric, read: &Read) -> HashSet<Vec<TextId>> {
     let matchers: Vec<_> =
-        read.selection.matchers.iter().filter(|matcher| sample.has_label(&matcher.label)).collect();
+        read.selection.matchers.iter().filter(|matcher| sample.has_label(matcher.label())).collect();
     let selected = sample.series(metric).filter(|series| sample.selects(&matchers, *series));
     sample.combinations(selected, &read.listed_labels())
 }

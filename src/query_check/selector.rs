@@ -264,7 +264,8 @@ impl<'a> SelectorJudge<'a> {
             self.facts(self.sources.get(name).and_then(BTreeSet::first).map_or(name, |source| source));
         let is_needed = |label: &&str| {
             read.depends_on(label)
-                || read.selection.matchers_of(label).any(|matcher| matcher.accepts("") != Some(true))
+                || read.selection.has_variable_for(label)
+                || read.selection.matchers_of(label).any(|matcher| !matcher.matches(""))
         };
         for label in read.named_labels().filter(is_needed) {
             let mut aggregates = writers.iter().filter_map(|(_, rule)| rule.action.aggregate());

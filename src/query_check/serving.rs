@@ -1,7 +1,7 @@
 //! What the way of serving does to a selector, whatever the rules: `up`, target labels, `job`, timestamps and history.
 
 use super::job::{ABOUT_THE_SCRAPE, History, INSTANCE, JOB, TARGET_UP, is_ordinary};
-use super::needs::{Combine, HISTORY, Quantity, Read};
+use super::needs::{Combine, HISTORY, MatcherFacts, Quantity, Read};
 use super::sample::first_word;
 use super::selector::{SelectorEffects, SelectorJudge};
 use super::verdict::{Finding, Verdict};
@@ -106,9 +106,7 @@ impl ServedSelector<'_, '_> {
             self.target_labels(found.is_in_sample, &mut findings);
         }
         findings.extend(self.dropped_timestamps());
-        let spells_out_instance = selection
-            .matchers_of(INSTANCE)
-            .any(|matcher| !matcher.has_variable() && !matcher.is_about_presence());
+        let spells_out_instance = selection.matchers_of(INSTANCE).any(|matcher| !matcher.is_about_presence());
         let is_about_the_scrape =
             ABOUT_THE_SCRAPE.into_iter().chain(["up"]).any(|name| selection.matches_name(name));
         if spells_out_instance && (found.may_be_ours || is_about_the_scrape) {
@@ -120,7 +118,7 @@ impl ServedSelector<'_, '_> {
     /// A finding if the query compares the `instance` of this selector, which reads history, with a stored one.
     pub fn instance_in_history(&self, query_reads_storage: bool) -> Option<Finding> {
         let read = self.read;
-        let meets_storage = read.selection.matchers_of(INSTANCE).any(|matcher| matcher.has_variable())
+        let meets_storage = read.selection.has_variable_for(INSTANCE)
             || (self.asker == Asker::Variable && read.depends_on(INSTANCE))
             || (query_reads_storage && read.need.joins.iter().any(|join| join.labels.contains(INSTANCE)));
         self.instance_changes("history has the target's address there").filter(|_| meets_storage)
@@ -151,10 +149,8 @@ impl ServedSelector<'_, '_> {
         let scenario = &self.judge.scenario;
         let selection = &self.read.selection;
         let is_scraped = |label: &str| scenario.is_scraped_label(label);
-        let needs_a_scraped_label = selection
-            .matchers
-            .iter()
-            .any(|matcher| matcher.accepts("") == Some(false) && is_scraped(&matcher.label));
+        let needs_a_scraped_label =
+            selection.matchers.iter().any(|matcher| !matcher.matches("") && is_scraped(matcher.label()));
         if selection.listed_names().is_none() && needs_a_scraped_label {
             return None;
         }
@@ -255,8 +251,7 @@ impl ServedSelector<'_, '_> {
             return;
         }
         let was_there = |label: &&str| {
-            let is_required =
-                self.read.selection.matchers_of(label).any(|matcher| matcher.accepts("") == Some(false));
+            let is_required = self.read.selection.matchers_of(label).any(|matcher| !matcher.matches(""));
             match SharedLabels::default().sharing(label) {
                 Sharing::PerTarget => true,
                 Sharing::Shared => is_required,

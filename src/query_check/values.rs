@@ -8,7 +8,8 @@ use std::sync::{Mutex, OnceLock};
 
 use foldhash::HashMap;
 
-use super::needs::QueryMatcher;
+use super::needs::MatcherFacts;
+use crate::promql::Matcher;
 use crate::sync::lock;
 
 /// Fewer values than this are simply all tried.
@@ -31,12 +32,12 @@ impl Values {
         self.all.iter().map(|value| &**value)
     }
 
-    pub fn has_accepted(&self, matchers: &[&QueryMatcher]) -> bool {
+    pub fn has_accepted(&self, matchers: &[&Matcher]) -> bool {
         self.accepted(matchers).next().is_some()
     }
 
     /// The positions of the values that all matchers may accept.
-    fn accepted(&self, matchers: &[&QueryMatcher]) -> impl Iterator<Item = usize> {
+    fn accepted(&self, matchers: &[&Matcher]) -> impl Iterator<Item = usize> {
         let candidates = matchers.iter().filter_map(|matcher| self.candidates(matcher));
         let candidates = candidates.min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
         let all = if candidates.is_some() { 0..0 } else { 0..self.all.len() };
@@ -45,7 +46,7 @@ impl Values {
     }
 
     /// Lists of positions, outside which the matcher accepts nothing. `None` if it has to try all.
-    fn candidates(&self, matcher: &QueryMatcher) -> Option<Vec<&[u32]>> {
+    fn candidates(&self, matcher: &Matcher) -> Option<Vec<&[u32]>> {
         if self.all.len() < MIN_INDEXED || is_bound(matcher) {
             return None;
         }
@@ -58,7 +59,8 @@ impl Values {
         };
         match matcher.listed_values() {
             Some(values) => values.iter().map(|value| with_all(&[value])).collect(),
-            None => Some(vec![with_all(&fixed_parts(matcher.regex()?))?]),
+            None if matcher.is_positive() => Some(vec![with_all(&fixed_parts(matcher.value()))?]),
+            None => None,
         }
     }
 
@@ -77,11 +79,11 @@ impl Values {
 }
 
 /// A bound has several spellings, so its text proves nothing.
-pub(super) fn is_bound(matcher: &QueryMatcher) -> bool {
-    crate::model::BOUND_LABELS.contains(&matcher.label.as_str())
+pub(super) fn is_bound(matcher: &Matcher) -> bool {
+    crate::model::BOUND_LABELS.contains(&matcher.label())
 }
 
-pub(super) fn accept(matchers: &[&QueryMatcher], value: &str) -> bool {
+pub(super) fn accept(matchers: &[&Matcher], value: &str) -> bool {
     matchers.iter().all(|matcher| matcher.may_give(value, true))
 }
 
@@ -136,9 +138,8 @@ impl Rewrites {
         }
     }
 
-    pub fn crossing(&self, before: &[&QueryMatcher], after: &[&QueryMatcher]) -> Crossing {
-        let text =
-            |matchers: &[&QueryMatcher]| Vec::from_iter(matchers.iter().map(ToString::to_string)).join(",");
+    pub fn crossing(&self, before: &[&Matcher], after: &[&Matcher]) -> Crossing {
+        let text = |matchers: &[&Matcher]| Vec::from_iter(matchers.iter().map(ToString::to_string)).join(",");
         let key = format!("{}\n{}", text(before), text(after));
         let mut remembered = lock(&self.remembered);
         if remembered.len() >= MAX_REMEMBERED {
@@ -155,6 +156,12 @@ impl Rewrites {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::promql::Operator;
+    use crate::promql::regex::Patterns;
+
+    fn on_queue(regex: &str) -> Matcher {
+        Matcher::new("queue".into(), Operator::Matches, regex.into(), &mut Patterns::default()).unwrap()
+    }
 
     #[test]
     fn the_index_finds_what_trying_every_value_finds() {
@@ -172,12 +179,12 @@ mod tests {
             "shop/orders-1-part-1|shop/orders-2-part-2",
             "shop/(all)?orders-1.+",
         ] {
-            let matcher = QueryMatcher::new("queue", "=~", regex).unwrap();
+            let matcher = on_queue(regex);
             let expected: BTreeSet<_> = (0..300).filter(|at| accept(&[&matcher], &texts[*at])).collect();
             assert!(!expected.is_empty(), "{regex}");
             assert_eq!(BTreeSet::from_iter(values.accepted(&[&matcher])), expected, "{regex}");
         }
-        let one = QueryMatcher::new("queue", "=~", ".*orders-123-part-[0-9]+").unwrap();
+        let one = on_queue(".*orders-123-part-[0-9]+");
         assert_eq!(values.candidates(&one).unwrap().concat(), [123]);
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::job::JOB;
 use super::metric::MetricFacts;
-use super::needs::QueryMatcher;
+use super::needs::MatcherFacts;
 use super::path::{LabelTest, Output, Path};
 use super::scenario::Scenario;
 use super::similar::{Scraped, Tracked, summarize};
@@ -129,7 +129,7 @@ impl<'a, 's> Walk<'_, 'a, 's> {
         is_broad: bool,
     ) -> Option<Walker<'a, 's>> {
         let label = matcher.label();
-        let test = Arc::new(QueryMatcher::from(matcher));
+        let test = Arc::new(matcher.clone());
         let is_as_scraped = !walker.relabels.iter().any(|(_, step)| step.may_write(label));
         let has_label = self.metric.has_label(self.scenario, label);
         let job = if label == JOB { self.scenario.job.name.as_deref() } else { None };
@@ -174,7 +174,7 @@ impl<'a, 's> Walk<'_, 'a, 's> {
         let mut holding = walker.clone();
         if is_as_scraped && test.only_value().is_some() {
             // The value says all. This keeps paths short under thousands of rules for single values.
-            holding.path.tests.retain(|earlier| earlier.matcher.label != label);
+            holding.path.tests.retain(|earlier| earlier.matcher.label() != label);
             holding.path.tests.shrink_to_fit();
         }
         if is_broad && is_as_scraped && has_label.is_none() {

@@ -34,6 +34,12 @@ const SYMBOLS: [(&str, Relation); 7] = [
 ];
 
 impl Comparison {
+    /// `None` if the symbol is no comparison, or the threshold is NaN.
+    pub fn new(symbol: &str, threshold: f64) -> Option<Comparison> {
+        let (_, relation) = SYMBOLS.into_iter().find(|(known, _)| *known == symbol)?;
+        (!threshold.is_nan()).then_some(Comparison { relation, threshold })
+    }
+
     /// The number that values are compared with.
     pub fn threshold(&self) -> f64 {
         self.threshold

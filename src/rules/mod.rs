@@ -20,6 +20,7 @@ mod order;
 mod output;
 mod overlap;
 mod partitions;
+mod parts;
 mod pasted;
 mod plan;
 mod relabel;
@@ -35,6 +36,7 @@ pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, load_for_job, par
 pub use order::Progress;
 pub use output::{OutputName, ROLLUP, merge_by_type, rollup_label, stated_merge};
 pub use partitions::PartitionNaming;
+pub use parts::{is_on_one_target, is_part_label};
 pub use plan::{
     Action, Aggregate, Grouping, IdlePack, Merge, MergePolicy, OTHER, Plan, Rename, Rule, RuleId,
     TARGET_LABELS, Top,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::layout::{Map, Node, documents};
 use super::scalar::{Scalar, line_ending};
 use crate::author::queries::Step;
-use crate::author::queries::promql::syntax::{Edit, edited};
+use crate::promql::{Edit, edited};
 
 /// A change, and the path to the value that it is for.
 pub type Patch = (Vec<Step>, Change);

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::author::queries::promql::syntax::{Edit, edited};
+use crate::promql::{Edit, edited};
 
 pub(super) struct Scalar {
     /// With its quotes.

@@ -2,11 +2,12 @@
 
 use super::other_jobs::OtherJob;
 use super::outcome::{Migrated, RewriteKind};
-use super::target_up::REMEMBERED_FOR;
-use crate::author::queries::promql::{self, Read};
-use crate::author::queries::{History, JOB, Job, Query, Sample, Targets, likely_target_labels};
+use crate::author::queries::{Query, grafana, likely_target_labels};
 use crate::author::table::counted;
 use crate::model::format_duration;
+use crate::query_check::equal::{EqualKind, REMEMBERED_FOR};
+use crate::query_check::needs::Read;
+use crate::query_check::{History, JOB, Job, Sample, Targets};
 use crate::text::printable;
 
 /// What the rewrites that were made rest on, and the sample cannot show.
@@ -19,12 +20,14 @@ pub(super) fn assumptions_of_rewrites(
 ) -> Vec<String> {
     let mut assumptions = Vec::new();
     let is_one_target = sample.metrics().all(|(_, metric)| metric.lists.len() == 1);
-    if is_one_target && migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::PlainSum)) {
+    if is_one_target
+        && migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::Stored(EqualKind::PlainSum)))
+    {
         assumptions.push(
-            "Each topic is on one target only. A sample of each target would show whether that holds.".into(),
+            "Where a sum was made plain, no two targets have the same inner group. A sample of each target would show whether that holds.".into(),
         );
     }
-    if migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::TargetUp)) {
+    if migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::Stored(EqualKind::TargetUp))) {
         assumptions.push(format!(
             "While no target answers or promprune is down, the targets of the last {REMEMBERED_FOR} count as down. \
              After that the job has one `up`, so an alert that counts targets or picks them by label may end."
@@ -39,7 +42,7 @@ pub(super) fn assumptions_of_rewrites(
         ));
     }
     let has_range_on_history = |(query, migrated): (&Query, &Migrated)| {
-        migrated.rewrites.contains(&RewriteKind::History) && promql::syntax_of(query).has_range()
+        migrated.rewrites.contains(&RewriteKind::History) && grafana::has_range(query)
     };
     if queries.iter().zip(migrated).any(has_range_on_history) {
         assumptions.push(
@@ -53,8 +56,10 @@ pub(super) fn assumptions_of_rewrites(
             && !read.selection.matchers_of(JOB).any(|matcher| matcher.listed_values().is_some())
     };
     let may_lose_series = |(query, migrated): &(&Query, &Migrated)| {
-        [RewriteKind::History, RewriteKind::OtherName].iter().any(|kind| migrated.rewrites.contains(kind))
-            && promql::reads(query, sample.label_names()).iter().flatten().any(reads_any_job)
+        [RewriteKind::History, RewriteKind::Stored(EqualKind::OtherName)]
+            .iter()
+            .any(|kind| migrated.rewrites.contains(kind))
+            && grafana::reads(query, sample.label_names()).iter().flatten().any(reads_any_job)
     };
     let count = queries.iter().zip(migrated).filter(may_lose_series).count();
     if count > 0 {
@@ -76,7 +81,8 @@ pub(super) fn assumptions_of_rewrites(
 
 /// Fills in what the job leaves open as the manual sets promprune up, and says so.
 pub(super) fn with_defaults(job: &Job, queries: &[Query], sample: &Sample) -> (Job, Vec<String>) {
-    let (mut job, mut assumptions) = (job.clone(), Vec::new());
+    let mut job = job.clone();
+    let mut assumptions = Vec::new();
     if job.targets.is_none() {
         job.targets = Some(Targets::Merged);
         assumptions

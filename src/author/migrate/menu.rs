@@ -1,10 +1,10 @@
 //! Makes a Grafana menu read history. Prometheus does not pass `label_values` on to remote read, so that
 //! becomes `query_result`, with a regex that picks the value out of each line of the answer.
 
-use crate::author::queries::promql::Menu;
-use crate::author::queries::promql::syntax::Edit;
+use crate::author::queries::grafana::Menu;
 use crate::author::queries::{Query, Role};
 use crate::promql::regex::Pattern;
+use crate::promql::{Edit, quote};
 
 /// Holds what the menu's old regex took from a label's value.
 const OPTION_LABEL: &str = "option";
@@ -29,7 +29,7 @@ pub(super) fn for_history(query: &Query) -> Result<MenuChange, String> {
         // The old regex saw the bare value, so the query itself now applies it.
         Some(regex) => {
             let pattern = as_promql_regex(regex).ok_or("the menu's regex cannot be written in PromQL")?;
-            let pattern = serde_json::Value::from(pattern);
+            let pattern = quote(&pattern);
             let before = format!("group by ({OPTION_LABEL}) (label_replace(group by ({label}) (");
             (before, format!(r#"), "{OPTION_LABEL}", "$1", "{label}", {pattern}))"#), OPTION_LABEL)
         }

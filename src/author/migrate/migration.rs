@@ -8,8 +8,10 @@ use super::document::new_text;
 use super::other_jobs::{OtherJob, OtherJobs};
 use super::outcome::{Keep, Migrated, Migration, Outcome, RewriteKind};
 use super::rewrite::{Obstacle, Rewrite, Rewriter};
-use crate::author::queries::promql::{QueryMatcher, Read};
-use crate::author::queries::{Checked, Checker, Collection, Finding, History, Job, Query, Sample, Verdict};
+use crate::author::queries::{Checked, Checker, Collection, Query};
+use crate::promql::{Matcher, selector_text};
+use crate::query_check::needs::Read;
+use crate::query_check::{Finding, History, Job, Sample, Verdict};
 
 type Attempt = Result<Rewrite, Obstacle>;
 
@@ -25,7 +27,7 @@ pub fn migrate(
     let (job, mut assumptions) = with_defaults(job, queries, sample);
     let checker = Checker::new(queries, std::slice::from_ref(&job), Some(sample), now);
     let rewriter = Rewriter {
-        checker: &checker,
+        judge: &checker.judge,
         job: &job,
         other_jobs: OtherJobs::new(&job, sample, other_jobs, queries),
         sample,
@@ -33,7 +35,7 @@ pub fn migrate(
     let before = checker.check(queries).queries;
     let attempt = |(query, checked): (&Query, &Checked)| match checked.verdict {
         Verdict::Unaffected => Ok(Rewrite::default()),
-        Verdict::Unreadable => Err(obstacle("it is unreadable")),
+        Verdict::Unreadable => Err(Obstacle::new("it is unreadable")),
         _ => rewriter.rewrite(query),
     };
     let mut attempts: Vec<Attempt> = queries.iter().zip(&before).map(attempt).collect();
@@ -52,10 +54,13 @@ pub fn migrate(
 
     let mut costs = HashMap::new();
     let described = queries.iter().zip(before).zip(attempts);
-    let mut migrated: Vec<_> =
-        described.map(|((query, checked), it)| describe(query, checked, it, sample, &mut costs)).collect();
+    let mut migrated: Vec<_> = described
+        .map(|((query, checked), attempt)| describe(query, checked, attempt, sample, &mut costs))
+        .collect();
     for (query, finding) in migrated.iter_mut().zip(of_other_jobs) {
-        if let Some(finding) = finding.filter(|_| query.obstacle.is_none()) {
+        if let Some(finding) = finding
+            && query.obstacle.is_none()
+        {
             leave_to_other_job(query, finding);
         }
     }
@@ -66,7 +71,8 @@ pub fn migrate(
 /// Any rewrite for this job stays, so that a second migration can complete it.
 fn leave_to_other_job(query: &mut Migrated, finding: Finding) {
     let fix = format!("Migrate the output again, with --job {}.", finding.job.as_deref().unwrap_or("NAME"));
-    (query.outcome, query.obstacle) = (Outcome::Left, Some(finding.reason.clone()));
+    query.outcome = Outcome::Left;
+    query.obstacle = Some(finding.reason.clone());
     query.findings.insert(0, Finding { fix, ..finding });
 }
 
@@ -82,8 +88,10 @@ fn rewrite_count(attempts: &[Attempt]) -> usize {
 fn give_up_affected(checker: &Checker<'_>, queries: &[Query], attempts: &mut [Attempt]) {
     let new = all_rewritten(queries, attempts);
     for (attempt, checked) in attempts.iter_mut().zip(checker.check(&new).queries) {
-        if let Some(finding) = checked.findings.first().filter(|_| attempt.is_ok()) {
-            *attempt = Err(obstacle(&finding.reason));
+        if let Some(finding) = checked.findings.first()
+            && attempt.is_ok()
+        {
+            *attempt = Err(Obstacle::new(&finding.reason));
         }
     }
 }
@@ -94,22 +102,19 @@ fn new_texts(collection: &Collection, attempts: &mut [Attempt], history: History
     for document in &collection.documents {
         let queries = &collection.queries[document.queries.clone()];
         let attempts = &mut attempts[document.queries.clone()];
-        let rewrites = Vec::from_iter(queries.iter().zip(attempts.iter().map(|it| it.as_ref().ok())));
+        let rewrites =
+            Vec::from_iter(queries.iter().zip(attempts.iter().map(|attempt| attempt.as_ref().ok())));
         let text = new_text(document, &rewrites, history);
         for (query, attempt) in queries.iter().zip(attempts) {
             let is_written = text.is_ok() && query.site.is_some();
             if is_rewrite(attempt) && !is_written && !document.is_query_log {
                 let new = rewritten(query, attempt).text.unwrap_or_default();
-                *attempt = Err(obstacle(&format!("it cannot be edited where it stands; write {new}")));
+                *attempt = Err(Obstacle::new(format!("it cannot be edited where it stands; write {new}")));
             }
         }
         texts.push(text.ok().flatten());
     }
     texts
-}
-
-fn obstacle(reason: &str) -> Obstacle {
-    Obstacle { reason: reason.into(), reads: Vec::new() }
 }
 
 fn all_rewritten(queries: &[Query], attempts: &[Attempt]) -> Vec<Query> {
@@ -148,14 +153,18 @@ fn describe(
                 Outcome::Rewritten
             };
             migrated.new_query = rewrite.apply(query).text.ok();
-            (migrated.new_regex, migrated.rewrites) = (rewrite.regex, rewrite.kinds);
+            migrated.new_regex = rewrite.regex;
+            migrated.rewrites = rewrite.kinds;
         }
         Err(Obstacle { reason, reads }) => {
             migrated.outcome =
                 if checked.verdict == Verdict::Undecided { Outcome::Undecided } else { Outcome::Left };
             migrated.obstacle = Some(reason);
             let is_a_rules_doing = |read: &&Read| {
-                migrated.findings.iter().any(|it| it.rule.is_some() && it.metric == read.selection.name)
+                migrated
+                    .findings
+                    .iter()
+                    .any(|finding| finding.rule.is_some() && finding.metric == read.selection.name)
             };
             for keep in reads.iter().filter(is_a_rules_doing).filter_map(|read| keep_for(read, sample, costs))
             {
@@ -172,13 +181,13 @@ fn describe(
 fn keep_for(read: &Read, sample: &Sample, costs: &mut HashMap<String, usize>) -> Option<Keep> {
     let name = read.selection.name.as_ref()?;
     let metric = sample.metric(name)?;
-    let narrows = |matcher: &&QueryMatcher| {
-        matcher.is_positive() && matcher.accepts("") == Some(false) && metric.labels.contains(&matcher.label)
+    let narrows = |matcher: &&Matcher| {
+        matcher.is_positive() && !matcher.matches("") && metric.labels.contains(matcher.label())
     };
-    let matchers: Vec<&QueryMatcher> = read.selection.matchers.iter().filter(narrows).collect();
-    let selector = QueryMatcher::selector(name, &matchers);
+    let matchers: Vec<&Matcher> = read.selection.matchers.iter().filter(narrows).collect();
+    let selector = selector_text(name, &matchers);
     let series = *costs
         .entry(selector.clone())
-        .or_insert_with(|| sample.series(metric).filter(|it| sample.selects(&matchers, *it)).count());
+        .or_insert_with(|| sample.series(metric).filter(|series| sample.selects(&matchers, *series)).count());
     Some(Keep { selector, series })
 }

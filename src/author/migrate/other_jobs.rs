@@ -7,9 +7,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
-use crate::author::queries::promql::{self, Read};
-use crate::author::queries::{Finding, JOB, Job, Query, Sample, Verdict, check};
+use crate::author::queries::{Query, check, grafana};
 use crate::model::{MetricType, Part};
+use crate::promql::Matcher;
+use crate::query_check::needs::Read;
+use crate::query_check::{Finding, JOB, Job, Sample, Verdict};
 use crate::rules::Selector;
 
 /// A job of the config that is not being migrated.
@@ -23,8 +25,9 @@ impl OtherJob {
     fn rules_name(&self, metric: &str) -> bool {
         // Its type in that job is not known, so `x_count` may be a part of `x`.
         let (family, _) = Part::split(metric, MetricType::Histogram);
-        let names_it = |it: &Selector| {
-            (it.matches_name(metric) || it.matches_name(family)) && !it.name_prefix().is_empty()
+        let names_it = |selector: &Selector| {
+            (selector.matches_name(metric) || selector.matches_name(family))
+                && !selector.name_prefix().is_empty()
         };
         self.job.plan.rules.iter().flat_map(|rule| &rule.selectors).any(names_it)
     }
@@ -49,10 +52,9 @@ pub(super) struct OtherJobs<'a> {
 impl<'a> OtherJobs<'a> {
     pub fn new(own: &'a Job, sample: &'a Sample, configured: &'a [OtherJob], queries: &[Query]) -> Self {
         let mut asked_for = BTreeMap::<_, BTreeSet<_>>::new();
-        for read in queries.iter().flat_map(|query| promql::reads(query, sample.label_names())).flatten() {
-            let jobs =
-                read.selection.matchers_of(JOB).filter_map(|matcher| matcher.listed_values()).flatten();
-            let jobs: Vec<&str> = jobs.filter(|job| !job.is_empty()).collect();
+        for read in queries.iter().flat_map(|query| grafana::reads(query, sample.label_names())).flatten() {
+            let jobs = read.selection.matchers_of(JOB).filter_map(Matcher::listed_values).flatten();
+            let jobs: Vec<&String> = jobs.filter(|job| !job.is_empty()).collect();
             for metric in read.selection.listed_names().unwrap_or_default() {
                 asked_for.entry(metric.to_owned()).or_default().extend(jobs.iter().map(ToString::to_string));
             }
@@ -67,8 +69,9 @@ impl<'a> OtherJobs<'a> {
         let mut findings = vec![None; queries.len()];
         for OtherJob { job, sample } in self.configured {
             let is_its_doing = |finding: &Finding| {
-                let has_it =
-                    |metric| self.jobs_with(metric).any(|it| Some(it.job_name) == job.name.as_deref());
+                let has_it = |metric| {
+                    self.jobs_with(metric).any(|overlap| Some(overlap.job_name) == job.name.as_deref())
+                };
                 finding.rule.is_some()
                     && finding.verdict > Verdict::Undecided
                     && finding.metric.as_deref().is_some_and(has_it)
@@ -82,8 +85,7 @@ impl<'a> OtherJobs<'a> {
     }
 
     pub fn overlaps<'r>(&'r self, read: &'r Read) -> Vec<Overlap<'r>> {
-        let accepts =
-            |job: &str| read.selection.matchers_of(JOB).all(|matcher| matcher.accepts(job) != Some(false));
+        let accepts = |job: &str| read.selection.matchers_of(JOB).all(|matcher| matcher.matches(job));
         let all = self.metrics_of(read).into_iter().flat_map(|metric| self.jobs_with(metric));
         all.filter(|overlap| accepts(overlap.job_name)).collect()
     }
@@ -92,10 +94,12 @@ impl<'a> OtherJobs<'a> {
     fn metrics_of<'r>(&'r self, read: &'r Read) -> Vec<&'r str> {
         let selection = &read.selection;
         selection.listed_names().unwrap_or_else(|| {
-            let required = selection.matchers.iter().filter(|matcher| matcher.accepts("") == Some(false));
-            let required: Vec<_> = required.filter(|matcher| self.sample.has_label(&matcher.label)).collect();
+            let required = selection.matchers.iter().filter(|matcher| !matcher.matches(""));
+            let required: Vec<_> =
+                required.filter(|matcher| self.sample.has_label(matcher.label())).collect();
             let found = self.sample.metrics().filter(|(name, metric)| {
-                selection.matches_name(name) && required.iter().all(|it| metric.labels.contains(&it.label))
+                selection.matches_name(name)
+                    && required.iter().all(|matcher| metric.labels.contains(matcher.label()))
             });
             found.map(|(name, _)| name).collect()
         })

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::author::queries::{Finding, Place};
+use crate::query_check::equal::EqualKind;
 
 pub struct Migration {
     /// In the order of the collection's queries.
@@ -64,24 +65,17 @@ impl fmt::Display for Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RewriteKind {
-    OtherName,
-    TargetUp,
-    Rollup,
-    PlainSum,
-    WithoutOther,
     History,
+    #[serde(untagged)]
+    Stored(EqualKind),
 }
 
 impl fmt::Display for RewriteKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            RewriteKind::OtherName => "reads the total that a rule serves",
-            RewriteKind::TargetUp => "reads promprune_target_up in place of up",
-            RewriteKind::Rollup => "ignores the label rollup",
-            RewriteKind::PlainSum => "sums directly, as the sample has one series in each inner group",
-            RewriteKind::WithoutOther => "leaves __other__ out of the ranking",
-            RewriteKind::History => "reads history",
-        })
+        match self {
+            RewriteKind::History => f.write_str("reads history"),
+            RewriteKind::Stored(kind) => kind.fmt(f),
+        }
     }
 }
 

@@ -1,13 +1,13 @@
 //! Hands each query that was found to the [`Judge`], and adds what only the whole set shows.
 
 use std::collections::BTreeSet;
-use std::ops::Deref;
 use std::time::SystemTime;
 
+use super::grafana;
 use super::inherit::inherit;
-use super::promql::{self, Read};
 use super::report::{Checked, Report};
 use super::sources::{Query, Role};
+use crate::query_check::needs::Read;
 use crate::query_check::{Asker, Finding, Job, Judge, Judgement, KnownQueries, Sample, Verdict};
 
 /// Judges every query against every job: as the rules stand `now`, and after each `until` to come.
@@ -21,7 +21,7 @@ pub fn likely_target_labels(queries: &[Query], job: &Job, sample: &Sample) -> BT
 }
 
 fn all_reads(queries: &[Query], labels: &BTreeSet<String>) -> Vec<Read> {
-    queries.iter().flat_map(|query| promql::reads(query, labels)).flatten().collect()
+    queries.iter().flat_map(|query| grafana::reads(query, labels)).flatten().collect()
 }
 
 /// A judge that knows a set of queries, and can read their text.
@@ -53,7 +53,7 @@ impl<'a> Checker<'a> {
         let mut all_reads = Vec::new();
         let mut judgements = Vec::new();
         for query in queries {
-            let reads = promql::reads(query, &self.labels);
+            let reads = grafana::reads(query, &self.labels);
             judgements.push(match &reads {
                 Ok(reads) => self.judge.judge(reads, query.place.kind.asker()),
                 Err(problem) => unreadable(problem),
@@ -63,24 +63,6 @@ impl<'a> Checker<'a> {
         inherit(queries, &all_reads, &mut judgements);
         let checked = queries.iter().zip(judgements).map(|(query, judgement)| Checked::new(query, judgement));
         Report { queries: checked.collect(), with_sample: self.has_sample, skipped_files: Vec::new() }
-    }
-
-    /// The query's reads, each with the number of its selector.
-    pub fn numbered_reads(&self, query: &Query) -> Result<Vec<Read>, String> {
-        promql::numbered_reads(query, &self.labels)
-    }
-
-    /// The verdict that these reads of the query earn it, apart from what it inherits.
-    pub fn verdict(&self, query: &Query, reads: &[Read]) -> Verdict {
-        self.judge.verdict(reads, query.place.kind.asker())
-    }
-}
-
-impl<'a> Deref for Checker<'a> {
-    type Target = Judge<'a>;
-
-    fn deref(&self) -> &Judge<'a> {
-        &self.judge
     }
 }
 

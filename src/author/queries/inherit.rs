@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::promql::Read;
 use super::sources::{Place, Query, Role};
+use crate::query_check::needs::Read;
 use crate::query_check::{Finding, Judgement, Verdict};
 
 const ALERT_METRICS: [&str; 2] = ["ALERTS", "ALERTS_FOR_STATE"];
@@ -68,8 +68,7 @@ impl<'a> Readers<'a> {
         let may_find = |read: &Read, name: &str| {
             let mut of_alert = read.selection.matchers_of(ALERT_NAME);
             read.selection.matches_name(name)
-                && (place.kind == Role::Record
-                    || of_alert.all(|matcher| matcher.accepts(&place.name) != Some(false)))
+                && (place.kind == Role::Record || of_alert.all(|matcher| matcher.matches(&place.name)))
         };
         let mut readers = Vec::new();
         for name in names {

@@ -6,8 +6,8 @@
 
 mod baseline;
 mod checker;
+pub(super) mod grafana;
 mod inherit;
-pub(crate) mod promql;
 mod report;
 mod sources;
 
@@ -20,10 +20,6 @@ pub use crate::query_check::{
     AsksFor, Finding, History, INSTANCE, JOB, Job, ListId, Metric, Sample, SampledSeries as Series,
     TARGET_UP, Targets, Verdict, is_never_scraped, listed_values,
 };
-
-/// Labels by which a broker tells the parts of something apart. No target has them.
-pub const PARTS: [&str; 6] =
-    ["topic", "partition", "subscription", "consumer_name", "producer_name", "subtask_index"];
 
 #[cfg(test)]
 mod tests;

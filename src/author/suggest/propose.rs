@@ -6,9 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 
 use super::step::{Action, Step};
-use crate::author::queries::promql::{self, Combine, Quantity, QueryMatcher, Read};
-use crate::author::queries::{INSTANCE, JOB, ListId, Metric, Query, Sample, Series, listed_values};
+use crate::author::queries::{Query, grafana};
 use crate::model::{BOUND_LABELS, MetricType};
+use crate::promql::regex::Patterns;
+use crate::promql::{Matcher, Operator, selector_text};
+use crate::query_check::needs::{Combine, Quantity, Read};
+use crate::query_check::{INSTANCE, JOB, ListId, Metric, Sample, SampledSeries, listed_values};
 use crate::rules::{Merge, TARGET_LABELS};
 
 /// The metrics for which the check has refused a step, each with the index of a query that noticed it.
@@ -19,7 +22,7 @@ pub(super) struct Spared {
 }
 
 /// A series is read if it passes all matchers of any one filter. With no filters, every series is.
-type Filters<'a> = [Vec<&'a QueryMatcher>];
+type Filters<'a> = [Vec<&'a Matcher>];
 
 pub(super) struct Proposer<'a> {
     sample: &'a Sample,
@@ -39,7 +42,7 @@ impl<'a> Proposer<'a> {
         let mut proposer =
             Proposer { sample, merges_targets, reads: Vec::new(), unread_words: BTreeMap::new() };
         for (index, query) in queries.iter().enumerate() {
-            match promql::reads(query, sample.label_names()) {
+            match grafana::reads(query, sample.label_names()) {
                 Ok(reads) => proposer.reads.extend(reads.into_iter().map(|read| (index, read))),
                 Err(_) => {
                     let text = query.text.as_ref().unwrap_or_else(|unreadable| &unreadable.content);
@@ -87,8 +90,8 @@ impl<'a> Proposer<'a> {
         for (name, metric) in self.sample.metrics().filter(|(name, _)| !self.unread_words.contains_key(name))
         {
             let reads: Vec<_> = self.reads_of(name).collect();
-            let (may_drop, may_merge) =
-                (!spared.dropping.contains_key(name), !spared.merging.contains_key(name));
+            let may_drop = !spared.dropping.contains_key(name);
+            let may_merge = !spared.merging.contains_key(name);
             let mut filters = if may_drop && may_merge { self.filters(metric, &reads) } else { Vec::new() };
             let series_in = if reads.is_empty() { 0 } else { self.count(metric, &filters, None, counts) };
             let unread = self.sample.series_count(metric) - series_in;
@@ -103,7 +106,8 @@ impl<'a> Proposer<'a> {
                 let mut selectors =
                     BTreeSet::from_iter(filters.iter().map(|matchers| selector(name, metric, matchers)));
                 selectors.extend(filters.is_empty().then(|| selector(name, metric, &[])));
-                let (selectors, names) = (Vec::from_iter(selectors), vec![name.to_owned()]);
+                let selectors = Vec::from_iter(selectors);
+                let names = vec![name.to_owned()];
                 steps.push(Step { selectors, action, names, series_in, series_out });
             }
             if unread > 0 && may_drop {
@@ -143,21 +147,19 @@ impl<'a> Proposer<'a> {
     }
 
     /// Each read's fixed matchers on the metric's own labels, if every read has some and they find series.
-    fn filters<'r>(&self, metric: &Metric, reads: &[&'r Read]) -> Vec<Vec<&'r QueryMatcher>> {
-        let is_own = |matcher: &&QueryMatcher| {
-            metric.labels.contains(&matcher.label)
-                && ![JOB, INSTANCE, "le"].contains(&&*matcher.label)
-                && !matcher.has_variable()
+    fn filters<'r>(&self, metric: &Metric, reads: &[&'r Read]) -> Vec<Vec<&'r Matcher>> {
+        let is_own = |matcher: &&Matcher| {
+            metric.labels.contains(matcher.label()) && ![JOB, INSTANCE, "le"].contains(&matcher.label())
         };
         let filter = |read: &&'r Read| {
             let matchers: Vec<_> = read.selection.matchers.iter().filter(is_own).collect();
             // With `exported_x` about, the query's `x` is the target's and not the metric's.
             let is_renamed =
-                matchers.iter().any(|matcher| read.names(&format!("exported_{}", matcher.label)));
+                matchers.iter().any(|matcher| read.names(&format!("exported_{}", matcher.label())));
             (!matchers.is_empty() && !is_renamed).then_some(matchers)
         };
-        let finds_series = |matchers: &Vec<&QueryMatcher>| {
-            self.sample.series(metric).any(|it| self.sample.selects(matchers, it))
+        let finds_series = |matchers: &Vec<&Matcher>| {
+            self.sample.series(metric).any(|series| self.sample.selects(matchers, series))
         };
         let filters: Option<Vec<_>> = reads.iter().map(filter).collect();
         filters.filter(|filters| filters.iter().all(finds_series)).unwrap_or_default()
@@ -174,9 +176,9 @@ impl<'a> Proposer<'a> {
         let sample = self.sample;
         let question = format!(
             "{:?} {by:?}",
-            Vec::from_iter(filters.iter().map(|matchers| QueryMatcher::selector("", matchers)))
+            Vec::from_iter(filters.iter().map(|matchers| selector_text("", matchers)))
         );
-        let passes = |series: &Series| {
+        let passes = |series: &SampledSeries| {
             filters.is_empty() || filters.iter().any(|matchers| sample.selects(matchers, *series))
         };
         *counts.0.entry((metric.lists.clone(), question)).or_insert_with(|| match by {
@@ -217,7 +219,7 @@ impl<'a> Proposer<'a> {
         let (labels, mut without): (Vec<&str>, Vec<&str>) =
             metric.labels.iter().map(String::as_str).partition(is_used);
         let names_a_target =
-            |read: &&Read| read.named_labels().any(|it| it != JOB && !metric.labels.contains(it));
+            |read: &&Read| read.named_labels().any(|label| label != JOB && !metric.labels.contains(label));
         let across_targets =
             self.merges_targets && !is_used(&INSTANCE) && !family_reads.iter().any(names_a_target);
         without.extend(across_targets.then_some(TARGET_LABELS));
@@ -265,11 +267,14 @@ struct Groups<'a> {
     across_targets: bool,
 }
 
-fn selector(name: &str, metric: &Metric, matchers: &[&QueryMatcher]) -> String {
+fn selector(name: &str, metric: &Metric, matchers: &[&Matcher]) -> String {
     // A summary's own name would select its `_sum` and `_count` too.
-    let only_quantiles =
-        matchers.iter().any(|matcher| matcher.label == "quantile" && matcher.accepts("") == Some(false));
+    let only_quantiles = matchers.iter().any(|matcher| matcher.label() == "quantile" && !matcher.matches(""));
     let is_summary = metric.metric_type == MetricType::Summary && metric.family == name;
-    let has_quantile = QueryMatcher::new("quantile", "!=", "").ok().filter(|_| is_summary && !only_quantiles);
-    QueryMatcher::selector(name, &Vec::from_iter(matchers.iter().copied().chain(&has_quantile)))
+    let has_quantile = if is_summary && !only_quantiles {
+        Matcher::new("quantile".into(), Operator::NotEqual, String::new(), &mut Patterns::default()).ok()
+    } else {
+        None
+    };
+    selector_text(name, matchers.iter().copied().chain(&has_quantile))
 }

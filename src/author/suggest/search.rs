@@ -7,10 +7,12 @@ use std::time::SystemTime;
 
 use super::propose::{Counts, Proposer, Spared};
 use super::step::{Action, Blocked, Step, Suggestion};
-use super::stored::needing_storage;
+use super::stored::{self, InHistory};
 use super::write;
-use crate::author::queries::{self, Job, Query, Sample, Targets, Verdict};
+use crate::author::queries::{self, Query, grafana};
 use crate::config::Error;
+use crate::query_check::needs::Read;
+use crate::query_check::{Job, Sample, Targets, Verdict};
 use crate::rules;
 
 /// How many of the metrics that stay large are named.
@@ -19,10 +21,11 @@ const MAX_BLOCKED: usize = 10;
 /// `job` says how the rules will be served. Its own rules are ignored. Unless it merges its targets, the
 /// suggested rules leave their labels alone, and so suit either way of scraping them.
 pub fn suggest(sample: &Sample, queries: &[Query], job: &Job, now: SystemTime) -> Result<Suggestion, Error> {
-    let stored = needing_storage(queries, sample, job.history);
+    let (stored, in_history) = stored::split(queries, sample, job.history);
     let job = Job { targets: job.targets.or(Some(Targets::Separate)), ..job.clone() };
     let proposer = Proposer::new(sample, &stored, job.targets == Some(Targets::Merged));
-    let (mut spared, mut counts) = (Spared::default(), Counts::default());
+    let mut spared = Spared::default();
+    let mut counts = Counts::default();
     loop {
         let steps = proposer.steps(&spared, &mut counts);
         let plan = Arc::new(rules::parse("suggestion", &write::rule_for_each(&steps))?);
@@ -36,7 +39,7 @@ pub fn suggest(sample: &Sample, queries: &[Query], job: &Job, now: SystemTime) -
                 // One step may drop many metrics, of which the query reads one.
                 let names = &steps[step].names;
                 let is_blamed = |name: &&String| {
-                    finding.metric.as_ref().is_none_or(|it| it == *name || !names.contains(it))
+                    finding.metric.as_ref().is_none_or(|metric| metric == *name || !names.contains(metric))
                 };
                 for name in names.iter().filter(is_blamed) {
                     blamed.entry((name.clone(), steps[step].action == Action::Drop)).or_insert(query);
@@ -50,15 +53,20 @@ pub fn suggest(sample: &Sample, queries: &[Query], job: &Job, now: SystemTime) -
                 yaml: String::new(),
                 series_before,
                 series_after: series_before - saved,
-                in_history: queries.len() - stored.len(),
+                in_history: in_history.len(),
                 blocked: blocked(sample, &stored, &steps, &proposer, &spared),
                 unverified: report
                     .queries
                     .into_iter()
-                    .filter(|it| it.verdict != Verdict::Unaffected)
+                    .filter(|checked| checked.verdict != Verdict::Unaffected)
                     .collect(),
             };
-            suggestion.yaml = write::file(&suggestion, &steps, queries.len());
+            suggestion.yaml = write::file(
+                &suggestion,
+                &steps,
+                &history_readers(&stored, in_history, sample),
+                queries.len(),
+            );
             return Ok(suggestion);
         }
         // Each round spares at least one more metric, so this ends.
@@ -66,6 +74,18 @@ pub fn suggest(sample: &Sample, queries: &[Query], job: &Job, now: SystemTime) -
             if is_drop { &mut spared.dropping } else { &mut spared.merging }.insert(name, query);
         }
     }
+}
+
+/// The queries that are left to history, and those that already ask for it.
+fn history_readers(stored: &[Query], mut in_history: Vec<InHistory>, sample: &Sample) -> Vec<InHistory> {
+    for query in stored {
+        let mut reads = grafana::reads(query, sample.label_names()).unwrap_or_default();
+        reads.retain(Read::asks_for_history);
+        if !reads.is_empty() {
+            in_history.push(InHistory { place: query.place.clone(), reads });
+        }
+    }
+    in_history
 }
 
 fn blocked(
@@ -76,7 +96,7 @@ fn blocked(
     spared: &Spared,
 ) -> Vec<Blocked> {
     let dropped: BTreeSet<&String> =
-        steps.iter().filter(|it| it.action == Action::Drop).flat_map(|it| &it.names).collect();
+        steps.iter().filter(|step| step.action == Action::Drop).flat_map(|step| &step.names).collect();
     let blocked = |(name, metric): (&str, _)| {
         let series = match steps.iter().find(|step| step.action != Action::Drop && step.names == [name]) {
             Some(step) => step.series_out,

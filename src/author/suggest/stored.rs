@@ -1,30 +1,56 @@
 //! Tells the panels that show detail, which history can answer, from the queries that need storage.
 
-use crate::author::migrate::{fits_history, simplified};
-use crate::author::queries::promql::{Combine, Read, reads, syntax_of};
-use crate::author::queries::{History, Metric, PARTS, Query, Sample};
+use crate::author::migrate::fits_history;
+use crate::author::queries::grafana::{common_edits, reads, variants};
+use crate::author::queries::{Place, Query};
 use crate::model::BOUND_LABELS;
+use crate::promql::edited;
+use crate::query_check::equal::make_sums_plain;
+use crate::query_check::needs::{Combine, Read};
+use crate::query_check::{History, Metric, Sample};
+use crate::rules::is_part_label;
 
 /// A label with more values than this is detail, whatever the other labels are.
 const MANY_VALUES: usize = 100;
 /// The label of a metric that has the most values is detail from this many on.
 const SEVERAL_VALUES: usize = 10;
 
-/// The queries that storage must answer, as `migrate` will write them.
-pub(super) fn needing_storage(queries: &[Query], sample: &Sample, history: History) -> Vec<Query> {
-    if history == History::Off {
-        return queries.to_vec();
-    }
-    let is_for_history = |query: &Query| {
-        fits_history(query, history).is_ok()
-            && !syntax_of(query).selectors().iter().any(|selector| selector.is_under_absent)
-            && reads(query, sample.label_names())
-                .is_ok_and(|reads| reads.iter().any(|read| shows_detail(read, sample)))
-    };
-    queries.iter().map(|query| simplified(query, sample)).filter(|query| !is_for_history(query)).collect()
+/// A query that storage need not answer.
+pub(super) struct InHistory {
+    pub place: Place,
+    pub reads: Vec<Read>,
 }
 
-/// Whether the read picks or lists single topics, or whatever else the metric has most of.
+/// The queries that storage must answer, as `migrate` will write them, and the others.
+pub(super) fn split(queries: &[Query], sample: &Sample, history: History) -> (Vec<Query>, Vec<InHistory>) {
+    if history == History::Off {
+        return (queries.to_vec(), Vec::new());
+    }
+    let mut stored = Vec::new();
+    let mut in_history = Vec::new();
+    for query in queries {
+        let query = with_plain_sums(query, sample).unwrap_or_else(|| query.clone());
+        let reads = reads(&query, sample.label_names()).unwrap_or_default();
+        let is_for_history = fits_history(&query, history).is_ok()
+            && !reads.iter().any(|read| read.is_under_absent)
+            && reads.iter().any(|read| shows_detail(read, sample));
+        if is_for_history {
+            in_history.push(InHistory { place: query.place, reads });
+        } else {
+            stored.push(query);
+        }
+    }
+    (stored, in_history)
+}
+
+fn with_plain_sums(query: &Query, sample: &Sample) -> Option<Query> {
+    let variants = variants(query, sample.label_names()).ok()?;
+    let edits = variants.iter().map(|variant| (variant, make_sums_plain(&mut variant.tree.clone(), sample)));
+    let edits = common_edits(query, edits)?;
+    Some(query.with_text(edited(query.text.as_ref().ok()?, edits)))
+}
+
+/// Whether the read picks or lists single values of what the metric has most of.
 fn shows_detail(read: &Read, sample: &Sample) -> bool {
     let Some(metric) = read.selection.name.as_ref().and_then(|name| sample.metric(name)) else {
         return false;
@@ -40,8 +66,8 @@ fn is_detail(label: &str, metric: &Metric, read: &Read, sample: &Sample) -> bool
     };
     let count = values(label);
     let has_most = metric.labels.iter().all(|other| values(other) <= count);
-    let is_chosen_in_a_menu = read.selection.matchers_of(label).any(|matcher| matcher.has_variable());
-    PARTS.contains(&label)
+    let is_chosen_in_a_menu = read.selection.has_variable_for(label);
+    is_part_label(label)
         || count > MANY_VALUES
         || (has_most && (count >= SEVERAL_VALUES || (count > 1 && is_chosen_in_a_menu)))
 }

@@ -1,11 +1,12 @@
 //! Turns steps into a rule file that reads well: few rules, each with its reason and its saving.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_saphyr::FlowSeq;
 
 use super::step::{Action, Step, Suggestion};
+use super::stored::InHistory;
 use crate::author::table::counted;
 use crate::config::yaml::to_yaml_items;
 use crate::rules::{Merge, TARGET_LABELS};
@@ -17,7 +18,12 @@ pub(super) fn rule_for_each(steps: &[Step]) -> String {
     list(rules.collect())
 }
 
-pub(super) fn file(suggestion: &Suggestion, steps: &[Step], queries: usize) -> String {
+pub(super) fn file(
+    suggestion: &Suggestion,
+    steps: &[Step],
+    history_readers: &[InHistory],
+    queries: usize,
+) -> String {
     let Suggestion { series_before, series_after, in_history, blocked, unverified, .. } = suggestion;
     let mut yaml = format!(
         "# Suggested by promprune from a sample and {}.\n\
@@ -49,7 +55,9 @@ pub(super) fn file(suggestion: &Suggestion, steps: &[Step], queries: usize) -> S
 
     let mut uses = BTreeMap::new();
     let commented = |group: &Vec<&Step>| {
-        let (name, why) = describe(group[0]);
+        let readers = places_that_read(group, history_readers);
+        let (name, why) = describe(group[0], !readers.is_empty());
+        let readers: String = readers.iter().map(|place| format!("  #   {}\n", printable(place))).collect();
         let times = uses.entry(name.clone()).and_modify(|times| *times += 1).or_insert(1);
         let name = if *times == 1 { name } else { format!("{name}-{times}") };
         let series: usize = group.iter().map(|step| step.series_in).sum();
@@ -63,7 +71,7 @@ pub(super) fn file(suggestion: &Suggestion, steps: &[Step], queries: usize) -> S
                 format!("Saves {saved} series ({share:.1}%): {series} become {left}.")
             }
         };
-        format!("  # {}\n  # {effect}\n{}", printable(&why), rule(&name, group))
+        format!("  # {}\n{readers}  # {effect}\n{}", printable(&why), rule(&name, group))
     };
     yaml + &list(groups.iter().map(commented).collect())
 }
@@ -80,10 +88,25 @@ fn first_word(step: &Step) -> &str {
     step.names[0].split(['_', ':']).find(|word| !word.is_empty()).unwrap_or("others")
 }
 
+/// The queries that depend on history for a metric that the group drops.
+fn places_that_read(group: &[&Step], history_readers: &[InHistory]) -> BTreeSet<String> {
+    let dropped = || group.iter().filter(|step| step.action == Action::Drop).flat_map(|step| &step.names);
+    let reads_one = |query: &&InHistory| {
+        query.reads.iter().any(|read| dropped().any(|name| read.selection.matches_name(name)))
+    };
+    history_readers.iter().filter(reads_one).map(|query| query.place.to_string()).collect()
+}
+
 /// A name for the step's rule, and the reason for it.
-fn describe(step: &Step) -> (String, String) {
+fn describe(step: &Step, is_read_from_history: bool) -> (String, String) {
     match &step.action {
-        Action::Keep => ("read".into(), "The queries read only these series of their metrics.".into()),
+        Action::Keep => {
+            ("read".into(), "Of their metrics, the queries need only these series stored.".into())
+        }
+        Action::Drop if is_read_from_history => (
+            format!("history-{}", first_word(step)),
+            "No query needs these stored, as long as the following read them from history:".into(),
+        ),
         Action::Drop => (format!("unread-{}", first_word(step)), "No query reads these.".into()),
         Action::Aggregate { without, merge } => {
             let taken = match merge {

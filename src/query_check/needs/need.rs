@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::prepare::ANY_LABEL;
 use crate::rules::Comparison;
 
 #[derive(Clone, Debug)]
@@ -27,6 +26,11 @@ impl Need {
             filter: None,
             joins: Vec::new(),
         }
+    }
+
+    /// The need of an answer that tells only which values these labels have.
+    pub fn listing(labels: LabelSet) -> Need {
+        Need { labels, combine: Combine::Exists, ..Need::everything() }
     }
 }
 
@@ -71,37 +75,44 @@ pub struct Join {
 /// Some labels by name, and perhaps all others but a few.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LabelSet {
-    named: BTreeSet<String>,
+    listed: BTreeSet<String>,
+    /// Those of `listed` that the query may write itself, so that it does not expect the series to have them.
+    written: BTreeSet<String>,
     others_except: Option<BTreeSet<String>>,
 }
 
 impl LabelSet {
     pub fn all() -> LabelSet {
-        LabelSet::except(&[])
+        LabelSet { others_except: Some(BTreeSet::new()), ..LabelSet::default() }
     }
 
-    pub fn only(names: &[String]) -> LabelSet {
-        let named = names.iter().filter(|name| *name != ANY_LABEL).cloned().collect();
-        LabelSet { named, others_except: names.iter().any(|name| name == ANY_LABEL).then(BTreeSet::new) }
+    pub fn only(names: impl IntoIterator<Item = impl Into<String>>) -> LabelSet {
+        LabelSet { listed: names.into_iter().map(Into::into).collect(), ..LabelSet::default() }
     }
 
-    pub fn except(names: &[String]) -> LabelSet {
-        LabelSet { named: BTreeSet::new(), others_except: Some(names.iter().cloned().collect()) }
+    pub fn except(names: impl IntoIterator<Item = impl Into<String>>) -> LabelSet {
+        LabelSet { others_except: Some(names.into_iter().map(Into::into).collect()), ..LabelSet::default() }
     }
 
     pub fn contains(&self, label: &str) -> bool {
-        self.named.contains(label)
+        self.listed.contains(label)
             || self.others_except.as_ref().is_some_and(|except| !except.contains(label))
     }
 
-    /// The labels that the query spells out.
+    /// The labels that the query spells out, and expects the series to have.
     pub fn named(&self) -> impl Iterator<Item = &str> {
-        self.named.iter().map(String::as_str)
+        self.listed.difference(&self.written).map(String::as_str)
     }
 
     /// Whether it holds labels that it does not name.
     pub fn is_open(&self) -> bool {
-        self.others_except.is_some()
+        self.others_except.is_some() || !self.written.is_empty()
+    }
+
+    /// The set below a function that writes this label on some series, and leaves it as it is on others.
+    pub(super) fn with_written(mut self, label: &str) -> LabelSet {
+        self.written.extend(self.listed.get(label).cloned());
+        self
     }
 
     pub fn union(&self, other: &LabelSet) -> LabelSet {
@@ -109,12 +120,26 @@ impl LabelSet {
             (Some(ours), Some(theirs)) => Some(ours & theirs),
             (ours, theirs) => ours.clone().or(theirs.clone()),
         };
-        LabelSet { named: &self.named | &other.named, others_except }
+        self.combined(other, &self.listed | &other.listed, others_except)
     }
 
     pub fn intersection(&self, other: &LabelSet) -> LabelSet {
-        let named = self.named.union(&other.named).filter(|name| self.contains(name) && other.contains(name));
+        let mut listed = &self.listed | &other.listed;
+        listed.retain(|label| self.contains(label) && other.contains(label));
         let both = self.others_except.as_ref().zip(other.others_except.as_ref());
-        LabelSet { named: named.cloned().collect(), others_except: both.map(|(ours, theirs)| ours | theirs) }
+        self.combined(other, listed, both.map(|(ours, theirs)| ours | theirs))
+    }
+
+    /// A label is named if either set names it.
+    fn combined(
+        &self,
+        other: &LabelSet,
+        listed: BTreeSet<String>,
+        others_except: Option<BTreeSet<String>>,
+    ) -> LabelSet {
+        let names = |set: &LabelSet, label: &str| set.listed.contains(label) && !set.written.contains(label);
+        let mut written = &self.written | &other.written;
+        written.retain(|label| listed.contains(label) && !names(self, label) && !names(other, label));
+        LabelSet { listed, written, others_except }
     }
 }

@@ -2,10 +2,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::need::Quantity;
-use super::read::Read;
-use super::reads::reads;
+use super::{lookback, reads};
 use crate::author::queries::sources::parse;
+use crate::query_check::needs::{Quantity, Read};
 
 /// Each selector as `name combine labels`, of the labels a, b and c.
 fn needs(dashboard: &Value) -> Result<Vec<String>, String> {
@@ -82,7 +81,8 @@ fn only_what_commutes_with_a_merge_lets_it_through() {
         ("absent(x > 1)", "x Each"),
         ("histogram_quantile(0.9, sum by (le, a) (rate(x[5m])))", "x ~Sum a"),
         ("sum(histogram_quantile(0.9, x))", "x Each abc"),
-        ("sum by (a) (label_replace(x, 'a', '$1', 'b', '(.*)'))", "x Sum ab"),
+        ("sum by (a) (label_replace(x, 'a', '$1', 'b', '(.*)'))", "x Sum b"),
+        ("sum by (a) (label_replace(x, 'a', '$1', 'b', '(.*):.*'))", "x Sum ab"),
         ("sum(label_join(x, 'z', '-', 'b', 'c'))", "x Sum bc"),
         ("holt_winters(x[5m], 0.5, 0.5)", "x Each abc"),
     ]);
@@ -131,16 +131,15 @@ fn variables_are_read_in_every_position() {
 }
 
 #[test]
-fn what_the_parser_lacks_is_made_up_for() {
+fn durations_comments_quoted_names_and_regexes_are_as_in_prometheus() {
     assert_needs(&[
         ("sum(rate(x[5m*2]))", "x ~Sum"),
         ("sum(x) # $fn(y\r\n  * 1e-3", "x Sum"),
         (r#"sum({"x", "a"="}"})"#, "x Sum"),
-        (r#"sum(x{a="1" or b="2"})"#, "x Sum; x Sum"),
     ]);
     let query = json!({"panels": [{"targets": [{"expr": r#"x{a=~`\Qa.b\E[\w-.].`}"#}]}]});
     let read = reads(&parse("d.json", &query.to_string())[0], &BTreeSet::new()).unwrap().remove(0);
-    let accepts = |value| read.selection.matchers[0].accepts(value).unwrap();
+    let accepts = |value| read.selection.matchers[0].matches(value);
     assert_eq!(["a.b-\n", "axb-c", "a.béc"].map(accepts), [true, false, false]);
 }
 
@@ -178,17 +177,18 @@ fn a_menu_whose_regex_takes_one_label_needs_only_that() {
 fn what_cannot_be_understood_is_an_error() {
     let deep = format!("{}x{}", "(".repeat(5000), ")".repeat(5000));
     for (query, expected) in [
-        ("sum(x", "parenthes"),
+        ("sum(x", "unexpected end of input: expected \",\" or \")\" (at 1:6)"),
         ("$v(x)", "the function $v"),
-        ("x $v 1", "invalid"),
+        ("$fn(x) $v 1", "(at 1:8)"),
         ("$self", "refer to themselves"),
         ("no_such_function(x)", "no_such_function"),
         ("info(x)", "info()"),
         ("'x > 1'", "quoted string"),
-        (r#"x{a=~"("}"#, "a=~"),
-        (r#"x{a="\d"}"#, "invalid escape"),
-        (&deep, "200 operators"),
-        (&" ".repeat(300_000).replacen(' ', "x", 1), "longer than 256 KiB"),
+        (r#"x{a=~"("}"#, "invalid regex"),
+        (r#"x{a="\d"}"#, "unknown escape"),
+        (&deep, "256 deep"),
+        ("rate(x[1e30])", "out of range"),
+        ("x offset inf", "NaN or infinite"),
     ] {
         let problem = of_panel(query).unwrap_err();
         assert!(problem.contains(expected), "{query:.40}: {problem}");
@@ -200,7 +200,32 @@ fn every_operator_counts_towards_the_depth_and_no_matcher_does() {
     for operator in ["+", "!=", "<=", ">=", "OR", "And", "UNLESS", "atan2"] {
         let chain = |length| format!(r#"x{{a!="1"}} {operator} "#).repeat(length) + "x";
         assert_eq!(of_panel(&chain(200)).unwrap().len(), 201, "{operator}");
-        assert!(of_panel(&chain(10_000)).unwrap_err().contains("200 operators"), "{operator}");
+        assert!(of_panel(&chain(10_000)).unwrap_err().contains("256 deep"), "{operator}");
+    }
+}
+
+#[test]
+fn a_label_that_the_query_writes_is_not_expected_of_the_series() {
+    for regex in ["(.*)", "(.*):.*"] {
+        let query = format!("sum by (node) (label_replace(x, 'node', '$1', 'instance', '{regex}'))");
+        let dashboard = json!({"panels": [{"targets": [{"expr": query}]}]});
+        let reads = reads(&parse("d.json", &dashboard.to_string())[0], &BTreeSet::new()).unwrap();
+        assert_eq!(Vec::from_iter(reads[0].named_labels()), ["instance"], "{query}");
+    }
+}
+
+#[test]
+fn a_look_back_adds_up_along_each_branch() {
+    for (query, hours) in [
+        ("rate(x[1h] offset 2h) + rate(x[2h])", 3),
+        ("max_over_time(max_over_time(rate(x[1h])[2h:])[3h:] offset 4h)", 10),
+        ("rate(x[2 * 1h])", 2),
+        ("rate(x[${__range_s}s])", 24),
+        ("rate(x[$__rate_interval] offset -1h)", 0),
+    ] {
+        let dashboard = json!({"time": {"from": "now-24h"}, "panels": [{"targets": [{"expr": query}]}]});
+        let found = lookback(&parse("d.json", &dashboard.to_string())[0]).unwrap();
+        assert_eq!(found.as_secs(), hours * 3600, "{query}");
     }
 }
 

@@ -1,8 +1,10 @@
 //! One selector of a query, with what the query needs of its series.
 
+use super::matcher_facts::MatcherFacts;
 use super::need::{Combine, Need};
 use super::selection::Selection;
 use crate::model::NAME_LABEL;
+use crate::promql::Matcher;
 
 /// The matcher that sends a selector to a job's history.
 pub const HISTORY: (&str, &str) = ("history", "true");
@@ -14,9 +16,15 @@ pub struct Read {
     pub need: Need,
     /// Set to K in `topk(K, sum by (LABEL) (SELECTOR))`, where only the greatest groups reach the answer.
     pub greatest: Option<usize>,
+    /// It is the argument of `absent` or `absent_over_time`, whose answer takes labels from its matchers.
+    pub is_under_absent: bool,
 }
 
 impl Read {
+    pub fn new(selection: Selection, need: Need) -> Read {
+        Read { selection, need, greatest: None, is_under_absent: false }
+    }
+
     /// Whether the query names the label, in a matcher or a grouping.
     pub fn names(&self, label: &str) -> bool {
         self.named_labels().any(|named| named == label)
@@ -25,8 +33,9 @@ impl Read {
     /// Prometheus renames a scraped `x` to `exported_x` when the target has an `x` too, so
     /// `exported_x` names both.
     pub fn named_labels(&self) -> impl Iterator<Item = &str> {
-        let matched = self.selection.matchers.iter().map(|matcher| matcher.label.as_str());
-        let named = self.need.labels.named().chain(matched);
+        let matched = self.selection.matchers.iter().map(Matcher::label);
+        let matched_with_variable = self.selection.variable_labels.iter().map(String::as_str);
+        let named = self.need.labels.named().chain(matched).chain(matched_with_variable);
         named.flat_map(|label| [Some(label), label.strip_prefix("exported_")]).flatten()
     }
 
@@ -34,7 +43,7 @@ impl Read {
     pub fn depends_on(&self, label: &str) -> bool {
         self.need.labels.contains(label)
             || self.selection.may_match_any_label
-            || self.selection.matchers_of(label).any(|matcher| matcher.has_variable())
+            || self.selection.has_variable_for(label)
             || self.names(&format!("exported_{label}"))
     }
 
@@ -46,8 +55,7 @@ impl Read {
     /// The same read, of this metric alone.
     pub fn of_one_metric(&self, name: &str) -> Read {
         let mut read = self.clone();
-        // A matcher for equality compiles no regex, so it cannot fail.
-        read.selection.add_name_matcher("=", name).ok();
+        read.selection.add(Matcher::equal(NAME_LABEL, name));
         read
     }
 

@@ -6,8 +6,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::need::{Combine, LabelSet, Need};
 use crate::model::NAME_LABEL;
+use crate::promql::regex::Patterns;
+use crate::promql::{Matcher, Operator, is_metric_name, variables};
+use crate::query_check::needs::{LabelSet, Need, Selection};
 
 /// Each range is a place in the query's text.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,33 +63,59 @@ impl Menu {
         }
     }
 
-    /// A query that reads the same series, and what the menu takes from its answer.
-    pub(super) fn as_promql(
+    /// The series that a menu reads which has no PromQL in it.
+    pub(super) fn selection(&self, text: &str) -> Result<Selection, String> {
+        let mut selection = Selection::default();
+        match self {
+            Menu::LabelValues { label, .. } if variables::has_reference(&text[label.clone()]) => {
+                selection.may_match_any_label = true;
+            }
+            Menu::LabelValues { label, .. } => {
+                let label = label_in(text, label).to_owned();
+                let has_label =
+                    Matcher::new(label, Operator::NotEqual, String::new(), &mut Patterns::default());
+                selection.add(has_label.map_err(|mistake| mistake.message)?);
+            }
+            Menu::Metrics(pattern) => {
+                selection
+                    .add_variable_name(Operator::Matches, &format!(".*(?:{}).*", &text[pattern.clone()]))?;
+            }
+            _ => selection.add_variable_name(Operator::Matches, ".+")?,
+        }
+        Ok(selection)
+    }
+
+    /// What the menu takes from the series. `known` are the labels that its regex may match.
+    pub(super) fn need(
         &self,
         text: &str,
         regex: Option<&str>,
         known: &BTreeSet<String>,
-    ) -> (String, Need) {
-        let listing = |labels| Need { labels, combine: Combine::Exists, ..Need::everything() };
+    ) -> Result<Need, String> {
         let picked = regex.and_then(|regex| labels_picked_by(regex, known));
-        let promql = self.promql(text).map(|range| text[range].to_owned());
-        match self {
-            Menu::LabelValues { label, .. } => {
-                let label = &text[label.clone()];
-                let series = promql.unwrap_or_else(|| format!("{{{label}!=``}}"));
-                (format!("group by ({label}) ({series})"), Need::everything())
+        Ok(match self {
+            Menu::LabelValues { label, .. } if variables::has_reference(&text[label.clone()]) => {
+                Need::listing(LabelSet::all())
             }
-            Menu::LabelNames(_) => (promql.unwrap_or("{__name__=~`.+`}".into()), listing(LabelSet::all())),
-            Menu::Metrics(pattern) => {
-                let names = LabelSet::only(&[NAME_LABEL.to_owned()]);
-                (format!("{{__name__=~`.*(?:{}).*`}}", &text[pattern.clone()]), listing(names))
+            Menu::LabelValues { label, .. } if !is_label(&text[label.clone()]) => {
+                return Err("label_values must end with a label's name".into());
             }
-            Menu::QueryResult(_) => {
-                (promql.unwrap_or_default(), picked.map_or_else(Need::everything, listing))
-            }
-            Menu::Series => (text.into(), listing(picked.unwrap_or_else(LabelSet::all))),
-        }
+            Menu::LabelValues { label, .. } => Need::listing(LabelSet::only([label_in(text, label)])),
+            Menu::LabelNames(_) => Need::listing(LabelSet::all()),
+            Menu::Metrics(_) => Need::listing(LabelSet::only([NAME_LABEL])),
+            Menu::QueryResult(_) => picked.map_or_else(Need::everything, Need::listing),
+            Menu::Series => Need::listing(picked.unwrap_or_else(LabelSet::all)),
+        })
     }
+}
+
+fn is_label(written: &str) -> bool {
+    let quoted = written.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    quoted.map_or(is_metric_name(written), |name| !name.is_empty() && !name.contains(['"', '\\']))
+}
+
+fn label_in<'a>(text: &'a str, place: &Range<usize>) -> &'a str {
+    text[place.clone()].trim_matches('"')
 }
 
 /// The labels that a regex such as `/.*cluster="([^"]+)".*/` can take its value from, if it looks at no more.
@@ -108,5 +136,5 @@ fn labels_picked_by(regex: &str, known: &BTreeSet<String>) -> Option<LabelSet> {
     if labels.is_empty() {
         labels.push(label.to_owned());
     }
-    Some(LabelSet::only(&labels))
+    Some(LabelSet::only(labels))
 }
