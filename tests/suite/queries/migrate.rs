@@ -126,6 +126,33 @@ fn an_alert_never_reads_history() {
 }
 
 #[test]
+fn one_new_text_must_suit_every_option_of_a_variable() {
+    for (query, options, outcome, new) in [
+        ("sum by ($v) (q_size)", "cluster,job", "rewritten", "sum by ($v) (global_q_size)"),
+        ("$v(q_size)", "sum,max", "history", r#"$v(q_size{history="true"})"#),
+        ("max(q_${v})", "size,lag", "history", r#"max(q_${v}{history="true"})"#),
+        ("max(q_size{$v})", r#"topic="a",topic="b""#, "history", r#"max(q_size{history="true", $v})"#),
+        ("max($v)", "q_size,q_lag + 1", "left", ""),
+    ] {
+        let variable = json!({"name": "v", "type": "custom", "query": options});
+        let dashboard =
+            json!({"templating": {"list": [variable]}, "panels": [{"targets": [{"expr": query}]}]});
+        let found = migrated(&folder().with("d.json", dashboard.to_string()), "d.json", " --history");
+        assert_eq!(found["outcome"], outcome, "{found:#}");
+        assert_eq!(found["new_query"].as_str().unwrap_or(""), new, "{found:#}");
+    }
+}
+
+#[test]
+fn the_up_of_a_lone_target_gets_its_labels_back() {
+    let menu = json!({"name": "v", "query": r#"label_values(up{job="broker"}, zone)"#});
+    let folder = folder().with("d.json", json!({"templating": {"list": [menu]}}).to_string());
+    let found = migrated(&folder, "d.json", " --targets one --target-labels zone");
+    assert_eq!(found["new_query"], r#"label_values(promprune_target_up{job="broker"}, zone)"#, "{found:#}");
+    assert_eq!(found["rewrites"], json!(["target_up"]));
+}
+
+#[test]
 fn a_look_back_counts_as_the_dashboard_opens() {
     let variable =
         |kind, query, saved| json!({"name": "v", "type": kind, "query": query, "current": {"value": saved}});
@@ -228,11 +255,15 @@ fn suggest_and_migrate_together_serve_any_exporter() {
     assert!(run(&folder, "suggest --queries all").2.starts_with("400 series become 400\n"));
     let (status, yaml, errors) = run(&folder, "suggest --history scrape.prom --queries all");
     assert!(status == 0 && errors.starts_with("400 series become 4\n"), "{yaml}{errors}");
+    let on_history = "read them from history:\n  #   all/d.json: panel P\n";
+    assert!(yaml.contains(on_history) && !yaml.contains("No query reads"), "{yaml}");
     folder.write("rules.yaml", yaml);
     let (status, out, _) =
         run(&folder, "migrate --rules rules.yaml --history --sample - --queries all --out new");
     assert!(status == 0 && out.contains("2 unchanged, 0 rewritten, 2 sent to history, 0 left"), "{out}");
     assert_eq!(run(&folder, "check --rules rules.yaml --history --sample - --queries new").0, 0);
+    let (_, yaml, _) = run(&folder, "suggest --history scrape.prom --queries new");
+    assert!(yaml.contains("d.json: panel P\n") && !yaml.contains("No query reads"), "{yaml}");
 }
 
 #[test]
