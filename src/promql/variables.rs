@@ -12,7 +12,10 @@ pub(super) fn reference_length(text: &str) -> Option<usize> {
     };
     if let Some(rest) = text.strip_prefix("${") {
         length_of(rest, |c| c != '{' && c != '}', "}")
-    } else if let Some(rest) = text.strip_prefix("[[") {
+    } else if let Some(rest) = text.strip_prefix("[[")
+        && !rest.starts_with(':')
+    {
+        // With a colon first, it is a class in a regex, such as `[[:alpha:]]`.
         length_of(rest, |c| c == ':' || in_label_name(c), "]]")
     } else {
         length_of(text.strip_prefix('$')?, in_label_name, "")
