@@ -12,7 +12,7 @@ const MAX_ANNOTATIONS: usize = 10;
 
 pub struct Annotations<'a> {
     query: &'a str,
-    /// Each message with its place in the query.
+    /// Each message with the last place in the query that it is about.
     warnings: RefCell<BTreeMap<String, usize>>,
     infos: RefCell<BTreeMap<String, usize>>,
 }
@@ -70,7 +70,8 @@ impl<'a> Annotations<'a> {
 fn add(messages: &RefCell<BTreeMap<String, usize>>, about: &Expr, message: String) {
     let mut messages = messages.borrow_mut();
     if messages.len() < MAX_ANNOTATIONS {
-        messages.insert(message, about.without_parentheses().span.start);
+        let place = messages.entry(message).or_default();
+        *place = about.without_parentheses().span.start.max(*place);
     }
 }
 

@@ -163,7 +163,13 @@ impl Evaluator<'_> {
 fn labels_of_absent(argument: &Expr) -> SeriesLabels {
     let mut labels = Labels::default();
     let mut given = foldhash::HashSet::default();
-    for matcher in argument.as_selector().into_iter().flat_map(|selector| selector.fixed_matchers()) {
+    let mut matchers =
+        Vec::from_iter(argument.as_selector().into_iter().flat_map(|selector| selector.fixed_matchers()));
+    // Prometheus looks at those that only take series away last, so `{a!="x", a="y"}` gives no label.
+    matchers.sort_by_key(|matcher| {
+        matches!(matcher.operator(), Operator::NotEqual | Operator::NotMatches) && matcher.matches("")
+    });
+    for matcher in matchers {
         let gives_value = matcher.operator() == Operator::Equal && given.insert(matcher.label());
         labels.set(matcher.label(), if gives_value { matcher.value() } else { "" });
     }

@@ -95,8 +95,10 @@ impl Histogram {
                 if below.upper_bound == f64::NEG_INFINITY {
                     return Some(bucket.count);
                 }
-                let share = (value - below.upper_bound) / (bucket.upper_bound - below.upper_bound);
-                return Some(below.count + (bucket.count - below.count) * share);
+                let width = bucket.upper_bound - below.upper_bound;
+                return Some(
+                    below.count + (bucket.count - below.count) * (value - below.upper_bound) / width,
+                );
             }
             below = bucket;
         }
