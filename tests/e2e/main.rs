@@ -15,6 +15,7 @@ mod history;
 mod manual;
 mod migrate;
 mod pages;
+mod promql;
 mod queries;
 mod replicas;
 mod shipping;

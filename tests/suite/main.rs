@@ -11,6 +11,7 @@ mod docs;
 mod engine;
 mod history;
 mod packs;
+mod promql;
 mod properties;
 mod queries;
 mod reference;

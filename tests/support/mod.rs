@@ -7,6 +7,7 @@ pub mod clock;
 pub mod exporter;
 pub mod http;
 pub mod pki;
+pub mod promql;
 pub mod target;
 
 use std::ops::Range;

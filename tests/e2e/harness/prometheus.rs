@@ -76,6 +76,7 @@ impl Prometheus {
         let mut command = release.tool("prometheus");
         command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
         command.args(["--web.listen-address=127.0.0.1:0", "--scrape.discovery-reload-interval=1s"]);
+        command.arg("--web.enable-remote-write-receiver");
         let mut daemon = Daemon::start(&mut command, folder);
 
         let url = format!("http://{}", daemon.wait_for_log(r#"msg="Listening on".* address=(\S+)\s"#));
@@ -91,11 +92,25 @@ impl Prometheus {
         &self.url
     }
 
+    /// Stores the samples of a remote write request, which is given as protobuf.
+    #[track_caller]
+    pub fn write(&self, request: &[u8]) {
+        let body = snap::raw::Encoder::new().compress_vec(request).unwrap();
+        let response = self.client.post(format!("{}/api/v1/write", self.url)).body(body).send().unwrap();
+        assert!(response.status().is_success(), "{:?}", response.text());
+    }
+
+    /// The whole answer from `/api/v1/PATH`, which may be an error.
+    #[track_caller]
+    pub fn ask(&self, path: &str, parameters: &[(&str, &str)]) -> Value {
+        let url = url::Url::parse_with_params(&format!("{}/api/v1/{path}", self.url), parameters).unwrap();
+        self.client.get(url).send().unwrap().json().unwrap()
+    }
+
     /// The `data` of an answer from `/api/v1/PATH`.
     #[track_caller]
     pub fn api(&self, path: &str, parameters: &[(&str, &str)]) -> Value {
-        let url = url::Url::parse_with_params(&format!("{}/api/v1/{path}", self.url), parameters).unwrap();
-        let mut answer: Value = self.client.get(url).send().unwrap().json().unwrap();
+        let mut answer = self.ask(path, parameters);
         assert_eq!(answer["status"], "success", "{parameters:?}: {answer}");
         answer["data"].take()
     }
