@@ -55,7 +55,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     output::say("\nThese queries could not be verified against the suggested rules:\n");
-    let report = Report { queries: suggestion.unverified, with_sample: true, skipped_files: Vec::new() };
+    let report = Report {
+        queries: suggestion.unverified,
+        with_sample: true,
+        assumes_target_labels: false,
+        skipped_files: Vec::new(),
+    };
     report.write_text(Detail::Examples, &mut output::stderr())?;
     Ok(ExitCode::FAILURE)
 }

@@ -234,6 +234,15 @@ impl<'b> BranchOutput<'b> {
         let last_step = self.output.relabels.iter().rfind(|(_, step)| step.may_write(label));
         let rule = if is_grouped_away { None } else { last_step.map(|(rule, _)| *rule) };
         let has_label = self.branch.has_label(label);
+        let may_remove = |aggregate| scenario.may_remove_as_target_label(aggregate, label);
+        if has_label.is_none() && !is_grouped_away && self.aggregate().is_some_and(may_remove) {
+            let assumption = Some(format!("{label} is a target label"));
+            return Some(LabelChange {
+                rule: self.output.rule(),
+                change: Change::Removed(label.into()),
+                assumption,
+            });
+        }
         let (is_removed, is_written) = match sampled.map(|series| &series.outputs[self.number]) {
             Some(output) => {
                 (output.shape.removed.iter().any(|own| own == label), output.rewrites.contains_key(label))

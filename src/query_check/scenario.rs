@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use super::job::{INSTANCE, JOB, Job, Targets};
+use super::job::{INSTANCE, JOB, Job, Targets, is_ordinary};
 use super::path::Output;
 use super::sample::Sample;
 use crate::discovery::Sharing;
@@ -84,6 +84,15 @@ impl<'a> Scenario<'a> {
         let may_be_its_own = self.job.honor_labels && self.is_scraped_label(label);
         let stays = self.target.stays(aggregate, label, ANY_TARGET, &Labels::default());
         label == JOB || (stays && (aggregate.keeps(label) || !may_be_its_own))
+    }
+
+    /// Whether the aggregate removes the label if it is a target's, while the targets' labels are not known.
+    pub fn may_remove_as_target_label(&self, aggregate: &Aggregate, label: &str) -> bool {
+        self.merges_targets
+            && self.job.target_labels.is_none()
+            && aggregate.grouping.removes_target_labels()
+            && is_ordinary(label)
+            && self.job.shared_labels.sharing(label) != Sharing::Shared
     }
 
     /// What must hold for an aggregate to remove this label, if only the targets themselves can tell.

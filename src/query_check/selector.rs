@@ -268,9 +268,12 @@ impl<'a> SelectorJudge<'a> {
                 || read.selection.matchers_of(label).any(|matcher| !matcher.matches(""))
         };
         for label in read.named_labels().filter(is_needed) {
-            let mut aggregates = writers.iter().filter_map(|(_, rule)| rule.action.aggregate());
+            let aggregates = || writers.iter().filter_map(|(_, rule)| rule.action.aggregate());
+            let is_kept = aggregates().any(|aggregate| scenario.keeps(aggregate, label));
+            let may_remove = |aggregate| scenario.may_remove_as_target_label(aggregate, label);
             let assumption = match source.likely_has_label(scenario, label) {
-                _ if aggregates.any(|aggregate| scenario.keeps(aggregate, label)) => continue,
+                None if is_kept && aggregates().all(may_remove) => Some(format!("{label} is a target label")),
+                _ if is_kept => continue,
                 Some(false) => continue,
                 Some(true) => scenario.assumption_for_removing(label),
                 None => Some(format!("{label} is a label of the series and not of their target")),

@@ -8,7 +8,7 @@ use super::inherit::inherit;
 use super::report::{Checked, Report};
 use super::sources::{Query, Role};
 use crate::query_check::needs::Read;
-use crate::query_check::{Asker, Finding, Job, Judge, Judgement, KnownQueries, Sample, Verdict};
+use crate::query_check::{Asker, Finding, Job, Judge, Judgement, KnownQueries, Sample, Targets, Verdict};
 
 /// Judges every query against every job: as the rules stand `now`, and after each `until` to come.
 pub fn check(queries: &[Query], jobs: &[Job], sample: Option<&Sample>, now: SystemTime) -> Report {
@@ -30,6 +30,7 @@ pub struct Checker<'a> {
     /// The labels that series are known to have.
     labels: BTreeSet<String>,
     has_sample: bool,
+    assumes_target_labels: bool,
 }
 
 impl<'a> Checker<'a> {
@@ -46,7 +47,15 @@ impl<'a> Checker<'a> {
             reads: all_reads(queries, &labels),
             recorded: records.map(|query| query.place.name.clone()).collect(),
         };
-        Checker { judge: Judge::new(jobs, sample, &known, now), labels, has_sample: sample.is_some() }
+        let may_merge = |job: &Job| job.targets.is_none_or(|targets| targets == Targets::Merged);
+        let assumes_target_labels =
+            sample.is_none() && jobs.iter().any(|job| may_merge(job) && job.target_labels.is_none());
+        Checker {
+            judge: Judge::new(jobs, sample, &known, now),
+            labels,
+            has_sample: sample.is_some(),
+            assumes_target_labels,
+        }
     }
 
     pub fn check(&self, queries: &[Query]) -> Report {
@@ -62,7 +71,12 @@ impl<'a> Checker<'a> {
         }
         inherit(queries, &all_reads, &mut judgements);
         let checked = queries.iter().zip(judgements).map(|(query, judgement)| Checked::new(query, judgement));
-        Report { queries: checked.collect(), with_sample: self.has_sample, skipped_files: Vec::new() }
+        Report {
+            queries: checked.collect(),
+            with_sample: self.has_sample,
+            assumes_target_labels: self.assumes_target_labels,
+            skipped_files: Vec::new(),
+        }
     }
 }
 

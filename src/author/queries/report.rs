@@ -22,6 +22,8 @@ pub struct Report {
     /// In the order of their files.
     pub queries: Vec<Checked>,
     pub with_sample: bool,
+    /// A job may merge its targets, and their labels are not known.
+    pub assumes_target_labels: bool,
     /// The files in which no query was found.
     pub skipped_files: Vec<String>,
 }
@@ -117,6 +119,12 @@ impl Report {
             writeln!(
                 out,
                 "The sample has no series for {unseen} of them; those were judged from the rules alone."
+            )?;
+        }
+        if self.assumes_target_labels {
+            writeln!(
+                out,
+                "Assumed: promprune gives the targets the labels that Prometheus did. --config checks that."
             )?;
         }
         write_skipped(&self.skipped_files, detail, out)

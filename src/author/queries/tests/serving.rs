@@ -166,3 +166,17 @@ fn a_rate_is_not_approved_if_the_timestamps_of_its_samples_are_dropped() {
         assert_eq!(found[1] == Unaffected, rules.is_empty());
     }
 }
+
+#[test]
+fn with_neither_a_sample_nor_target_labels_only_the_rules_are_judged() {
+    let texts =
+        ["sum by (pod) (app_x)", "sum by (pod) (all_app_x)", "sum by (cluster) (app_x)", r#"app_y{pod="a"}"#];
+    let queries: Vec<_> = texts.iter().flat_map(|text| parse("q.json", &panel(text))).collect();
+    let total = "{aggregate: app_x, without: [__target_labels__], as: all_*, continue: true}";
+    let rules = format!("{POLICIES}rules: [{total}, {{aggregate: app_x, without: [__target_labels__]}}]");
+    let job = Job::new(Arc::new(crate::rules::parse("r.yaml", &rules).unwrap()), Some(Targets::Merged));
+    let report = check(&queries, &[job], None, SystemTime::now());
+    let found: Vec<_> = report.queries.iter().map(|query| query.verdict).collect();
+    assert_eq!(found, [Undecided, Undecided, Unaffected, Unaffected]);
+    assert!(report.assumes_target_labels);
+}
