@@ -8,6 +8,7 @@ use super::effect::{Change, Effect, Effects, Merged};
 use super::job::JOB;
 use super::metric::{MetricFacts, PossibleMerge};
 use super::needs::{MatcherFacts, Read};
+use super::path::Path;
 use super::scenario::Scenario;
 use super::values::Crossing;
 use super::walk::Paths;
@@ -88,7 +89,7 @@ impl<'c> Comparer<'c> {
         !found.is_empty()
     }
 
-    fn branch(&self, path: &'c super::path::Path<'c>) -> Branch<'c> {
+    fn branch(&self, path: &'c Path<'c>) -> Branch<'c> {
         Branch { scenario: self.scenario, metric: self.metric, path, sampled: None }
     }
 

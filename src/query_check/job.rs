@@ -8,7 +8,7 @@ use super::needs::{HISTORY, Read};
 use super::sample::Sample;
 use crate::discovery::SharedLabels;
 use crate::model::BOUND_LABELS;
-use crate::rules::{Grouping, Plan, ROLLUP, TARGET_LABELS};
+use crate::rules::{Grouping, Plan, ROLLUP, is_part_label};
 
 pub const INSTANCE: &str = "instance";
 pub const JOB: &str = "job";
@@ -81,19 +81,6 @@ impl Job {
         }
     }
 
-    /// The labels that the plan's aggregates remove by name or rewrite. Series of one thing differ in these.
-    pub fn merged_labels(&self) -> BTreeSet<&str> {
-        let mut labels = BTreeSet::new();
-        for aggregate in self.plan.rules.iter().filter_map(|rule| rule.action.aggregate()) {
-            if let Grouping::Without(removed) = &aggregate.grouping {
-                labels.extend(removed.iter().map(String::as_str));
-            }
-            labels.extend(aggregate.relabel.iter().filter_map(|step| step.target()));
-        }
-        labels.retain(|label| ![INSTANCE, JOB, TARGET_LABELS].contains(label));
-        labels
-    }
-
     /// The labels that the sample or the rules show to be in scrapes.
     pub(super) fn scraped_labels<'a>(&'a self, sample: Option<&'a Sample>) -> BTreeSet<&'a str> {
         let mut labels = BTreeSet::from(BOUND_LABELS);
@@ -117,7 +104,10 @@ impl Job {
         let is_ours =
             |read: &&Read| read.selection.name.as_ref().is_some_and(|name| sample.metric(name).is_some());
         let named = reads.iter().filter(is_ours).flat_map(Read::named_labels);
-        named.filter(|label| is_ordinary(label) && !scraped.contains(label)).map(str::to_owned).collect()
+        named
+            .filter(|label| is_ordinary(label) && !is_part_label(label) && !scraped.contains(label))
+            .map(str::to_owned)
+            .collect()
     }
 }
 

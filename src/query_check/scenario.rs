@@ -9,7 +9,7 @@ use super::sample::Sample;
 use crate::discovery::Sharing;
 use crate::engine::TargetLabels;
 use crate::model::Labels;
-use crate::rules::{Aggregate, Relabel, Rule};
+use crate::rules::{Aggregate, Relabel, Rule, is_part_label};
 
 /// Stands for the value of a target's label, which differs from target to target.
 const ANY_TARGET: &str = "any target";
@@ -73,9 +73,9 @@ impl<'a> Scenario<'a> {
         self.job.plan.rules[output.aggregate_rule()?].action.aggregate()
     }
 
-    /// Whether the sample or the rules show that the label is in scrapes.
+    /// Whether the sample, the rules or the packs show that the label is in scrapes.
     pub fn is_scraped_label(&self, label: &str) -> bool {
-        self.scraped_labels.contains(label)
+        self.scraped_labels.contains(label) || is_part_label(label)
     }
 
     /// Whether the aggregate's groups keep this label.

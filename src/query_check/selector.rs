@@ -13,10 +13,11 @@ use super::metric::MetricFacts;
 use super::needs::Read;
 use super::sample::{ListId, first_word, listed_values};
 use super::scenario::Scenario;
+use super::values::SharedValues;
 use super::walk::{Paths, walk};
 use crate::model::Role;
 use crate::promql::Matcher;
-use crate::rules::{Action, OutputName, Rename, Rule, Selector};
+use crate::rules::{Action, OutputName, Relabel, Rename, Rule, Selector};
 use crate::sync::lock;
 
 /// Queries can name any number of metrics that do not exist, so the cache is emptied at this size.
@@ -29,6 +30,7 @@ pub(super) struct SelectorJudge<'a> {
     recorded: BTreeSet<String>,
     /// For each name, the sampled metrics of other names that rules may serve under it.
     sources: BTreeMap<String, BTreeSet<&'a str>>,
+    values: SharedValues,
     paths_by_name: Mutex<HashMap<String, Arc<Paths<'a>>>>,
     paths_by_key: Mutex<HashMap<WalkKey<'a>, Arc<Paths<'a>>>>,
 }
@@ -59,6 +61,7 @@ impl<'a> SelectorJudge<'a> {
             scenario,
             recorded,
             sources: BTreeMap::new(),
+            values: SharedValues::default(),
             paths_by_name: Mutex::default(),
             paths_by_key: Mutex::default(),
         };
@@ -96,7 +99,7 @@ impl<'a> SelectorJudge<'a> {
         if let Some(paths) = lock(&self.paths_by_name).get(metric.name) {
             return Arc::clone(paths);
         }
-        let walk = || Arc::new(walk(&self.scenario, metric));
+        let walk = || Arc::new(walk(&self.scenario, metric, &self.values));
         let paths = match self.walk_key(metric) {
             Some(key) => Arc::clone(lock(&self.paths_by_key).entry(key).or_insert_with(walk)),
             None => walk(),
@@ -118,7 +121,7 @@ impl<'a> SelectorJudge<'a> {
             for selector in rule.selectors.iter().filter(names_it) {
                 let mut steps = rule.action.relabel_steps().iter();
                 let has_fixed_output = rule.rename().is_some_and(|rename| !rename.as_str().contains('*'));
-                let uses_name = |step: &crate::rules::Relabel| step.reads_name() || step.writes_name();
+                let uses_name = |step: &Relabel| step.reads_name() || step.writes_name();
                 if has_fixed_output || steps.any(uses_name) {
                     return None;
                 }

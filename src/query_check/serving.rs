@@ -75,6 +75,7 @@ impl ServedSelector<'_, '_> {
         if self.asks_for == AsksFor::OtherName {
             findings.push(self.other_name());
         }
+        findings.extend(self.dropped_timestamps());
         let is_in_sample = self.read.selection.name.as_ref().zip(self.judge.scenario.sample);
         self.target_labels(
             is_in_sample.is_some_and(|(name, sample)| sample.metric(name).is_some()),
@@ -223,7 +224,9 @@ impl ServedSelector<'_, '_> {
         let is_known = built_in
             .flat_map(|policy| &policy.selectors)
             .any(|selector| first_word(selector.name_prefix()) == first_word(name));
-        if is_known || (scenario.job.keeps_timestamps && !self.judge.may_merge(name)) {
+        // History has the time of the scrape, whatever the job says.
+        let are_kept = scenario.job.keeps_timestamps && !self.reads_history() && !self.judge.may_merge(name);
+        if is_known || are_kept {
             return None;
         }
         let reason = format!(

@@ -3,12 +3,10 @@
 //! Series are similar if they have the same label names, and the rules change the same labels of them. A million
 //! series of one metric typically come to two or three such sets.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{BuildHasher, Hash};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 
 use super::job::INSTANCE;
@@ -16,13 +14,13 @@ use super::metric::MetricFacts;
 use super::path::{Output, Path};
 use super::sample::{Metric, Sample};
 use super::scenario::Scenario;
-use super::values::{Rewrites, Values};
+use super::values::{Rewrites, SharedValues, Values, hash};
 use crate::model::Labels;
-use crate::rules::Claim;
+use crate::rules::{Claim, is_part_label};
 
 pub(super) struct SimilarSeries {
     /// The values of each label, as the first rule sees them.
-    pub labels: BTreeMap<String, Values>,
+    pub labels: BTreeMap<String, Arc<Values>>,
     pub is_nan: bool,
     /// One for each output of the path.
     pub outputs: Vec<SampledOutput>,
@@ -31,7 +29,7 @@ pub(super) struct SimilarSeries {
 pub(super) struct SampledOutput {
     pub shape: OutputShape,
     /// The old and the new values of each label that is rewritten or gained.
-    pub rewrites: BTreeMap<String, Rewrites>,
+    pub rewrites: BTreeMap<String, Arc<Rewrites>>,
 }
 
 /// What is the same for all similar series, in one output.
@@ -116,10 +114,11 @@ pub(super) fn summarize<'a>(
     scenario: &Scenario<'a>,
     metric: &MetricFacts<'_>,
     walked: Vec<WalkedPath<'a, '_>>,
+    shared: &SharedValues,
 ) -> Vec<Path<'a>> {
     let served = Served::count(scenario, metric, &walked);
     let with_series = |(path, series): WalkedPath<'a, '_>| {
-        let sampled = series.map(|series| served.similar_sets(&path, &series));
+        let sampled = series.map(|series| served.similar_sets(&path, &series, shared));
         Path { sampled, ..path }
     };
     walked.into_iter().map(with_series).collect()
@@ -182,7 +181,12 @@ impl<'w> Served<'w> {
         }
     }
 
-    fn similar_sets(&self, path: &Path<'_>, series: &[Tracked<'_>]) -> Vec<Arc<SimilarSeries>> {
+    fn similar_sets(
+        &self,
+        path: &Path<'_>,
+        series: &[Tracked<'_>],
+        shared: &SharedValues,
+    ) -> Vec<Arc<SimilarSeries>> {
         let name = |output| self.metric.output_name(self.scenario, output, None).name;
         let names: Vec<String> = path.outputs.iter().map(name).collect();
         let mut numbers = HashMap::default();
@@ -198,7 +202,9 @@ impl<'w> Served<'w> {
                 });
             sets[number].1.push(tracked);
         }
-        sets.into_iter().map(|(shapes, members)| Arc::new(SimilarSeries::new(shapes, &members))).collect()
+        sets.into_iter()
+            .map(|(shapes, members)| Arc::new(SimilarSeries::new(shapes, &members, shared)))
+            .collect()
     }
 
     fn shape(&self, path: &Path<'_>, output: usize, name: &str, tracked: &Tracked<'_>) -> OutputShape {
@@ -212,10 +218,12 @@ impl<'w> Served<'w> {
 
         // A group of one may be larger on another target or tomorrow, so it is enough that the rule could join two.
         let claim = path.outputs[output].claim;
-        let joins = removed.iter().chain(&written).any(|label| match label.as_str() {
-            INSTANCE if self.scenario.merges_targets => true,
-            _ => !Scenario::is_from_target(before.get(label)) && (claim.aggregated || self.collides),
-        });
+        let loses_a_part = removed.iter().any(|label| is_part_label(label));
+        let joins = loses_a_part
+            || removed.iter().chain(&written).any(|label| match label.as_str() {
+                INSTANCE if self.scenario.merges_targets => true,
+                _ => !Scenario::is_from_target(before.get(label)) && (claim.aggregated || self.collides),
+            });
         let most_members = histogram_of(name, &after).map(|histogram| self.bucket_members[&histogram]);
         let is_unshared_bound = most_members.is_some_and(|most| series.members < most);
         OutputShape { removed, written, joins, rival: series.rival, is_unshared_bound }
@@ -223,18 +231,18 @@ impl<'w> Served<'w> {
 }
 
 impl SimilarSeries {
-    fn new(shapes: Vec<OutputShape>, members: &[&Tracked<'_>]) -> SimilarSeries {
+    fn new(shapes: Vec<OutputShape>, members: &[&Tracked<'_>], shared: &SharedValues) -> SimilarSeries {
         let values = |label: &str| {
             let distinct: HashSet<&str> =
                 members.iter().map(|member| member.first_labels.get(label)).collect();
-            (label.to_owned(), Values::new(distinct))
+            (label.to_owned(), shared.values(distinct))
         };
         let output = |(at, shape): (usize, OutputShape)| {
             let rewrites = |label: &String| {
                 let pairs = members
                     .iter()
                     .map(|member| (member.first_labels.get(label), member.outputs[at].get(label)));
-                (label.clone(), Rewrites::new(&BTreeSet::from_iter(pairs)))
+                (label.clone(), shared.rewrites(pairs.collect()))
             };
             SampledOutput { rewrites: shape.written.iter().map(rewrites).collect(), shape }
         };
@@ -244,10 +252,6 @@ impl SimilarSeries {
             outputs: shapes.into_iter().enumerate().map(output).collect(),
         }
     }
-}
-
-fn hash(value: impl Hash) -> u64 {
-    FixedState::default().hash_one(value)
 }
 
 /// The hash that all buckets of a histogram share. `None` for a series that is no bucket.

@@ -3,10 +3,11 @@
 //! A thousand alerts that each ask for one of 50,000 values must not each try them all. So the values are indexed
 //! by every three bytes in them, and a matcher tries only those that have the rarest three of its fixed text.
 
-use std::collections::BTreeSet;
-use std::sync::{Mutex, OnceLock};
+use std::hash::{BuildHasher, Hash};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
 
 use super::needs::MatcherFacts;
 use crate::promql::Matcher;
@@ -24,7 +25,7 @@ pub(super) struct Values {
 }
 
 impl Values {
-    pub fn new<'v>(values: impl IntoIterator<Item = &'v str>) -> Values {
+    fn new<'v>(values: impl IntoIterator<Item = &'v str>) -> Values {
         Values { all: values.into_iter().map(Box::from).collect(), index: OnceLock::new() }
     }
 
@@ -130,14 +131,6 @@ pub(super) struct Crossing {
 }
 
 impl Rewrites {
-    pub fn new(pairs: &BTreeSet<(&str, &str)>) -> Rewrites {
-        Rewrites {
-            old: Values::new(pairs.iter().map(|(old, _)| *old)),
-            new: Values::new(pairs.iter().map(|(_, new)| *new)),
-            remembered: Mutex::default(),
-        }
-    }
-
     pub fn crossing(&self, before: &[&Matcher], after: &[&Matcher]) -> Crossing {
         let text = |matchers: &[&Matcher]| Vec::from_iter(matchers.iter().map(ToString::to_string)).join(",");
         let key = format!("{}\n{}", text(before), text(after));
@@ -153,8 +146,42 @@ impl Rewrites {
     }
 }
 
+/// Holds each set of values once, by its hash. Dozens of a target's metrics have the same ones.
+#[derive(Default)]
+pub(super) struct SharedValues {
+    values: Mutex<HashMap<u64, Arc<Values>>>,
+    rewrites: Mutex<HashMap<u64, Arc<Rewrites>>>,
+}
+
+impl SharedValues {
+    pub fn values(&self, values: HashSet<&str>) -> Arc<Values> {
+        let key = hash_of_set(&values);
+        Arc::clone(lock(&self.values).entry(key).or_insert_with(|| Arc::new(Values::new(values))))
+    }
+
+    /// Each pair has an old value and the new one.
+    pub fn rewrites(&self, pairs: HashSet<(&str, &str)>) -> Arc<Rewrites> {
+        let new = || Rewrites {
+            old: Values::new(pairs.iter().map(|(old, _)| *old)),
+            new: Values::new(pairs.iter().map(|(_, new)| *new)),
+            remembered: Mutex::default(),
+        };
+        Arc::clone(lock(&self.rewrites).entry(hash_of_set(&pairs)).or_insert_with(|| Arc::new(new())))
+    }
+}
+
+pub(super) fn hash(value: impl Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}
+
+fn hash_of_set(set: &HashSet<impl Hash>) -> u64 {
+    set.iter().map(hash).fold(0, u64::wrapping_add)
+}
+
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
     use crate::promql::Operator;
     use crate::promql::regex::Patterns;

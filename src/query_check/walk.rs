@@ -13,6 +13,7 @@ use super::needs::MatcherFacts;
 use super::path::{LabelTest, Output, Path};
 use super::scenario::Scenario;
 use super::similar::{Scraped, Tracked, summarize};
+use super::values::SharedValues;
 use crate::engine::relabel;
 use crate::model::NAME_LABEL;
 use crate::promql::Matcher;
@@ -50,7 +51,11 @@ struct Walk<'w, 'a, 's> {
     ended: Vec<Walker<'a, 's>>,
 }
 
-pub(super) fn walk<'a>(scenario: &Scenario<'a>, metric: &MetricFacts<'_>) -> Paths<'a> {
+pub(super) fn walk<'a>(
+    scenario: &Scenario<'a>,
+    metric: &MetricFacts<'_>,
+    shared: &SharedValues,
+) -> Paths<'a> {
     let scraped = scenario.sample.zip(metric.sampled).map(|(sample, metric)| Scraped::all(sample, metric));
     let series = scraped.as_deref().map(|scraped| Tracked::all(scenario, scraped));
     let going = vec![Walker { series, ..Walker::default() }];
@@ -80,7 +85,7 @@ pub(super) fn walk<'a>(scenario: &Scenario<'a>, metric: &MetricFacts<'_>) -> Pat
         walker.serve(Writer::PassThrough);
     }
     let ended = walk.ended.into_iter().chain(walk.going).map(|walker| (walker.path, walker.series));
-    Paths { all: summarize(scenario, metric, ended.collect()), is_complete }
+    Paths { all: summarize(scenario, metric, ended.collect(), shared), is_complete }
 }
 
 impl<'a, 's> Walk<'_, 'a, 's> {

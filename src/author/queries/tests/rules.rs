@@ -170,7 +170,7 @@ fn by_may_or_may_not_remove_a_label_that_only_a_sample_can_place() {
         (r#"sum by (instance) (app_y{job="j"})"#, Unaffected, Unaffected),
         ("sum by (pod) (app_y)", Unaffected, Undecided),
         ("sum by (consumer) (app_y)", Broken, Undecided),
-        ("sum by (partition) (app_y)", Broken, Undecided),
+        ("sum by (partition) (app_y)", Broken, Broken),
         ("sum without (partition) (app_y)", Changed, Changed),
         (r#"sum(app_y{consumer=""})"#, Changed, Undecided),
     ];
@@ -259,7 +259,7 @@ fn relabelling_and_ignored_values_are_followed() {
         ("sum by (topic) (rate(app_sent[5m]))", Unaffected, Unaffected),
         ("sum(app_sent)", Changed, Undecided),
         ("max(app_x)", Changed, Undecided),
-        ("sum by (partition) (app_x)", Broken, Undecided),
+        ("sum by (partition) (app_x)", Broken, Broken),
     ];
     assert_verdicts(
         "{relabel: '*', relabel_configs: [{action: labeldrop, regex: partition}]}",
@@ -282,7 +282,7 @@ fn a_roll_up_is_named_in_place_of_what_it_replaces() {
     let table = [
         ("app_x", Unaffected, Unaffected),
         ("global_app_x", Unaffected, Unaffected),
-        ("sum by (topic) (global_app_x)", Broken, Undecided),
+        ("sum by (topic) (global_app_x)", Broken, Broken),
         (r#"sum({__name__=~".*_x"})"#, Changed, Undecided),
     ];
     assert_verdicts("{aggregate: app_x, by: [], as: global_*, continue: true}", false, &table);
@@ -382,4 +382,16 @@ fn two_rules_that_write_one_series_change_its_sum() {
     assert_verdicts(rules, false, &[("sum(app_x)", Changed, Undecided)]);
     let apart = r#"{aggregate: 'app_x{topic="a"}', by: [topic]}, {aggregate: app_x, by: [topic]}"#;
     assert_verdicts(apart, false, &[("sum(app_x)", Unaffected, Unaffected)]);
+}
+
+#[test]
+fn dropping_the_only_partition_in_the_sample_may_join_others() {
+    let sample = Sample::parse("x{topic=\"a\",partition=\"0\",build=\"1\"} 1\n").unwrap();
+    for (label, expected) in [("partition", Changed), ("build", Unaffected)] {
+        let rules =
+            format!("rules: [{{relabel: x, relabel_configs: [{{action: labeldrop, regex: {label}}}]}}]");
+        let jobs = [job(Arc::new(crate::rules::parse("r.yaml", &rules).unwrap()), false)];
+        let report = check(&parse("q.json", &panel("max(x)")), &jobs, Some(&sample), SystemTime::now());
+        assert_eq!(report.queries[0].verdict, expected, "{label}");
+    }
 }
