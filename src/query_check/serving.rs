@@ -41,6 +41,9 @@ pub(super) struct ServedSelector<'a, 'j> {
     pub knows_target_up: bool,
 }
 
+/// Words of the labels that Prometheus gives targets almost everywhere.
+const WHERE_IT_RUNS: [&str; 4] = ["pod", "node", "host", "zone"];
+
 const NAME_THE_JOB: &str =
     "Give the job the name that Prometheus stores in `job`, in the config or with --job.";
 
@@ -256,7 +259,10 @@ impl ServedSelector<'_, '_> {
         let was_there = |label: &&str| {
             let is_required = self.read.selection.matchers_of(label).any(|matcher| !matcher.matches(""));
             match SharedLabels::default().sharing(label) {
-                Sharing::PerTarget => true,
+                // Only a sample can tell a target's `version` or `phase` from a metric's.
+                Sharing::PerTarget => {
+                    is_in_sample || label.split('_').any(|word| WHERE_IT_RUNS.contains(&word))
+                }
                 Sharing::Shared => is_required,
                 Sharing::WhileEqual => is_required && is_in_sample,
             }

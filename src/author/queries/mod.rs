@@ -17,8 +17,8 @@ pub use report::{Checked, Detail, Report, write_skipped};
 pub use sources::{Collection, Document, Format, Place, Query, Role, Site, Step, Token, parse};
 
 pub use crate::query_check::{
-    AsksFor, Finding, History, INSTANCE, JOB, Job, ListId, Metric, Sample, SampledSeries as Series,
-    TARGET_UP, Targets, Verdict, is_never_scraped, listed_values,
+    AsksFor, Finding, History, INSTANCE, JOB, Job, ListId, Metric, Sample, SampledSeries, TARGET_UP, Targets,
+    Verdict, is_never_scraped, listed_values,
 };
 
 #[cfg(test)]

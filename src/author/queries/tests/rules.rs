@@ -322,6 +322,7 @@ fn merged_targets_have_only_the_labels_that_the_job_gives() {
         (r#"max(app_x{topic="b"})"#, Changed, Changed),
         (r#"app_y{instance="b:8080"}"#, Unaffected, Unaffected),
         ("sum by (pod) (app_y)", Broken, Undecided),
+        ("sum by (version) (app_y)", Broken, Unaffected),
         ("sum by (pod) (node_load1)", Unaffected, Undecided),
         ("up == 0", Broken, Broken),
         (r#"absent(up{job="j", instance="b:8080"} == 1)"#, Broken, Broken),
