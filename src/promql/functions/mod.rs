@@ -1,6 +1,6 @@
 //! PromQL's functions. Each is one entry in `table`, which the parser, the evaluator and the query check all go by.
 //!
-//! To add one, put a line in that table. Its constructor says what the arithmetic is given:
+//! To add one, put a line in that table, in place of its `refused` line if it has one. The constructor says what the arithmetic is given:
 //!
 //! | Constructor | The arithmetic gets | Longer ones are in |
 //! |---|---|---|
@@ -10,7 +10,10 @@
 //! | [`of_buckets`] | One classic histogram, and the scalar arguments | `buckets` |
 //! | [`special`] | Nothing: `eval/special.rs` has a method for it | |
 //!
-//! Then give it an eval in the script under `tests/suite/promql`.
+//! Then give it an eval in the script under `tests/suite/promql`, and run `cargo test --test suite promql`.
+//!
+//! The query check takes it that a function needs every series that it is given. The few that give the same answer
+//! on merged series are listed by name in `query_check/needs/tree.rs`.
 
 mod buckets;
 mod table;

@@ -118,3 +118,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     refused("double_exponential_smoothing", &[RANGE, SCALAR, SCALAR], EXPERIMENTAL).per_series(),
     refused("holt_winters", &[RANGE, SCALAR, SCALAR], "was removed in Prometheus 3").per_series(),
 ];
+
+#[test]
+fn no_name_stands_twice() {
+    let names = std::collections::BTreeSet::from_iter(FUNCTIONS.iter().map(|function| function.name));
+    assert_eq!(names.len(), FUNCTIONS.len());
+}

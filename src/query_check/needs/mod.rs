@@ -5,10 +5,10 @@ mod matcher_facts;
 mod need;
 mod read;
 mod selection;
-mod walk;
+mod tree;
 
 pub use matcher_facts::MatcherFacts;
 pub use need::{Combine, Join, LabelSet, Need, Quantity};
 pub use read::{HISTORY, Read};
 pub use selection::Selection;
-pub use walk::reads;
+pub use tree::reads;

@@ -61,6 +61,11 @@ fn only_what_commutes_with_a_merge_lets_it_through() {
     assert_needs(&[
         ("sum(8 * x / 60)", "x Sum"),
         ("sum(-x)", "x Sum"),
+        ("sum(x / (1024 * 1024))", "x Sum"),
+        ("sum(x / (1 - 1))", "x Each"),
+        ("sum(x * Inf)", "x Each"),
+        ("sum(x / scalar(y))", "x Each; y Each"),
+        ("sum by (b) (x / on (a) group_left y)", "x Each ab; y Each a"),
         ("sum(x + 1)", "x Each"),
         ("sum(1 / x)", "x Each"),
         ("max(x * 2 - 1)", "x Max"),
@@ -93,7 +98,7 @@ fn vector_matching_needs_the_labels_that_it_matches_on() {
     assert_needs(&[
         ("sum(x / y)", "x Each abc; y Each abc"),
         ("x / on (a) y", "x Each a; y Each a"),
-        ("sum by (b) (x * on (a) group_left (c) y)", "x Each ab; y Each ac"),
+        ("sum by (b) (x * on (a) group_left (c) y)", "x Sum ab; y Each ac"),
         ("sum(x * ignoring (a) group_right y)", "x Each bc; y Each bc"),
         ("sum(x unless on (a) y)", "x Sum a; y Exists a"),
         ("sum(x) or vector(0)", "x Sum"),

@@ -127,13 +127,16 @@ impl Walk {
         };
         let pair = || Combine::Each(format!("the operator {operator}"));
         let same = || outer.combine.clone();
+        // Series that match the same partner get the same factor, so they may be added up beforehand.
+        let is_scaled_sum = operator == BinaryOperator::Multiply && outer.combine == Combine::Sum;
+        let many = || if is_scaled_sum { Combine::Sum } else { pair() };
         match (operator, &binary.cardinality) {
             (BinaryOperator::Or, _) => (shown(true, same()), shown(false, same())),
             (BinaryOperator::And | BinaryOperator::Unless, _) => {
                 (shown(true, same()), hidden(false, Combine::Exists))
             }
-            (_, Cardinality::ManyToOne(_)) => (shown(true, pair()), hidden(false, pair())),
-            (_, Cardinality::OneToMany(_)) => (hidden(true, pair()), shown(false, pair())),
+            (_, Cardinality::ManyToOne(_)) => (shown(true, many()), hidden(false, pair())),
+            (_, Cardinality::OneToMany(_)) => (hidden(true, pair()), shown(false, many())),
             // The answer has only the labels that were matched.
             (_, Cardinality::OneToOne) => {
                 (Need { labels: matched.clone(), ..shown(true, pair()) }, hidden(false, pair()))
@@ -202,7 +205,13 @@ fn before_writing(call: &Call, after: LabelSet) -> LabelSet {
 /// The need of a vector whose other operand is a scalar.
 fn beside_scalar(binary: &Binary, is_left: bool, outer: Need) -> Need {
     let operator = binary.operator;
-    let number = if is_left { &binary.right } else { &binary.left }.as_number();
+    let scalar = if is_left { &binary.right } else { &binary.left };
+    let number = constant(scalar);
+    // A member that is 0 turns into NaN if it is divided by 0 or multiplied by infinity, and the sum does not.
+    let keeps_sums = match number {
+        Some(number) => number.is_normal(),
+        None => operator == BinaryOperator::Multiply || scalar.selectors().next().is_none(),
+    };
     let scales = operator == BinaryOperator::Multiply || (operator == BinaryOperator::Divide && is_left);
     let shifts = operator == BinaryOperator::Add || (operator == BinaryOperator::Subtract && is_left);
     match outer.combine {
@@ -212,11 +221,25 @@ fn beside_scalar(binary: &Binary, is_left: bool, outer: Need) -> Need {
                 number.and_then(|threshold| Comparison::new(operator_after_vector.symbol(), threshold));
             Need { combine: Combine::Each(format!("the comparison {operator}")), filter, ..outer }
         }
-        Combine::Sum if scales && number != Some(0.0) => outer,
-        Combine::Min | Combine::Max if shifts || (scales && number.is_some_and(|factor| factor > 0.0)) => {
+        Combine::Sum if scales && keeps_sums => outer,
+        Combine::Min | Combine::Max
+            if shifts || (scales && number.is_some_and(|factor| factor > 0.0 && keeps_sums)) =>
+        {
             outer
         }
         _ => each(&format!("the operator {operator}"), outer),
+    }
+}
+
+/// The value of a scalar that is made of numbers alone.
+fn constant(scalar: &Expr) -> Option<f64> {
+    match &scalar.without_parentheses().kind {
+        ExprKind::Number(number) => Some(*number),
+        ExprKind::Negation(inner) => constant(inner).map(|number| -number),
+        ExprKind::Binary(binary) => {
+            Some(binary.operator.apply(constant(&binary.left)?, constant(&binary.right)?))
+        }
+        _ => None,
     }
 }
 
