@@ -16,7 +16,7 @@ impl Migration {
 
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
         let summary: serde_json::Map<_, _> =
-            OUTCOMES.iter().map(|it| (it.to_string(), self.count(*it).into())).collect();
+            OUTCOMES.iter().map(|outcome| (outcome.to_string(), self.count(*outcome).into())).collect();
         let report =
             serde_json::json!({"summary": summary, "assumptions": self.assumptions, "queries": self.queries});
         serde_json::to_writer_pretty(&mut *out, &report)?;
@@ -29,11 +29,12 @@ impl Migration {
             self.queries
                 .iter()
                 .filter(|query| query.outcome == outcome)
-                .try_for_each(|it| write_query(it, out))?;
+                .try_for_each(|query| write_query(query, out))?;
         }
         let is_shown = |outcome: &Outcome| *outcome != Outcome::Undecided || self.count(*outcome) > 0;
         let outcomes: Vec<Outcome> = OUTCOMES.into_iter().filter(is_shown).collect();
-        let table = Table::new(&outcomes, self.queries.iter().map(|it| (&*it.place.file, it.outcome)));
+        let table =
+            Table::new(&outcomes, self.queries.iter().map(|query| (&*query.place.file, query.outcome)));
         writeln!(out, "{table}")?;
         let count = |outcome: &Outcome| match outcome {
             Outcome::History => format!("{} sent to history", self.count(*outcome)),
@@ -41,7 +42,7 @@ impl Migration {
         };
         let counts: Vec<_> = outcomes.iter().map(count).collect();
         writeln!(out, "{}: {}", counted(self.queries.len(), "query", "queries"), counts.join(", "))?;
-        self.assumptions.iter().try_for_each(|it| writeln!(out, "Assumed: {}", printable(it)))
+        self.assumptions.iter().try_for_each(|sentence| writeln!(out, "Assumed: {}", printable(sentence)))
     }
 }
 
@@ -59,7 +60,8 @@ fn write_query(query: &Migrated, out: &mut impl Write) -> io::Result<()> {
             line("why", &format!("No equal query reads what is stored, and {obstacle}."))?;
         }
         for keep in &query.keep {
-            let (selector, series) = (keep.selector.replace('\'', "''"), grouped(keep.series as u64));
+            let selector = keep.selector.replace('\'', "''");
+            let series = grouped(keep.series as u64);
             line(
                 "fix",
                 &format!(

@@ -72,7 +72,8 @@ impl<'a> Proposer<'a> {
         metrics.sort_by_cached_key(|(name, metric)| {
             (self.reads_of(name).next().is_none(), sample.series_count(metric))
         });
-        let (mut values, mut seen) = (HashSet::default(), HashSet::default());
+        let mut values = HashSet::default();
+        let mut seen = HashSet::default();
         metrics.retain(|(_, metric)| {
             let known = values.len();
             if seen.insert(&metric.lists) {
