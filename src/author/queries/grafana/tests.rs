@@ -99,7 +99,7 @@ fn vector_matching_needs_the_labels_that_it_matches_on() {
         ("sum(x / y)", "x Each abc; y Each abc"),
         ("x / on (a) y", "x Each a; y Each a"),
         ("sum by (b) (x * on (a) group_left (c) y)", "x Sum ab; y Each ac"),
-        ("sum(x * ignoring (a) group_right y)", "x Each bc; y Each bc"),
+        ("sum(x * ignoring (a) group_right y)", "x Each bc; y Sum bc"),
         ("sum(x unless on (a) y)", "x Sum a; y Exists a"),
         ("sum(x) or vector(0)", "x Sum"),
         ("sum(x or y)", "x Sum abc; y Sum abc"),
