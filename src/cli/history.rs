@@ -71,10 +71,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let all = select(&args, &query, &mut warnings);
     warnings.iter().for_each(|warning| output::say(format!("warning: {warning}")));
     let all = all?;
-    if all.is_empty() && !warnings.is_empty() {
-        output::say("No series matches in what was recorded and could be read.");
-    } else if all.is_empty() {
-        output::say(why_empty(&args, range));
+    if all.is_empty() {
+        output::say(format!(
+            "No series matches from {} to {} in what was recorded and could be read. History has the series as they \
+             were scraped, before any rule: so no global_* totals, and each partition under its own name. Try \
+             '{{topic=~\".*NAME.*\"}}'.",
+            range.start, range.end
+        ));
+    }
+    if let (Format::Openmetrics, Some(lookback)) = (args.format, export::lookback_in_place_of_markers(&all)) {
+        output::say(format!(
+            "warning: some series end early, and OpenMetrics has no stale markers. Start Prometheus with \
+             --query.lookback-delta={}ms, or it counts them for five more minutes",
+            lookback.as_millis()
+        ));
     }
     let mut out = BufWriter::new(output::stdout());
     match args.format {
@@ -86,28 +96,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Adds a warning for each sign of a damaged file, and for what history left out.
+/// Adds a warning for each damaged file, each gap, and what history left out.
 fn select(args: &Args, query: &Query, warnings: &mut Vec<String>) -> Result<Vec<Series>> {
     match exporter_url(&args.source)? {
         Some(url) => from_exporter(&url, args, query, warnings).with_context(|| shown(&url)),
         None => from_files(Path::new(&args.source), args, query, warnings),
-    }
-}
-
-fn why_empty(args: &Args, range: TimeRange) -> String {
-    let during = format!("from {} to {}", range.start, range.end);
-    // Every round has an `up` for each target.
-    let up = Query::new("up", range).ok().and_then(|query| select(args, &query, &mut Vec::new()).ok());
-    if up.is_some_and(|up| up.is_empty()) {
-        format!(
-            "Nothing was recorded {during}. History records only when promprune is scraped, or if the job has an \
-             `interval`."
-        )
-    } else {
-        format!(
-            "No series matches {during}. History has the series as they were scraped, before any rule: so no \
-             global_* totals, and each partition under its own name. Try '{{topic=~\".*NAME.*\"}}'."
-        )
     }
 }
 

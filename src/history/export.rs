@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::series::Series;
 use super::time::Timestamp;
-use crate::exposition::{write_number, write_sample};
-use crate::model::NAME_LABEL;
+use crate::exposition::{legacy_name, write_number, write_sample};
+use crate::model::{MetricType, NAME_LABEL};
+use crate::promql::quote;
 use crate::table::Column::{Number, Text};
 use crate::table::aligned;
 use crate::text::printable;
@@ -42,13 +44,40 @@ pub fn time_span(all: &[Series]) -> Option<(Timestamp, Timestamp)> {
 
 /// What `promtool tsdb create-blocks-from openmetrics` reads.
 pub fn write_openmetrics(out: &mut impl Write, all: &[Series]) -> io::Result<()> {
+    let mut declared = None;
     for series in all {
+        // Prometheus 3 rewrites `le` and `quantile` under these two types alone, and a TYPE holds until the next.
+        let name = &*series.metric.name;
+        let family = match (series.metric.metric_type, name.strip_suffix("_bucket")) {
+            (MetricType::Histogram, Some(family)) => Some((family, "histogram")),
+            (MetricType::Summary, _) if !series.labels().get("quantile").is_empty() => {
+                Some((name, "summary"))
+            }
+            _ => None,
+        };
+        if family != std::mem::replace(&mut declared, family) {
+            let (name, word) = family.unwrap_or((name, "unknown"));
+            let is_plain = !name.is_empty() && legacy_name(name, true) == name;
+            writeln!(out, "# TYPE {} {word}", if is_plain { name.to_owned() } else { quote(name) })?;
+        }
         let text = series_text(series);
         for (time, value) in series.values() {
             writeln!(out, "{text} {} {:.3}", number_text(value), time.seconds())?;
         }
     }
     writeln!(out, "# EOF")
+}
+
+/// OpenMetrics cannot hold a stale marker. If a series ends while others go on, this is the shortest lookback
+/// with which Prometheus still finds every value until the next round.
+pub fn lookback_in_place_of_markers(all: &[Series]) -> Option<Duration> {
+    let (_, last) = time_span(all)?;
+    let mut samples = all.iter().flat_map(|series| &series.samples);
+    if !samples.any(|sample| sample.value().is_none() && sample.time <= last) {
+        return None;
+    }
+    let pairs = all.iter().flat_map(|series| series.samples.windows(2));
+    pairs.filter(|pair| pair[0].value().is_some()).map(|pair| pair[1].time.since(pair[0].time)).max()
 }
 
 /// What Prometheus's `/api/v1/query` gives for a range selector.

@@ -2,6 +2,8 @@
 //!
 //! The exporter is its server, and `promprune history` a client. Knows no HTTP.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use prost::Message;
 
@@ -18,11 +20,11 @@ use crate::text::printable;
 
 pub const CONTENT_TYPE: &str = "application/x-protobuf";
 
-/// The header of a response that counts the damaged files that were skipped.
+/// The header in which an exporter of release 0.2.0 counts the damaged files that it skipped.
 pub const DAMAGE_HEADER: &str = "x-promprune-damaged-files";
 
-/// The protocol has no warnings, so an answer that lacks what history left out is refused, unless the request
-/// has this header. The response then has it too, with a percent-encoded warning for each hole.
+/// The protocol has no warnings, so an answer that lacks a damaged file or what history left out is refused, unless
+/// the request has this header. The response then has it too, once for each percent-encoded warning.
 pub const LEFT_OUT_HEADER: &str = "x-promprune-left-out";
 
 /// Of a request, both before and after it is inflated. As for a query's text, it leaves room for a
@@ -33,6 +35,12 @@ pub const MAX_REQUEST_BYTES: usize = MAX_LENGTH;
 const REQUEST_COPIES: usize = 4;
 /// What each value of `a|b|c` takes in a set, besides its text.
 const BYTES_PER_LISTED_VALUE: usize = 80;
+
+/// Over a part of their window, these give too little. Others, such as `max_over_time`, still give a true value.
+const FUNCTIONS_OF_WHOLE_WINDOW: [&str; 7] =
+    ["rate", "increase", "delta", "changes", "resets", "sum_over_time", "count_over_time"];
+/// A window may start this long before history does, so that ordinary panels work from the first round on.
+const MAX_MISSING_WINDOW: Duration = Duration::from_secs(60 * 60);
 
 /// Prometheus sends one.
 const MAX_QUERIES: usize = 16;
@@ -104,6 +112,12 @@ mod wire {
     pub struct ReadHints {
         #[prost(string, tag = "2")]
         pub func: String,
+        #[prost(int64, tag = "3")]
+        pub start_ms: i64,
+        #[prost(int64, tag = "4")]
+        pub end_ms: i64,
+        #[prost(int64, tag = "7")]
+        pub range_ms: i64,
     }
 
     #[derive(Message)]
@@ -127,6 +141,9 @@ mod wire {
         pub labels: Vec<Label>,
         #[prost(message, repeated, tag = "2")]
         pub samples: Vec<Sample>,
+        /// Our own field, which other clients skip: the TYPE of the series's family.
+        #[prost(string, tag = "9779")]
+        pub metric_type: String,
     }
 
     #[derive(Message)]
@@ -179,12 +196,15 @@ impl Client {
 pub fn answer(request: &[u8], client: Client, reader: &mut Reader) -> Result<Vec<u8>, QueryError> {
     let mut response = Compressed::default();
     let mut request_memory = reader.another_share();
-    for query in decode_request(request, &mut request_memory)?.queries {
-        let mut query = read_query(query)?;
+    for mut query in decode_request(request, &mut request_memory)?.queries {
+        let hints = query.hints.take().unwrap_or_default();
+        let mut query = read_query(query, &hints)?;
         query.normalize_bounds = client == Client::Prometheus3;
         let mut result = Compressed::default();
         let mut buffer = Vec::new();
-        for series in reader.select_iter(&query)? {
+        let selected = reader.select_iter(&query)?;
+        check_window(hints, query.range, reader.gaps())?;
+        for series in selected {
             // Messages that follow each other read as one, with their repeated fields joined.
             let part = wire::QueryResult { timeseries: Vec::from_iter(to_wire(&series, client)) };
             part.encode(&mut buffer).expect("a Vec grows");
@@ -199,6 +219,22 @@ pub fn answer(request: &[u8], client: Client, reader: &mut Reader) -> Result<Vec
         response.append(result);
     }
     Ok(response.finish())
+}
+
+/// Refuses a window that reaches far back before history even at the query's last step.
+fn check_window(hints: wire::ReadHints, range: TimeRange, gaps: &[TimeRange]) -> Result<(), QueryError> {
+    let last_window_start = Timestamp(range.end.0.saturating_sub(hints.range_ms));
+    let is_cut = |gap: &TimeRange| {
+        gap.start == range.start
+            && gap.end < range.end
+            && gap.end.since(last_window_start) > MAX_MISSING_WINDOW
+    };
+    match gaps.first() {
+        Some(&gap) if is_cut(&gap) && FUNCTIONS_OF_WHOLE_WINDOW.contains(&&*hints.func) => {
+            Err(QueryError::WindowTooLong { function: hints.func, gap })
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Charges `memory` for the request, and for the matchers that will be made of it.
@@ -230,7 +266,7 @@ fn decode_request(body: &[u8], memory: &mut SpareShare) -> Result<wire::ReadRequ
     Ok(request)
 }
 
-fn read_query(query: wire::Query) -> Result<Query, QueryError> {
+fn read_query(query: wire::Query, hints: &wire::ReadHints) -> Result<Query, QueryError> {
     let regexes = query
         .matchers
         .iter()
@@ -246,10 +282,15 @@ fn read_query(query: wire::Query) -> Result<Query, QueryError> {
             QueryError::Invalid(printable(&message).into_owned())
         })?);
     }
-    let range =
+    let mut range =
         TimeRange { start: Timestamp(query.start_timestamp_ms), end: Timestamp(query.end_timestamp_ms) };
+    // The query's range covers all selectors of an expression, and the hints have that of this one.
+    if hints.end_ms != 0 {
+        range.start = range.start.max(Timestamp(hints.start_ms));
+        range.end = range.end.min(Timestamp(hints.end_ms));
+    }
     let mut read = Query::from_selector(Selector::from_matchers(matchers), range);
-    read.labels_only = query.hints.is_some_and(|hints| hints.func == "series");
+    read.labels_only = hints.func == "series";
     Ok(read)
 }
 
@@ -266,6 +307,7 @@ fn to_wire(series: &Series, client: Client) -> Option<wire::TimeSeries> {
     client.accepts(&labels).then(|| wire::TimeSeries {
         labels: labels.iter().map(label).collect(),
         samples: series.samples.iter().map(sample).collect(),
+        metric_type: if client == Client::Other { series.metric.metric_type.as_str() } else { "" }.to_owned(),
     })
 }
 
@@ -331,7 +373,7 @@ pub fn encode_request(query: &Query) -> Vec<u8> {
     request.finish()
 }
 
-/// The series in the body of a response. The protocol does not tell their types.
+/// The series in the body of a response.
 pub fn decode_response(body: &[u8]) -> anyhow::Result<Vec<Series>> {
     const INVALID: &str = "this is not a remote read response";
     let bytes = snap::raw::Decoder::new().decompress_vec(body).context(INVALID)?;
@@ -342,7 +384,7 @@ pub fn decode_response(body: &[u8]) -> anyhow::Result<Vec<Series>> {
         let sample =
             |sample: &wire::Sample| Sample::new(Timestamp(sample.timestamp), sample.value.unwrap_or(0.0));
         Series {
-            metric: Metric { name, metric_type: MetricType::Untyped },
+            metric: Metric { name, metric_type: MetricType::from_word(series.metric_type.as_bytes()) },
             label_text: labels.to_string().into(),
             samples: series.samples.iter().map(sample).collect(),
         }

@@ -10,7 +10,7 @@ use parquet::data_type::{ByteArray, ByteArrayType};
 
 use super::layout::BlockName;
 use super::table::{ChunkExtent, LabelSetNumber, Row, Table, hash_texts, list_levels};
-use super::table_reader::{Damage, Entry, RowStream, TableReader};
+use super::table_reader::{Entry, ReadError, RowStream, TableReader};
 use super::table_writer::write_table;
 use crate::exposition::parse_labels;
 use crate::history::time::Timestamp;
@@ -106,7 +106,7 @@ pub struct LabelFile {
 }
 
 impl LabelFile {
-    pub fn open(path: PathBuf, file: File) -> Result<LabelFile, Damage> {
+    pub fn open(path: PathBuf, file: File) -> Result<LabelFile, ReadError> {
         TableReader::open(path, file).map(|(table, entries)| LabelFile { table, entries })
     }
 
@@ -128,7 +128,7 @@ impl LabelFile {
         prefix <= greatest && (least <= prefix || least.starts_with(prefix))
     }
 
-    pub fn read(&mut self, chunk: usize) -> Result<LabelChunk, Damage> {
+    pub fn read(&mut self, chunk: usize) -> Result<LabelChunk, ReadError> {
         let texts = self.table.read(chunk)?.cells;
         let entry = &self.entries[chunk];
         Ok(LabelChunk { first: entry.extent.first, texts, bounds: entry.headings.clone() })
@@ -139,7 +139,7 @@ impl LabelFile {
 pub struct LabelStream(RowStream<LabelSets>);
 
 impl LabelStream {
-    pub fn open(path: PathBuf, file: File) -> Result<LabelStream, Damage> {
+    pub fn open(path: PathBuf, file: File) -> Result<LabelStream, ReadError> {
         RowStream::open(path, file).map(LabelStream)
     }
 
@@ -147,7 +147,7 @@ impl LabelStream {
         self.0.table.times()
     }
 
-    pub fn next_chunk(&mut self) -> Result<Option<LabelChunk>, Damage> {
+    pub fn next_chunk(&mut self) -> Result<Option<LabelChunk>, ReadError> {
         let chunk = |(entry, row): (Entry, Row<LabelSets>)| LabelChunk {
             first: entry.extent.first,
             texts: row.cells,

@@ -22,7 +22,11 @@ pub fn job_directory(state_dir: &Path, job: &str) -> PathBuf {
 
 /// The names of the jobs that have a directory, in order.
 pub fn recorded_jobs(state_dir: &Path) -> io::Result<Vec<String>> {
-    let is_job = |name: &str| !list_blocks(&job_directory(state_dir, name)).unwrap_or_default().is_empty();
+    let is_job = |name: &str| match list_blocks(&job_directory(state_dir, name)) {
+        Ok(blocks) => !blocks.is_empty(),
+        // A query of that job then gives the cause.
+        Err(error) => error.kind() != io::ErrorKind::NotADirectory,
+    };
     list(&state_dir.join("history"), |name| is_job(name).then(|| name.to_owned()))
 }
 

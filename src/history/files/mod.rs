@@ -12,6 +12,7 @@ mod labels;
 mod layout;
 mod samples;
 mod size;
+mod source;
 mod table;
 mod table_reader;
 mod table_writer;
@@ -25,3 +26,4 @@ pub(super) use samples::{CHUNK_VALUES, SampleChunk, SampleFile, SampleStream, wr
 pub(super) use size::IndexSize;
 pub(super) use table::{ChunkExtent, LabelSetNumber};
 pub use table_reader::Damage;
+pub(super) use table_reader::ReadError;

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::holes;
 use super::layout::BlockName;
 use super::table::{ChunkExtent, LabelSetNumber, Row, Table};
-use super::table_reader::{Damage, Entry, RowStream, TableReader};
+use super::table_reader::{Entry, ReadError, RowStream, TableReader};
 use super::table_writer::write_table;
 use crate::history::holes::Hole;
 use crate::history::series::Metric;
@@ -80,7 +80,7 @@ pub struct SampleFile {
 }
 
 impl SampleFile {
-    pub fn open(path: PathBuf, file: File) -> Result<SampleFile, Damage> {
+    pub fn open(path: PathBuf, file: File) -> Result<SampleFile, ReadError> {
         let (table, entries) = TableReader::open(path, file)?;
         let mut chunks = Vec::with_capacity(entries.len());
         for same_name in entries.chunk_by(|a, b| a.headings[0] == b.headings[0]) {
@@ -107,7 +107,7 @@ impl SampleFile {
         &self.chunks
     }
 
-    pub fn read(&mut self, chunk: usize) -> Result<SampleChunk, Damage> {
+    pub fn read(&mut self, chunk: usize) -> Result<SampleChunk, ReadError> {
         Ok(chunk_of(self.chunks[chunk].0.clone(), self.table.read(chunk)?))
     }
 }
@@ -116,7 +116,7 @@ impl SampleFile {
 pub struct SampleStream(RowStream<Samples>);
 
 impl SampleStream {
-    pub fn open(path: PathBuf, file: File) -> Result<SampleStream, Damage> {
+    pub fn open(path: PathBuf, file: File) -> Result<SampleStream, ReadError> {
         RowStream::open(path, file).map(SampleStream)
     }
 
@@ -128,7 +128,7 @@ impl SampleStream {
         self.0.table.holes()
     }
 
-    pub fn next_chunk(&mut self) -> Result<Option<SampleChunk>, Damage> {
+    pub fn next_chunk(&mut self) -> Result<Option<SampleChunk>, ReadError> {
         Ok(self.0.next_row()?.map(|(entry, row)| chunk_of(metric_of(&entry), row)))
     }
 }

@@ -1,6 +1,7 @@
 //! Reads single rows of a table, and gives nothing that has not matched its checksum.
 
 use std::fs::File;
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +13,7 @@ use parquet::file::serialized_reader::{ReadOptionsBuilder, SerializedFileReader}
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::holes;
+use super::source::Source;
 use super::table::{
     CHECKSUM_KEY, ChunkExtent, FORMAT_KEY, FORMAT_VERSION, Index, LABEL_SETS_IN_ROW_GROUP, LabelSetNumber,
     Row, TIMES_KEY, Table,
@@ -25,6 +27,21 @@ use crate::history::time::Timestamp;
 pub struct Damage {
     pub path: PathBuf,
     pub cause: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Damaged(#[from] Damage),
+    /// It says nothing about the file's bytes, so the next read may work.
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+impl ReadError {
+    fn io(path: &Path, error: &io::Error) -> ReadError {
+        ReadError::Io(io::Error::new(error.kind(), format!("{}: {error}", path.display())))
+    }
 }
 
 /// What the index says of one row.
@@ -50,20 +67,25 @@ struct Cursor<T: Table> {
 /// An open file whose index has been checked.
 pub struct TableReader<T: Table> {
     path: PathBuf,
-    file: SerializedFileReader<File>,
+    source: Source,
+    file: SerializedFileReader<Source>,
     times: Vec<Timestamp>,
     holes: Vec<Hole>,
     places: Vec<Place>,
     cursor: Option<Cursor<T>>,
 }
 
-/// Turns every failure into damage. The Parquet decoder may panic on bytes that it does not expect.
-fn guarded<R>(path: &Path, read: impl FnOnce() -> Result<R>) -> Result<R, Damage> {
+/// Turns every failure but that of a read into damage. The Parquet decoder may panic on bytes that it does not expect.
+fn guarded<R>(path: &Path, source: &Source, read: impl FnOnce() -> Result<R>) -> Result<R, ReadError> {
     let outcome =
         catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(anyhow!("it cannot be decoded")));
+    let failure = source.take_failure();
     outcome.map_err(|error| {
+        if let Some(failure) = failure {
+            return ReadError::io(path, &failure);
+        }
         let cause = crate::text::printable(&error.to_string()).into_owned();
-        Damage { path: path.to_owned(), cause }
+        Damage { path: path.to_owned(), cause }.into()
     })
 }
 
@@ -108,12 +130,12 @@ pub struct RowStream<T: Table> {
 }
 
 impl<T: Table> RowStream<T> {
-    pub fn open(path: PathBuf, file: File) -> Result<RowStream<T>, Damage> {
+    pub fn open(path: PathBuf, file: File) -> Result<RowStream<T>, ReadError> {
         let table = TableReader::check(path, file, ReadOptionsBuilder::new(), |_, _| {})?;
         Ok(RowStream { table, next_group: 0, entries: Vec::new().into_iter() })
     }
 
-    pub fn next_row(&mut self) -> Result<Option<(Entry, Row<T>)>, Damage> {
+    pub fn next_row(&mut self) -> Result<Option<(Entry, Row<T>)>, ReadError> {
         loop {
             let row = self.table.places.len() - self.entries.len();
             if let Some(entry) = self.entries.next() {
@@ -122,10 +144,10 @@ impl<T: Table> RowStream<T> {
             if self.next_group == self.table.file.num_row_groups() {
                 return Ok(None);
             }
-            let TableReader { path, file, places, .. } = &mut self.table;
+            let TableReader { path, source, file, places, .. } = &mut self.table;
             let mut entries = Vec::new();
             places.clear();
-            guarded(path, || {
+            guarded(path, source, || {
                 add_rows(
                     self.next_group,
                     read_index(&*file.get_row_group(self.next_group)?)?,
@@ -142,7 +164,7 @@ impl<T: Table> RowStream<T> {
 
 impl<T: Table> TableReader<T> {
     /// For reading any rows. It holds the whole index, and also gives an entry for each row.
-    pub fn open(path: PathBuf, file: File) -> Result<(TableReader<T>, Vec<Entry>), Damage> {
+    pub fn open(path: PathBuf, file: File) -> Result<(TableReader<T>, Vec<Entry>), ReadError> {
         let mut places = Vec::new();
         let mut entries = Vec::new();
         let options = ReadOptionsBuilder::new().with_page_index();
@@ -158,9 +180,10 @@ impl<T: Table> TableReader<T> {
         file: File,
         options: ReadOptionsBuilder,
         mut take_index: impl FnMut(usize, Index),
-    ) -> Result<TableReader<T>, Damage> {
-        guarded(&path.clone(), || {
-            let file = SerializedFileReader::new_with_options(file, options.build())?;
+    ) -> Result<TableReader<T>, ReadError> {
+        let source = Source::new(file).map_err(|error| ReadError::io(&path, &error))?;
+        guarded(&path.clone(), &source.clone(), || {
+            let file = SerializedFileReader::new_with_options(source.clone(), options.build())?;
             let value_of = |key: &str| {
                 let pairs = file.metadata().file_metadata().key_value_metadata()?;
                 pairs.iter().find(|pair| pair.key == key)?.value.as_deref()
@@ -179,7 +202,7 @@ impl<T: Table> TableReader<T> {
             let times = footer(TIMES_KEY)?.split(',').map(|time| time.parse().map(Timestamp));
             let times = times.collect::<Result<_, _>>()?;
             let holes = holes::from_footer(value_of)?;
-            Ok(TableReader { path, file, times, holes, places: Vec::new(), cursor: None })
+            Ok(TableReader { path, source, file, times, holes, places: Vec::new(), cursor: None })
         })
     }
 
@@ -197,9 +220,9 @@ impl<T: Table> TableReader<T> {
     }
 
     /// Reads a row and checks it. Rows are cheapest in their order.
-    pub fn read(&mut self, entry: usize) -> Result<Row<T>, Damage> {
+    pub fn read(&mut self, entry: usize) -> Result<Row<T>, ReadError> {
         let Place { row_group, row: wanted, checksum } = self.places[entry];
-        guarded(&self.path, || {
+        guarded(&self.path, &self.source, || {
             let ahead = |cursor: &Cursor<T>| cursor.row_group == row_group && cursor.next_row <= wanted;
             let mut cursor = match self.cursor.take().filter(ahead) {
                 Some(cursor) => cursor,

@@ -6,7 +6,7 @@ use memchr::memmem::Finder;
 
 use super::request::Query;
 use crate::exposition::{parse_labels, write_labels};
-use crate::history::files::{ChunkExtent, Damage, LabelFile, LabelSetNumber};
+use crate::history::files::{ChunkExtent, LabelFile, LabelSetNumber, ReadError};
 use crate::model::BOUND_LABELS;
 use crate::promql::Matcher;
 
@@ -54,7 +54,7 @@ impl<'a> LabelFilter<'a> {
 }
 
 /// A label set that passed, with its text.
-pub type Passed = (LabelSetNumber, Arc<str>);
+type Passed = (LabelSetNumber, Arc<str>);
 
 struct Chunk {
     file: usize,
@@ -71,10 +71,12 @@ pub struct BlockLabels<'a> {
     /// In order, from label set 0 up to the first that is missing.
     chunks: Vec<Chunk>,
     bytes: usize,
+    /// Past this, the label sets read so far are forgotten, and read again if they are needed.
+    max_bytes: usize,
 }
 
 impl<'a> BlockLabels<'a> {
-    pub fn new(filter: &'a LabelFilter<'a>, files: Vec<LabelFile>) -> BlockLabels<'a> {
+    pub fn new(filter: &'a LabelFilter<'a>, files: Vec<LabelFile>, max_bytes: usize) -> BlockLabels<'a> {
         let mut chunks = Vec::new();
         let mut next = LabelSetNumber(0);
         for (at, file) in files.iter().enumerate() {
@@ -85,7 +87,7 @@ impl<'a> BlockLabels<'a> {
                 }
             }
         }
-        BlockLabels { filter, files, chunks, bytes: 0 }
+        BlockLabels { filter, files, chunks, bytes: 0, max_bytes }
     }
 
     /// Whether the labels files reach as far as this label set.
@@ -98,26 +100,56 @@ impl<'a> BlockLabels<'a> {
         self.bytes
     }
 
-    /// The label sets within `extent` that pass, in order.
-    pub fn passing(&mut self, extent: ChunkExtent) -> Result<impl Iterator<Item = &Passed>, Damage> {
+    /// False only if no label set within `extent` passes. It reads nothing.
+    pub fn may_pass(&mut self, extent: ChunkExtent) -> bool {
         let start = self.chunks.partition_point(|chunk| chunk.extent.last < extent.first);
         let end = self.chunks.partition_point(|chunk| chunk.extent.first <= extent.last);
-        for chunk in self.chunks[start..end].iter_mut().filter(|chunk| chunk.passed.is_none()) {
-            let file = &mut self.files[chunk.file];
-            let mut passed = Vec::<Passed>::new();
-            if self.filter.may_pass(file, chunk.number) {
-                let texts = file.read(chunk.number)?;
-                passed.extend(
-                    texts.texts().filter_map(|(set, text)| Some((set, self.filter.apply(text)?.into()))),
-                );
+        self.chunks[start..end].iter_mut().any(|chunk| {
+            if chunk.passed.is_none() && !self.filter.may_pass(&self.files[chunk.file], chunk.number) {
+                chunk.passed = Some(Vec::new());
             }
-            self.bytes += passed.iter().map(|(_, text)| text.len() + 2 * size_of::<Passed>()).sum::<usize>();
-            chunk.passed = Some(passed);
+            chunk.passed.as_ref().is_none_or(|passed| {
+                let next = passed.get(passed.partition_point(|(set, _)| *set < extent.first));
+                next.is_some_and(|(set, _)| *set <= extent.last)
+            })
+        })
+    }
+
+    /// Those of `sets` that pass: the position of each, and its text. `sets` ascend.
+    pub fn passing(&mut self, sets: &[LabelSetNumber]) -> Result<Vec<(usize, Arc<str>)>, ReadError> {
+        let mut found = Vec::new();
+        let mut start = 0;
+        while let Some(&first) = sets.get(start) {
+            let chunk = self.chunks.partition_point(|chunk| chunk.extent.last < first);
+            let Some(last) = self.chunks.get(chunk).map(|chunk| chunk.extent.last) else { break };
+            let end = start + sets[start..].iter().take_while(|&&set| set <= last).count();
+            let passed = self.passed_in(chunk)?;
+            found.extend((start..end).filter_map(|at| {
+                let place = passed.binary_search_by_key(&sets[at], |(set, _)| *set).ok()?;
+                Some((at, passed[place].1.clone()))
+            }));
+            start = end;
         }
-        let lists = self.chunks[start..end].iter().filter_map(|chunk| chunk.passed.as_deref());
-        Ok(lists.flat_map(move |passed| {
-            let start = passed.partition_point(|(set, _)| *set < extent.first);
-            passed[start..].iter().take_while(move |(set, _)| *set <= extent.last)
-        }))
+        Ok(found)
+    }
+
+    fn passed_in(&mut self, chunk: usize) -> Result<&[Passed], ReadError> {
+        let Chunk { file, number, .. } = self.chunks[chunk];
+        if self.chunks[chunk].passed.is_none() && self.filter.may_pass(&self.files[file], number) {
+            if self.bytes > self.max_bytes {
+                for chunk in &mut self.chunks {
+                    chunk.passed.take_if(|passed| !passed.is_empty());
+                }
+                self.bytes = 0;
+            }
+            let texts = self.files[file].read(number)?;
+            let passed: Vec<Passed> = texts
+                .texts()
+                .filter_map(|(set, text)| Some((set, self.filter.apply(text)?.into())))
+                .collect();
+            self.bytes += passed.iter().map(|(_, text)| text.len() + 2 * size_of::<Passed>()).sum::<usize>();
+            self.chunks[chunk].passed = Some(passed);
+        }
+        Ok(self.chunks[chunk].passed.get_or_insert_default())
     }
 }

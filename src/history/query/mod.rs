@@ -1,6 +1,7 @@
 //! Finds series in a job's directory. It only reads, and does not talk to the process that writes.
 
 mod block;
+mod gaps;
 mod holes;
 mod label_filter;
 mod packed;

@@ -160,10 +160,10 @@ mod tests {
     fn series_come_in_order_and_once_whichever_streams_have_them() {
         let key = |name: &str| (name.into(), "".into());
         let mut result = PackedResult::default();
-        result.add_stream(six_rounds(10), [(key("b"), packed(&[5])), (key("c"), packed(&[]))]);
+        result.add_stream(six_rounds(10), [(key("b"), packed(&[4])), (key("c"), packed(&[]))]);
         result.add_stream(six_rounds(20), [(key("b"), packed(&[4])), (key("a"), packed(&[5]))]);
         let all = Vec::from_iter(result.unpack());
         assert_eq!(Vec::from_iter(all.iter().map(|series| &*series.metric.name)), ["a", "b"]);
-        assert_eq!(shown(&all[1].samples), [(15, Some(5.0)), (24, Some(4.0)), (25, None)]);
+        assert_eq!(shown(&all[1].samples), [(14, Some(4.0)), (15, None), (24, Some(4.0)), (25, None)]);
     }
 }

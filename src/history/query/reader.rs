@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::request::{Query, QueryError};
 use super::search::{SearchResult, search};
-use super::select::{Limits, select};
+use super::select::{Limits, Selection, select};
 use crate::history::files::Damage;
 use crate::history::holes::{self, Hole};
 use crate::history::series::Series;
@@ -27,6 +27,7 @@ pub struct Reader {
     cancellation: CancellationToken,
     damaged: Vec<Damage>,
     holes: Vec<Hole>,
+    gaps: Vec<TimeRange>,
 }
 
 impl Reader {
@@ -38,6 +39,7 @@ impl Reader {
             cancellation: CancellationToken::new(),
             damaged: Vec::new(),
             holes: Vec::new(),
+            gaps: Vec::new(),
         }
     }
 
@@ -54,7 +56,9 @@ impl Reader {
             share: &mut self.share,
             cancellation: &self.cancellation,
         };
-        let (result, mut holes) = select(&self.directory, query, limits, &mut self.damaged)?;
+        let Selection { result, mut holes, gaps } =
+            select(&self.directory, query, limits, &mut self.damaged)?;
+        self.gaps = gaps;
         self.holes.append(&mut holes);
         holes::merge(&mut self.holes);
         Ok(result.unpack())
@@ -75,11 +79,22 @@ impl Reader {
         &self.holes
     }
 
-    /// The damaged files, and the first few holes.
+    /// The parts of the last query's range that have no rounds, in order.
+    pub fn gaps(&self) -> &[TimeRange] {
+        &self.gaps
+    }
+
+    /// The damaged files and the holes: what was scraped in the range, and is not in the answer.
+    pub fn losses(&self) -> Vec<String> {
+        let holes = self.holes.iter().map(ToString::to_string);
+        first_few(self.damaged.iter().map(ToString::to_string)).chain(first_few(holes)).collect()
+    }
+
+    /// The losses, and then the gaps.
     pub fn warnings(&self) -> Vec<String> {
-        const MAX_HOLES: usize = 20;
-        let holes = self.holes.iter().take(MAX_HOLES).map(ToString::to_string);
-        self.damaged.iter().map(ToString::to_string).chain(holes).collect()
+        let gaps =
+            self.gaps.iter().map(|gap| format!("history has no rounds from {} to {}", gap.start, gap.end));
+        self.losses().into_iter().chain(first_few(gaps)).collect()
     }
 
     /// Fails if the memory of what was selected is needed for something else.
@@ -117,4 +132,11 @@ impl Reader {
     pub(in crate::history) fn cancellation(&self) -> CancellationToken {
         self.cancellation.clone()
     }
+}
+
+/// More would make a long header, and tell nothing new.
+fn first_few(warnings: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {
+    const MOST: usize = 8;
+    let more = warnings.len().saturating_sub(MOST);
+    warnings.take(MOST).chain((more > 0).then(|| format!("and {more} more of that kind")))
 }

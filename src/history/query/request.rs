@@ -98,6 +98,8 @@ pub enum QueryError {
     NoMemory(String),
     #[error("{0}. Select other metrics or another time, or see what was recorded with `promprune history`")]
     Incomplete(String),
+    #[error("history has no rounds from {} to {}, so {function}() would cover only a part of its window. Use a shorter window", gap.start, gap.end)]
+    WindowTooLong { function: String, gap: TimeRange },
     #[error("cannot read history: {0}")]
     Io(#[from] io::Error),
     #[error("the query was stopped before it ended")]

@@ -6,11 +6,11 @@ use std::path::Path;
 use regex::bytes::{Regex, RegexBuilder};
 use tokio_util::sync::CancellationToken;
 
-use super::block::BlockHandles;
+use super::block::{BlockHandles, Handle};
 use super::label_filter::escaped;
 use super::request::QueryError;
 use crate::exposition::parse_labels;
-use crate::history::files::{Damage, IndexSize, LabelFile, SampleFile, list_blocks};
+use crate::history::files::{Damage, IndexSize, LabelFile, ReadError, SampleFile, list_blocks};
 use crate::history::time::TimeRange;
 use crate::memory::{MemoryLimit, Priority};
 use crate::model::NAME_LABEL;
@@ -71,21 +71,29 @@ pub fn search(
     let in_value = regex(text)?;
     let in_text = regex(&escaped(text))?;
     let mut search = Search { in_value, in_text, found: BTreeMap::new() };
+    let mut note = |outcome| match outcome {
+        Ok(()) => Ok(()),
+        Err(ReadError::Damaged(damage)) => {
+            damaged.push(damage);
+            Ok(())
+        }
+        Err(ReadError::Io(error)) => Err(error),
+    };
     // Newest first: if the search stops early, it has what exists now.
     for block in list_blocks(directory)?.iter().rev().filter(|block| block.may_overlap(range)) {
         if cancellation.is_cancelled() {
             return Err(QueryError::Stopped);
         }
-        let handles = BlockHandles::open(&block.path(directory), range)?;
+        let handles = BlockHandles::open(&block.path(directory), range, range)?;
         let index_bytes =
-            handles.samples.iter().chain(&handles.labels).map(|(_, file)| IndexSize::of(file).whole);
+            handles.samples.iter().chain(&handles.labels).map(|handle| IndexSize::of(&handle.file).whole);
         let mut index = memory.spare_share(Priority::Low);
         index.try_resize(index_bytes.max().unwrap_or(0)).map_err(|_| QueryError::no_memory(memory))?;
-        for (path, file) in handles.samples {
-            damaged.extend(SampleFile::open(path, file).map(|file| search.add_names(&file)).err());
+        for Handle { path, file, .. } in handles.samples {
+            note(SampleFile::open(path, file).map(|file| search.add_names(&file)))?;
         }
-        for (path, file) in handles.labels {
-            damaged.extend(LabelFile::open(path, file).and_then(|file| search.add_values(file)).err());
+        for Handle { path, file, .. } in handles.labels {
+            note(LabelFile::open(path, file).and_then(|file| search.add_values(file)))?;
         }
         if search.is_full() {
             break;
@@ -110,7 +118,7 @@ impl Search {
         }
     }
 
-    fn add_values(&mut self, mut file: LabelFile) -> Result<(), Damage> {
+    fn add_values(&mut self, mut file: LabelFile) -> Result<(), ReadError> {
         for chunk in 0..file.chunk_count() {
             if self.is_full() {
                 break;

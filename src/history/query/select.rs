@@ -7,14 +7,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use tokio_util::sync::CancellationToken;
 
-use super::block::BlockHandles;
+use super::block::{BlockHandles, Handle};
+use super::gaps::{self, Run};
 use super::holes;
 use super::label_filter::{BlockLabels, LabelFilter};
 use super::packed::{PackedResult, PackedSeries, SeriesKey, StreamRounds};
 use super::request::{Query, QueryError};
-use super::staleness;
 use crate::exposition::parse_labels;
-use crate::history::files::{BlockName, Damage, IndexSize, LabelFile, SampleFile, Stream, list_blocks};
+use crate::history::files::{BlockName, Damage, IndexSize, LabelFile, ReadError, SampleFile, list_blocks};
 use crate::history::holes::Hole;
 use crate::history::series::Metric;
 use crate::history::time::{TimeRange, Timestamp};
@@ -38,13 +38,20 @@ pub struct Limits<'a> {
     pub cancellation: &'a CancellationToken,
 }
 
-/// Also gives the holes that may have taken something from the result.
+pub struct Selection {
+    pub result: PackedResult,
+    /// Those that may have taken something from the result.
+    pub holes: Vec<Hole>,
+    /// The parts of the range in which no stream has rounds.
+    pub gaps: Vec<TimeRange>,
+}
+
 pub fn select(
     directory: &Path,
     query: &Query,
     limits: Limits,
     damaged: &mut Vec<Damage>,
-) -> Result<(PackedResult, Vec<Hole>), QueryError> {
+) -> Result<Selection, QueryError> {
     let filter = LabelFilter::new(query);
     let mut scan = Scan {
         query,
@@ -56,6 +63,8 @@ pub fn select(
         limits,
         damaged,
         rounds: Vec::new(),
+        unreadable: Vec::new(),
+        runs: Vec::new(),
         series: HashMap::default(),
         holes: Vec::new(),
     };
@@ -70,7 +79,8 @@ pub fn select(
         result.add_stream(rounds, std::mem::take(&mut scan.series));
     }
     scan.size.check(scan.limits.max_bytes)?;
-    Ok((result, all_holes))
+    let past = TimeRange { end: query.range.end.min(scan.limits.now), ..query.range };
+    Ok(Selection { result, holes: all_holes, gaps: gaps::uncovered(scan.runs, past) })
 }
 
 /// How large the result is. Past the limit only the indexes are read, to say how large it would be.
@@ -103,6 +113,15 @@ enum FileError {
     Refused(#[from] QueryError),
 }
 
+impl From<ReadError> for FileError {
+    fn from(error: ReadError) -> FileError {
+        match error {
+            ReadError::Damaged(damage) => damage.into(),
+            ReadError::Io(error) => QueryError::Io(error).into(),
+        }
+    }
+}
+
 struct Scan<'a, 'l> {
     query: &'a Query,
     bound_matchers: Vec<&'a Matcher>,
@@ -111,6 +130,10 @@ struct Scan<'a, 'l> {
     damaged: &'a mut Vec<Damage>,
     /// The rounds of the present stream so far, ascending. Some lie outside the query's range.
     rounds: Vec<Timestamp>,
+    /// The time of the first round of each damaged file of the present stream.
+    unreadable: Vec<Timestamp>,
+    /// Those of all streams so far.
+    runs: Vec<Run>,
     /// The series of the present stream.
     series: HashMap<SeriesKey, PackedSeries>,
     /// The holes of the present stream that the query touches.
@@ -125,46 +148,56 @@ impl Scan<'_, '_> {
         filter: &LabelFilter,
     ) -> Result<StreamRounds, QueryError> {
         let wanted = self.query.range;
-        let now = self.limits.now;
-        let range = match blocks[0].stream {
-            Stream::AllTargets => wanted,
-            Stream::OneTarget(_) => {
-                TimeRange { start: wanted.start - staleness::CONTEXT, end: wanted.end + staleness::CONTEXT }
+        let context = TimeRange { start: wanted.start - gaps::CONTEXT, end: wanted.end + gaps::CONTEXT };
+        for block in blocks.iter().filter(|block| block.may_overlap(context)) {
+            if self.rounds.iter().nth_back(gaps::NEIGHBOURS).is_some_and(|&time| time > wanted.end) {
+                break;
             }
-        };
-        for block in blocks.iter().filter(|block| block.may_overlap(range)) {
-            self.read_block(BlockHandles::open(&block.path(directory), range)?, filter)?;
+            self.read_block(BlockHandles::open(&block.path(directory), wanted, context)?, filter)?;
         }
         let recorded = std::mem::take(&mut self.rounds);
-        let mut for_markers = match blocks[0].stream {
-            _ if self.query.labels_only => Vec::new(),
-            Stream::AllTargets => recorded.clone(),
-            Stream::OneTarget(_) => staleness::with_ends_of_runs(&recorded, range.end.min(now)),
-        };
-        for_markers.retain(|&time| time <= wanted.end);
+        let mut unreadable = std::mem::take(&mut self.unreadable);
+        unreadable.sort_unstable();
+        let runs = gaps::runs(&recorded, &unreadable, context.end.min(self.limits.now));
+        let mut for_markers = Vec::new();
+        if !self.query.labels_only {
+            let ends = runs.iter().filter_map(|run| run.end);
+            for_markers.extend(recorded.iter().copied().chain(ends).filter(|&time| time <= wanted.end));
+            for_markers.sort_unstable();
+        }
+        self.runs.extend(runs);
         Ok(StreamRounds { recorded, for_markers })
     }
 
     fn read_block(&mut self, handles: BlockHandles, filter: &LabelFilter) -> Result<(), QueryError> {
-        let index_bytes = |(_, file): &(_, _)| IndexSize::of(file).whole;
+        let index_bytes = |handle: &Handle| IndexSize::of(&handle.file).whole;
         let of_labels: usize = handles.labels.iter().map(index_bytes).sum();
         let memory = self.limits.share.limit();
         let mut indexes = memory.spare_share(Priority::Low);
         let of_samples = handles.samples.iter().map(index_bytes).max().unwrap_or(0);
         indexes.try_resize(of_labels + of_samples).map_err(|_| QueryError::no_memory(memory))?;
 
-        let files = handles.labels.into_iter().map(|(path, file)| LabelFile::open(path, file));
-        let files = files.filter_map(|file| file.map_err(|damage| self.note(damage)).ok()).collect();
-        let mut labels = BlockLabels::new(filter, files);
-        for (path, file) in handles.samples {
+        let mut files = Vec::new();
+        for Handle { path, file, .. } in handles.labels {
+            match LabelFile::open(path, file) {
+                Ok(file) => files.push(file),
+                Err(ReadError::Damaged(damage)) => self.note(damage),
+                Err(ReadError::Io(error)) => return Err(error.into()),
+            }
+        }
+        let mut labels = BlockLabels::new(filter, files, self.limits.max_bytes / 8);
+        for Handle { range, path, file } in handles.samples {
+            let is_wanted = range.overlaps(self.query.range);
             let file = SampleFile::open(path, file).map_err(FileError::from);
-            match file.and_then(|file| self.read_file(file, &mut labels)) {
+            match file.and_then(|file| self.read_file(file, is_wanted, &mut labels)) {
                 Ok(()) => {}
                 Err(FileError::Refused(error)) => return Err(error),
+                Err(FileError::Damaged(_)) if !is_wanted => self.unreadable.push(range.start),
                 Err(FileError::Damaged(damage)) => {
                     // Half of a round would make every sum wrong, so all of the file's samples go.
                     let first_round = self.rounds.len() as u32;
                     self.series.values_mut().for_each(|series| series.discard_from(first_round));
+                    self.unreadable.push(range.start);
                     self.note(damage);
                 }
             }
@@ -178,8 +211,14 @@ impl Scan<'_, '_> {
         }
     }
 
-    fn read_file(&mut self, mut file: SampleFile, labels: &mut BlockLabels) -> Result<(), FileError> {
-        if !file.chunks().iter().all(|(_, extent)| labels.has(extent.last)) {
+    /// Of a file that is not wanted, only the times count.
+    fn read_file(
+        &mut self,
+        mut file: SampleFile,
+        is_wanted: bool,
+        labels: &mut BlockLabels,
+    ) -> Result<(), FileError> {
+        if is_wanted && !file.chunks().iter().all(|(_, extent)| labels.has(extent.last)) {
             let cause = "a labels file that it needs is missing or damaged".to_owned();
             return Err(Damage { path: file.path().to_owned(), cause }.into());
         }
@@ -226,22 +265,12 @@ impl Scan<'_, '_> {
             return Ok(());
         }
         self.size.candidates_read += extent.count * rounds.len();
-        let mut passing = labels.passing(extent)?.peekable();
-        if passing.peek().is_none() {
-            drop(passing);
-            return Ok(self.charge(labels.bytes())?);
-        }
-        let chunk = file.read(number)?;
-        let mut at = 0;
-        let rounds_in_file = file.times().len();
-        for (set, text) in passing {
-            if chunk.label_sets.get(at).is_some_and(|next| next < set) {
-                at += chunk.label_sets[at..].partition_point(|next| next < set);
-            }
-            if chunk.label_sets.get(at) == Some(set) {
+        if labels.may_pass(extent) {
+            let chunk = file.read(number)?;
+            let rounds_in_file = file.times().len();
+            for (at, text) in labels.passing(&chunk.label_sets)? {
                 let values = &chunk.values[at * rounds_in_file..][rounds.clone()];
-                self.add(&chunk.metric, text, first_round, values);
-                at += 1;
+                self.add(&chunk.metric, &text, first_round, values);
             }
         }
         Ok(self.charge(labels.bytes())?)

@@ -13,7 +13,7 @@ use tracing::warn;
 
 use super::disk::{Disk, measure, write_whole};
 use crate::history::files::{
-    BlockFiles, BlockName, CHUNK_VALUES, Damage, FileName, IndexSize, LabelSetNumber, LabelStream,
+    BlockFiles, BlockName, CHUNK_VALUES, FileName, IndexSize, LabelSetNumber, LabelStream, ReadError,
     SampleChunk, SampleStream, write_labels, write_samples,
 };
 use crate::history::holes;
@@ -28,7 +28,7 @@ const BYTES_PER_ROW: usize = 96;
 const ATTEMPTS_FILE: &str = ".compacting";
 const MAX_ATTEMPTS: u64 = 3;
 
-/// The error is a [`Damage`] if an input is at fault. The block then stays as it is.
+/// The error is a [`ReadError`] if an input cannot be used. The block then stays as it is.
 pub fn compact(disk: &Disk, name: BlockName, memory: &MemoryLimit, stop: &CancellationToken) -> Result<()> {
     let directory = name.path(&disk.directory);
     let attempts = directory.join(ATTEMPTS_FILE);
@@ -77,7 +77,7 @@ impl Merger<'_> {
     }
 
     /// Charges for each chunk on its way to the writer.
-    fn charged<C>(&mut self, chunk: Result<C, Damage>) -> Result<C> {
+    fn charged<C>(&mut self, chunk: Result<C, ReadError>) -> Result<C> {
         self.hold(self.share.size() + BYTES_PER_ROW)?;
         Ok(chunk?)
     }
@@ -110,7 +110,7 @@ impl Merger<'_> {
         &mut self,
         names: &[FileName],
         together: fn(usize, usize) -> usize,
-        open: impl Fn(PathBuf, File) -> Result<F, Damage>,
+        open: impl Fn(PathBuf, File) -> Result<F, ReadError>,
         merge: impl FnOnce(&mut Self, &mut BufWriter<&File>, Vec<F>) -> Result<()>,
     ) -> Result<()> {
         let [first, .., last] = names else { return Ok(()) };
@@ -142,12 +142,12 @@ struct Input {
 }
 
 impl Input {
-    fn new(file: SampleStream) -> Result<Input, Damage> {
+    fn new(file: SampleStream) -> Result<Input, ReadError> {
         let mut input = Input { rounds: file.times().len(), file, chunk: None, next_series: 0 };
         input.read_chunk().map(|()| input)
     }
 
-    fn read_chunk(&mut self) -> Result<(), Damage> {
+    fn read_chunk(&mut self) -> Result<(), ReadError> {
         self.chunk = self.file.next_chunk()?;
         self.next_series = 0;
         Ok(())
@@ -161,7 +161,7 @@ impl Input {
 
     /// Moves the values of the next series, which has this name, to `out`. Then it peeks again.
     #[inline]
-    fn take(&mut self, name: &str, out: &mut [Option<f64>]) -> Result<Option<LabelSetNumber>, Damage> {
+    fn take(&mut self, name: &str, out: &mut [Option<f64>]) -> Result<Option<LabelSetNumber>, ReadError> {
         let Some(chunk) = &self.chunk else { return Ok(None) };
         match out {
             [only] => *only = chunk.values[self.next_series],
@@ -176,7 +176,7 @@ impl Input {
 }
 
 /// The next series of the first name that any input has left, with their values in all `rounds`.
-fn next_chunk(inputs: &mut [Input], rounds: usize) -> Result<Option<SampleChunk>, Damage> {
+fn next_chunk(inputs: &mut [Input], rounds: usize) -> Result<Option<SampleChunk>, ReadError> {
     let metrics = inputs.iter().filter_map(|input| input.chunk.as_ref()).map(|chunk| &chunk.metric);
     let Some(metric) = metrics.min_by_key(|metric| &*metric.name).cloned() else { return Ok(None) };
     let mut heads: Vec<_> = inputs.iter().map(|input| input.peek(&metric.name)).collect();

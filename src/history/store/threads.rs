@@ -18,7 +18,7 @@ use super::disk::{Disk, EncodedRound};
 use super::status::State;
 use super::volume;
 use crate::history::encode::{RawRound, SMALL_BYTES};
-use crate::history::files::{BlockName, Damage};
+use crate::history::files::{BlockName, Damage, ReadError};
 use crate::history::time::Timestamp;
 use crate::memory::{Evictable, MemoryLimit, Priority};
 use crate::sync::lock;
@@ -176,7 +176,13 @@ impl Shared {
             let was_deleted = !lock(&self.disk.blocks).0.contains_key(&name);
             let outcome = match outcome {
                 Err(_) if was_deleted || self.stop.is_cancelled() => Ok(()),
-                Err(error) => error.downcast().map(|damage| self.note_damage(&damage)),
+                Err(error) => match error.downcast_ref() {
+                    Some(ReadError::Damaged(damage)) => {
+                        self.note_damage(damage);
+                        Ok(())
+                    }
+                    _ => Err(error),
+                },
                 Ok(()) => Ok(()),
             };
             let retry = outcome.is_err().then(|| Instant::now() + COMPACTION_RETRY);

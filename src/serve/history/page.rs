@@ -65,9 +65,10 @@ struct Charts {
 pub fn status_of(error: &QueryError) -> StatusCode {
     match error {
         QueryError::Invalid(_) => StatusCode::BAD_REQUEST,
-        QueryError::TooLarge { .. } | QueryError::TooManySeries(_) | QueryError::Incomplete(_) => {
-            StatusCode::UNPROCESSABLE_ENTITY
-        }
+        QueryError::TooLarge { .. }
+        | QueryError::TooManySeries(_)
+        | QueryError::Incomplete(_)
+        | QueryError::WindowTooLong { .. } => StatusCode::UNPROCESSABLE_ENTITY,
         QueryError::NoMemory(_) => StatusCode::SERVICE_UNAVAILABLE,
         QueryError::Io(_) | QueryError::Stopped => StatusCode::INTERNAL_SERVER_ERROR,
     }

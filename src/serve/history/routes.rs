@@ -14,15 +14,12 @@ use serde_json::json;
 
 use super::page::{self, Parameters};
 use crate::history::QueryError;
-use crate::history::remote_read::{self, Client, DAMAGE_HEADER, LEFT_OUT_HEADER, MAX_REQUEST_BYTES};
+use crate::history::remote_read::{self, Client, LEFT_OUT_HEADER, MAX_REQUEST_BYTES};
 use crate::serve::app::App;
 use crate::serve::plain::plain;
 
 /// How long a client may take to send its request.
 const REQUEST_TIME: Duration = Duration::from_secs(30);
-
-/// More would make a long header, and tell nothing new.
-const MAX_WARNINGS: usize = 8;
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -82,17 +79,17 @@ async fn read(
     let takes_warnings = headers.contains_key(LEFT_OUT_HEADER);
     let outcome = history.read(move |reader| {
         let body = remote_read::answer(&request, client, reader)?;
-        let warnings: Vec<_> = reader.holes().iter().take(MAX_WARNINGS).map(ToString::to_string).collect();
-        if !warnings.is_empty() && !takes_warnings {
-            return Err(QueryError::Incomplete(warnings.join("; ")));
+        let losses = reader.losses();
+        if !losses.is_empty() && !takes_warnings {
+            return Err(QueryError::Incomplete(losses.join("; ")));
         }
+        let warnings = if takes_warnings { reader.warnings() } else { Vec::new() };
         let encoded =
             |warning: &String| url::form_urlencoded::byte_serialize(warning.as_bytes()).collect::<String>();
         let warnings: Vec<_> = warnings.iter().map(|warning| (LEFT_OUT_HEADER, encoded(warning))).collect();
         let headers = (
             [(header::CONTENT_TYPE, remote_read::CONTENT_TYPE), (header::CONTENT_ENCODING, "snappy")],
             [(header::CONTENT_LENGTH, body.len())],
-            [(DAMAGE_HEADER, reader.damaged().len())],
             AppendHeaders(warnings),
         );
         Ok((headers, Body::from_stream(stream::iter(reader.send_in_pieces(body)))).into_response())

@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use promprune::history::{Query, Reader, Series, TimeRange, Timestamp, job_directory};
+use promprune::history::{Query, QueryError, Reader, Series, TimeRange, Timestamp, job_directory};
 use promprune::memory::MemoryLimit;
 
-use super::rig::{files, read, read_within};
+use super::rig::{MINUTE, Rig, files, read, read_within, settings};
 use super::serving::{EVERY_ROUND, config, start};
 #[cfg(target_os = "linux")]
 use crate::support::clock::{Clock, Disk};
@@ -119,14 +119,34 @@ fn after_damage_to_the_open_block_the_next_rounds_go_to_a_new_one() {
     assert_eq!(fetches_recorded(&exporter), [0]);
     let labels = files(&exporter.folder.path("state/history")).remove(0);
     fs::write(&labels, "damaged").unwrap();
-    assert!(fetches_recorded(&exporter).is_empty());
-
     let name = labels.file_name().unwrap().to_str().unwrap();
+    assert!(read(&exporter, "fetch").is_err_and(|(status, cause)| status == 422 && cause.contains(name)));
     exporter.get("/").has(200, name);
     assert!(exporter.log().contains(name));
     assert_eq!(exporter.own(r#"promprune_history_damaged_files{job_name="a"}"#), Some(2.0));
+    let after_damage = TimeRange { start: Timestamp::now(), ..TimeRange::ALL };
     exporter.get("/metrics");
-    assert_eq!(fetches_recorded(&exporter), [1]);
+    let all = read_within(&exporter, "fetch", after_damage).unwrap();
+    assert_eq!(Vec::from_iter(all[0].values().map(|(_, fetch)| fetch)), [1.0]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_read_that_fails_is_an_error_of_the_query_or_the_compaction_and_no_damage() {
+    let mut rig = Rig::new(settings());
+    (0..2).for_each(|round| rig.record(Timestamp(0) + MINUTE * round, &[("b", Some("m 1\n"))]));
+    // A directory can be opened like a file, and then every read fails.
+    let path = files(&rig.directory()).pop().unwrap();
+    fs::remove_file(&path).unwrap();
+    fs::create_dir_all(path.join("an entry that gives the directory a size")).unwrap();
+
+    let mut reader = rig.reader();
+    assert!(matches!(reader.select(&Query::new("m", TimeRange::ALL).unwrap()), Err(QueryError::Io(_))));
+    assert!(matches!(reader.search("m", TimeRange::ALL), Err(QueryError::Io(_))));
+    assert_eq!(reader.damaged(), []);
+    rig.recorder.close_block();
+    eventually("compaction fails", || !rig.history.status().upkeep_errors.is_empty());
+    assert_eq!(rig.history.status().damaged, []);
 }
 
 #[test]

@@ -232,7 +232,7 @@ fn the_stored_list_of_what_was_left_out_opens_and_no_damage_hides_it() {
     }
     let expected = ["history left out junk of b: a series was over limits.labels (at 2026-01-01T00:00:00Z)"];
     let fixture = job_directory(Path::new("tests/fixtures/history/v1-left-out"), "a");
-    let mut reader = Reader::new(fixture, &MemoryLimit::default(), Timestamp::now());
+    let mut reader = Reader::new(fixture, &MemoryLimit::default(), START);
     let all = reader.select(&Query::new("*", TimeRange::ALL).unwrap()).unwrap();
     assert_eq!(samples(&all), rig.select("*", TimeRange::ALL));
     assert_eq!((all.len(), reader.warnings()), (4, expected.map(str::to_owned).to_vec()));

@@ -54,7 +54,7 @@ fn every_version_of_the_format_gives_its_values_bit_for_bit() {
     }
     for fixture in FIXTURES {
         let mut reader =
-            Reader::new(job_directory(Path::new(fixture), "a"), &MemoryLimit::default(), Timestamp::now());
+            Reader::new(job_directory(Path::new(fixture), "a"), &MemoryLimit::default(), START + MINUTE * 18);
         let all = reader.select(&Query::new("*", TimeRange::ALL).unwrap()).unwrap();
         assert_eq!((samples(&all), reader.damaged()), (expected.clone(), &[][..]), "{fixture}");
     }
@@ -106,7 +106,10 @@ fn a_missing_labels_file_or_a_later_format_is_named() {
     fs::write(&all[all.len() - 1], bytes).unwrap();
 
     let mut reader = rig.reader();
-    assert_eq!(reader.select(&Query::new("h_count", TimeRange::ALL).unwrap()).unwrap()[0].samples.len(), 2);
+    assert_eq!(
+        reader.select(&Query::new("h_count", TimeRange::ALL).unwrap()).unwrap()[0].values().count(),
+        2
+    );
     let causes: Vec<_> = reader.damaged().iter().map(|damage| &*damage.cause).collect();
     let later = "it has format 9, which needs a later promprune";
     assert_eq!(causes, ["a labels file that it needs is missing or damaged", later]);

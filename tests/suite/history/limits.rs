@@ -170,3 +170,18 @@ fn a_response_that_a_client_is_slow_to_take_gives_its_memory_to_scrapes() {
     assert_eq!(memory.spare_held(), 0);
     assert!(pieces.next().unwrap().is_err());
 }
+
+#[test]
+fn a_query_is_not_charged_for_the_label_sets_between_its_own() {
+    let mut rig = Rig::new(settings());
+    let lines = |n: u32| {
+        let rare = if n.is_multiple_of(100) { format!("rare{{n=\"{n:05}\"}} 1\n") } else { String::new() };
+        format!("wide{{n=\"{n:05}\",padding=\"{:01000}\"}} 1\n{rare}", 0)
+    };
+    rig.record(
+        Timestamp(1000),
+        &[("b", Some(&format!("a 1\n{}rare 1\n", String::from_iter((0..5000).map(lines)))))],
+    );
+    let mut reader = Reader::new(rig.directory(), &MemoryLimit::new(8 << 20), Timestamp(1000));
+    assert_eq!(reader.select(&Query::new("rare", TimeRange::ALL).unwrap()).unwrap().len(), 51);
+}

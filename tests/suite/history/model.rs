@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use promprune::history::remote_read::{Client, answer, decode_response, encode_request};
-use promprune::history::{HistorySettings, Query, Recorder, Stream, TimeRange, Timestamp};
+use promprune::history::{
+    HistorySettings, Query, QueryError, Reader, Recorder, Stream, TimeRange, Timestamp,
+};
 use promprune::simulate::{Cluster, Config};
 
 use super::rig::{Fetch, MINUTE, Model, Rig, files, samples, settings};
@@ -174,7 +176,9 @@ fn a_target_that_is_no_longer_asked_for_goes_stale_at_its_next_scrape() {
     rig.recorder = Recorder::new(Stream::of_target("b"));
     (0..3).for_each(|round| rig.record(minute(round), &[("b", Some("m 1\n"))]));
     let last_minutes = TimeRange { start: minute(2), end: minute(7) };
-    let all = rig.reader().select(&Query::new("m", last_minutes).unwrap()).unwrap();
+    let all = Reader::new(rig.directory(), &rig.memory, minute(7))
+        .select(&Query::new("m", last_minutes).unwrap())
+        .unwrap();
     let shown: Vec<_> = all[0].samples.iter().map(|sample| (sample.time, sample.value())).collect();
     assert_eq!(shown, [(minute(2), Some(1.0)), (minute(3), None)]);
 }
@@ -195,7 +199,7 @@ fn a_clock_that_steps_back_loses_no_finished_round_and_mixes_none() {
     assert_eq!(times(&rig, "m"), [200, 202, 204, 205, 206]);
     // After a step of hours, recording goes on at once.
     record(&mut rig, &[10, 11]);
-    assert_eq!(times(&rig, "m"), [10, 11, 200, 202, 204, 205, 206]);
+    assert_eq!(times(&rig, "m"), [10, 11, 12, 200, 202, 204, 205, 206], "12 is a stale marker");
 }
 
 #[test]
@@ -221,4 +225,57 @@ fn a_search_finds_topics_with_their_partitions_together() {
         Vec::from_iter(sizes),
         [("orders_total", 5), ("a/Orders.v1", 2), ("a/OrdersXv1", 1), (r#"b/"orders\"#, 1)]
     );
+}
+
+#[test]
+fn no_value_is_carried_across_a_gap_and_each_gap_is_named() {
+    let mut rig = Rig::new(settings());
+    for round in [10, 11, 12, 20, 21, 22] {
+        rig.record(minute(round), &[("b", Some("m 1\n"))]);
+    }
+    let ask = |start, end| {
+        let mut reader = Reader::new(rig.directory(), &rig.memory, minute(30));
+        let all = reader
+            .select(&Query::new("m", TimeRange { start: minute(start), end: minute(end) }).unwrap())
+            .unwrap();
+        let markers = all.iter().flat_map(|series| &series.samples).filter(|sample| sample.value().is_none());
+        (Vec::from_iter(markers.map(|sample| sample.time)), reader.warnings())
+    };
+    let gap = |start, end| format!("history has no rounds from {} to {}", minute(start), minute(end));
+    assert_eq!(ask(0, 40), (vec![minute(13), minute(23)], vec![gap(0, 10), gap(13, 20), gap(23, 30)]));
+    assert_eq!(ask(12, 14), (vec![minute(13)], vec![gap(13, 14)]));
+    assert_eq!(ask(15, 16), (vec![], vec![gap(15, 16)]));
+    assert_eq!(ask(20, 22), (vec![], vec![]));
+}
+
+/// A request for all series at all times, with the hints of one selector.
+fn request_with_hints(function: &str, start: Timestamp, end: Timestamp, window: Duration) -> Vec<u8> {
+    use prost::encoding::{bytes, int64, string};
+    let mut hints = Vec::new();
+    string::encode(2, &function.to_owned(), &mut hints);
+    for (field, value) in [(3, start.0), (4, end.0), (7, window.as_millis() as i64)] {
+        int64::encode(field, &value, &mut hints);
+    }
+    let mut query = Vec::new();
+    int64::encode(2, &i64::MAX, &mut query);
+    bytes::encode(4, &hints, &mut query);
+    let mut request = Vec::new();
+    bytes::encode(1, &query, &mut request);
+    snap::raw::Encoder::new().compress_vec(&request).unwrap()
+}
+
+#[test]
+fn remote_read_gives_the_selectors_own_range_and_refuses_a_total_over_far_more_than_is_kept() {
+    let mut rig = Rig::new(settings());
+    (0..10).for_each(|round| rig.record(minute(round), &[("b", Some("m 1\n"))]));
+    let count = |function, start, window| {
+        let request = request_with_hints(function, start, minute(5), window);
+        let response = answer(&request, Client::Prometheus3, &mut rig.reader());
+        response.map(|body| decode_response(&body).unwrap()[0].samples.len())
+    };
+    let day = MINUTE * 1440;
+    assert_eq!(count("", minute(3), Duration::ZERO).unwrap(), 3);
+    assert_eq!(count("rate", minute(5) - day, MINUTE * 10).unwrap(), 6);
+    assert_eq!(count("last_over_time", minute(5) - day, day).unwrap(), 6);
+    assert!(matches!(count("increase", minute(5) - day, day), Err(QueryError::WindowTooLong { .. })));
 }

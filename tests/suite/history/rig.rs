@@ -97,8 +97,9 @@ impl Model {
         }
     }
 
+    /// Every series is stale in a round that is lost.
     pub fn forget(&mut self, lost: impl Fn(Timestamp) -> bool) {
-        self.rounds.retain(|&time, _| !lost(time));
+        self.rounds.iter_mut().filter(|(time, _)| lost(**time)).for_each(|(_, round)| round.clear());
     }
 
     pub fn select(&self, selector: &str, range: TimeRange) -> Samples {
@@ -133,6 +134,8 @@ pub struct Rig {
     /// The monotonic clock, which goes on by this much at each round.
     pub step: Duration,
     monotonic: Instant,
+    /// Queries are asked at the time of the latest round.
+    latest: Timestamp,
     engine: Engine,
     pub state_dir: TempDir,
 }
@@ -150,6 +153,7 @@ impl Rig {
             recorder: Recorder::new(Stream::AllTargets),
             step: MINUTE,
             monotonic: Instant::now(),
+            latest: Timestamp(0),
             engine: Engine::new(
                 plan.into(),
                 Options { copy_raw: true, memory: memory.clone(), ..Options::default() },
@@ -162,7 +166,7 @@ impl Rig {
     pub fn restart(self) -> Rig {
         let settings = self.history.settings();
         drop(self.history);
-        Rig::start(self.state_dir, settings, self.memory)
+        Rig { latest: self.latest, ..Rig::start(self.state_dir, settings, self.memory) }
     }
 
     pub fn directory(&self) -> PathBuf {
@@ -172,6 +176,7 @@ impl Rig {
     /// Records a round, and waits until it is written.
     pub fn record(&mut self, time: Timestamp, fetches: &[Fetch]) {
         self.monotonic += self.step;
+        self.latest = self.latest.max(time);
         let now = Time { wall: UNIX_EPOCH + Duration::from_millis(time.0 as u64), monotonic: self.monotonic };
         let round = self.engine.start_round(now);
         let stage = |&(instance, body): &Fetch| {
@@ -193,7 +198,7 @@ impl Rig {
     }
 
     pub fn reader(&self) -> Reader {
-        Reader::new(self.directory(), &self.memory, Timestamp::now())
+        Reader::new(self.directory(), &self.memory, self.latest)
     }
 
     /// Demands that no file is damaged.

@@ -152,7 +152,10 @@ fn the_command_gives_the_same_from_the_exporter_and_from_its_files() {
     assert_eq!(printed(&[&exporter.address().to_string(), "lag", "--since", "2h", "--until", "1h"]), "");
 
     let advice = |arguments: &[&str]| String::from_utf8(history(arguments).stderr).unwrap();
-    assert!(advice(&[&url, "lag", "--until", "1h"]).starts_with("Nothing was recorded from"));
+    assert!(
+        advice(&[&url, "lag", "--since", "2h", "--until", "1h"])
+            .starts_with("warning: history has no rounds from")
+    );
     assert!(advice(&[&url, "global_lag"]).contains("as they were scraped, before any rule"));
     assert_refused(&history(&[&url, "lag", "--job", "b"]), "job b has no history. These have: default");
     assert_refused(&history(&[&url, "lag{a=b}"]), "cannot read the selector at `b}`");
@@ -170,8 +173,28 @@ fn the_command_gives_the_same_from_the_exporter_and_from_its_files() {
         blocks.flat_map(entries).find(|file| file.file_name().unwrap().to_str().unwrap().contains("samples"));
     std::fs::write(samples.unwrap(), "damaged").unwrap();
     let advice = advice(&[&state, "lag"]);
-    assert_eq!(advice.matches("warning: ").count(), 1, "{advice}");
-    assert!(advice.ends_with("No series matches in what was recorded and could be read.\n"), "{advice}");
+    assert_eq!(advice.matches(" is skipped: ").count(), 1, "{advice}");
+    assert!(advice.contains("in what was recorded and could be read."), "{advice}");
+}
+
+#[test]
+fn an_export_has_the_types_that_decide_bounds_and_says_how_to_end_its_series() {
+    let histogram = "# TYPE h histogram\nh_bucket{le=\"1\"} 1\n";
+    let target = Target::serving(&format!("{histogram}plain{{le=\"1\"}} 1\n"));
+    let exporter = start("state_dir: state", &format!("targets: [{}], {EVERY_ROUND}", target.yaml()));
+    exporter.get("/metrics");
+    target.serve(histogram);
+    exporter.get("/metrics");
+    let output = history(&[&exporter.url, r#"{le="1"}"#, "--format", "openmetrics"]);
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        text.starts_with("# TYPE h histogram\nh_bucket{") && text.contains("# TYPE plain unknown\nplain{"),
+        "{text}"
+    );
+    let rounds = read(&exporter, "up").unwrap().remove(0).samples;
+    let advice = format!("--query.lookback-delta={}ms", rounds[1].time.0 - rounds[0].time.0);
+    assert!(String::from_utf8(output.stderr).unwrap().contains(&advice));
+    exporter.get("/history/a?q=plain%7B%7D").has(200, "history has no rounds from");
 }
 
 #[test]

@@ -1,0 +1,105 @@
+//! Finds the stretches of time without rounds. They are not stored: they follow from the times of the rounds.
+
+use std::time::Duration;
+
+use crate::history::time::{TimeRange, Timestamp};
+
+/// A shorter silence is never a gap. It also stands in for the interval of a lone round.
+const MIN_SILENCE: Duration = Duration::from_secs(60);
+
+/// The interval at a round is judged by this many rounds on each side.
+pub const NEIGHBOURS: usize = 4;
+
+/// How far around a range [`runs`] needs to see.
+pub const CONTEXT: Duration = Duration::from_secs(15 * 60);
+
+/// Successive rounds of one stream with no gap between them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    pub start: Timestamp,
+    /// The time of the first round that is missing. `None` if the run may go on.
+    pub end: Option<Timestamp>,
+}
+
+/// Splits a stream's rounds wherever they stopped.
+///
+/// Nobody tells us when a target leaves Prometheus's own discovery, and a process that is killed writes nothing.
+/// Prometheus waits a little over two intervals, and then marks series stale at the time of the first scrape
+/// that did not happen. No round came between the last of `rounds` and `known_until`. `unreadable` has the time
+/// of the first round of each damaged file. Both lists ascend.
+pub fn runs(rounds: &[Timestamp], unreadable: &[Timestamp], known_until: Timestamp) -> Vec<Run> {
+    let distances: Vec<_> = rounds.windows(2).map(|pair| pair[1].since(pair[0])).collect();
+    let mut runs = Vec::new();
+    let mut start = None;
+    for (at, &time) in rounds.iter().enumerate() {
+        let run_start = *start.get_or_insert(time);
+        let next = rounds.get(at + 1);
+        let before = &distances[at.saturating_sub(NEIGHBOURS)..at];
+        let after = distances.get(at + 1..distances.len().min(at + 1 + NEIGHBOURS)).unwrap_or_default();
+        let earlier = if before.len() < NEIGHBOURS { before.iter().max().copied() } else { usual(before) };
+        let interval = earlier.or(usual(after)).unwrap_or(MIN_SILENCE);
+        // The first scrape at a longer interval is no gap.
+        let patience = MIN_SILENCE.max(interval.max(usual(after).unwrap_or_default()).mul_f64(2.2));
+        let stopped = (next.unwrap_or(&known_until).since(time) > patience).then(|| time + interval);
+        let damaged = unreadable.get(unreadable.partition_point(|&first| first <= time));
+        let damaged = damaged.filter(|&first| next.is_none_or(|next| first < next)).copied();
+        let end = stopped.into_iter().chain(damaged).min();
+        if end.is_some() || next.is_none() {
+            runs.push(Run { start: run_start, end });
+            start = None;
+        }
+    }
+    runs
+}
+
+/// The second longest. The longest may be a gap, and two Prometheus servers make short and long ones in turn.
+fn usual(distances: &[Duration]) -> Option<Duration> {
+    let mut sorted = distances.to_vec();
+    sorted.sort_unstable();
+    sorted.into_iter().nth_back(1)
+}
+
+/// The parts of `range` that none of the runs covers, in order.
+pub fn uncovered(mut runs: Vec<Run>, range: TimeRange) -> Vec<TimeRange> {
+    runs.sort_unstable_by_key(|run| run.start);
+    let mut gaps = Vec::new();
+    let mut covered_until = range.start;
+    for run in runs {
+        gaps.push(TimeRange { start: covered_until, end: run.start.min(range.end) });
+        covered_until = covered_until.max(run.end.unwrap_or(range.end));
+    }
+    gaps.push(TimeRange { start: covered_until, end: range.end });
+    // A range without a start asks for whatever there is.
+    gaps.retain(|gap| gap.start < gap.end && gap.start != TimeRange::ALL.start);
+    gaps
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ends(rounds: &[i64], now: i64) -> Vec<i64> {
+        let rounds = Vec::from_iter(rounds.iter().map(|second| Timestamp(second * 1000)));
+        runs(&rounds, &[], Timestamp(now * 1000)).iter().filter_map(|run| Some(run.end?.0 / 1000)).collect()
+    }
+
+    #[test]
+    fn a_run_ends_after_two_missed_scrapes_and_at_least_a_minute() {
+        assert_eq!(ends(&[0, 60, 120], 250), [0; 0]);
+        assert_eq!(ends(&[0, 60, 120], 253), [180]);
+        assert_eq!(ends(&[0, 30, 600, 630], 630), [60]);
+        assert_eq!(ends(&[0, 1], 59), [0; 0]);
+        assert_eq!(ends(&[0], 600), [60]);
+    }
+
+    #[test]
+    fn a_gap_does_not_hide_the_next() {
+        assert_eq!(ends(&[0, 30, 60, 90, 600, 630, 900, 930, 960], 960), [120, 660]);
+    }
+
+    #[test]
+    fn a_pair_of_scrapers_or_a_longer_interval_makes_no_gap() {
+        assert_eq!(ends(&[0, 95, 120, 215, 240, 335], 335), [0; 0]);
+        assert_eq!(ends(&[0, 15, 30, 45, 60, 180, 300, 420, 540], 540), [0; 0]);
+    }
+}
