@@ -141,7 +141,7 @@ mod wire {
         pub labels: Vec<Label>,
         #[prost(message, repeated, tag = "2")]
         pub samples: Vec<Sample>,
-        /// Our own field, which other clients skip: the TYPE of the series's family.
+        /// Our own field, for our own client: the TYPE of the series's family.
         #[prost(string, tag = "9779")]
         pub metric_type: String,
     }
@@ -171,6 +171,8 @@ pub enum Client {
     Prometheus2,
     /// It rewrites the numbers in `le` and `quantile`.
     Prometheus3,
+    /// `promprune history`. It also gets the type of each series.
+    Promprune,
     Other,
 }
 
@@ -307,7 +309,8 @@ fn to_wire(series: &Series, client: Client) -> Option<wire::TimeSeries> {
     client.accepts(&labels).then(|| wire::TimeSeries {
         labels: labels.iter().map(label).collect(),
         samples: series.samples.iter().map(sample).collect(),
-        metric_type: if client == Client::Other { series.metric.metric_type.as_str() } else { "" }.to_owned(),
+        metric_type: if client == Client::Promprune { series.metric.metric_type.as_str() } else { "" }
+            .to_owned(),
     })
 }
 

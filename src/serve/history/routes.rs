@@ -75,8 +75,12 @@ async fn read(
         Err(_) => return plain(StatusCode::REQUEST_TIMEOUT, "the request took too long to arrive"),
     };
     let user_agent = headers.get(header::USER_AGENT).and_then(|value| value.to_str().ok());
-    let client = Client::from_user_agent(user_agent.unwrap_or_default());
     let takes_warnings = headers.contains_key(LEFT_OUT_HEADER);
+    let client = if takes_warnings {
+        Client::Promprune
+    } else {
+        Client::from_user_agent(user_agent.unwrap_or_default())
+    };
     let outcome = history.read(move |reader| {
         let body = remote_read::answer(&request, client, reader)?;
         let losses = reader.losses();
