@@ -96,7 +96,10 @@ impl<'c> Comparer<'c> {
     /// Each set of sampled series, and each path on which the sample cannot follow them.
     fn sampled_branches(&self) -> Vec<Branch<'c>> {
         let mut branches = Vec::new();
-        for path in self.paths.all.iter().filter(|_| self.metric.sampled.is_some()) {
+        if self.metric.sampled.is_none() {
+            return branches;
+        }
+        for path in &self.paths.all {
             let any = self.branch(path);
             match &path.sampled {
                 Some(sets) => branches.extend(sets.iter().map(|set| Branch { sampled: Some(set), ..any })),

@@ -149,7 +149,8 @@ impl Change {
 
 impl Merged {
     fn judge(&self, metric: &str, read: &Read) -> Option<String> {
-        let (combine, quantity) = (&read.need.combine, read.need.quantity);
+        let combine = &read.need.combine;
+        let quantity = read.need.quantity;
         let merges = match self.merge {
             Merge::Sum | Merge::Counter => format!("sums series of {metric}"),
             Merge::Min => format!("keeps the least of several series of {metric}"),

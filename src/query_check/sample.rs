@@ -187,7 +187,8 @@ impl Sample {
     ) -> HashSet<Vec<TextId>> {
         let names: Vec<usize> =
             labels.iter().filter_map(|label| self.texts.indices.get(*label).copied()).collect();
-        let (mut all, mut one) = (HashSet::default(), Vec::new());
+        let mut all = HashSet::default();
+        let mut one = Vec::new();
         for series in series {
             one.clear();
             let pairs = self.pairs(series.labels).iter().filter(|(name, _)| names.contains(&name.index()));

@@ -125,7 +125,7 @@ impl ServedSelector<'_, '_> {
         let meets_storage = read.selection.has_variable_for(INSTANCE)
             || (self.asker == Asker::Variable && read.depends_on(INSTANCE))
             || (query_reads_storage && read.need.joins.iter().any(|join| join.labels.contains(INSTANCE)));
-        self.instance_changes("history has the target's address there").filter(|_| meets_storage)
+        if meets_storage { self.instance_changes("history has the target's address there") } else { None }
     }
 
     /// `None` if the stored series keep their `instance`.

@@ -75,7 +75,8 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(verdict: Verdict, reason: impl Into<String>, fix: impl Into<String>) -> Finding {
-        let (reason, fix) = (reason.into(), fix.into());
+        let reason = reason.into();
+        let fix = fix.into();
         let cause = reason.clone();
         Finding {
             verdict,

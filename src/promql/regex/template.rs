@@ -108,7 +108,7 @@ fn reference(text: &str) -> Option<(&str, &str)> {
     };
     let (inner, closing) = text.strip_prefix('{').map_or((text, ""), |inner| (inner, "}"));
     let (name, rest) = inner.split_at(inner.find(|c| !in_name(c)).unwrap_or(inner.len()));
-    rest.strip_prefix(closing).filter(|_| !name.is_empty()).map(|rest| (name, rest))
+    if name.is_empty() { None } else { Some((name, rest.strip_prefix(closing)?)) }
 }
 
 fn groups_called(name: &str, pattern: &Pattern) -> Vec<usize> {

@@ -109,7 +109,10 @@ impl Parser<'_> {
             'r' => Some('\r'),
             't' => Some('\t'),
             'v' => Some('\x0b'),
-            'x' if self.eat("{") => self.code_point(self.rest.find('}')?, 16).filter(|_| self.eat("}")),
+            'x' if self.eat("{") => {
+                let c = self.code_point(self.rest.find('}')?, 16)?;
+                self.eat("}").then_some(c)
+            }
             'x' => self.code_point(2, 16),
             c => (c.is_ascii() && !c.is_ascii_alphanumeric()).then_some(c),
         }
