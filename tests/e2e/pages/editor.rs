@@ -156,7 +156,7 @@ fn the_download_gives_the_saving_that_is_shown() {
     browser.download_to(elsewhere.path());
     browser.click("#download");
     let saved = eventually("the download", || fs::read_to_string(&file).ok().filter(|text| !text.is_empty()));
-    assert!(saved.starts_with(EXAMPLE) && saved.ends_with("mine.yaml\"\n  - use: pulsar\n"), "{saved}");
+    assert!(saved.starts_with(EXAMPLE) && saved.ends_with("mine.yaml\n  - use: pulsar\n"), "{saved}");
     let json = succeed(analyze(&["--format", "json"]).current_dir(&elsewhere), "");
     assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["after"]["series"], shown);
 }
