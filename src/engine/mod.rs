@@ -252,6 +252,13 @@ impl Engine {
         Snapshot::new(families, lock(&self.labels).texts().clone(), report)
     }
 
+    /// Ends a round whose result nobody will see. No later result changes, and what only it needed is freed.
+    pub fn discard(&mut self, round: &Round, now: Time) {
+        self.caches.keep_only(&lock(&round.asked));
+        self.sweep(std::iter::empty());
+        self.hold_memory(now);
+    }
+
     fn expendable(&self) -> Expendable {
         self.counters.expendable(self.timeline.lately(), &self.down, &lock(&self.labels))
     }

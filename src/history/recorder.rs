@@ -59,8 +59,8 @@ impl Recorder {
         }
     }
 
-    /// Says that the next round is for a client that states its time-out, as Prometheus does, or for the job's
-    /// own `interval`.
+    /// Says that the next round is for a client that states its time-out, as Prometheus does, or that the job
+    /// has started by itself.
     pub fn note_scraper(&mut self) {
         self.is_for_scraper = true;
     }

@@ -18,7 +18,8 @@ pub(super) struct Client {
     /// Tells scrapers apart by the time-out that they state. `None` for one that states none, such as `curl`.
     pub scraper: Option<u64>,
     arrived: Instant,
-    reply: oneshot::Sender<Outcome>,
+    /// `None` for history, which needs a round and no response.
+    reply: Option<oneshot::Sender<Outcome>>,
 }
 
 impl Client {
@@ -27,7 +28,12 @@ impl Client {
         let (reply, outcome) = oneshot::channel();
         let timeout = stated.map_or(longest, |stated| stated.min(longest));
         let scraper = stated.map(|stated| stated.as_millis() as u64);
-        (Client { timeout, scraper, arrived: Instant::now(), reply }, outcome)
+        (Client { timeout, scraper, arrived: Instant::now(), reply: Some(reply) }, outcome)
+    }
+
+    /// Stands in for a scraper that has stopped asking.
+    pub fn for_history(timeout: Duration) -> Client {
+        Client { timeout, scraper: None, arrived: Instant::now(), reply: None }
     }
 
     /// Whether a round whose fetches were given up after so long left out nothing that this client could have.
@@ -46,7 +52,9 @@ impl Client {
     }
 
     pub fn reply(self, outcome: &Outcome) {
-        let _ = self.reply.send(outcome.clone());
+        if let Some(reply) = self.reply {
+            let _ = reply.send(outcome.clone());
+        }
     }
 }
 
@@ -63,13 +71,18 @@ impl Clients {
         self.0.is_empty()
     }
 
+    pub fn is_only_history(&self) -> bool {
+        !self.is_empty() && self.0.iter().all(|client| client.reply.is_none())
+    }
+
     pub fn last_deadline(&self) -> Option<Instant> {
         self.0.iter().map(|client| client.due(None)).max()
     }
 
     /// `None` if one of them states no time-out, and so waits as long as any can.
     pub fn most_patient_scraper(&self) -> Option<u64> {
-        self.0.iter().try_fold(0, |longest, client| Some(longest.max(client.scraper?)))
+        let mut asking = self.0.iter().filter(|client| client.reply.is_some());
+        asking.try_fold(0, |longest, client| Some(longest.max(client.scraper?)))
     }
 
     pub fn next_due(&self, fetching_since: Option<Instant>) -> Option<Instant> {

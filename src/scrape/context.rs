@@ -1,9 +1,11 @@
 //! What all scrape loops of one job share.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwapOption;
 use tokio::sync::watch;
+use tokio::time::Instant;
 use tracing::error;
 
 use super::process::Process;
@@ -27,6 +29,10 @@ pub(super) struct JobContext {
     pub targets: TargetRecords,
     pub record: Mutex<JobRecord>,
     pub history: ArcSwapOption<History>,
+    /// Whether any target is scraped with `?target=` or by proxy.
+    pub has_named_targets: AtomicBool,
+    /// When history needs a round that nobody has asked for. It stays until that round has ended.
+    pub unasked_round_due: Mutex<Option<Instant>>,
 }
 
 impl JobContext {
@@ -40,6 +46,8 @@ impl JobContext {
             targets: TargetRecords::default(),
             record: Mutex::default(),
             history: ArcSwapOption::empty(),
+            has_named_targets: false.into(),
+            unasked_round_due: Mutex::default(),
         }
     }
 

@@ -95,11 +95,17 @@ impl Job {
             }
             wanted
         });
+        self.note_named_targets(&loops);
         if spec.has_targets() && !self.context.process.is_standing_by.load(Ordering::SeqCst) {
             loops
                 .entry(Scope::Job)
                 .or_insert_with(|| self.start_loop(Scope::Job, LoopState::new(&self.context)));
         }
+    }
+
+    fn note_named_targets(&self, loops: &Loops) {
+        let has_any = loops.keys().any(|scope| *scope != Scope::Job);
+        self.context.has_named_targets.store(has_any, Ordering::SeqCst);
     }
 
     fn start_loop(&self, scope: Scope, state: LoopState) -> LoopHandle {
@@ -234,6 +240,7 @@ impl Job {
             let charge = memory.try_charge(LoopHandle::BYTES).map_err(|_| {
                 Failure::OverLimit(format!("one more target would take the process over {}", memory.limit()))
             })?;
+            self.context.has_named_targets.store(true, Ordering::SeqCst);
             LoopHandle::start(&self.context, scope.clone(), LoopState::new(&self.context), charge)
         };
         Ok(loops.entry(scope).or_insert(handle).ask(client))
@@ -245,13 +252,15 @@ impl Job {
         let set = context.discovery.current();
         let (discovery_failures, problems) = context.discovery.failures();
         let loops = lock(&self.loops);
+        let is_history_waiting = loops.contains_key(&Scope::Job)
+            && lock(&context.unasked_round_due).is_some_and(|due| due <= tokio::time::Instant::now());
         let mut status = JobStatus {
             targets: context
                 .targets
                 .statuses(set.targets.iter().map(Arc::as_ref).take(spec.discovery.max_targets)),
             problems,
             discovery_failures,
-            waiting: loops.values().map(LoopHandle::waiting).sum(),
+            waiting: loops.values().map(LoopHandle::waiting).sum::<usize>() + usize::from(is_history_waiting),
             fetch_bytes: context.fetch_memory.bytes(),
             response_bytes: context.response_memory.bytes(),
             history: self.history().map(|history| history.status()),

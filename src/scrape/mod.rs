@@ -23,6 +23,7 @@ mod handle;
 mod job;
 mod once;
 mod outcome;
+mod pace;
 mod process;
 mod prometheus_keys;
 mod protocol;

@@ -176,6 +176,12 @@ impl Round {
         (summary.outcome(snapshot), record)
     }
 
+    /// Ends it with no effect on any total or `top`.
+    pub fn discard(self, engine: &mut Engine) {
+        drop(self.fetches);
+        block_in_place(|| engine.discard(&self.engine_round, Time::now()));
+    }
+
     pub fn record_history(&self, recorder: &mut Recorder) {
         let spec = &self.context.spec;
         // A round that began before history was turned on has made no raw copies.

@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use tokio::time::{Instant, sleep_until};
 use super::clients::{Client, Clients};
 use super::context::JobContext;
 use super::fetch::{FetchContext, Fetcher};
+use super::pace::Pace;
 use super::response::{Failure, Outcome, Response};
 use super::rounds::{OpenRound, Rounds};
 use super::scope::Scope;
@@ -83,6 +85,7 @@ struct ScrapeLoop<'a> {
     spec: Arc<JobSpec>,
     engine: Engine,
     recorder: Recorder,
+    pace: Pace,
     /// Replaced whenever the targets or the spec change.
     fetchers: Arc<[Arc<Fetcher>]>,
     state: State,
@@ -134,6 +137,7 @@ impl<'a> ScrapeLoop<'a> {
             engine,
             spec,
             recorder: scope.recorder(),
+            pace: Pace::new(Instant::now()),
             fetchers: Arc::default(),
             state: State::Empty,
             rounds: Rounds::default(),
@@ -145,8 +149,10 @@ impl<'a> ScrapeLoop<'a> {
     async fn run(&mut self) {
         loop {
             if self.rounds.is_empty() {
+                self.obey_all_that_have_come();
                 self.free_what_is_unused();
             }
+            let unasked_round_due = self.ask_for_history_if_due();
             let fresh_until = self.fresh_until();
             if !self.unserved.is_empty() || (fresh_until.is_none() && self.may_start_in_background()) {
                 self.start_round().await;
@@ -158,8 +164,35 @@ impl<'a> ScrapeLoop<'a> {
                 ended = self.rounds.next_to_end() => self.end_round(ended).await,
                 () = sleep_until(fresh_until.unwrap_or_else(Instant::now)), if fresh_until.is_some() => {}
                 Some(command) = self.commands.recv() => self.obey(command),
+                () = sleep_until(unasked_round_due.unwrap_or_else(Instant::now)), if unasked_round_due.is_some() => {}
             }
         }
+    }
+
+    /// History must not stop when the scraper does. Returns when to look again, unless a round will end first.
+    fn ask_for_history_if_due(&mut self) -> Option<Instant> {
+        if *self.scope != Scope::Job || !self.rounds.is_empty() {
+            return None;
+        }
+        let is_left_to_clients = self.spec.interval.is_none() && self.unserved.is_empty();
+        let due = match self.spec.history {
+            Some(history) if is_left_to_clients => Some(self.pace.due(history.min_interval)),
+            _ => None,
+        };
+        *lock(&self.job.unasked_round_due) = due;
+        let now = Instant::now();
+        if due? > now {
+            return due;
+        }
+        self.pace.note_unasked_round(now);
+        let is_scraped_only_by_name =
+            !self.pace.has_had_scraper() && self.job.has_named_targets.load(Ordering::SeqCst);
+        if is_scraped_only_by_name || self.job.process.is_standing_by.load(Ordering::SeqCst) {
+            return Some(now);
+        }
+        // As in Prometheus, a slow target does not hold up the next round.
+        self.unserved.push(Client::for_history(self.pace.interval().min(self.spec.timeout)));
+        None
     }
 
     /// `None` if nothing fresh is kept.
@@ -184,6 +217,7 @@ impl<'a> ScrapeLoop<'a> {
     }
 
     fn take_in(&mut self, client: Client) {
+        self.pace.note_request(client.scraper.is_some(), Instant::now());
         if let Some(scraper) = client.scraper {
             self.engine.note_scraper(scraper, Time::now());
             self.recorder.note_scraper();
@@ -293,10 +327,14 @@ impl<'a> ScrapeLoop<'a> {
         }
         // The round that is still open will have the slow targets too.
         if !is_superseded {
-            if spec.interval.is_some() {
+            if spec.interval.is_some() || clients.is_only_history() {
                 self.recorder.note_scraper();
             }
             round.record_history(&mut self.recorder);
+        }
+        // A scraper that returns gets what it would have got without history.
+        if clients.is_only_history() {
+            return round.discard(&mut self.engine);
         }
         let coverage = self.coverage();
         let (outcome, record) = round.commit(&mut self.engine, coverage);

@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use typed_index_collections::TiVec;
 
 use super::raw::RawShelf;
@@ -89,6 +89,11 @@ impl Caches {
     /// Drops the caches of the targets that have not been asked for too long.
     pub fn expire(&self, now: Moment) {
         lock(&self.0).by_address.retain(|_, cache| now.remembers(*cache.asked_in.get_or_insert(now.round)));
+    }
+
+    /// Drops the caches of all other targets.
+    pub fn keep_only(&self, addresses: &HashSet<String>) {
+        lock(&self.0).by_address.retain(|address, _| addresses.contains(&**address));
     }
 
     /// Drops the caches that are not lent out.

@@ -124,7 +124,7 @@ impl Simulation {
             self.cluster.partitions.iter_mut().for_each(|partition| partition.is_hidden = false);
         }
         self.cluster.advance(seconds, &mut self.rng);
-        self.rig.clock.advance(Duration::from_secs(seconds));
+        self.rig.advance(Duration::from_secs(seconds));
     }
 
     fn scrape(&mut self) -> Page {
@@ -193,7 +193,6 @@ impl Simulation {
     fn pause(&mut self) {
         let seconds = self.rng.u64(100..14 * 60);
         self.wait(seconds);
-        // One request lets the exporter see the time, and free what it would in a pause.
         self.rig.assert_healthy();
         self.scrape();
     }

@@ -1,6 +1,6 @@
 //! What the manual promises of history: each sample is one that a broker printed, and only a fault loses a round.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use promprune::history::{TimeRange, Timestamp};
 
@@ -30,10 +30,20 @@ impl Recorded {
     pub fn judge(&self, exporter: &Exporter) {
         let all = read_within(exporter, "ledger_size", TimeRange::ALL).unwrap();
         let mut found = vec![Samples::new(); self.0.len()];
+        let mut unasked = BTreeMap::<Timestamp, Samples>::new();
         for series in &all {
             for (time, value) in series.values() {
-                found[self.round_at(time)].insert((series.labels().get("topic").to_owned(), value as u64));
+                let samples = match self.round_at(time) {
+                    Some(number) => &mut found[number],
+                    None => unasked.entry(time).or_default(),
+                };
+                samples.insert((series.labels().get("topic").to_owned(), value as u64));
             }
+        }
+        // The brokers print the same until Prometheus scrapes again.
+        for (time, found) in unasked {
+            let before = self.0.iter().rfind(|round| round.during.end < time).unwrap();
+            assert_eq!(found, before.samples, "the round at {time}, when nobody scraped");
         }
         for (number, (round, found)) in self.0.iter().zip(found).enumerate() {
             if !(round.may_be_lost && found.is_empty()) {
@@ -42,9 +52,7 @@ impl Recorded {
         }
     }
 
-    fn round_at(&self, time: Timestamp) -> usize {
-        let position =
-            self.0.iter().position(|round| (round.during.start..=round.during.end).contains(&time));
-        position.unwrap_or_else(|| panic!("history has a sample at {time}, when nobody scraped"))
+    fn round_at(&self, time: Timestamp) -> Option<usize> {
+        self.0.iter().position(|round| (round.during.start..=round.during.end).contains(&time))
     }
 }

@@ -4,6 +4,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use super::cluster::Cluster;
+use crate::history::unasked::wait_until_idle;
 use crate::support::clock::Clock;
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder};
@@ -72,6 +73,16 @@ jobs:
             targets.join(", ")
         );
         Rig { exporter: serve(&config, rules, &clock), clock, rules, config, state }
+    }
+
+    /// Lets time pass. A round that the job then scrapes by itself ends before the brokers change.
+    pub fn advance(&mut self, time: Duration) {
+        if self.exporter.has_exited() {
+            return self.clock.advance(time);
+        }
+        wait_until_idle(&self.exporter);
+        self.clock.advance(time);
+        wait_until_idle(&self.exporter);
     }
 
     /// A planned stop. Time passes while it waits for a stalled disk.

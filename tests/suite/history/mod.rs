@@ -7,3 +7,4 @@ mod limits;
 mod model;
 pub mod rig;
 mod serving;
+pub mod unasked;
