@@ -191,3 +191,17 @@ tests:
           - exp_labels: {severity: warning, job_name: pulsar}
             exp_annotations:
               summary: The history of job pulsar lacks some metrics. The status page names them.
+
+  - name: history grows too fast for a moment, and later for good
+    interval: 1m
+    input_series:
+      - {series: 'promprune_history_retention_seconds{job_name="pulsar"}', values: 345600x40}
+      - {series: 'promprune_history_expected_span_seconds{job_name="pulsar"}', values: 345600 300000 345600x17 104400x20}
+    alert_rule_test:
+      - {alertname: PrompruneHistoryRetentionWillNotFit, eval_time: 19m, exp_alerts: []}
+      - alertname: PrompruneHistoryRetentionWillNotFit
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_name: pulsar}
+            exp_annotations:
+              summary: The history of job pulsar has room for only 1d 5h 0m 0s. The status page says what it needs.

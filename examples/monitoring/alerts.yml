@@ -97,3 +97,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The history of job {{ $labels.job_name }} lacks some metrics. The status page names them.
+
+      - alert: PrompruneHistoryRetentionWillNotFit
+        expr: promprune_history_expected_span_seconds < promprune_history_retention_seconds
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The history of job {{ $labels.job_name }} has room for only {{ $value | humanizeDuration }}. The status page says what it needs.

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::blocks::{Block, Blocks, OpenBlock};
+use super::forecast::{self, Demand, Shortfall};
 use super::volume::{self, Volume};
 use crate::history::config::HistorySettings;
 use crate::history::files::{BlockFiles, BlockName, FileKind, FileName, TEMPORARY_PREFIX, list_blocks};
@@ -168,6 +169,22 @@ impl Disk {
         while self.delete_oldest(|_, block| block.last < now - retention)? {}
         self.delete_down_to(max_size, None)?;
         self.measure_volume(0).map_or(Ok(()), |limit| self.delete_on_volume_down_to(limit, None))
+    }
+
+    /// `None` unless the rate of growth shows that `retention` will not fit.
+    pub fn shortfall(&self) -> Option<Shortfall> {
+        let volume = Volume::of(&self.directory).map(|volume| {
+            let disks = volume::neighbours(&self.directory);
+            let needed = disks.iter().map(|disk| disk.needed_bytes()).fold(0, u64::saturating_add);
+            Demand { needed, room: volume.limit(bytes_of(&disks)) }
+        });
+        Shortfall::of(self.settings(), self.needed_bytes(), volume)
+    }
+
+    fn needed_bytes(&self) -> u64 {
+        let retention = self.settings().retention;
+        let size_limit = self.size_limit();
+        forecast::needed_bytes(&lock(&self.blocks), retention, size_limit)
     }
 
     /// What all jobs together may take of the volume. `None` if `bytes` more cannot bring them near that.

@@ -63,7 +63,7 @@ impl History {
     }
 
     pub fn status(&self) -> HistoryStatus {
-        let max_size = self.settings().max_size;
+        let HistorySettings { max_size, retention, .. } = self.settings();
         let size_limit = self.shared.disk.size_limit();
         let blocks = lock(&self.shared.disk.blocks);
         let mut state = lock(&self.shared.state);
@@ -71,6 +71,8 @@ impl History {
         HistoryStatus {
             bytes: blocks.bytes(),
             max_size,
+            retention,
+            shortfall: state.shortfall,
             volume_limit: (size_limit < max_size).then_some(size_limit),
             range: blocks.range(),
             rounds_recorded: state.rounds_recorded,

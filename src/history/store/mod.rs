@@ -3,6 +3,7 @@
 mod blocks;
 mod compaction;
 mod disk;
+mod forecast;
 mod handle;
 mod status;
 mod threads;

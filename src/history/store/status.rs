@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use tracing::{info, warn};
 
+use super::forecast::Shortfall;
 use crate::fault::Fault;
 use crate::history::files::{Damage, Stream};
 use crate::history::holes::Hole;
@@ -21,6 +22,8 @@ const HOLES_SHOWN_FOR: Duration = Duration::from_secs(15 * 60);
 pub struct HistoryStatus {
     pub bytes: u64,
     pub max_size: u64,
+    pub retention: Duration,
+    pub shortfall: Option<Shortfall>,
     /// What the volume leaves to the job, if that is less than `max_size`.
     pub volume_limit: Option<u64>,
     /// From the first round on disk to the last.
@@ -41,6 +44,11 @@ pub struct HistoryStatus {
 }
 
 impl HistoryStatus {
+    /// How far back history will reach at the present rate of growth.
+    pub fn expected_span(&self) -> Duration {
+        self.shortfall.map_or(self.retention, |shortfall| shortfall.span)
+    }
+
     pub fn errors(&self) -> impl Iterator<Item = &String> {
         self.recording_error.iter().chain(&self.upkeep_errors)
     }
@@ -64,6 +72,7 @@ pub struct State {
     pub damaged: BTreeMap<PathBuf, Damage>,
     /// Holds no empty list.
     pub left_out: BTreeMap<Stream, Vec<Hole>>,
+    pub shortfall: Option<Shortfall>,
     leaving_out: Fault,
 }
 
@@ -74,6 +83,14 @@ impl State {
             Err(_) => self.rounds_lost += 1,
         }
         self.recording.note(job, "record", outcome);
+    }
+
+    pub fn note_shortfall(&mut self, job: &str, shortfall: Option<Shortfall>) {
+        match (std::mem::replace(&mut self.shortfall, shortfall), shortfall) {
+            (None, Some(shortfall)) => warn!(job, "{shortfall}"),
+            (Some(_), None) => info!(job, "history has room for its retention again"),
+            _ => {}
+        }
     }
 
     pub fn slow_disk(&self) -> anyhow::Error {

@@ -131,6 +131,8 @@ impl Shared {
                 is_loaded = loaded.is_ok();
                 let outcome = loaded.and_then(|()| self.disk.expire(Timestamp::now()));
                 lock(&self.state).deleting.note(&self.job, "delete old rounds", outcome.as_ref().copied());
+                let shortfall = self.disk.shortfall();
+                lock(&self.state).note_shortfall(&self.job, shortfall);
                 next_tick = Instant::now() + TICK;
             }
             match queue.recv_timeout(TICK) {

@@ -68,6 +68,22 @@ fn with_topics_replaced_at_every_round_memory_stays_flat_and_the_disk_under_max_
     );
 }
 
+#[test]
+fn a_retention_that_will_not_fit_is_reported_long_before_anything_is_deleted() {
+    let four_days = HistorySettings { retention: MINUTE * 60 * 96, max_size: 8 << 20, ..settings() };
+    let mut rig = Rig::new(four_days);
+    let start = Timestamp::now() - MINUTE * 40;
+    (0..40).for_each(|round| rig.record(start + MINUTE * round, &[("b", Some(&body(5000)))]));
+    eventually("the shortfall is seen", || rig.history.status().shortfall.is_some());
+    let status = rig.history.status();
+    assert!(status.shortfall.unwrap().to_string().ends_with("history.max_size is 8.0 MiB"));
+    assert!((MINUTE * 60..four_days.retention).contains(&status.expected_span()), "{status:?}");
+    assert_eq!(rounds_kept(&rig).len(), 40);
+
+    rig.history.reload(HistorySettings { max_size: 1 << 30, ..four_days });
+    eventually("it fits", || rig.history.status().expected_span() == four_days.retention);
+}
+
 fn body(series: u32) -> String {
     let mut random = fastrand::Rng::with_seed(1);
     (0..series).map(|n| format!("m{{n=\"{n}\"}} {}\n", random.f64())).collect()
