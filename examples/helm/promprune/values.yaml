@@ -36,8 +36,9 @@ jobs: []
 
 # If a job has `history`, the pods become a StatefulSet, each with a volume of its own.
 historyVolume:
-  # A little more than the `max_size` of all jobs' histories, which is 10GiB each by default.
-  size: 12Gi
+  # The default is, for each job, 2Gi for each hour of `retention` and at least 12Gi, or a quarter more
+  # than its `max_size`. An upgrade keeps the size: docs/deployment.md says how to grow a volume.
+  size: ""
   # The default is the cluster's default class.
   storageClassName: ""
 

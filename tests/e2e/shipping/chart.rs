@@ -137,6 +137,57 @@ fn kubernetes_accepts_the_chart_and_the_sidecar() {
     succeed(&mut apply(&cluster), &pod.to_string());
 }
 
+fn volume_size(stateful_set: &Value) -> &Value {
+    &stateful_set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"]
+}
+
+#[test]
+fn the_default_volume_suits_the_histories() {
+    for (histories, size) in [
+        (json!([{}]), "12Gi"),
+        (json!([{"retention": "90m"}, null]), "12Gi"),
+        (json!([{"retention": "4d"}]), "192Gi"),
+        (json!([{"retention": "1d12h"}, {"retention": "30d", "max_size": "8GiB"}]), "82Gi"),
+        (json!([{"max_size": "100 GB"}]), "117Gi"),
+    ] {
+        let job = |history| json!({"name": "a", "targets": ["broker:8080"], "history": history});
+        let jobs = Value::from_iter(histories.as_array().unwrap().iter().map(job));
+        let objects = render(CHART, &[&format!("--set-json=jobs={jobs}")]);
+        assert_eq!(volume_size(find(&objects, "StatefulSet", "a-promprune")), size, "{histories}");
+    }
+}
+
+#[test]
+fn an_upgrade_that_would_change_the_volume_is_refused_whole() {
+    let cluster = locked_down_cluster();
+    let upgrade = |values: &str| {
+        let mut helm = cluster.helm();
+        helm.args(["upgrade", "--install", "a", CHART, "--namespace=locked"]);
+        helm.arg(format!("--set=brokers.history.retention={values}"));
+        helm
+    };
+    let config = || get(&cluster, "secret/a-promprune")["data"].take();
+    let size = || volume_size(&get(&cluster, "statefulset/a-promprune")).clone();
+    succeed(&mut upgrade("6h"), "");
+    let first = config();
+    for change in ["size=200Gi", "storageClassName=fast"] {
+        let result = output(&mut upgrade(&format!("4d,historyVolume.{change}")), "");
+        let error = String::from_utf8_lossy(&result.stderr);
+        assert!(!result.status.success() && error.contains("Grow a volume"), "{error}");
+        assert_eq!(config(), first);
+    }
+    for same_volume in ["1d,historyVolume.size=12288Mi", "2d"] {
+        succeed(&mut upgrade(same_volume), "");
+        assert_eq!(size(), "12Gi");
+    }
+    assert_ne!(config(), first);
+
+    // The manual's way. No controller runs here that would remove the finalizer of `--cascade=orphan`.
+    succeed(cluster.kubectl().args(["delete", "statefulset/a-promprune", "--namespace=locked"]), "");
+    succeed(&mut upgrade("4d,historyVolume.size=200Gi"), "");
+    assert_eq!(size(), "200Gi");
+}
+
 #[test]
 fn the_chart_lints_and_probes_through_tls() {
     succeed(tool("deploy", "helm").args(["lint", "--strict", CHART]), "");

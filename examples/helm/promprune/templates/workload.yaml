@@ -15,10 +15,7 @@ spec:
     - metadata: {name: state}
       spec:
         accessModes: [ReadWriteOnce]
-        resources: {requests: {storage: {{ .Values.historyVolume.size | quote }}}}
-        {{- with .Values.historyVolume.storageClassName }}
-        storageClassName: {{ . | quote }}
-        {{- end }}
+        {{- include "promprune.volume" . | nindent 8 }}
   {{- else }}
   # A new pod starts before an old one stops, so there is always one to take over the totals.
   strategy:
