@@ -200,7 +200,7 @@ fn next_chunk(inputs: &mut [Input], rounds: usize) -> Result<Option<SampleChunk>
 
 #[cfg(test)]
 mod tests {
-    use super::super::blocks::{Block, Blocks};
+    use super::super::blocks::Block;
     use super::*;
     use crate::history::files::FileKind;
     use crate::history::{HistorySettings, Stream, Timestamp};
@@ -219,9 +219,10 @@ mod tests {
         let size = measure(&oldest);
         let settings = HistorySettings { max_size: 3 * size, ..HistorySettings::default() };
         let disk = Disk::new(folder.path().to_owned(), settings);
-        *disk.blocks.lock().unwrap() =
-            Blocks(names.map(|name| (name, Block::closed(size, name.start))).into());
+        for name in names {
+            disk.blocks.lock().unwrap().add(name, Block::closed(size, name.start));
+        }
         compact(&disk, names[0], &MemoryLimit::default(), &CancellationToken::new()).unwrap_err();
-        assert_eq!(Vec::from_iter(disk.blocks.into_inner().unwrap().0.into_keys()), names[1..]);
+        assert_eq!(Vec::from_iter(disk.blocks.into_inner().unwrap().by_name().keys().copied()), names[1..]);
     }
 }

@@ -87,7 +87,7 @@ impl Disk {
         let cannot_read = |path: &Path| format!("cannot read {}", path.display());
         for name in list_blocks(&self.directory).with_context(|| cannot_read(&self.directory))? {
             let directory = name.path(&self.directory);
-            if lock(&self.blocks).0.contains_key(&name) || !directory.is_dir() {
+            if lock(&self.blocks).by_name().contains_key(&name) || !directory.is_dir() {
                 continue;
             }
             let files = BlockFiles::list(&directory).with_context(|| cannot_read(&directory))?;
@@ -101,7 +101,7 @@ impl Disk {
             }
             let last = files.samples.last().map_or(name.start, |file| file.last);
             let block = Block::closed(measure(&directory), last);
-            lock(&self.blocks).0.insert(name, block);
+            lock(&self.blocks).add(name, block);
         }
         Ok(())
     }
@@ -143,7 +143,7 @@ impl Disk {
     /// the volume. The block `spared` is never deleted.
     pub fn reserve(&self, name: BlockName, bytes: u64, spared: Option<BlockName>) -> Result<()> {
         let max_size = lock(&self.settings).max_size;
-        let needed = lock(&self.blocks).0.get(&name).map_or(0, |block| block.bytes) + bytes;
+        let needed = lock(&self.blocks).by_name().get(&name).map_or(0, |block| block.bytes) + bytes;
         ensure!(
             needed <= max_size,
             "writing needs {}, which is more than history.max_size ({})",
@@ -230,7 +230,7 @@ impl Disk {
         let Some((name, block)) = lock(&self.blocks).remove_oldest(may_go) else { return Ok(false) };
         let directory = name.path(&self.directory);
         if let Err(error) = remove_block(&directory) {
-            lock(&self.blocks).0.insert(name, block);
+            lock(&self.blocks).add(name, block);
             return Err(error).with_context(|| format!("cannot delete {}", directory.display()));
         }
         Ok(true)
@@ -238,9 +238,7 @@ impl Disk {
 
     /// Does nothing if the block has been deleted.
     pub fn update(&self, name: BlockName, change: impl FnOnce(&mut Block)) {
-        if let Some(block) = lock(&self.blocks).0.get_mut(&name) {
-            change(block);
-        }
+        lock(&self.blocks).update(name, change);
     }
 
     pub fn measure_again(&self, name: BlockName) {

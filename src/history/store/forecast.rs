@@ -73,7 +73,8 @@ pub fn needed_bytes(blocks: &Blocks, retention: Duration, size_limit: u64) -> u6
 
 /// Over the last hour of compacted blocks. The others are several times as large as they will be.
 fn recent_rate(blocks: &Blocks) -> Option<f64> {
-    let compacted = blocks.0.iter().filter(|(_, block)| block.compact_from.is_none() && block.bytes > 0);
+    let compacted =
+        blocks.by_name().iter().filter(|(_, block)| block.compact_from.is_none() && block.bytes > 0);
     let end = compacted.clone().map(|(_, block)| block.last).max()?;
     let recent = compacted.filter(|(_, block)| end.since(block.last) <= MAX_BLOCK_SPAN);
     let span = end.since(recent.clone().map(|(name, _)| name.start).min()?);

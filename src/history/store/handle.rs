@@ -67,7 +67,9 @@ impl History {
         let size_limit = self.shared.disk.size_limit();
         let blocks = lock(&self.shared.disk.blocks);
         let mut state = lock(&self.shared.state);
-        state.damaged.retain(|_, damage| block_of(damage).is_some_and(|name| blocks.0.contains_key(&name)));
+        state
+            .damaged
+            .retain(|_, damage| block_of(damage).is_some_and(|name| blocks.by_name().contains_key(&name)));
         HistoryStatus {
             bytes: blocks.bytes(),
             max_size,
@@ -97,7 +99,7 @@ impl History {
 
     /// Whether a closed block waits for its compaction, or is being compacted.
     pub fn is_compacting(&self) -> bool {
-        lock(&self.shared.disk.blocks).next_to_compact(Instant::now()).is_some()
+        !lock(&self.shared.disk.blocks).due_for_compaction(Instant::now()).is_empty()
     }
 
     /// Runs `work` on a blocking thread when it is its turn. Dropping the future stops the work.

@@ -2,6 +2,7 @@
 //!
 //! The first never touches the disk, so a stalled disk holds only compressed rounds, and those can be evicted.
 
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Condvar, Mutex};
@@ -168,14 +169,22 @@ impl Shared {
     }
 
     fn compact_blocks(&self) {
+        // At a start every block is due, so they are not searched again for each.
+        let mut due = VecDeque::new();
         while !self.stop.is_cancelled() {
-            let Some(name) = lock(&self.disk.blocks).next_to_compact(Instant::now()) else {
+            if due.is_empty() {
+                due = lock(&self.disk.blocks).due_for_compaction(Instant::now()).into();
+            }
+            let Some(name) = due.pop_front() else {
                 thread::park_timeout(TICK);
                 continue;
             };
+            if !lock(&self.disk.blocks).by_name().contains_key(&name) {
+                continue;
+            }
             let outcome = compact(&self.disk, name, &self.memory, &self.stop);
             self.disk.measure_again(name);
-            let was_deleted = !lock(&self.disk.blocks).0.contains_key(&name);
+            let was_deleted = !lock(&self.disk.blocks).by_name().contains_key(&name);
             let outcome = match outcome {
                 Err(_) if was_deleted || self.stop.is_cancelled() => Ok(()),
                 Err(error) => match error.downcast_ref() {
