@@ -192,9 +192,13 @@ impl Simulation {
 
     fn pause(&mut self) {
         let seconds = self.rng.u64(100..14 * 60);
-        self.wait(seconds);
-        self.rig.assert_healthy();
-        self.scrape();
+        // In one step, or the scrape would come just when the job's second round of its own is due.
+        self.scrape_interval += seconds;
+        self.scrape_with(|rig, _| {
+            rig.assert_healthy();
+            rig.exporter.scrape_within(PATIENT_TIMEOUT)
+        });
+        self.scrape_interval -= seconds;
     }
 
     fn reload(&mut self) {
