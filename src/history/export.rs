@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::series::Series;
 use super::time::Timestamp;
-use crate::exposition::{legacy_name, write_number, write_sample};
+use crate::exposition::{write_number, write_sample};
 use crate::model::{MetricType, NAME_LABEL};
-use crate::promql::quote;
+use crate::promql::{is_metric_name, quote};
 use crate::table::Column::{Number, Text};
 use crate::table::aligned;
 use crate::text::printable;
@@ -57,8 +57,11 @@ pub fn write_openmetrics(out: &mut impl Write, all: &[Series]) -> io::Result<()>
         };
         if family != std::mem::replace(&mut declared, family) {
             let (name, word) = family.unwrap_or((name, "unknown"));
-            let is_plain = !name.is_empty() && legacy_name(name, true) == name;
-            writeln!(out, "# TYPE {} {word}", if is_plain { name.to_owned() } else { quote(name) })?;
+            writeln!(
+                out,
+                "# TYPE {} {word}",
+                if is_metric_name(name) { name.to_owned() } else { quote(name) }
+            )?;
         }
         let text = series_text(series);
         for (time, value) in series.values() {

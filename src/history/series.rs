@@ -5,9 +5,7 @@ use std::sync::Arc;
 use super::time::Timestamp;
 use crate::exposition::parse_labels;
 use crate::model::{Labels, MetricType};
-
-/// The NaN with which Prometheus marks the end of a series. No scraped text reads as it.
-const STALE_MARKER: u64 = 0x7ff0_0000_0000_0002;
+use crate::promql::{STALE, is_stale};
 
 /// A metric name, and the TYPE of its family.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,12 +28,12 @@ impl Sample {
     }
 
     pub fn stale(time: Timestamp) -> Sample {
-        Sample { time, encoded: f64::from_bits(STALE_MARKER) }
+        Sample { time, encoded: STALE }
     }
 
     /// `None` for a stale marker.
     pub fn value(self) -> Option<f64> {
-        (self.encoded.to_bits() != STALE_MARKER).then_some(self.encoded)
+        (!is_stale(self.encoded)).then_some(self.encoded)
     }
 
     /// The number that stands for the sample in Prometheus.
