@@ -16,9 +16,9 @@ use tokio::time::{Instant, sleep_until};
 use super::clients::{Client, Clients};
 use super::context::JobContext;
 use super::fetch::{FetchContext, Fetcher};
-use super::pace::Pace;
 use super::response::{Failure, Outcome, Response};
 use super::rounds::{OpenRound, Rounds};
+use super::schedule::Schedule;
 use super::scope::Scope;
 use super::spec::JobSpec;
 use super::status::{Coverage, LastRound};
@@ -85,7 +85,7 @@ struct ScrapeLoop<'a> {
     spec: Arc<JobSpec>,
     engine: Engine,
     recorder: Recorder,
-    pace: Pace,
+    schedule: Schedule,
     /// Replaced whenever the targets or the spec change.
     fetchers: Arc<[Arc<Fetcher>]>,
     state: State,
@@ -137,7 +137,7 @@ impl<'a> ScrapeLoop<'a> {
             engine,
             spec,
             recorder: scope.recorder(),
-            pace: Pace::new(Instant::now()),
+            schedule: Schedule::new(Instant::now()),
             fetchers: Arc::default(),
             state: State::Empty,
             rounds: Rounds::default(),
@@ -176,7 +176,7 @@ impl<'a> ScrapeLoop<'a> {
         }
         let is_left_to_clients = self.spec.interval.is_none() && self.unserved.is_empty();
         let due = match self.spec.history {
-            Some(history) if is_left_to_clients => Some(self.pace.due(history.min_interval)),
+            Some(history) if is_left_to_clients => Some(self.schedule.due(history.min_interval)),
             _ => None,
         };
         *lock(&self.job.unasked_round_due) = due;
@@ -184,14 +184,14 @@ impl<'a> ScrapeLoop<'a> {
         if due? > now {
             return due;
         }
-        self.pace.note_unasked_round(now);
+        self.schedule.note_unasked_round(now);
         let is_scraped_only_by_name =
-            !self.pace.has_had_scraper() && self.job.has_named_targets.load(Ordering::SeqCst);
+            !self.schedule.has_had_scraper() && self.job.has_named_targets.load(Ordering::SeqCst);
         if is_scraped_only_by_name || self.job.process.is_standing_by.load(Ordering::SeqCst) {
             return Some(now);
         }
         // As in Prometheus, a slow target does not hold up the next round.
-        self.unserved.push(Client::for_history(self.pace.interval().min(self.spec.timeout)));
+        self.unserved.push(Client::for_history(self.schedule.interval().min(self.spec.timeout)));
         None
     }
 
@@ -217,7 +217,7 @@ impl<'a> ScrapeLoop<'a> {
     }
 
     fn take_in(&mut self, client: Client) {
-        self.pace.note_request(client.scraper.is_some(), Instant::now());
+        self.schedule.note_request(client.scraper.is_some(), Instant::now());
         if let Some(scraper) = client.scraper {
             self.engine.note_scraper(scraper, Time::now());
             self.recorder.note_scraper();

@@ -9,12 +9,12 @@ use tokio::time::Instant;
 
 /// Until a scraper has asked twice. It is Prometheus's default too.
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
-/// A burst of requests must not set a pace that the targets then bear for ever.
+/// A burst of requests must not set an interval that the targets then bear for ever.
 const MIN_INTERVAL: Duration = Duration::from_secs(5);
 /// Enough to see the longest gap between four scrapers twice.
 const GAPS: usize = 8;
 
-pub(super) struct Pace {
+pub(super) struct Schedule {
     /// Between the last requests of scrapers, oldest first.
     gaps: VecDeque<Duration>,
     last_scraper: Option<Instant>,
@@ -23,9 +23,9 @@ pub(super) struct Pace {
     was_last_asked: bool,
 }
 
-impl Pace {
-    pub fn new(now: Instant) -> Pace {
-        Pace { gaps: VecDeque::new(), last_scraper: None, last: now, was_last_asked: true }
+impl Schedule {
+    pub fn new(now: Instant) -> Schedule {
+        Schedule { gaps: VecDeque::new(), last_scraper: None, last: now, was_last_asked: true }
     }
 
     pub fn note_request(&mut self, is_scraper: bool, now: Instant) {
@@ -78,13 +78,13 @@ mod tests {
             (&[0, 0, 0], 5),
         ] {
             let mut now = Instant::now();
-            let mut pace = Pace::new(now);
-            pace.note_request(true, now);
+            let mut schedule = Schedule::new(now);
+            schedule.note_request(true, now);
             for &gap in gaps {
                 now += Duration::from_secs(gap);
-                pace.note_request(true, now);
+                schedule.note_request(true, now);
             }
-            assert_eq!(pace.interval().as_secs(), expected, "{gaps:?}");
+            assert_eq!(schedule.interval().as_secs(), expected, "{gaps:?}");
         }
     }
 }
