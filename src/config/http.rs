@@ -36,6 +36,7 @@ impl HttpSettings {
         let builder = Client::builder()
             .user_agent(concat!("promprune/", env!("CARGO_PKG_VERSION")))
             .tls_backend_preconfigured(self.tls.clone())
+            .http1_only()
             .redirect(Policy::custom(within_origin))
             .referer(false)
             .pool_max_idle_per_host(1)

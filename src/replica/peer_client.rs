@@ -46,6 +46,7 @@ impl PeerClient {
     pub fn new(identity: &Identity, peer: Peer) -> anyhow::Result<PeerClient> {
         let client = reqwest::Client::builder()
             .tls_backend_preconfigured(identity.client_config(peer.key)?)
+            .http1_only()
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)

@@ -12,7 +12,7 @@ use super::DEADLINE;
 /// A client that trusts no authority until it is given one.
 pub fn client() -> ClientBuilder {
     let _ = (**PROVIDER).clone().install_default();
-    Client::builder().no_proxy().timeout(DEADLINE).tls_certs_only([])
+    Client::builder().http1_only().no_proxy().timeout(DEADLINE).tls_certs_only([])
 }
 
 pub fn request(url: &str) -> RequestBuilder {

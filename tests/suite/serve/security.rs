@@ -45,6 +45,17 @@ fn a_targets_certificate_must_be_signed_by_the_ca_and_have_the_right_name() {
 }
 
 #[test]
+fn a_target_that_prefers_http_2_is_scraped_with_http_1() {
+    let mut tls = Arc::unwrap_or_clone(Authority::new("ca").server("127.0.0.1", None).unwrap());
+    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    let target = Target::start(Some(Arc::new(tls)), "m 1\n");
+    let keys =
+        format!("targets: [{}], scheme: https, tls_config: {{insecure_skip_verify: true}}", target.yaml());
+    Exporter::job(&keys).get("/metrics").has(200, "m 1\n");
+    assert!(target.requests()[0].starts_with("GET /metrics HTTP/1.1\r\n"));
+}
+
+#[test]
 fn a_client_certificate_is_presented_and_rotates() {
     let authority = Authority::new("right");
     let other = Authority::new("wrong");
