@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::str::FromStr;
 
 use clap::ArgGroup;
 use clap::builder::TypedValueParser;
@@ -14,7 +15,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::config::Period;
 use crate::config::address::Address;
-use crate::history::HistoryConfig;
+use crate::history::{BucketUrl, HistoryConfig};
 use crate::scrape::{Allowed, JobConfig};
 use crate::serve::{Config, LogFormat, Origin, ParsedConfig, Server, Settings, SettingsLayer};
 
@@ -23,10 +24,10 @@ use crate::serve::{Config, LogFormat, Origin, ParsedConfig, Server, Settings, Se
 #[command(group(ArgGroup::new("what").args(["config", "target", "allow"]).required(true).multiple(true)))]
 pub struct Args {
     /// The config file, in place of the flags for one job
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "job", "rules", "allow", "timeout", "interval", "history"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "job", "rules", "allow", "timeout", "interval", "history", "object_store"])]
     config: Option<PathBuf>,
     /// What to scrape: a URL, or HOST:PORT. Several are merged
-    #[arg(long, value_name = "URL", num_args = 1.., value_parser = Unquoted)]
+    #[arg(long, value_name = "URL", num_args = 1.., value_parser = Unquoted(Address::from_str))]
     target: Vec<Address>,
     /// The job's name, which rules can read as the label job. It is served at /metrics/NAME [default: default, and no label]
     #[arg(long, value_name = "NAME")]
@@ -46,6 +47,9 @@ pub struct Args {
     /// Record every scraped series under --state-dir, and keep it for this long, such as 6h
     #[arg(long, value_name = "DURATION")]
     history: Option<Period>,
+    /// Keep the history in this S3 bucket. The server and the keys come from the AWS_* variables
+    #[arg(long, value_name = "s3://BUCKET/PREFIX", requires = "history", value_parser = Unquoted(BucketUrl::from_str))]
+    object_store: Option<BucketUrl>,
     /// The address to listen on [env: PROMPRUNE_LISTEN] [default: 127.0.0.1:9779]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
@@ -63,22 +67,23 @@ pub struct Args {
     log_format: Option<LogFormat>,
 }
 
-/// Parses `--target` without clap's habit of quoting a bad value, which may hold a password.
+/// Parses a URL without clap's habit of quoting a bad value, which may hold a password.
 #[derive(Clone)]
-struct Unquoted;
+struct Unquoted<T>(fn(&str) -> Result<T, String>);
 
-impl TypedValueParser for Unquoted {
-    type Value = Address;
+impl<T: Clone + Send + Sync + 'static> TypedValueParser for Unquoted<T> {
+    type Value = T;
 
     fn parse_ref(
         &self,
         _: &clap::Command,
-        _: Option<&clap::Arg>,
+        flag: Option<&clap::Arg>,
         value: &OsStr,
-    ) -> Result<Address, clap::Error> {
+    ) -> Result<T, clap::Error> {
+        let flag = flag.and_then(clap::Arg::get_long).unwrap_or_default();
         let refuse =
-            |cause| clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("--target: {cause}\n"));
-        value.to_string_lossy().parse::<Address>().map_err(refuse)
+            |cause| clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("--{flag}: {cause}\n"));
+        self.0(&value.to_string_lossy()).map_err(refuse)
     }
 }
 
@@ -91,7 +96,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         allow: args.allow,
         timeout: args.timeout,
         interval: args.interval,
-        history: args.history.map(|kept| HistoryConfig { retention: Some(kept), ..HistoryConfig::default() }),
+        history: args.history.map(|kept| HistoryConfig {
+            retention: Some(kept),
+            object_store: args.object_store,
+            ..HistoryConfig::default()
+        }),
         ..JobConfig::default()
     };
     let by_flags = || Origin::Given { config: Box::new(Config::of_job(job)), base: PathBuf::new() };

@@ -11,6 +11,7 @@
 //!
 //! `files` has the stored format, which docs/history.md describes.
 
+mod bucket;
 mod config;
 mod encode;
 pub mod export;
@@ -25,7 +26,8 @@ mod series;
 mod store;
 mod time;
 
-pub use config::{HistoryConfig, HistorySettings};
+pub use bucket::{Bucket, BucketUrl, Object};
+pub use config::{BucketSettings, HistoryConfig, HistorySettings};
 pub use files::{Damage, Stream, job_directory, recorded_jobs};
 pub use holes::Hole;
 pub use query::{Found, HISTORY_MATCHER, Query, QueryError, Reader, SearchResult};

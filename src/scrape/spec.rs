@@ -14,7 +14,7 @@ use crate::config::http::{HttpSettings, Proxy};
 use crate::config::{Files, positive, tls};
 use crate::discovery;
 use crate::engine::{Limits, Options, SharedRouter};
-use crate::history::HistorySettings;
+use crate::history::{BucketSettings, HistorySettings};
 use crate::memory::MemoryLimit;
 use crate::rules::{self, Plan};
 
@@ -29,6 +29,7 @@ pub struct JobSpec {
     pub options: Options,
     pub discovery: Arc<discovery::Spec>,
     pub history: Option<HistorySettings>,
+    pub bucket: Option<BucketSettings>,
     pub(super) allow: AllowList,
     pub(super) http: HttpSettings,
     pub(super) timeout: Duration,
@@ -95,6 +96,10 @@ impl JobSpec {
             },
             discovery,
             history: config.history.as_ref().map(HistorySettings::new).transpose()?,
+            bucket: config
+                .history
+                .as_ref()
+                .map_or(Ok(None), |history| BucketSettings::new(history, &config.name))?,
             allow: AllowList::new(&config.allow),
             http,
             timeout: positive("timeout", config.timeout)?.or(interval).unwrap_or(Duration::from_secs(30)),

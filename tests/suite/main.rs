@@ -3,6 +3,7 @@
 #![expect(clippy::disallowed_methods, reason = "it waits for other processes, in real time")]
 
 mod author;
+mod bucket;
 mod closed_pipe;
 #[cfg(target_os = "linux")]
 mod combined;

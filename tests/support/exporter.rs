@@ -4,12 +4,16 @@ use std::fs::File;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
+use std::sync::LazyLock;
 
 use reqwest::blocking::RequestBuilder;
 use tempfile::TempDir;
 
-use super::eventually;
 use super::http::{self, Page};
+use super::target::Closed;
+use super::{eventually, s3};
+
+const FROM_CONFIG: [&str; 4] = ["--config", "config.yaml", "--listen", "127.0.0.1:0"];
 
 pub struct Folder(TempDir);
 
@@ -35,16 +39,24 @@ impl Folder {
     }
 
     /// `promprune serve`, to be run in this folder. `TESTED_BINARY` names another build, such as a release.
+    /// Its S3 server refuses connections, until [`s3::use_endpoint`] names another.
     pub fn command(&self) -> Command {
         let binary = std::env::var_os("TESTED_BINARY").unwrap_or(env!("CARGO_BIN_EXE_promprune").into());
         let mut command = Command::new(binary);
         command.arg("serve").current_dir(self.0.path());
+        static NO_BUCKET: LazyLock<Closed> = LazyLock::new(Closed::new);
+        s3::use_endpoint(&mut command, NO_BUCKET.address);
         command
     }
 
     pub fn serve(self, config: &str) -> Exporter {
         self.write("config.yaml", config);
-        self.serve_with(|command| command.args(["--config", "config.yaml", "--listen", "127.0.0.1:0"]))
+        self.serve_with(|command| command.args(FROM_CONFIG))
+    }
+
+    pub fn serve_with_s3(self, config: &str, endpoint: SocketAddr) -> Exporter {
+        self.write("config.yaml", config);
+        self.serve_with(|command| s3::use_endpoint(command, endpoint).args(FROM_CONFIG))
     }
 
     pub fn serve_with(self, prepare: impl FnOnce(&mut Command) -> &mut Command) -> Exporter {

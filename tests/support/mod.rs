@@ -8,6 +8,7 @@ pub mod exporter;
 pub mod http;
 pub mod pki;
 pub mod promql;
+pub mod s3;
 pub mod target;
 
 use std::ops::Range;

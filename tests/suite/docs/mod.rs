@@ -5,6 +5,7 @@
 //!   failing command names is taken to be wrong on purpose.
 //! - Each `promprune` line of an `sh` block must exit 0, or N if it ends in `# exits N`. Every address in it
 //!   becomes that of a simulated broker, or for `history` of an exporter. A server is started on a free port, probed and stopped.
+//!   The `AWS_*` variables name a mock of S3.
 #![cfg(unix)]
 
 mod pages;
@@ -19,6 +20,7 @@ use regex::{NoExpand, Regex};
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::http::{Page, request};
+use crate::support::s3::{self, S3};
 use pages::{Block, blocks, pages};
 
 /// For promtool, in `tests/e2e/manual.rs`.
@@ -41,6 +43,7 @@ fn commands(block: &Block) -> Vec<(String, i32)> {
 struct Reader {
     folder: Folder,
     broker: Server,
+    s3: S3,
 }
 
 impl Reader {
@@ -54,7 +57,7 @@ impl Reader {
         }
         let cluster =
             SharedCluster::new(Cluster::new(Config { topics: 40, namespaces: 2, ..Config::default() }));
-        Reader { folder, broker: Server::start(&cluster, 0).unwrap() }
+        Reader { folder, broker: Server::start(&cluster, 0).unwrap(), s3: S3::start() }
     }
 
     /// What is wrong with each of a page's examples.
@@ -121,6 +124,7 @@ impl Reader {
         let mut shell = Command::new("sh");
         shell.args(["-c", line]).current_dir(self.folder.path("."));
         shell.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
+        s3::use_endpoint(&mut shell, self.s3.address);
         shell.stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output);
         shell
     }
