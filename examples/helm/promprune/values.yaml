@@ -34,7 +34,23 @@ brokers:
 # A change is picked up without a restart. values-proxy.yaml has an example.
 jobs: []
 
-# If a job has `history`, the pods become a StatefulSet, each with a volume of its own.
+# Keeps every job's `history` in an S3 bucket. The pods then need no volumes.
+objectStore:
+  # s3://BUCKET/PREFIX. A job's own `history.object_store` comes first.
+  url: ""
+  # The server's URL, unless it is Amazon's.
+  endpoint: ""
+  region: ""
+  # A Secret with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and any other AWS_* variable.
+  # Leave it empty if the service account has a role.
+  secret: ""
+
+serviceAccount:
+  # For a role on EKS: {eks.amazonaws.com/role-arn: ARN}
+  annotations: {}
+
+# If a job has `history` and no bucket, the pods become a StatefulSet, each with a volume of its own.
+# With a bucket they do so only if `size` is set, or if they have volumes already.
 historyVolume:
   # The default is, for each job, 2Gi for each hour of `retention` and at least 12Gi, or a quarter more
   # than its `max_size`. An upgrade keeps the size: docs/deployment.md says how to grow a volume.

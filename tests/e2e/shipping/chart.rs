@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use crate::harness::{Kubernetes, Prometheus, Release, output, succeed, tool};
 use crate::support::exporter::{Exporter, Folder};
+use crate::support::s3;
+use crate::support::target::Closed;
 
 const CHART: &str = "examples/helm/promprune";
 const SIDECAR: &str = "examples/sidecar/pulsar-values.yaml";
@@ -84,8 +86,13 @@ fn get(cluster: &Kubernetes, object: &str) -> Value {
 #[test]
 fn kubernetes_accepts_the_chart_and_the_sidecar() {
     let cluster = locked_down_cluster();
+    let no_bucket = Closed::new();
     let proxy_values = format!("--values={CHART}/values-proxy.yaml");
     let history = ["--set=brokers.history.retention=6h,serviceMonitor.kind=VMServiceScrape", MONITOR];
+    let bucket = [
+        "--set=brokers.history.retention=30d,objectStore.url=s3://metrics/promprune,objectStore.secret=keys",
+        "--set=objectStore.endpoint=https://s3.test,objectStore.region=eu-west-1,serviceAccount.annotations.role=a",
+    ];
     let own_rules = [
         "--set-file=ruleFiles.mine\\.yaml=examples/my-rules.yaml",
         "--set-json=ruleFiles.inline={\"rules\":[{\"drop\":\"jvm_*\"}]}",
@@ -95,6 +102,7 @@ fn kubernetes_accepts_the_chart_and_the_sidecar() {
     for (name, kind, options) in [
         ("central", "deployment", &[MONITOR][..]),
         ("history", "statefulset", &history),
+        ("bucket", "deployment", &bucket),
         ("proxy", "deployment", &[&proxy_values, MONITOR]),
         ("own", "deployment", &own_rules),
     ] {
@@ -117,6 +125,7 @@ fn kubernetes_accepts_the_chart_and_the_sidecar() {
             mounted.write(file, BASE64_STANDARD.decode(content.as_str().unwrap()).unwrap());
         }
         let mut check = Command::new(env!("CARGO_BIN_EXE_promprune"));
+        s3::use_endpoint(&mut check, no_bucket.address);
         succeed(check.args(["check", "--config=promprune.yaml"]).current_dir(mounted.path("")), "");
 
         // The server is really judging: a misspelt field and a loosened container are both refused.
@@ -148,6 +157,7 @@ fn the_default_volume_suits_the_histories() {
         (json!([{"retention": "90m"}, null]), "12Gi"),
         (json!([{"retention": "4d"}]), "192Gi"),
         (json!([{"retention": "1d12h"}, {"retention": "30d", "max_size": "8GiB"}]), "82Gi"),
+        (json!([{}, {"retention": "30d", "object_store": "s3://a"}]), "25Gi"),
         (json!([{"max_size": "100 GB"}]), "117Gi"),
     ] {
         let job = |history| json!({"name": "a", "targets": ["broker:8080"], "history": history});
@@ -155,6 +165,30 @@ fn the_default_volume_suits_the_histories() {
         let objects = render(CHART, &[&format!("--set-json=jobs={jobs}")]);
         assert_eq!(volume_size(find(&objects, "StatefulSet", "a-promprune")), size, "{histories}");
     }
+}
+
+#[test]
+fn with_a_bucket_the_pods_need_no_volumes() {
+    let job = |name, history| json!({"name": name, "targets": ["broker:8080"], "history": history});
+    let jobs =
+        json!([job("a", json!({})), job("b", json!({"object_store": "s3://own", "max_local_size": "4GiB"}))]);
+    let jobs = format!("--set-json=jobs={jobs}");
+    let bucket = "--set=objectStore.url=s3://all,objectStore.secret=keys,objectStore.region=eu-west-1";
+    let objects = render(CHART, &[&jobs, bucket, "--set=serviceAccount.annotations.role=writer"]);
+
+    let pod = &find(&objects, "Deployment", "a-promprune")["spec"]["template"]["spec"];
+    assert_eq!(pod["volumes"][1], json!({"name": "state", "emptyDir": {"sizeLimit": "18Gi"}}));
+    assert_eq!(pod["containers"][0]["envFrom"], json!([{"secretRef": {"name": "keys"}}]));
+    assert_eq!(pod["containers"][0]["env"], json!([{"name": "AWS_REGION", "value": "eu-west-1"}]));
+    assert_eq!(find(&objects, "ServiceAccount", "a-promprune")["metadata"]["annotations"]["role"], "writer");
+    let config = find(&objects, "Secret", "a-promprune")["data"]["promprune.yaml"].as_str().unwrap();
+    let config: Value = serde_saphyr::from_slice(&BASE64_STANDARD.decode(config).unwrap()).unwrap();
+    assert_eq!([0, 1].map(|job| &config["jobs"][job]["history"]["object_store"]), ["s3://all", "s3://own"]);
+
+    let asked_for = render(CHART, &[&jobs, bucket, "--set=historyVolume.size=20Gi"]);
+    assert_eq!(volume_size(find(&asked_for, "StatefulSet", "a-promprune")), "20Gi");
+    let unused = output(tool("deploy", "helm").args(["template", CHART, bucket]), "");
+    assert!(String::from_utf8_lossy(&unused.stderr).contains("no job has history"));
 }
 
 #[test]
@@ -186,6 +220,14 @@ fn an_upgrade_that_would_change_the_volume_is_refused_whole() {
     succeed(cluster.kubectl().args(["delete", "statefulset/a-promprune", "--namespace=locked"]), "");
     succeed(&mut upgrade("4d,historyVolume.size=200Gi"), "");
     assert_eq!(size(), "200Gi");
+
+    // The volumes hold rounds that the bucket lacks, so they stay until the StatefulSet is deleted.
+    let with_bucket = "30d,objectStore.url=s3://metrics";
+    succeed(&mut upgrade(with_bucket), "");
+    assert_eq!(size(), "200Gi");
+    succeed(cluster.kubectl().args(["delete", "statefulset/a-promprune", "--namespace=locked"]), "");
+    succeed(&mut upgrade(with_bucket), "");
+    assert_eq!(get(&cluster, "deployment/a-promprune")["spec"]["replicas"], 2);
 }
 
 #[test]

@@ -38,9 +38,15 @@ labels:
   {{- include "promprune.labels" . | nindent 2 }}
 {{- end -}}
 
-{{/* The jobs, as a JSON list. */}}
+{{/* The jobs, as a JSON list. Each history has the chart's bucket, unless it has its own. */}}
 {{- define "promprune.jobs" -}}
-{{ .Values.jobs | default (list .Values.brokers) | toJson }}
+{{- $jobs := .Values.jobs | default (list .Values.brokers) | deepCopy -}}
+{{- range $jobs -}}
+{{- if and (kindIs "map" .history) ($.Values.objectStore).url -}}
+{{- $_ := set .history "object_store" (.history.object_store | default ($.Values.objectStore).url) -}}
+{{- end -}}
+{{- end -}}
+{{ toJson $jobs }}
 {{- end -}}
 
 {{/* Not empty if any job records a history. */}}

@@ -19,6 +19,19 @@
 {{- $seconds -}}
 {{- end -}}
 
+{{/*
+Not empty if each pod has a volume. Pods that have one keep it when they get a bucket, since their history
+is not uploaded yet.
+*/}}
+{{- define "promprune.hasVolumes" -}}
+{{- if include "promprune.hasHistory" . -}}
+{{- range include "promprune.jobs" . | fromJsonArray -}}
+{{- if kindIs "map" .history }}{{ if not .history.object_store }}true{{ end }}{{ end -}}
+{{- end -}}
+{{- if or .Values.historyVolume.size (lookup "apps/v1" "StatefulSet" .Release.Namespace (include "promprune.name" .)) }}true{{ end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* A volume for the histories of all jobs, of which they may fill four fifths. */}}
 {{- define "promprune.defaultVolumeSize" -}}
 {{- $gibibytes := 0 -}}
@@ -26,7 +39,9 @@
 {{- if kindIs "map" .history -}}
 {{- $hours := divf (include "promprune.seconds" (.history.retention | default "6h")) 3600 -}}
 {{- $own := max 12 (mulf $hours 2 | ceil) -}}
-{{- with .history.max_size }}{{ $own = divf (mulf (include "promprune.bytes" .) 1.25) 1073741824 | ceil }}{{ end -}}
+{{- $limit := .history.max_size -}}
+{{- if .history.object_store }}{{ $limit = .history.max_local_size | default "10GiB" }}{{ end -}}
+{{- with $limit }}{{ $own = divf (mulf (include "promprune.bytes" .) 1.25) 1073741824 | ceil }}{{ end -}}
 {{- $gibibytes = add $gibibytes $own -}}
 {{- end -}}
 {{- end -}}

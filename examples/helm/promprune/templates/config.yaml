@@ -1,4 +1,7 @@
 {{- if hasKey .Values "replicaCount" }}{{ fail "This chart calls that value `replicas`." }}{{ end }}
+{{- if and (.Values.objectStore).url (not (include "promprune.hasHistory" .)) }}
+{{- fail "objectStore.url is set, but no job has history. Add --set brokers.history.retention=30d." }}
+{{- end }}
 {{- $config := dict "jobs" (include "promprune.jobs" . | fromJsonArray) }}
 {{- $_ := set $config "replicas" (dict "lease" (include "promprune.name" .) "port" 9780) }}
 {{- if include "promprune.hasHistory" . }}{{ $_ := set $config "state_dir" "/var/lib/promprune" }}{{ end }}

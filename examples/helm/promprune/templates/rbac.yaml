@@ -3,6 +3,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "promprune.metadata" . | nindent 2 }}
+  annotations: {{- (.Values.serviceAccount).annotations | default dict | toYaml | nindent 4 }}
 {{- if .Values.rbac.create }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -9,9 +9,9 @@ spec:
     {{- include "promprune.exporter" . | nindent 4 }}
   ports:
     - {name: http, port: {{ .Values.service.port }}, targetPort: http}
-{{- if include "promprune.hasHistory" . }}
+{{- if include "promprune.hasVolumes" . }}
 ---
-# Each replica has the history of the time when it scraped, so each needs a name of its own.
+# The StatefulSet's own Service, which gives each replica a name.
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,13 +1,14 @@
 {{- $name := include "promprune.name" . }}
 {{- $history := include "promprune.hasHistory" . }}
+{{- $volumes := include "promprune.hasVolumes" . }}
 apiVersion: apps/v1
-kind: {{ if $history }}StatefulSet{{ else }}Deployment{{ end }}
+kind: {{ if $volumes }}StatefulSet{{ else }}Deployment{{ end }}
 metadata:
   {{- include "promprune.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   minReadySeconds: 10
-  {{- if $history }}
+  {{- if $volumes }}
   serviceName: {{ include "promprune.historyService" . }}
   podManagementPolicy: Parallel
   updateStrategy: {type: RollingUpdate}
@@ -59,6 +60,20 @@ spec:
             - --listen=:9779
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
+          {{- with .Values.objectStore }}
+          {{- if or .endpoint .region }}
+          env:
+            {{- with .endpoint }}
+            - {name: AWS_ENDPOINT_URL, value: {{ quote . }}}
+            {{- end }}
+            {{- with .region }}
+            - {name: AWS_REGION, value: {{ quote . }}}
+            {{- end }}
+          {{- end }}
+          {{- with .secret }}
+          envFrom: [{secretRef: {name: {{ quote . }}}}]
+          {{- end }}
+          {{- end }}
           ports:
             - {name: http, containerPort: 9779}
             - {name: tcp-replicas, containerPort: 9780}
@@ -89,6 +104,10 @@ spec:
       volumes:
         - name: config
           secret: {secretName: {{ $name }}}
+        {{- if and $history (not $volumes) }}
+        - name: state
+          emptyDir: {sizeLimit: {{ include "promprune.defaultVolumeSize" . }}}
+        {{- end }}
         {{- range $index, $secret := .Values.secrets }}
         - name: secret-{{ $index }}
           secret: {secretName: {{ $secret | quote }}}
