@@ -17,6 +17,7 @@ mod encode;
 pub mod export;
 mod files;
 mod holes;
+pub mod labels;
 mod pair;
 mod query;
 mod recorder;

@@ -16,6 +16,21 @@ pub struct SeriesLabels {
 }
 
 impl SeriesLabels {
+    /// The names ascend, and no value is empty.
+    pub(crate) fn from_ascending<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> SeriesLabels {
+        let mut name = None;
+        let mut packed = String::with_capacity(256);
+        for (label, value) in pairs {
+            if label == NAME_LABEL {
+                name = Some(value.into());
+            } else {
+                pack(&mut packed, label);
+                pack(&mut packed, value);
+            }
+        }
+        SeriesLabels { name, packed: packed.into() }
+    }
+
     /// `""` if the series has no name.
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or_default()
@@ -38,6 +53,11 @@ impl SeriesLabels {
         })
     }
 
+    /// A copy with this name, which shares the other labels.
+    pub fn with_name(&self, name: &Arc<str>) -> SeriesLabels {
+        SeriesLabels { name: Some(Arc::clone(name)), packed: Arc::clone(&self.packed) }
+    }
+
     pub fn without_name(self) -> SeriesLabels {
         SeriesLabels { name: None, ..self }
     }
@@ -48,7 +68,7 @@ impl SeriesLabels {
     }
 
     /// About the memory that it keeps alive.
-    pub(super) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         size_of::<SeriesLabels>() + self.packed.len() + 32
     }
 
@@ -148,17 +168,7 @@ fn unpack<'a>(packed: &mut &'a str) -> Option<&'a str> {
 
 impl From<&Labels<'_>> for SeriesLabels {
     fn from(labels: &Labels) -> SeriesLabels {
-        let mut name = None;
-        let mut packed = String::new();
-        for (label, value) in labels.iter() {
-            if label == NAME_LABEL {
-                name = Some(value.into());
-            } else {
-                pack(&mut packed, label);
-                pack(&mut packed, value);
-            }
-        }
-        SeriesLabels { name, packed: packed.into() }
+        SeriesLabels::from_ascending(labels.iter())
     }
 }
 
