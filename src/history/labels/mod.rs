@@ -8,6 +8,7 @@ mod columns;
 mod dictionary;
 mod runs;
 mod select;
+mod subset;
 mod table;
 #[cfg(test)]
 mod tests;

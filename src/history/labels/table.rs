@@ -1,6 +1,5 @@
 //! A label table, and what it tells about one of its sets.
 
-use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
@@ -17,6 +16,7 @@ const PAGE_SETS: usize = 64;
 type Page = Box<[OnceLock<SeriesLabels>]>;
 
 /// Distinct label sets without `__name__`, numbered in the order in which Prometheus sorts them.
+#[derive(Default)]
 pub struct LabelTable {
     /// Each pair is in some set.
     pub(super) dictionary: Dictionary,
@@ -68,11 +68,6 @@ impl LabelTable {
     /// Each distinct name and value, ascending.
     pub fn values(&self) -> impl Iterator<Item = (&str, &str)> {
         (0..self.dictionary.values.len()).map(|pair| self.dictionary.pair(pair))
-    }
-
-    /// `other` has no name.
-    pub fn compare(&self, set: u32, other: &SeriesLabels) -> Ordering {
-        self.pairs(set).cmp(other.iter())
     }
 
     /// A set, without a name. It is built once, and shared by all who ask.

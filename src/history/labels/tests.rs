@@ -71,9 +71,6 @@ fn a_table_has_the_distinct_sets_in_order() {
         assert_eq!(numbers.len(), sets.len());
         for (labels, &set) in sets.iter().zip(&numbers) {
             assert!(table.pairs(set).eq(labels.iter()), "seed {seed}");
-            for (other, number) in expected.iter().zip(0..).step_by(7) {
-                assert_eq!(table.compare(set, other), set.cmp(&number), "seed {seed}");
-            }
         }
         assert!(table.values().eq(BTreeSet::from_iter(sets.iter().flat_map(Labels::iter))), "seed {seed}");
     }
@@ -111,6 +108,20 @@ fn a_union_is_the_table_of_the_sets_of_both() {
             let found = Vec::from_iter(new_numbers.iter().map(|&set| union.series_labels(set)));
             assert_eq!(found, listed(table), "seed {seed}");
         }
+    }
+}
+
+#[test]
+fn a_subset_is_the_table_of_its_sets() {
+    for seed in 0..300 {
+        let mut rng = Rng::with_seed(seed);
+        let (table, _) = build(&random_sets(&mut rng));
+        let share = rng.f64().powi(3);
+        let chosen = Vec::from_iter((0..table.len() as u32).filter(|_| rng.f64() < share));
+        let sets = Vec::from_iter(chosen.iter().map(|&set| Labels::from_iter(table.pairs(set))));
+        let (subset, _) = LabelTable::default().union(&table.subset(&chosen));
+        assert_eq!(listed(&subset), Vec::from_iter(sets.iter().map(SeriesLabels::from)), "seed {seed}");
+        assert!(subset.columns().eq(build(&sets).0.columns()), "seed {seed}");
     }
 }
 
