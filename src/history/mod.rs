@@ -11,6 +11,7 @@
 //!
 //! `files` has the stored format, which docs/history.md describes.
 
+pub mod block;
 mod bucket;
 mod config;
 mod encode;

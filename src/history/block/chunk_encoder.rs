@@ -1,0 +1,165 @@
+//! Makes a page of some series. Each series is a list of its values, without the repeats at its end.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::delta;
+use super::envelope::Column;
+use super::page::{Levels, Page};
+use crate::promql::is_stale;
+
+/// A chunk ends with the series that brings it to so many values. Larger chunks compress a little better, and
+/// smaller ones make a query for one series cheaper.
+pub const CHUNK_VALUES: usize = 8192;
+
+/// The repetition levels of the value that starts a chunk, that starts a series, and of any other.
+const NEW_CHUNK: u8 = 0;
+const NEW_SERIES: u8 = 1;
+pub const SAME_SERIES: u8 = 2;
+
+/// The definition levels of a round that lacks the series, and of one that has it.
+const ABSENT: u8 = 3;
+pub const PRESENT: u8 = 4;
+
+const MAX_DIVISOR: u64 = 1_000_000_000;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Form {
+    /// Each value is exactly the quotient of an integer and this power of ten.
+    Integers {
+        divisor: u64,
+    },
+    Floats,
+}
+
+impl Form {
+    pub fn column(self) -> Column {
+        match self {
+            Form::Integers { .. } => Column::Integers,
+            Form::Floats => Column::Floats,
+        }
+    }
+
+    pub fn divisor(self) -> u64 {
+        match self {
+            Form::Integers { divisor } => divisor,
+            Form::Floats => 1,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct ChunkEncoder {
+    pub sets: Vec<u32>,
+    values: Vec<f64>,
+    repetition: Levels,
+    integers: Vec<i64>,
+}
+
+impl ChunkEncoder {
+    pub fn is_full(&self) -> bool {
+        self.values.len() >= CHUNK_VALUES
+    }
+
+    /// Takes series until it is full, and tells how many. It must not be full yet.
+    pub fn add(&mut self, sets: &[u32], values: &[f64], rounds: usize) -> usize {
+        if self.sets.is_empty() {
+            self.repetition.push(NEW_CHUNK, 1);
+        }
+        let mut taken = 0;
+        if rounds == 1 {
+            taken = sets.len().min(CHUNK_VALUES - self.values.len());
+            self.repetition.push(NEW_SERIES, taken - usize::from(self.values.is_empty()));
+            self.values.extend_from_slice(&values[..taken]);
+        } else {
+            while taken < sets.len() && !self.is_full() {
+                let series = without_last_repeats(&values[taken * rounds..][..rounds]);
+                self.repetition.push(NEW_SERIES, usize::from(!self.values.is_empty()));
+                self.repetition.push(SAME_SERIES, series.len() - 1);
+                self.values.extend_from_slice(series);
+                taken += 1;
+            }
+        }
+        self.sets.extend_from_slice(&sets[..taken]);
+        taken
+    }
+
+    pub fn encode(&mut self) -> Result<(Form, Page)> {
+        let mut definition = Levels::default();
+        if self.values.iter().fold(false, |is_any, value| is_any | value.is_nan()) {
+            for run in self.values.chunk_by(|&a, &b| is_stale(a) == is_stale(b)) {
+                definition.push(if is_stale(run[0]) { ABSENT } else { PRESENT }, run.len());
+            }
+            self.values.retain(|&value| !is_stale(value));
+        } else {
+            definition.push(PRESENT, self.values.len());
+        }
+        let form = to_integers(&self.values, &mut self.integers);
+        let page = Page::new(&self.repetition, &definition, |out| match form {
+            Form::Integers { .. } => delta::write(out, &self.integers),
+            Form::Floats => out.extend(self.values.iter().flat_map(|value| value.to_le_bytes())),
+        })?;
+        Ok((form, page))
+    }
+
+    pub fn clear(&mut self) {
+        self.sets.clear();
+        self.values.clear();
+        self.repetition.0.clear();
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        4 * self.sets.capacity()
+            + 8 * (self.values.capacity() + self.integers.capacity())
+            + 16 * self.repetition.0.capacity()
+    }
+}
+
+fn without_last_repeats(series: &[f64]) -> &[f64] {
+    let last = series[series.len() - 1].to_bits();
+    let is_repeat =
+        |values: &&[f64; 8]| values.iter().fold(0, |bits, value| bits | (value.to_bits() ^ last)) == 0;
+    let skipped = 8 * series.as_rchunks().1.iter().rev().take_while(is_repeat).count();
+    let last_other = series[..series.len() - skipped].iter().rposition(|value| value.to_bits() != last);
+    &series[..last_other.map_or(1, |position| position + 2)]
+}
+
+/// Finds the least divisor with which every value comes back to the bit, and fills `integers` for it.
+fn to_integers(values: &[f64], integers: &mut Vec<i64>) -> Form {
+    let mut divisor = 1;
+    integers.clear();
+    while integers.len() < values.len() {
+        let batch = &values[integers.len()..values.len().min(integers.len() + 64)];
+        let is_exact = match divisor as f64 {
+            1.0 => scale(batch, integers, |value| value, |integer| integer),
+            factor => scale(batch, integers, |value| value * factor, |integer| integer / factor),
+        };
+        if !is_exact {
+            if divisor == MAX_DIVISOR {
+                return Form::Floats;
+            }
+            divisor *= 10;
+            integers.clear();
+        }
+    }
+    Form::Integers { divisor }
+}
+
+/// Appends the nearest integers to `up` of the values, and tells whether `down` of those gives the values again.
+fn scale(
+    values: &[f64],
+    integers: &mut Vec<i64>,
+    up: impl Fn(f64) -> f64,
+    down: impl Fn(f64) -> f64,
+) -> bool {
+    // Adding this rounds a number below 2^51, and leaves it in the low bits. That is far faster than a cast.
+    const ROUNDER: f64 = (3u64 << 51) as f64;
+    let mut wrong_bits = 0;
+    integers.extend(values.iter().map(|&value| {
+        let sum = up(value) + ROUNDER;
+        wrong_bits |= down(sum - ROUNDER).to_bits() ^ value.to_bits();
+        wrong_bits |= (sum.to_bits() ^ ROUNDER.to_bits()) >> 52;
+        sum.to_bits().wrapping_sub(ROUNDER.to_bits()) as i64
+    }));
+    wrong_bits == 0
+}
