@@ -43,6 +43,12 @@ pub struct Args {
     until: String,
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
+    /// For `--format tsdb`: the folder to which the block is added, for Prometheus's --storage.tsdb.path
+    #[arg(long, value_name = "DIR", required_if_eq("format", "tsdb"))]
+    out: Option<PathBuf>,
+    /// For `--format openmetrics`: write it even if series end, which Prometheus then counts for five more minutes
+    #[arg(long)]
+    without_stale_markers: bool,
     /// The authority that signed the exporter's certificate
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
@@ -54,18 +60,29 @@ pub struct Args {
     key_file: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     /// A line for each series
     Table,
     /// Every sample, as Prometheus's query API gives a range
     Json,
-    /// Every sample, for `promtool tsdb create-blocks-from openmetrics`
+    /// Every sample and stale marker, as a block on which Prometheus can start
+    Tsdb,
+    /// Every sample as text. It cannot say that a series ends, so it is refused if one does
     Openmetrics,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let range = TimeRange::parse(&args.since, &args.until, Timestamp::now())?;
+    ensure!(
+        args.out.is_none() || args.format == Format::Tsdb,
+        "--out is for --format tsdb: the others are printed"
+    );
+    ensure!(
+        !args.without_stale_markers || args.format == Format::Openmetrics,
+        "--without-stale-markers is for --format openmetrics"
+    );
+    let now = Timestamp::now();
+    let range = TimeRange::parse(&args.since, &args.until, now)?;
     let query = Query::new(&args.selector, range)?;
     let mut warnings = Vec::new();
     let all = select(&args, &query, &mut warnings);
@@ -79,21 +96,41 @@ pub fn run(args: Args) -> Result<ExitCode> {
             range.start, range.end
         ));
     }
-    if let (Format::Openmetrics, Some(lookback)) = (args.format, export::lookback_in_place_of_markers(&all)) {
-        output::say(format!(
-            "warning: some series end early, and OpenMetrics has no stale markers. Start Prometheus with \
-             --query.lookback-delta={}ms, or it counts them for five more minutes",
-            lookback.as_millis()
-        ));
-    }
     let mut out = BufWriter::new(output::stdout());
     match args.format {
         Format::Table => export::write_table(&mut out, &all)?,
         Format::Json => export::write_json(&mut out, &all)?,
-        Format::Openmetrics => export::write_openmetrics(&mut out, &all)?,
+        Format::Openmetrics => {
+            check_for_stale_markers(&all, args.without_stale_markers)?;
+            export::write_openmetrics(&mut out, &all)?;
+        }
+        Format::Tsdb => {
+            let directory = args.out.context("--format tsdb needs --out")?;
+            let block = export::write_tsdb_block(&directory, &all, range.end.min(now), now)?;
+            writeln!(out, "Wrote {} series to {}", all.len(), block.display())?;
+        }
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Without its marker a series lasts five more minutes, so a partition that has moved counts on two brokers.
+fn check_for_stale_markers(all: &[Series], may_lack_them: bool) -> Result<()> {
+    let Some((series, time)) = export::first_stale_marker(all) else { return Ok(()) };
+    ensure!(
+        may_lack_them,
+        "{series} ends at {time}, which OpenMetrics cannot say, so Prometheus would count it for five more minutes. \
+         Run this command with `--format tsdb --out data` in place of `--format openmetrics`. That writes the folder \
+         which promtool would, with the ends. To get the values alone, add --without-stale-markers"
+    );
+    if let Some(lookback) = export::lookback_in_place_of_markers(all) {
+        output::say(format!(
+            "warning: some series end early. Start Prometheus with --query.lookback-delta={}ms, or it counts \
+             them for five more minutes",
+            lookback.as_millis()
+        ));
+    }
+    Ok(())
 }
 
 /// Adds a warning for each damaged file, each gap, and what history left out.

@@ -14,3 +14,4 @@ mod staleness;
 pub use reader::Reader;
 pub use request::{HISTORY_MATCHER, Query, QueryError};
 pub use search::{Found, SearchResult};
+pub(super) use staleness::merge as merge_streams;

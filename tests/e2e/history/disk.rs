@@ -54,7 +54,17 @@ fn a_full_or_read_only_disk_stops_recording_and_never_serving() {
     };
     let recorded = || {
         let mut command = Command::new(env!("CARGO_BIN_EXE_promprune"));
-        let text = succeed(command.args(["history", &exporter.url, "m", "--format", "openmetrics"]), "");
+        let text = succeed(
+            command.args([
+                "history",
+                &exporter.url,
+                "m",
+                "--format",
+                "openmetrics",
+                "--without-stale-markers",
+            ]),
+            "",
+        );
         Vec::from_iter(text.lines().filter_map(|line| line.split(' ').nth(1)?.parse::<u32>().ok()))
     };
 

@@ -1,6 +1,7 @@
 //! History with the programs that read it, and on a disk that fails.
 
 mod disk;
+mod export;
 mod lockstep;
 mod tools;
 

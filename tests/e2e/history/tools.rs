@@ -1,4 +1,4 @@
-//! The manual's examples for other programs: DuckDB on the files, the `remote_read` block, and a backfill.
+//! The manual's examples for other programs: DuckDB on the files, the `remote_read` block, and the evidence.
 
 #[allow(clippy::duplicate_mod, dead_code, reason = "the test of the manual has a copy of its own")]
 #[path = "../../suite/docs/pages.rs"]
@@ -37,7 +37,8 @@ fn recorded() -> (Target, Exporter) {
     }
     eventually("the first block is compacted", || {
         let blocks = std::fs::read_dir(exporter.folder.path("state/history/broker")).into_iter().flatten();
-        blocks.flat_map(|block| std::fs::read_dir(block.unwrap().path()).unwrap()).count() == 2 + 4
+        let blocks = blocks.map(|block| block.unwrap().path()).filter(|path| !path.ends_with("rules"));
+        blocks.flat_map(|block| std::fs::read_dir(block).unwrap()).count() == 2 + 4
     });
     (target, exporter)
 }
@@ -78,14 +79,12 @@ fn the_manuals_remote_read_block_answers_its_queries_and_no_others() {
 }
 
 #[test]
-fn promtool_backfills_the_openmetrics() {
+fn prometheus_starts_on_the_manuals_evidence() {
     let (_target, exporter) = recorded();
-    let script = example("sh", "create-blocks-from").replace("http://promprune:9779", &exporter.url);
+    let script = example("sh", "--format tsdb").replace("http://promprune:9779", &exporter.url);
     for release in Release::ALL {
         let folder = tempfile::tempdir().unwrap();
-        let promtool = release.promtool();
-        let programs = [Path::new(env!("CARGO_BIN_EXE_promprune")), Path::new(promtool.get_program())];
-        let path = std::env::join_paths(programs.map(|program| program.parent().unwrap())).unwrap();
+        let path = Path::new(env!("CARGO_BIN_EXE_promprune")).parent().unwrap();
         succeed(Command::new("/bin/sh").arg("-e").env("PATH", path).current_dir(&folder), &script);
 
         let prometheus = Prometheus::start_in(release, "{}", folder);

@@ -178,14 +178,23 @@ fn the_command_gives_the_same_from_the_exporter_and_from_its_files() {
 }
 
 #[test]
-fn an_export_has_the_types_that_decide_bounds_and_says_how_to_end_its_series() {
+fn an_export_has_the_types_that_decide_bounds_and_loses_the_end_of_a_series_only_on_request() {
     let histogram = "# TYPE h histogram\nh_bucket{le=\"1\"} 1\n";
     let target = Target::serving(&format!("{histogram}plain{{le=\"1\"}} 1\n"));
     let exporter = start("state_dir: state", &format!("targets: [{}], {EVERY_ROUND}", target.yaml()));
     exporter.get("/metrics");
     target.serve(histogram);
     exporter.get("/metrics");
-    let output = history(&[&exporter.url, r#"{le="1"}"#, "--format", "openmetrics"]);
+    let export = |flags: &[&str]| history(&[&[&exporter.url, r#"{le="1"}"#], flags].concat());
+    let refused = export(&["--format", "openmetrics"]);
+    assert_refused(&refused, r#"le="1"} ends at 20"#);
+    assert_refused(&refused, "with `--format tsdb --out data` in place of");
+    assert!(refused.stdout.is_empty());
+    assert_refused(&export(&["--format", "tsdb"]), "--out <DIR>");
+    assert_refused(&export(&["--out", "data"]), "--out is for --format tsdb");
+    assert_refused(&export(&["--format", "tsdb", "--out", "Cargo.toml"]), "cannot write to Cargo.toml");
+
+    let output = export(&["--format", "openmetrics", "--without-stale-markers"]);
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(
         text.starts_with("# TYPE h histogram\nh_bucket{") && text.contains("# TYPE plain unknown\nplain{"),
