@@ -50,7 +50,7 @@ pub fn sources(given: &[String], subject: &mut Subject) -> Result<Vec<Source>> {
         ([], Some(spec)) => {
             let targets =
                 discover_targets(&spec).with_context(|| format!("cannot sample job {}", spec.name))?;
-            subject.set_labels_from(targets.iter().map(|(_, labels)| labels));
+            subject.job.set_labels_from(targets.iter().map(|(_, labels)| labels));
             let source = |(url, labels)| Source {
                 name: shown(&url),
                 discovered: Some(labels),

@@ -23,6 +23,7 @@ mod pair;
 mod query;
 mod recorder;
 pub mod remote_read;
+mod rule_log;
 mod series;
 #[expect(clippy::disallowed_methods, reason = "its threads read the clock")]
 mod store;
@@ -34,6 +35,7 @@ pub use files::{Damage, Stream, job_directory, recorded_jobs};
 pub use holes::Hole;
 pub use query::{Found, HISTORY_MATCHER, Query, QueryError, Reader, SearchResult};
 pub use recorder::{Recorder, ScrapedTarget};
+pub use rule_log::{RuleFileName, RuleFiles, RuleLog, RulePeriod};
 pub use series::{Metric, Sample, Series};
 pub use store::{History, HistoryStatus, give_back_room};
 pub use time::{TimeRange, Timestamp};

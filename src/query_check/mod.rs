@@ -15,6 +15,7 @@
 
 mod branch;
 mod compare;
+mod configured;
 mod effect;
 pub mod equal;
 mod job;
@@ -22,6 +23,7 @@ mod judge;
 mod metric;
 pub mod needs;
 mod path;
+mod record;
 mod sample;
 mod scenario;
 mod selector;

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use super::compile::Compiler;
 use super::plan::{Merge, MergePolicy};
 use super::schema::RuleFile;
+use super::sources::Source;
 use crate::config::Error;
 use crate::config::yaml::Document;
 use crate::promql::regex::Patterns;
@@ -38,18 +39,22 @@ const TABLES: &[Pack] = include!(concat!(env!("OUT_DIR"), "/tables.rs"));
 /// The packs roll `NAME` up as `global_NAME`, and a second stage must merge that the same way.
 const GLOBAL: &str = "global_";
 
+pub(super) fn tables() -> Vec<Source> {
+    TABLES.iter().map(|table| Source { name: table.name.to_owned(), text: table.text.into() }).collect()
+}
+
 /// The entries of every table.
 pub(super) fn merge_policies() -> Result<&'static [MergePolicy], Error> {
     static POLICIES: LazyLock<Result<Vec<MergePolicy>, Error>> =
-        LazyLock::new(|| compile(TABLES, Patterns::deferred()));
+        LazyLock::new(|| compile(&tables(), Patterns::deferred()));
     POLICIES.as_deref().map_err(Error::clone)
 }
 
-fn compile(tables: &[Pack], mut patterns: Patterns) -> Result<Vec<MergePolicy>, Error> {
+pub(super) fn compile(tables: &[Source], mut patterns: Patterns) -> Result<Vec<MergePolicy>, Error> {
     let mut merge_policies = Vec::new();
     for table in tables {
         let label = format!("rules/metrics/{}.yaml", table.name);
-        let document = Document::new(&label, table.text);
+        let document = Document::new(&label, &table.text);
         for entry in document.parse::<RuleFile>()?.metrics.unwrap_or_default() {
             let policy = Compiler { document, patterns: &mut patterns }.policy(&entry)?;
             let policy = MergePolicy { built_in: true, ..policy };
@@ -74,7 +79,7 @@ mod tests {
 
     #[test]
     fn every_table_and_pack_loads() {
-        compile(TABLES, Patterns::default()).unwrap_or_else(|error| panic!("{error}"));
+        compile(&tables(), Patterns::default()).unwrap_or_else(|error| panic!("{error}"));
         for pack in packs() {
             let plan =
                 crate::rules::load(&[pack.name], "".as_ref()).unwrap_or_else(|error| panic!("{error}"));
@@ -86,7 +91,8 @@ mod tests {
     #[test]
     fn a_global_mean_is_weighed_by_the_global_weight() {
         let text = "metrics: [{match: '*_size', merge: mean, weight: rate}]";
-        let merge_policies = compile(&[Pack { name: "table", text }], Patterns::default()).unwrap();
+        let merge_policies =
+            compile(&[Source { name: "table".to_owned(), text: text.into() }], Patterns::default()).unwrap();
         for (name, weight) in [("a_size", "rate"), ("global_a_size", "global_rate")] {
             let found = merge_policies.iter().find(|policy| policy.selectors[0].matches_name(name)).unwrap();
             assert_eq!(found.merge, Some(Merge::Mean { weight: Some(weight.to_owned()) }));

@@ -1,6 +1,7 @@
 //! Finds rule files and packs, follows `use`, and checks what only the whole plan shows.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use super::pasted::parse_rule_file;
 use super::plan::{Action, MergePolicy, Plan, Rule, Validated};
 use super::relabel::RelabelConfigs;
 use super::size::{PLAN_BYTES, estimated_bytes};
+use super::sources::{Source, Sources};
 use crate::config::yaml::{At, Document, Position};
 use crate::config::{Error, advice};
 use crate::memory::{MemoryLimit, Reservation};
@@ -44,16 +46,21 @@ pub fn load_for_job(
     base: &Path,
     memory: &MemoryLimit,
 ) -> Result<Plan, Error> {
-    let mut loader = Loader::default();
-    loader.patterns.memory = Reservation::new(memory);
-    loader.patterns.memory.grow(PLAN_BYTES).map_err(|no_room| Error::new(format!("its rules {no_room}")))?;
-    if let Some(first) = configs.0.first() {
-        let document = Document::with_secrets(label, "");
-        let list = At { value: configs.0.clone(), position: first.position };
-        let rule = Compiler { document, patterns: &mut loader.patterns }.pasted(&list)?;
-        loader.rules.push(Rule { name: "metric_relabel_configs".to_owned(), ..rule });
+    Loader::for_job(configs, label, memory)?.load(sources, base)
+}
+
+/// The plan that had these [`sources`](Plan::sources). It reads no file, and no pack or table of this release.
+pub fn load_again(sources: Sources, memory: &MemoryLimit) -> Result<Plan, Error> {
+    const LABEL: &str = "metric_relabel_configs";
+    let configs = sources.metric_relabel_configs.map(|yaml| Document::with_secrets(LABEL, &yaml).parse());
+    let mut loader = Loader::for_job(&configs.transpose()?.unwrap_or_default(), LABEL, memory)?;
+    loader.earlier_files = Some(sources.files.into());
+    while let Some(next) = loader.earlier_files.as_ref().and_then(VecDeque::front) {
+        let file = loader.open(&next.name.clone(), None).map_err(Error::new)?;
+        loader.add(file, None)?;
     }
-    loader.load(sources, base)
+    let built_in = built_in::compile(&sources.tables, Patterns::default())?;
+    loader.finish(sources.tables, &built_in)
 }
 
 /// Loads the text of a rule file, which errors call `label`. It may `use` packs, but no file is ever read.
@@ -67,13 +74,14 @@ pub fn parse_then(label: &str, yaml: &str, sources: &[impl AsRef<str>], base: &P
         return Err(Error::new(format!("{label} is over the limit of {}", ByteSize(MAX_FILE_BYTES))));
     }
     let mut loader = Loader::default();
-    loader.add(File { label: label.to_owned(), text: yaml.to_owned(), origin: Origin::Text }, None)?;
+    loader.sources.files.push(Source { name: label.to_owned(), text: yaml.to_owned().into() });
+    loader.add(File { label: label.to_owned(), text: yaml.to_owned().into(), origin: Origin::Text }, None)?;
     loader.load(sources, base)
 }
 
 struct File {
     label: String,
-    text: String,
+    text: Cow<'static, str>,
     origin: Origin,
 }
 
@@ -81,6 +89,8 @@ struct File {
 enum Origin {
     Text,
     Pack(&'static str),
+    /// One of the sources of an earlier plan, by its position.
+    Earlier(usize),
     /// The same file has the same `identity` by whichever path it is reached.
     Disk {
         folder: PathBuf,
@@ -100,19 +110,55 @@ struct Loader {
     /// Kept to show a line in errors about the whole plan.
     done: Vec<File>,
     bytes: u64,
+    sources: Sources,
+    /// For [`load_again`]: the files that are still to be opened, in place of whatever is named.
+    earlier_files: Option<VecDeque<Source>>,
 }
 
 impl Loader {
+    fn for_job(configs: &RelabelConfigs, label: &str, memory: &MemoryLimit) -> Result<Loader, Error> {
+        let mut loader = Loader::default();
+        loader.patterns.memory = Reservation::new(memory);
+        loader
+            .patterns
+            .memory
+            .grow(PLAN_BYTES)
+            .map_err(|no_room| Error::new(format!("its rules {no_room}")))?;
+        if let Some(first) = configs.0.first() {
+            let document = Document::with_secrets(label, "");
+            let list = At { value: configs.0.clone(), position: first.position };
+            let rule = Compiler { document, patterns: &mut loader.patterns }.pasted(&list)?;
+            loader.rules.push(Rule { name: "metric_relabel_configs".to_owned(), ..rule });
+            loader.sources.metric_relabel_configs = Some(configs.to_yaml());
+        }
+        Ok(loader)
+    }
+
     fn load(mut self, sources: &[impl AsRef<str>], base: &Path) -> Result<Plan, Error> {
         for source in sources {
             let file = self.open(source.as_ref(), Some(base)).map_err(Error::new)?;
             self.add(file, None)?;
         }
-        self.finish()
+        self.finish(built_in::tables(), built_in::merge_policies()?)
     }
 
     /// With no `base`, only packs are found.
     fn open(&mut self, source: &str, base: Option<&Path>) -> Result<File, String> {
+        let file = match &mut self.earlier_files {
+            Some(files) => {
+                let Source { name, text } = files.pop_front().ok_or(format!("\"{source}\" is missing"))?;
+                let origin =
+                    pack(source).map_or(Origin::Earlier(files.len()), |pack| Origin::Pack(pack.name));
+                File { label: name, text, origin }
+            }
+            None => self.read(source, base)?,
+        };
+        self.admit(&file)?;
+        self.sources.files.push(Source { name: file.label.clone(), text: file.text.clone() });
+        Ok(file)
+    }
+
+    fn read(&mut self, source: &str, base: Option<&Path>) -> Result<File, String> {
         let pack_advice = || advice(source, &packs().iter().map(|pack| pack.name).collect::<Vec<_>>());
         let file = match (pack(source), base) {
             (Some(pack), _) => {
@@ -138,10 +184,10 @@ impl Loader {
                 if !self.paths.contains(&path) {
                     self.paths.push(path);
                 }
-                File { label, text, origin: Origin::Disk { folder, identity } }
+                File { label, text: text.into(), origin: Origin::Disk { folder, identity } }
             }
         };
-        self.admit(&file).map(|()| file)
+        Ok(file)
     }
 
     fn admit(&mut self, file: &File) -> Result<(), String> {
@@ -221,7 +267,7 @@ impl Loader {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<Plan, Error> {
+    fn finish(mut self, tables: Vec<Source>, built_in: &[MergePolicy]) -> Result<Plan, Error> {
         number_repeated_names(&mut self.rules);
         mark_rules_before_totals(&mut self.rules);
         let conditional =
@@ -239,12 +285,13 @@ impl Loader {
             );
             return Err(self.error(second, message));
         }
-        self.merge_policies.extend_from_slice(built_in::merge_policies()?);
+        self.merge_policies.extend_from_slice(built_in);
         Ok(Plan {
             rules: self.rules,
             merge_policies: self.merge_policies,
             files: self.paths,
             blank_files: self.blank_paths,
+            sources: Arc::new(Sources { tables, ..self.sources }),
             _memory: Arc::new(self.patterns.memory),
             _validated: Validated,
         })

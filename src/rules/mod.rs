@@ -27,12 +27,13 @@ mod relabel;
 mod schema;
 mod selector;
 mod size;
+mod sources;
 
 pub use built_in::{Pack, pack, packs};
 pub use collision::{Claim, Writer};
 pub use comparison::Comparison;
 pub use compile::{format_time, parse_time};
-pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, load_for_job, parse, parse_then};
+pub use load::{MAX_CONDITIONAL_RELABELS, MAX_FILE_BYTES, load, load_again, load_for_job, parse, parse_then};
 pub use order::Progress;
 pub use output::{OutputName, ROLLUP, merge_by_type, rollup_label, stated_merge};
 pub use partitions::PartitionNaming;
@@ -44,3 +45,4 @@ pub use plan::{
 pub use relabel::{Relabel, RelabelConfigs};
 pub use schema::json_schema;
 pub use selector::Selector;
+pub use sources::{Source, Sources};

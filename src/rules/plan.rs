@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use super::comparison::Comparison;
 use super::relabel::Relabel;
 use super::selector::Selector;
+use super::sources::Sources;
 use crate::config::Location;
 use crate::memory::Reservation;
 use crate::model::{Labels, id_type};
@@ -30,6 +31,7 @@ pub struct Plan {
     pub files: Vec<PathBuf>,
     /// Those of them that have nothing but blanks and comments.
     pub blank_files: Vec<PathBuf>,
+    pub sources: Arc<Sources>,
     pub(super) _memory: Arc<Reservation>,
     pub(super) _validated: Validated,
 }

@@ -13,7 +13,7 @@ use super::spec::JobSpec;
 use super::status::JobRecord;
 use super::target_status::TargetRecords;
 use crate::discovery::Discovery;
-use crate::history::{History, job_directory};
+use crate::history::{History, RuleLog, job_directory};
 use crate::memory::Account;
 use crate::sync::lock;
 
@@ -29,6 +29,8 @@ pub(super) struct JobContext {
     pub targets: TargetRecords,
     pub record: Mutex<JobRecord>,
     pub history: ArcSwapOption<History>,
+    /// `None` without a `state_dir`.
+    pub rule_log: Option<Arc<RuleLog>>,
     /// Whether any target is scraped with `?target=` or by proxy.
     pub has_named_targets: AtomicBool,
     /// When history needs a round that nobody has asked for. It stays until that round has ended.
@@ -37,7 +39,9 @@ pub(super) struct JobContext {
 
 impl JobContext {
     pub fn start(spec: Arc<JobSpec>, process: Process) -> JobContext {
+        let directory = process.state_dir.as_ref().map(|state_dir| job_directory(state_dir, &spec.name));
         JobContext {
+            rule_log: directory.map(|directory| Arc::new(RuleLog::new(&spec.name, &directory))),
             discovery: Discovery::start(spec.discovery.clone(), &process.memory),
             spec: watch::Sender::new(spec),
             fetch_memory: Account::new(&process.memory),

@@ -22,7 +22,7 @@ use super::status::JobStatus;
 use crate::config::address::HostPort;
 use crate::discovery::{Discovery, Target, too_many_targets};
 use crate::engine::{Checkpoint, Time};
-use crate::history::History;
+use crate::history::{History, RuleLog};
 use crate::sync::lock;
 
 type Loops = HashMap<Scope, LoopHandle>;
@@ -67,6 +67,11 @@ impl Job {
 
     pub fn history(&self) -> Option<Arc<History>> {
         self.context.history.load_full()
+    }
+
+    /// `None` without a `state_dir`.
+    pub fn rule_log(&self) -> Option<Arc<RuleLog>> {
+        self.context.rule_log.clone()
     }
 
     pub fn discovery(&self) -> &Discovery {

@@ -184,6 +184,12 @@ impl Round {
 
     pub fn record_history(&self, recorder: &mut Recorder) {
         let spec = &self.context.spec;
+        // A round that ends after a reload must not bring the former rules back into force.
+        if let Some(log) = &self.context.job.rule_log
+            && Arc::ptr_eq(spec, &self.context.job.spec())
+        {
+            log.note(self.started_at.into(), &spec.record_of_rules);
+        }
         // A round that began before history was turned on has made no raw copies.
         let history = if spec.history.is_some() { self.context.job.history.load_full() } else { None };
         let Some(history) = history else {

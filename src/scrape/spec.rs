@@ -30,6 +30,8 @@ pub struct JobSpec {
     pub discovery: Arc<discovery::Spec>,
     pub history: Option<HistorySettings>,
     pub bucket: Option<BucketSettings>,
+    /// What history keeps of the rules. It is empty without history, and until the exporter has set it.
+    pub record_of_rules: Arc<str>,
     pub(super) allow: AllowList,
     pub(super) http: HttpSettings,
     pub(super) timeout: Duration,
@@ -100,6 +102,7 @@ impl JobSpec {
                 .history
                 .as_ref()
                 .map_or(Ok(None), |history| BucketSettings::new(history, &config.name))?,
+            record_of_rules: Arc::default(),
             allow: AllowList::new(&config.allow),
             http,
             timeout: positive("timeout", config.timeout)?.or(interval).unwrap_or(Duration::from_secs(30)),

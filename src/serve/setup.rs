@@ -10,6 +10,7 @@ use super::settings::SettingsLayer;
 use super::web::Web;
 use crate::config::Files;
 use crate::memory::{MemoryLimit, Reservation};
+use crate::query_check;
 use crate::replica::ReplicasSpec;
 use crate::scrape::JobSpec;
 use crate::text::printable;
@@ -81,7 +82,9 @@ impl Setup {
                     running.files.iter().for_each(|path| files.watch(path.clone()));
                     running.clone()
                 }
-                _ => Arc::new(JobSpec::new(job, &mut files, &loaded, memory).context(place.clone())?),
+                _ => Arc::new(with_record_of_rules(
+                    JobSpec::new(job, &mut files, &loaded, memory).context(place.clone())?,
+                )),
             };
             reserve(spec.bytes).map_err(|no_room| anyhow!("{place}: the jobs up to this one {no_room}"))?;
             loaded.push(spec.clone());
@@ -118,4 +121,12 @@ impl Setup {
     pub(super) fn blank_rule_files(&self) -> impl Iterator<Item = &PathBuf> {
         self.jobs.iter().flat_map(|job| &job.plan.blank_files)
     }
+}
+
+fn with_record_of_rules(mut spec: JobSpec) -> JobSpec {
+    if spec.history.is_some() {
+        spec.record_of_rules = query_check::Job::of_spec(&spec).to_record().into();
+        spec.bytes += spec.record_of_rules.len();
+    }
+    spec
 }

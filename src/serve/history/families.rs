@@ -1,12 +1,12 @@
-//! Groups selected series by family, and says for each what the rules do with it.
+//! Groups selected series by family, and says for each what the rules of its time did with it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::chart::Chart;
+use super::past_rules::{Caveat, JobRules, PastRules};
 use crate::engine::{Engine, Explanation, Options, Router, Time, Verdict};
 use crate::history::export::time_span;
-use crate::history::{HISTORY_MATCHER, Query, Series};
+use crate::history::{HISTORY_MATCHER, Query, Series, TimeRange};
 use crate::model::Role;
 use crate::promql::{is_metric_name, quote};
 use crate::rules::{Action, Merge, Plan, Selector, merge_by_type, stated_merge};
@@ -26,6 +26,7 @@ pub struct Families {
     /// Families whose every value is 0.
     pub zero: Vec<Family>,
     pub left_out: usize,
+    pub caveat: Option<Caveat>,
 }
 
 pub struct Family {
@@ -40,9 +41,12 @@ pub struct Family {
 }
 
 impl Families {
-    pub fn new(all: &[Series], query: &Query, plan: &Arc<Plan>) -> Families {
-        let mut families = Families { series: all.len(), charted: Vec::new(), zero: Vec::new(), left_out: 0 };
+    pub fn new(all: &[Series], query: &Query, rules: &JobRules) -> Families {
+        let mut families =
+            Families { series: all.len(), charted: Vec::new(), zero: Vec::new(), left_out: 0, caveat: None };
         let Some(span) = time_span(all) else { return families };
+        let PastRules { plan, time, caveat } = rules.at_end_of(TimeRange { start: span.0, end: span.1 });
+        families.caveat = caveat;
         let mut by_family = BTreeMap::<&str, Vec<&[Series]>>::new();
         for same_name in all.chunk_by(|a, b| a.metric.name == b.metric.name) {
             by_family
@@ -50,7 +54,7 @@ impl Families {
                 .or_default()
                 .push(same_name);
         }
-        let router = Engine::new(plan.clone(), Options::default()).router(Time::now());
+        let router = Engine::new(plan.clone(), Options::default()).router(Time { wall: time, ..Time::now() });
         let mut by_family = Vec::from_iter(by_family);
         by_family.sort_by_cached_key(|(_, names)| names.iter().copied().flatten().all(is_constant));
         for (name, names) in by_family {
@@ -62,7 +66,7 @@ impl Families {
                 continue;
             }
             let chart = |series: &&[Series]| {
-                let as_rate = is_counter(&series[0], plan);
+                let as_rate = is_counter(&series[0], &plan);
                 Chart::new(series, as_rate, span, promql(&series[0].metric.name, as_rate, query))
             };
             let mut family = Family {
@@ -73,7 +77,7 @@ impl Families {
                 more_outputs: false,
             };
             for series in names.iter().flat_map(|series| series.iter().take(MAX_EXPLAINED)) {
-                family.add_explanation(&explain(&router, series), plan);
+                family.add_explanation(&explain(&router, series), &plan);
             }
             list.push(family);
         }

@@ -3,6 +3,7 @@
 mod chart;
 mod families;
 mod page;
+mod past_rules;
 mod routes;
 
 pub(super) use routes::routes;

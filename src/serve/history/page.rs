@@ -8,6 +8,7 @@ use axum::response::{Html, IntoResponse, Response};
 use serde::Deserialize;
 
 use super::families::Families;
+use super::past_rules::{Caveat, JobRules};
 use crate::author::explain::{Question, explain};
 use crate::engine::Time;
 use crate::exposition::{Line, parse_line, parse_series};
@@ -76,7 +77,7 @@ pub fn status_of(error: &QueryError) -> StatusCode {
 
 pub async fn show(
     job: String,
-    plan: Arc<Plan>,
+    rules: JobRules,
     history: Option<Arc<History>>,
     typed: Parameters,
 ) -> Response {
@@ -90,10 +91,11 @@ pub async fn show(
     let outcome = match &history {
         _ if asked.q.is_empty() => Ok((Content::Start, Vec::new())),
         Some(history) => {
-            let work = move |reader: &mut Reader| Ok((look_up(reader, &plan, &asked)?, reader.warnings()));
+            let work = move |reader: &mut Reader| Ok((look_up(reader, &rules, &asked)?, reader.warnings()));
             history.read(work).await
         }
-        None => explain_typed(&job, &plan, &asked.q).map(|text| (Content::Explanation(text), Vec::new())),
+        None => explain_typed(&job, &rules.spec.plan, &asked.q)
+            .map(|text| (Content::Explanation(text), Vec::new())),
     };
     let code = outcome.as_ref().err().map_or(StatusCode::OK, status_of);
     let (content, warnings) =
@@ -118,7 +120,7 @@ pub async fn show(
     }
 }
 
-fn look_up(reader: &mut Reader, plan: &Arc<Plan>, asked: &Parameters) -> Result<Content, QueryError> {
+fn look_up(reader: &mut Reader, rules: &JobRules, asked: &Parameters) -> Result<Content, QueryError> {
     let range = TimeRange::parse(&asked.since, &asked.until, Timestamp::now());
     let range = range.map_err(|error| QueryError::Invalid(error.to_string()))?;
     let selector = if asked.q.contains(['{', '*']) {
@@ -132,7 +134,7 @@ fn look_up(reader: &mut Reader, plan: &Arc<Plan>, asked: &Parameters) -> Result<
     };
     let mut query = Query::new(&selector, range)?;
     query.max_series = Some(MAX_SERIES);
-    let families = Families::new(&reader.select(&query)?, &query, plan);
+    let families = Families::new(&reader.select(&query)?, &query, rules);
     Ok(Content::Charts(Charts { selector, range, families }))
 }
 
@@ -167,6 +169,12 @@ impl Page {
     fn lasting_link(&self, charts: &Charts) -> String {
         let end = charts.range.end + std::time::Duration::from_millis(999);
         address(&charts.selector, &charts.range.start.to_string(), &end.to_string())
+    }
+
+    /// The same series until just before the rules changed.
+    fn link_before(&self, charts: &Charts, change: &Timestamp) -> String {
+        let end = *change - std::time::Duration::from_millis(1);
+        address(&charts.selector, &charts.range.start.seconds().to_string(), &end.seconds().to_string())
     }
 
     fn kind_of<'a>(&self, found: &'a Found) -> &'a str {

@@ -13,6 +13,7 @@ use futures_util::stream;
 use serde_json::json;
 
 use super::page::{self, Parameters};
+use super::past_rules::JobRules;
 use crate::history::QueryError;
 use crate::history::remote_read::{self, Client, LEFT_OUT_HEADER, MAX_REQUEST_BYTES};
 use crate::serve::app::App;
@@ -44,7 +45,11 @@ async fn show_page(
     Query(parameters): Query<Parameters>,
 ) -> Response {
     match app.job(&name) {
-        Some(job) => page::show(name, job.spec().plan.clone(), job.history(), parameters).await,
+        Some(job) => {
+            let rules =
+                JobRules { spec: job.spec(), log: job.rule_log(), memory: app.process.memory.clone() };
+            page::show(name, rules, job.history(), parameters).await
+        }
         None => no_such_job(),
     }
 }

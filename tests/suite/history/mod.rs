@@ -6,5 +6,6 @@ mod format;
 mod limits;
 mod model;
 pub mod rig;
+mod rules_in_force;
 mod serving;
 pub mod unasked;

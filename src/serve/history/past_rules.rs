@@ -1,0 +1,71 @@
+//! The rules by which the page explains series: those that were in force at the end of their time.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::Result;
+
+use crate::history::{RuleLog, RulePeriod, TimeRange, Timestamp};
+use crate::memory::MemoryLimit;
+use crate::query_check::Job;
+use crate::rules::Plan;
+use crate::scrape::JobSpec;
+use crate::text::printable;
+
+/// A job's rules, now and in the past.
+pub struct JobRules {
+    pub spec: Arc<JobSpec>,
+    /// `None` without a `state_dir`.
+    pub log: Option<Arc<RuleLog>>,
+    pub memory: MemoryLimit,
+}
+
+pub struct PastRules {
+    pub plan: Arc<Plan>,
+    /// It decides which rules have expired.
+    pub time: SystemTime,
+    /// Why the plan does not hold for all of the range.
+    pub caveat: Option<Caveat>,
+}
+
+pub enum Caveat {
+    /// Other rules, or rules that are not known, were in force before this.
+    HoldsSince(Timestamp),
+    /// The plan is the present one, for this reason.
+    IsPresent(String),
+}
+
+impl JobRules {
+    /// It waits for the disk.
+    pub fn at_end_of(&self, range: TimeRange) -> PastRules {
+        let time = UNIX_EPOCH + Duration::from_millis(range.end.0.try_into().unwrap_or(0));
+        let present =
+            |cause| PastRules { plan: self.spec.plan.clone(), time, caveat: Some(Caveat::IsPresent(cause)) };
+        match self.last_plan(range) {
+            Ok(Some((plan, since))) => {
+                let expiries = plan.rules.iter().filter_map(|rule| rule.until).filter(|until| *until <= time);
+                let since = expiries.map(Timestamp::from).fold(since, Timestamp::max);
+                PastRules { plan, time, caveat: (since > range.start).then_some(Caveat::HoldsSince(since)) }
+            }
+            Ok(None) => present("History does not know the rules of that time".to_owned()),
+            Err(error) => {
+                present(printable(&format!("The rules of that time cannot be read: {error:#}")).into_owned())
+            }
+        }
+    }
+
+    /// With the time in `range` from which it was in force.
+    fn last_plan(&self, range: TimeRange) -> Result<Option<(Arc<Plan>, Timestamp)>> {
+        let Some(log) = &self.log else { return Ok(None) };
+        let Some(RulePeriod { range, rules: Some(rules) }) = log.periods(range)?.pop() else {
+            return Ok(None);
+        };
+        let text = log.text(rules)?;
+        let plan = if text == self.spec.record_of_rules {
+            self.spec.plan.clone()
+        } else {
+            Job::from_record(&text, &self.memory)?.plan
+        };
+        Ok(Some((plan, range.start)))
+    }
+}
