@@ -9,33 +9,39 @@
 //!
 //! All of it lives in the memory that scrapes leave free, and gives that back when they need it.
 //!
-//! `files` has the stored format, which docs/history.md describes.
+//! A round goes through `encode` into a `block`, which is the stored format. The `store` keeps a job's blocks, under
+//! the names that `layout` gives them. Compaction and `query` both read them through `scan`.
 
 pub mod block;
 mod bucket;
 mod config;
 mod encode;
 pub mod export;
-mod files;
 mod holes;
 pub mod labels;
+mod layout;
 mod pair;
 mod query;
 mod recorder;
 pub mod remote_read;
 mod rule_log;
+mod scan;
 mod series;
 #[expect(clippy::disallowed_methods, reason = "its threads read the clock")]
+mod service;
+#[expect(clippy::disallowed_methods, reason = "it notes when a block came, and when to try again")]
 mod store;
 mod time;
 
 pub use bucket::{Bucket, BucketUrl, Object};
 pub use config::{BucketSettings, HistoryConfig, HistorySettings};
-pub use files::{Damage, Stream, job_directory, recorded_jobs};
 pub use holes::Hole;
+pub use layout::{BlockName, Stream, job_directory, recorded_jobs};
 pub use query::{Found, HISTORY_MATCHER, Query, QueryError, Reader, SearchResult};
 pub use recorder::{Recorder, ScrapedTarget};
 pub use rule_log::{RuleFileName, RuleFiles, RuleLog, RulePeriod};
+pub use scan::Damage;
 pub use series::{Metric, Sample, Series};
-pub use store::{History, HistoryStatus, give_back_room};
+pub use service::{History, HistoryStatus};
+pub use store::give_back_room;
 pub use time::{TimeRange, Timestamp};

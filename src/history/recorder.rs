@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-
-use super::encode::{BlockWriter, RawRound, RawTarget};
-use super::files::{MAX_BLOCK_SPAN, Stream};
+use super::encode::{LabelSets, RawRound, RawTarget};
+use super::layout::Stream;
 use super::pair::RecentRounds;
-use super::store::History;
+use super::service::History;
 use super::time::Timestamp;
 use crate::engine::{StagedScrape, TargetLabels, Time};
 use crate::memory::{Evictable, Priority};
@@ -36,7 +34,7 @@ pub struct Recorder {
     last_for_scraper: Option<Instant>,
     last: Option<RecordedRound>,
     /// The rounds that wait for their compression share it.
-    block: Option<Evictable<BlockWriter>>,
+    label_sets: Option<Evictable<LabelSets>>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +53,7 @@ impl Recorder {
             others_rounds: RecentRounds::default(),
             last_for_scraper: None,
             last: None,
-            block: None,
+            label_sets: None,
         }
     }
 
@@ -65,9 +63,8 @@ impl Recorder {
         self.is_for_scraper = true;
     }
 
-    /// Frees its memory, and lets the rounds so far be compacted.
-    pub fn close_block(&mut self) {
-        self.block = None;
+    pub fn free_memory(&mut self) {
+        self.label_sets = None;
     }
 
     /// Hands a round to `history`, unless it is too soon after the last. It neither compresses nor waits, and
@@ -83,7 +80,7 @@ impl Recorder {
         if self.last.is_some_and(too_soon) {
             return;
         }
-        if let Err(error) = self.check_clock(time).and_then(|()| history.check_backlog()) {
+        if let Err(error) = history.check_backlog() {
             return history.count_lost_round(&error);
         }
         self.last = Some(RecordedRound { started: started.monotonic, time, targets_read });
@@ -95,12 +92,13 @@ impl Recorder {
             is_up: target.scrape.is_some(),
             scrape: target.scrape.and_then(StagedScrape::raw).map(Arc::clone),
         };
-        let block = self.block.get_or_insert_with(|| history.memory().evictable(Priority::High)).clone();
+        let label_sets =
+            self.label_sets.get_or_insert_with(|| history.memory().evictable(Priority::High)).clone();
         history.submit(RawRound {
             stream: self.stream,
             time,
             targets: targets.iter().map(raw_target).collect(),
-            block,
+            label_sets,
         });
     }
 
@@ -114,17 +112,5 @@ impl Recorder {
             None => (last_of_any, recent.pair_interval().max(MIN_INTERVAL_OF_OTHERS)),
         };
         last.is_none_or(|last| started.saturating_duration_since(last) >= interval)
-    }
-
-    /// If the clock has stepped back, recording the same minutes again would make counters go up and down.
-    /// After a very large step, the old times were the wrong ones, and waiting for them could take years.
-    fn check_clock(&self, time: Timestamp) -> Result<()> {
-        if let Some(last) = self.last.map(|last| last.time).filter(|&last| last > time) {
-            ensure!(
-                last.since(time) > MAX_BLOCK_SPAN,
-                "the clock stepped back: recording goes on after {last}"
-            );
-        }
-        Ok(())
     }
 }

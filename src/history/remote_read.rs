@@ -204,7 +204,7 @@ pub fn answer(request: &[u8], client: Client, reader: &mut Reader) -> Result<Vec
         query.normalize_bounds = client == Client::Prometheus3;
         let mut result = Compressed::default();
         let mut buffer = Vec::new();
-        let selected = reader.select_iter(&query)?;
+        let selected = reader.select(&query)?;
         check_window(hints, query.range, reader.gaps())?;
         for series in selected {
             // Messages that follow each other read as one, with their repeated fields joined.

@@ -92,6 +92,12 @@ impl TimeRange {
         Ok(TimeRange { start, end })
     }
 
+    /// Of the ascending `times` that lie in it.
+    pub fn positions(self, times: &[Timestamp]) -> std::ops::Range<usize> {
+        let start = times.partition_point(|&time| time < self.start);
+        start..start + times[start..].partition_point(|&time| time <= self.end)
+    }
+
     pub fn overlaps(self, other: TimeRange) -> bool {
         self.start <= other.end && other.start <= self.end
     }

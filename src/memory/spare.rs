@@ -10,11 +10,13 @@ use super::limit::MemoryLimit;
 use super::quota::OverQuota;
 use crate::sync::lock;
 
-/// `Low` gives way to `High`, as both do to the shares.
+/// Each gives way to those before it, as all do to the shares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
     High,
     Low,
+    /// What can be read again.
+    Cache,
 }
 
 /// What is lent. Each method's `room` is the bytes that the shares leave free.
@@ -22,6 +24,7 @@ pub enum Priority {
 pub(super) struct Spare {
     high: AtomicUsize,
     low: AtomicUsize,
+    cache: AtomicUsize,
     idle: Mutex<Vec<(Priority, Weak<dyn Evict>)>>,
 }
 
@@ -30,6 +33,7 @@ impl Spare {
         match priority {
             Priority::High => &self.high,
             Priority::Low => &self.low,
+            Priority::Cache => &self.cache,
         }
     }
 
@@ -38,12 +42,13 @@ impl Spare {
         match priority {
             Priority::High => self.high.load(Relaxed),
             Priority::Low => self.high.load(Relaxed) + self.low.load(Relaxed),
+            Priority::Cache => self.held_from(Priority::Low) + self.cache.load(Relaxed),
         }
     }
 
     /// Drops idle holdings until the rest fits.
     pub fn evict_down_to(&self, room: usize) {
-        for priority in [Priority::Low, Priority::High] {
+        for priority in [Priority::Cache, Priority::Low, Priority::High] {
             if self.held_from(priority) <= room {
                 return;
             }
@@ -66,7 +71,7 @@ impl MemoryLimit {
 
     /// The bytes that all [`SpareShare`]s hold together. [`charged`](Self::charged) does not count them.
     pub fn spare_held(&self) -> usize {
-        self.spare().held_from(Priority::Low)
+        self.spare().held_from(Priority::Cache)
     }
 
     /// What more could be lent at this priority.

@@ -193,7 +193,7 @@ impl Round {
         // A round that began before history was turned on has made no raw copies.
         let history = if spec.history.is_some() { self.context.job.history.load_full() } else { None };
         let Some(history) = history else {
-            return recorder.close_block();
+            return recorder.free_memory();
         };
         let targets = self.fetchers.iter().zip(&self.fetches).map(|(fetcher, fetch)| {
             let target = &fetcher.labelled.target;

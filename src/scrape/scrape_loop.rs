@@ -255,7 +255,7 @@ impl<'a> ScrapeLoop<'a> {
 
     fn free_all_but_counters(&mut self) {
         self.state = if *self.scope == Scope::Job { State::Empty } else { State::Paused };
-        self.recorder.close_block();
+        self.recorder.free_memory();
         block_in_place(|| self.engine.drop_caches(Time::now()));
         // A named target leaves the status page. A whole job stays there, with the age of its figures.
         if matches!(self.state, State::Paused) {

@@ -1,169 +1,134 @@
-//! The block that a scrape loop is filling, and the files that one round adds to it.
+//! Writes one round as a block, with each name's series in the order of their label sets.
 
-use std::io::{self, Write};
-use std::sync::Arc;
+use std::io::Write;
 
-use anyhow::{Result, anyhow};
-use foldhash::HashMap;
+use anyhow::Result;
 
-use super::numbering::Numbering;
+use super::buffer::{Buffer, grow};
+use super::label_sets::{LabelSets, Table};
 use super::round::{Part, RawTarget};
-use crate::history::files::{LabelChunk, LabelSetNumber, MAX_BLOCK_SPAN, write_labels, write_samples};
+use crate::history::block::BlockWriter;
 use crate::history::holes::Hole;
-use crate::history::store::{Disk, EncodedRound, OpenBlock};
-use crate::history::time::Timestamp;
+use crate::history::layout::BlockName;
+use crate::history::series::Metric;
 use crate::memory::{MemoryLimit, Priority, SpareShare};
+use crate::model::MetricType;
 
-/// More rounds would compress better, but a query for one instant reads all rounds of a block.
-const ROUNDS_IN_BLOCK: usize = 16;
-
-/// This much is never refused, so that even with no spare memory a round can say what it lacks.
-pub const SMALL_BYTES: usize = 1 << 20;
-
-/// What the writer of a file keeps of each row until its end.
-const BYTES_PER_ROW: usize = 96;
-/// The most that the writer holds of one row group, with its compressor.
-const ROW_GROUP_BYTES: usize = 4 << 20;
-
-pub struct BlockWriter {
-    open: Arc<OpenBlock>,
-    /// By a hash of the target's labels and the scraped ones. The texts are only on disk.
-    numbers: HashMap<u64, LabelSetNumber>,
-    /// For `numbers`.
-    share: SpareShare,
-    /// How many label sets the first round had.
-    first_label_sets: usize,
-    rounds: usize,
-    bytes: u64,
+/// A block of one round, ready to be written.
+pub struct EncodedRound {
+    pub name: BlockName,
+    pub bytes: Vec<u8>,
+    pub holes: Vec<Hole>,
+    _share: SpareShare,
 }
 
-impl BlockWriter {
-    pub(super) fn new(open: Arc<OpenBlock>, memory: &MemoryLimit) -> BlockWriter {
-        BlockWriter {
-            open,
-            numbers: HashMap::default(),
-            share: memory.spare_share(Priority::High),
-            first_label_sets: 0,
-            rounds: 0,
-            bytes: 0,
-        }
-    }
+/// It fails only for lack of memory. `parts` are in the order of their names.
+pub(super) fn encode(
+    name: BlockName,
+    targets: &[RawTarget],
+    parts: &[Part],
+    holes: Vec<Hole>,
+    label_sets: &mut LabelSets,
+    memory: &MemoryLimit,
+) -> Result<EncodedRound> {
+    let numbers = label_sets.number(targets, parts)?;
+    let tables = label_sets.tables_of(&numbers);
+    let mut writer = BlockWriter::new(Buffer::new(memory), &[name.first], &holes)?;
+    tables.iter().try_for_each(|table| writer.add_table(table.encoded.clone()))?;
 
-    /// A block is deleted whole, so it must stay small beside `retention` and the room on disk.
-    pub(super) fn accepts(&self, time: Timestamp, disk: &Disk) -> bool {
-        let span = MAX_BLOCK_SPAN.min(disk.settings().retention / 4);
-        let start = self.open.name().start;
-        // A new block forgets the label sets that have come and gone.
-        let is_bloated = self.numbers.len() > 2 * self.first_label_sets
-            && self.share.size() > self.share.limit().spare_free(Priority::High) / 4;
-        self.rounds < ROUNDS_IN_BLOCK
-            && self.bytes < disk.size_limit() / 8
-            && (start..=start + span).contains(&time)
-            && !is_bloated
-            && disk.takes_rounds_for(&self.open)
-    }
-
-    /// It fails only for lack of memory, and the block is then as it was.
-    pub(super) fn encode(
-        &mut self,
-        time: Timestamp,
-        targets: &[RawTarget],
-        parts: &[Part],
-        holes: Vec<Hole>,
-    ) -> Result<EncodedRound> {
-        let known = self.numbers.len();
-        let outcome = self.write_files(time, targets, parts, holes);
-        match &outcome {
-            Ok(round) => {
-                if self.rounds == 0 {
-                    self.first_label_sets = self.numbers.len();
+    let mut share = memory.spare_share(Priority::High);
+    let fixed_bytes = size_of_val(parts) + label_sets.end() as usize * Sorter::BYTES_PER_NUMBER;
+    grow(&mut share, fixed_bytes)?;
+    let mut sorter = Sorter::new(label_sets.end());
+    for of_one_name in parts.chunk_by(|a, b| a.name == b.name) {
+        for part in of_one_name {
+            let number_of = numbers.of(part.target);
+            match part.metric {
+                Some(metric) => {
+                    metric.samples().for_each(|(id, value)| sorter.add(number_of(Some(id)), value))
                 }
-                self.rounds += 1;
-                self.bytes += round.bytes() as u64;
-            }
-            Err(_) => {
-                self.numbers.retain(|_, number| (number.0 as usize) < known);
-                self.numbers.shrink_to_fit();
+                None => sorter.add(number_of(None), targets[part.target].is_up.into()),
             }
         }
-        self.share.resize(self.numbers.capacity() * (size_of::<(u64, LabelSetNumber)>() + 3));
-        outcome
+        let first = of_one_name[0];
+        let metric_type = first.metric.map_or(MetricType::Gauge, |metric| metric.metric_type());
+        sorter.write(&Metric { name: first.name.into(), metric_type }, &tables, &mut writer)?;
+        grow(&mut share, fixed_bytes + writer.memory_bytes())?;
+    }
+    let Buffer { mut bytes, share } = writer.finish()?;
+    bytes.shrink_to_fit();
+    label_sets.forget_unused(numbers);
+    Ok(EncodedRound { name, bytes, holes, _share: share })
+}
+
+/// Puts the series of one name in the order of their label sets' numbers, by giving each number a place.
+struct Sorter {
+    values: Vec<f64>,
+    /// A bit for each number that has a value.
+    present: Vec<u64>,
+    /// The positions of the words of `present` that are not 0.
+    words: Vec<u32>,
+    sorted_numbers: Vec<u32>,
+    sorted_values: Vec<f64>,
+}
+
+impl Sorter {
+    const BYTES_PER_NUMBER: usize = 21;
+
+    fn new(end: u32) -> Sorter {
+        let end = end as usize;
+        Sorter {
+            values: vec![0.0; end],
+            present: vec![0; end.div_ceil(64)],
+            words: Vec::new(),
+            sorted_numbers: Vec::with_capacity(end),
+            sorted_values: Vec::with_capacity(end),
+        }
     }
 
-    fn write_files(
+    /// Of two series with the same labels the first wins, as in Prometheus.
+    #[inline]
+    fn add(&mut self, number: u32, value: f64) {
+        let word = &mut self.present[number as usize / 64];
+        let bit = 1 << (number % 64);
+        if *word == 0 {
+            self.words.push(number / 64);
+        }
+        if *word & bit == 0 {
+            *word |= bit;
+            self.values[number as usize] = value;
+        }
+    }
+
+    /// It is empty afterwards.
+    fn write(
         &mut self,
-        time: Timestamp,
-        targets: &[RawTarget],
-        parts: &[Part],
-        holes: Vec<Hole>,
-    ) -> Result<EncodedRound> {
-        let memory = self.share.limit().clone();
-        let block = self.open.name();
-        let by_name = parts.chunk_by(|a, b| a.name == b.name);
-        let series: usize =
-            parts.iter().filter_map(|part| part.metric).map(|metric| metric.series_count()).sum();
-        let rows = by_name.clone().count();
-        let mut writer_share = memory.spare_share(Priority::High);
-        let row_group_bytes = ROW_GROUP_BYTES.min(4 * series + 256 * rows);
-        grow(&mut writer_share, size_of_val(parts) + rows * BYTES_PER_ROW + row_group_bytes)?;
-
-        let mut next = LabelSetNumber(self.numbers.len() as i32);
-        let mut numbering = Numbering::new(&mut self.numbers, targets, &memory);
-        let mut samples = Buffer::new(&memory);
-        write_samples(&mut samples, block, &[time], &holes, numbering.chunks(by_name))?;
-
-        let mut labels = Buffer::new(&memory);
-        let mut new_sets = numbering.new_sets().peekable();
-        if new_sets.peek().is_some() {
-            let chunks = std::iter::from_fn(|| {
-                LabelChunk::take(next, &mut new_sets).inspect(|chunk| next = chunk.end())
-            });
-            write_labels(&mut labels, block, &[time], chunks.map(Ok))?;
+        metric: &Metric,
+        tables: &[&Table],
+        writer: &mut BlockWriter<impl Write + Send>,
+    ) -> Result<()> {
+        self.sorted_numbers.clear();
+        self.sorted_values.clear();
+        self.words.sort_unstable();
+        for word in self.words.drain(..) {
+            let mut bits = std::mem::take(&mut self.present[word as usize]);
+            while bits != 0 {
+                let number = word * 64 + bits.trailing_zeros();
+                self.sorted_numbers.push(number);
+                self.sorted_values.push(self.values[number as usize]);
+                bits &= bits - 1;
+            }
         }
-
-        let mut share = memory.spare_share(Priority::High);
-        let samples = samples.into_bytes();
-        let labels = labels.into_bytes();
-        share.resize(samples.len() + labels.len());
-        Ok(EncodedRound { block: self.open.clone(), time, labels, samples, holes, _share: share })
-    }
-}
-
-/// It also fails if the share is too large already, because the scrapes have grown.
-pub(super) fn grow(share: &mut SpareShare, size: usize) -> Result<()> {
-    if size <= SMALL_BYTES {
-        share.resize(size);
-        return Ok(());
-    }
-    share
-        .try_resize(size)
-        .map_err(|_| anyhow!("there is no room to compress the round under {}", share.limit()))
-}
-
-/// A file in spare memory.
-struct Buffer {
-    bytes: Vec<u8>,
-    share: SpareShare,
-}
-
-impl Buffer {
-    fn new(memory: &MemoryLimit) -> Buffer {
-        Buffer { bytes: Vec::new(), share: memory.spare_share(Priority::High) }
-    }
-
-    fn into_bytes(mut self) -> Vec<u8> {
-        self.bytes.shrink_to_fit();
-        self.bytes
-    }
-}
-
-impl Write for Buffer {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        grow(&mut self.share, self.bytes.len() + bytes.len()).map_err(io::Error::other)?;
-        self.bytes.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
+        let mut start = 0;
+        for (position, table) in tables.iter().enumerate() {
+            let rest = &mut self.sorted_numbers[start..];
+            let count = rest.partition_point(|&number| number < table.numbers.end);
+            rest[..count].iter_mut().for_each(|number| *number -= table.numbers.start);
+            if count > 0 {
+                writer.add_series(metric, position, &rest[..count], &self.sorted_values[start..][..count])?;
+            }
+            start += count;
+        }
         Ok(())
     }
 }

@@ -1,8 +1,11 @@
-//! Turns the raw copies of a round into compressed files in spare memory. Touches no disk.
+//! Turns the raw copies of a round into a compressed block in spare memory. Touches no disk.
 
 mod block;
-mod numbering;
+mod buffer;
+mod label_sets;
 mod round;
 
-pub use block::{BlockWriter, SMALL_BYTES};
+pub use block::EncodedRound;
+pub use buffer::SMALL_BYTES;
+pub use label_sets::LabelSets;
 pub use round::{RawRound, RawTarget};

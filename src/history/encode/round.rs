@@ -1,16 +1,16 @@
-//! A round on its way to the files, and what is left out of it if it cannot be compressed in the memory there is.
+//! A round on its way to a block, and what is left out of it if it cannot be compressed in the memory there is.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::block::BlockWriter;
+use super::block::{self, EncodedRound};
+use super::label_sets::LabelSets;
 use crate::engine::{Cause, Names, RawMetric, RawScrape, TargetLabels, first_word};
 use crate::exposition::reader::RawLabelsId;
-use crate::history::files::{BlockName, Stream};
 use crate::history::holes::{self, Hole};
-use crate::history::store::{Disk, EncodedRound};
+use crate::history::layout::{BlockName, Stream};
 use crate::history::time::Timestamp;
 use crate::memory::{Evictable, MemoryLimit};
 use crate::model::Labels;
@@ -55,30 +55,27 @@ pub struct RawRound {
     pub stream: Stream,
     pub time: Timestamp,
     pub targets: Vec<RawTarget>,
-    pub block: Evictable<BlockWriter>,
+    pub label_sets: Evictable<LabelSets>,
 }
 
 impl RawRound {
-    pub fn encode(self, disk: &Disk, memory: &MemoryLimit) -> Result<EncodedRound> {
-        let mut block =
-            self.block.take().filter(|block| block.accepts(self.time, disk)).unwrap_or_else(|| {
-                BlockWriter::new(disk.open_block(BlockName { stream: self.stream, start: self.time }), memory)
-            });
+    pub fn encode(self, memory: &MemoryLimit) -> Result<EncodedRound> {
+        let name = BlockName::new(self.stream, &[self.time]);
         let mut left_out = Vec::new();
-        let round = loop {
+        loop {
+            // A try that fails drops them, since they may be what takes the memory.
+            let mut label_sets = self.label_sets.take().unwrap_or_else(|| LabelSets::new(memory));
             let parts = self.parts(&left_out);
-            match block.encode(self.time, &self.targets, &parts, self.holes(&left_out)) {
-                Ok(round) => break round,
+            match block::encode(name, &self.targets, &parts, self.holes(&left_out), &mut label_sets, memory) {
+                Ok(round) => {
+                    self.label_sets.put(label_sets);
+                    return Ok(round);
+                }
                 Err(error) if left_out.contains(&Names::ANY) => return Err(error),
                 Err(_) if left_out.len() + 1 == ATTEMPTS => left_out = vec![Names::ANY],
                 Err(_) => left_out.push(largest(&parts)),
             }
-        };
-        // Letting go of a full block starts its compaction.
-        if block.accepts(self.time, disk) {
-            self.block.put(block);
         }
-        Ok(round)
     }
 
     /// In the order of their names, and then of their targets.

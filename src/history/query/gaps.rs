@@ -8,7 +8,7 @@ use crate::history::time::{TimeRange, Timestamp};
 const MIN_SILENCE: Duration = Duration::from_secs(60);
 
 /// The interval at a round is judged by this many rounds on each side.
-pub const NEIGHBOURS: usize = 4;
+const NEIGHBOURS: usize = 4;
 
 /// How far around a range [`runs`] needs to see.
 pub const CONTEXT: Duration = Duration::from_secs(15 * 60);
@@ -34,6 +34,9 @@ pub fn runs(rounds: &[Timestamp], unreadable: &[Timestamp], known_until: Timesta
     for (at, &time) in rounds.iter().enumerate() {
         let run_start = *start.get_or_insert(time);
         let next = rounds.get(at + 1);
+        if unreadable.is_empty() && distances.get(at).is_some_and(|&distance| distance <= MIN_SILENCE) {
+            continue;
+        }
         let before = &distances[at.saturating_sub(NEIGHBOURS)..at];
         let after = distances.get(at + 1..distances.len().min(at + 1 + NEIGHBOURS)).unwrap_or_default();
         let earlier = if before.len() < NEIGHBOURS { before.iter().max().copied() } else { usual(before) };
@@ -54,9 +57,12 @@ pub fn runs(rounds: &[Timestamp], unreadable: &[Timestamp], known_until: Timesta
 
 /// The second longest. The longest may be a gap, and two Prometheus servers make short and long ones in turn.
 fn usual(distances: &[Duration]) -> Option<Duration> {
-    let mut sorted = distances.to_vec();
-    sorted.sort_unstable();
-    sorted.into_iter().nth_back(1)
+    let mut longest = [None; 2];
+    for &distance in distances {
+        let [first, second] = longest;
+        longest = [first.max(Some(distance)), second.max(first.min(Some(distance)))];
+    }
+    longest[1]
 }
 
 /// The parts of `range` that none of the runs covers, in order.

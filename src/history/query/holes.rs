@@ -2,11 +2,10 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::packed::{PackedSeries, SeriesKey};
 use super::request::Query;
 use crate::engine::Names;
-use crate::exposition::parse_labels;
 use crate::history::holes::Hole;
+use crate::history::series::Series;
 use crate::history::time::Timestamp;
 
 /// The part of a hole that lies in the query's range, unless the query cannot select what it lacks.
@@ -29,21 +28,16 @@ pub fn touched(hole: &Hole, query: &Query) -> Option<Hole> {
 }
 
 /// For a query of one name. A round has all of a target's series of a name or none, so one series of the target
-/// shows that the name was not among those left out. `rounds` has the time of each round of `series`.
-pub fn remove_disproved(
-    holes: &mut Vec<Hole>,
-    series: &HashMap<SeriesKey, PackedSeries>,
-    rounds: &[Timestamp],
-) {
+/// shows that the name was not among those left out.
+pub fn remove_disproved(holes: &mut Vec<Hole>, series: &[Series]) {
     let is_vague = |hole: &Hole| matches!(hole.names, Names::StartingWith(_));
     if !holes.iter().any(is_vague) {
         return;
     }
     let mut present = HashMap::<String, HashSet<Timestamp>>::default();
-    for ((_, text), series) in series {
-        let labels = parse_labels(text).unwrap_or_default();
-        let times = series.rounds().map(|round| rounds[round as usize]);
-        present.entry(labels.get("instance").to_owned()).or_default().extend(times);
+    for series in series {
+        let times = series.values().map(|(time, _)| time);
+        present.entry(series.labels().get("instance").to_owned()).or_default().extend(times);
     }
     for hole in holes.iter_mut().filter(|hole| is_vague(hole)) {
         if let Some(times) = present.get(&hole.instance) {

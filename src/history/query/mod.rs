@@ -1,15 +1,13 @@
-//! Finds series in a job's directory. It only reads, and does not talk to the process that writes.
+//! Finds series in a job's blocks. It only reads.
 
-mod block;
 mod gaps;
 mod holes;
-mod label_filter;
-mod packed;
 mod reader;
 mod request;
 mod search;
 mod select;
 mod staleness;
+mod stream;
 
 pub use reader::Reader;
 pub use request::{HISTORY_MATCHER, Query, QueryError};

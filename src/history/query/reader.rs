@@ -1,17 +1,21 @@
-//! One request's access to a job's directory, and the memory that it may take.
+//! One request's access to a job's blocks, and the memory that it may take.
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
 use super::request::{Query, QueryError};
 use super::search::{SearchResult, search};
-use super::select::{Limits, Selection, select};
-use crate::history::files::Damage;
+use super::select::{Select, Selection};
+use super::stream::Streams;
+use crate::history::config::HistorySettings;
 use crate::history::holes::{self, Hole};
+use crate::history::scan::{Allowance, Damage};
 use crate::history::series::Series;
+use crate::history::store::Store;
 use crate::history::time::{TimeRange, Timestamp};
 use crate::memory::{MemoryLimit, Priority, SpareShare};
 
@@ -20,10 +24,10 @@ const RESPONSE_PIECE_BYTES: usize = 64 << 10;
 
 /// What it selects stays charged until it is dropped. It gives way to scrapes, and to recording.
 pub struct Reader {
-    directory: PathBuf,
+    store: Arc<Store>,
     /// When the request came.
     now: Timestamp,
-    share: SpareShare,
+    allowance: Allowance,
     cancellation: CancellationToken,
     damaged: Vec<Damage>,
     holes: Vec<Hole>,
@@ -31,12 +35,19 @@ pub struct Reader {
 }
 
 impl Reader {
+    /// For a directory that another process writes to, or none does.
     pub fn new(job_directory: PathBuf, memory: &MemoryLimit, now: Timestamp) -> Reader {
+        Reader::of(Store::new(job_directory, HistorySettings::default(), memory).into(), now)
+    }
+
+    pub(in crate::history) fn of(store: Arc<Store>, now: Timestamp) -> Reader {
+        let cancellation = CancellationToken::new();
+        let limit = MAX_QUERY_BYTES.min(store.memory.bytes() / 4);
         Reader {
+            allowance: Allowance::new(&store.memory, limit, cancellation.clone()),
+            store,
             now,
-            directory: job_directory,
-            share: memory.spare_share(Priority::Low),
-            cancellation: CancellationToken::new(),
+            cancellation,
             damaged: Vec::new(),
             holes: Vec::new(),
             gaps: Vec::new(),
@@ -45,28 +56,28 @@ impl Reader {
 
     /// The series in the order of their names and labels, with stale markers.
     pub fn select(&mut self, query: &Query) -> Result<Vec<Series>, QueryError> {
-        self.select_iter(query).map(Iterator::collect)
-    }
-
-    /// As [`Reader::select`]. Until a series is taken from the iterator, its samples need half the memory.
-    pub fn select_iter(&mut self, query: &Query) -> Result<impl Iterator<Item = Series> + use<>, QueryError> {
-        let limits = Limits {
-            now: self.now,
-            max_bytes: MAX_QUERY_BYTES.min(self.share.limit().bytes() / 4),
-            share: &mut self.share,
-            cancellation: &self.cancellation,
-        };
-        let Selection { result, mut holes, gaps } =
-            select(&self.directory, query, limits, &mut self.damaged)?;
+        let cache = &self.store.cache;
+        let mut streams = Streams { store: &self.store, now: self.now, damaged: &mut self.damaged };
+        let Selection { series, mut holes, gaps } =
+            match Select::new(query, cache, &self.allowance).run(&mut streams) {
+                Err(QueryError::PastAllowance) => {
+                    let for_counting =
+                        Allowance::new(&self.store.memory, MAX_QUERY_BYTES, self.cancellation.clone());
+                    return Err(Select::new(query, cache, &for_counting)
+                        .too_large(&mut streams, self.allowance.limit())?);
+                }
+                outcome => outcome?,
+            };
         self.gaps = gaps;
         self.holes.append(&mut holes);
         holes::merge(&mut self.holes);
-        Ok(result.unpack())
+        Ok(series)
     }
 
     /// The metric names and label values that have `text` in them, in either case.
     pub fn search(&mut self, text: &str, range: TimeRange) -> Result<SearchResult, QueryError> {
-        search(&self.directory, text, range, self.share.limit(), &self.cancellation, &mut self.damaged)
+        let mut streams = Streams { store: &self.store, now: self.now, damaged: &mut self.damaged };
+        search(&mut streams, text, range, &self.allowance)
     }
 
     /// The files that were skipped so far.
@@ -99,7 +110,7 @@ impl Reader {
 
     /// Fails if the memory of what was selected is needed for something else.
     pub fn check_room(&self) -> Result<(), QueryError> {
-        if self.share.must_give_way() { Err(QueryError::no_memory(self.share.limit())) } else { Ok(()) }
+        Ok(self.allowance.check()?)
     }
 
     /// Keeps a response charged in place of its series while a client receives it. If its memory is needed
@@ -110,8 +121,9 @@ impl Reader {
     ) -> impl Iterator<Item = io::Result<Bytes>> + use<> {
         response.shrink_to_fit();
         let length = response.len();
-        let memory = self.share.limit().clone();
-        let mut share = std::mem::replace(&mut self.share, memory.spare_share(Priority::Low));
+        let memory = self.store.memory.clone();
+        self.allowance.clear();
+        let mut share = self.another_share();
         share.resize(length);
         let place = memory.evictable(Priority::Low);
         place.put((response, share));
@@ -126,7 +138,7 @@ impl Reader {
 
     /// For memory that a request needs besides what it selects.
     pub(in crate::history) fn another_share(&self) -> SpareShare {
-        self.share.limit().spare_share(Priority::Low)
+        self.store.memory.spare_share(Priority::Low)
     }
 
     pub(in crate::history) fn cancellation(&self) -> CancellationToken {

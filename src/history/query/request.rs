@@ -5,6 +5,7 @@ use std::io;
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 
+use crate::history::scan::ReadError;
 use crate::history::time::TimeRange;
 use crate::memory::MemoryLimit;
 use crate::promql::{Matcher, Operator};
@@ -87,11 +88,14 @@ pub enum QueryError {
     #[error("{0}")]
     Invalid(String),
     #[error(
-        "the query is too large: it selects about {} samples, which need {}, and the limit for one query is {} \
-         (a quarter of memory_limit, and 1 GiB at most). Select fewer series or a shorter time",
-        HumanCount(*samples), ByteSize(*bytes), ByteSize(*limit)
+        "the query is too large: it selects about {} samples, and the limit for one query is {} (a quarter of \
+         memory_limit, and 1 GiB at most). Select fewer series or a shorter time",
+        HumanCount(*samples), ByteSize(*limit)
     )]
-    TooLarge { samples: u64, bytes: u64, limit: u64 },
+    TooLarge { samples: u64, limit: u64 },
+    /// Where the number of samples is not known.
+    #[error("the query needs more memory than one query may take. Select fewer series or a shorter time")]
+    PastAllowance,
     #[error("the query selects more than {} series. Add a matcher to select fewer", HumanCount(*.0 as u64))]
     TooManySeries(usize),
     #[error("there is no room for the query under {0}. Try again, or select fewer series or a shorter time")]
@@ -109,5 +113,17 @@ pub enum QueryError {
 impl QueryError {
     pub fn no_memory(limit: &MemoryLimit) -> QueryError {
         QueryError::NoMemory(limit.to_string())
+    }
+}
+
+impl From<ReadError> for QueryError {
+    fn from(error: ReadError) -> QueryError {
+        match error {
+            ReadError::Io(error) => QueryError::Io(error),
+            ReadError::Damaged(_) | ReadError::Gone(_) => QueryError::Io(io::Error::other(error)),
+            ReadError::TooLarge => QueryError::PastAllowance,
+            ReadError::NoMemory(limit) => QueryError::NoMemory(limit),
+            ReadError::Stopped => QueryError::Stopped,
+        }
     }
 }

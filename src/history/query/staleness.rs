@@ -3,26 +3,19 @@
 use crate::history::series::Sample;
 use crate::history::time::Timestamp;
 
-/// Puts a marker at each round that lacks the series and follows one that has it.
-pub fn add_markers(samples: &mut Vec<Sample>, rounds: &[Timestamp]) {
-    // Two targets can give the same series, and the first wins.
-    samples.sort_by_key(|sample| sample.time);
-    samples.dedup_by_key(|sample| sample.time);
-    let mut markers = Vec::new();
-    let mut round = 0;
-    for (at, sample) in samples.iter().enumerate() {
-        if rounds.get(round) != Some(&sample.time) {
-            round = rounds.partition_point(|&time| time < sample.time);
-        }
-        round += 1;
-        let is_missing = |time: &&Timestamp| samples.get(at + 1).is_none_or(|next| next.time != **time);
-        markers.extend(rounds.get(round).filter(is_missing).map(|&time| Sample::stale(time)));
-    }
-    if !markers.is_empty() {
-        samples.reserve_exact(markers.len());
-        samples.append(&mut markers);
-        samples.sort_by_key(|sample| sample.time);
-    }
+/// The first `most` samples of a series that has a value or `STALE` at each of `times`. Only the first time of
+/// each absence has a marker.
+pub fn samples(times: &[Timestamp], values: &[f64], most: usize) -> Vec<Sample> {
+    let mut was_present = false;
+    let mut samples = Vec::with_capacity(values.len().min(most));
+    let all = times.iter().zip(values).map(|(&time, &value)| Sample::new(time, value));
+    let kept = all.filter(|sample| {
+        let is_present = sample.value().is_some();
+        std::mem::replace(&mut was_present, is_present) || is_present
+    });
+    samples.extend(kept.take(most));
+    samples.shrink_to_fit();
+    samples
 }
 
 /// One series as two streams saw it. A marker of one is left out while the series goes on in the other.
@@ -49,9 +42,9 @@ mod tests {
     }
 
     fn marked(present: &[i64], rounds: &[i64]) -> Vec<Sample> {
-        let mut samples = times(present).into_iter().map(|time| Sample::new(time, 1.0)).collect();
-        add_markers(&mut samples, &times(rounds));
-        samples
+        let values =
+            rounds.iter().map(|round| if present.contains(round) { 1.0 } else { crate::promql::STALE });
+        samples(&times(rounds), &Vec::from_iter(values), usize::MAX)
     }
 
     fn shown(samples: &[Sample]) -> String {
@@ -63,7 +56,6 @@ mod tests {
     #[test]
     fn only_the_first_round_of_each_absence_has_a_marker() {
         assert_eq!(shown(&marked(&[2, 3, 6], &[1, 2, 3, 4, 5, 6, 7, 8])), "2 3 4x 6 7x");
-        assert_eq!(shown(&marked(&[2, 1, 2], &[1, 2])), "1 2");
     }
 
     #[test]

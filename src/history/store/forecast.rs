@@ -6,10 +6,14 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use indicatif::HumanDuration;
 
-use super::blocks::Blocks;
+use super::catalog::{Block, Catalog};
+use super::plan::Limits;
 use crate::history::config::HistorySettings;
-use crate::history::files::MAX_BLOCK_SPAN;
 
+/// The rate of growth is that of this last stretch of time.
+const RECENT: Duration = Duration::from_secs(60 * 60);
+/// A stream whose last round is this much older than the newest has stopped growing.
+const STOPPED: Duration = Duration::from_secs(15 * 60);
 /// In less time than this, the text of the labels outweighs the samples.
 const MIN_SPAN: Duration = Duration::from_secs(10 * 60);
 
@@ -60,25 +64,30 @@ impl fmt::Display for Shortfall {
 }
 
 /// What the whole of `retention` takes at the present rate. It is 0 until that is known.
-pub fn needed_bytes(blocks: &Blocks, retention: Duration, size_limit: u64) -> u64 {
-    let is_nearly_full = blocks.bytes() > size_limit / 4 * 3;
+pub fn needed_bytes(catalog: &Catalog, retention: Duration, size_limit: u64) -> u64 {
+    let Some(range) = catalog.range() else { return 0 };
+    let is_growing =
+        |blocks: &&[Block]| blocks.iter().any(|block| range.end.since(block.name.last) < STOPPED);
+    let growing = catalog.streams().map(|(_, blocks)| blocks).filter(is_growing);
+    let recent = growing.filter_map(recent_rate).reduce(|sum, rate| sum + rate);
     // With little room, blocks are deleted before there are enough compacted ones.
     let overall = || {
-        let span = blocks.range().map(|range| range.end.since(range.start))?;
-        (is_nearly_full && !span.is_zero()).then(|| blocks.bytes() as f64 / span.as_secs_f64())
+        let span = range.end.since(range.start);
+        let is_nearly_full = catalog.bytes() > size_limit / 4 * 3;
+        (is_nearly_full && !span.is_zero()).then(|| catalog.bytes() as f64 / span.as_secs_f64())
     };
-    let bytes_per_second = recent_rate(blocks).or_else(overall).unwrap_or(0.0);
-    (bytes_per_second * retention.as_secs_f64()) as u64
+    let kept = (recent.or_else(overall).unwrap_or(0.0) * retention.as_secs_f64()) as u64;
+    // The oldest block stays until all of it has expired, and one that is being compacted is there twice.
+    kept.saturating_add(2 * Limits::new(retention, kept).bytes)
 }
 
-/// Over the last hour of compacted blocks. The others are several times as large as they will be.
-fn recent_rate(blocks: &Blocks) -> Option<f64> {
-    let compacted =
-        blocks.by_name().iter().filter(|(_, block)| block.compact_from.is_none() && block.bytes > 0);
-    let end = compacted.clone().map(|(_, block)| block.last).max()?;
-    let recent = compacted.filter(|(_, block)| end.since(block.last) <= MAX_BLOCK_SPAN);
-    let span = end.since(recent.clone().map(|(name, _)| name.start).min()?);
-    let bytes: u64 = recent.map(|(_, block)| block.bytes).sum();
+/// In bytes a second, over a stream's last compacted blocks. The others are larger than they will be.
+fn recent_rate(blocks: &[Block]) -> Option<f64> {
+    let compacted = blocks.iter().filter(|block| block.name.rounds > 1);
+    let end = compacted.clone().map(|block| block.name.last).max()?;
+    let recent = compacted.filter(|block| end.since(block.name.last) <= RECENT);
+    let span = end.since(recent.clone().next()?.name.first);
+    let bytes: u64 = recent.map(Block::space).sum();
     (span >= MIN_SPAN).then(|| bytes as f64 / span.as_secs_f64())
 }
 

@@ -1,16 +1,19 @@
-//! A job's directory while the exporter runs: writing, compaction, and deleting what is oldest.
+//! A job's blocks: which there are, writing them, compacting them, and deleting what is oldest.
+//!
+//! History is the union of its blocks. A block is deleted only when it has expired or others have all of its
+//! rounds, so blocks can be copied from anywhere and in any order.
 
-mod blocks;
+mod catalog;
 mod compaction;
-mod disk;
+mod covered;
+mod directory;
+mod file;
 mod forecast;
-mod handle;
-mod status;
-mod threads;
+mod plan;
+mod room;
 mod volume;
 
-pub(super) use blocks::OpenBlock;
-pub(super) use disk::{Disk, EncodedRound};
-pub use handle::History;
-pub use status::HistoryStatus;
-pub use volume::give_back_room;
+pub use compaction::compact;
+pub use directory::Store;
+pub use forecast::Shortfall;
+pub use volume::{give_back_room, register};

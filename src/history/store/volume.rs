@@ -7,28 +7,32 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tracing::warn;
 
-use super::disk::{Disk, measure, remove_block};
-use crate::history::files::{job_directory, list_blocks, recorded_jobs};
+use super::directory::Store;
+use super::room::{bytes_of, oldest_of};
+use crate::history::config::HistorySettings;
+use crate::history::layout::{job_directory, recorded_jobs};
+use crate::memory::MemoryLimit;
 use crate::sync::lock;
 
 /// The directories that this process writes to, or did until a moment ago.
-static DISKS: Mutex<Vec<Weak<Disk>>> = Mutex::new(Vec::new());
+static STORES: Mutex<Vec<Weak<Store>>> = Mutex::new(Vec::new());
 
 /// Gives the earlier ones that have the same directory.
-pub fn register(disk: &Arc<Disk>) -> Vec<Arc<Disk>> {
-    let mut disks = lock(&DISKS);
-    disks.retain(|disk| disk.strong_count() > 0);
-    let earlier = disks.iter().filter_map(Weak::upgrade).filter(|other| other.directory == disk.directory);
+pub fn register(store: &Arc<Store>) -> Vec<Arc<Store>> {
+    let mut stores = lock(&STORES);
+    stores.retain(|store| store.strong_count() > 0);
+    let earlier = stores.iter().filter_map(Weak::upgrade).filter(|other| other.directory == store.directory);
     let earlier = earlier.collect();
-    disks.push(Arc::downgrade(disk));
+    stores.push(Arc::downgrade(store));
     earlier
 }
 
 /// The directories in use under the same `state_dir`, this one included.
-pub fn neighbours(job_directory: &Path) -> Vec<Arc<Disk>> {
-    let all: Vec<_> = lock(&DISKS).iter().filter_map(Weak::upgrade).collect();
-    let is_neighbour =
-        |disk: &Arc<Disk>| disk.directory.parent() == job_directory.parent() && !disk.released.is_cancelled();
+pub fn neighbours(job_directory: &Path) -> Vec<Arc<Store>> {
+    let all: Vec<_> = lock(&STORES).iter().filter_map(Weak::upgrade).collect();
+    let is_neighbour = |store: &Arc<Store>| {
+        store.directory.parent() == job_directory.parent() && !store.released.is_cancelled()
+    };
     all.into_iter().filter(is_neighbour).collect()
 }
 
@@ -62,26 +66,23 @@ impl Volume {
 /// Deletes the oldest quarter of all history under `state_dir`, for a file that matters more and does not fit.
 /// False if there is nothing that can be deleted.
 pub fn give_back_room(state_dir: &Path) -> bool {
-    let mut blocks = Vec::new();
-    for job in recorded_jobs(state_dir).unwrap_or_default() {
-        let directory = job_directory(state_dir, &job);
-        let names = list_blocks(&directory).unwrap_or_default();
-        blocks.extend(names.into_iter().map(|name| (name, directory.clone())));
-    }
-    blocks.sort_by_key(|(name, _)| name.start);
-    let wanted = blocks.iter().map(|(name, directory)| measure(&name.path(directory))).sum::<u64>() / 4;
+    let store_of = |job: &String| {
+        let directory = job_directory(state_dir, job);
+        let in_use = neighbours(&directory).into_iter().find(|store| store.directory == directory);
+        let unused = || Store::new(directory, HistorySettings::default(), &MemoryLimit::default()).into();
+        in_use.unwrap_or_else(unused)
+    };
+    let mut stores = Vec::from_iter(recorded_jobs(state_dir).unwrap_or_default().iter().map(store_of));
+    stores.retain(|store| store.list_once().is_ok());
+    let wanted = bytes_of(&stores) / 4;
     let mut freed = 0;
-    for (name, directory) in blocks {
-        let path = name.path(&directory);
-        let bytes = measure(&path);
-        for disk in neighbours(&directory).iter().filter(|disk| disk.directory == directory) {
-            lock(&disk.blocks).remove_oldest(|other, _| other == name);
-        }
-        if remove_block(&path).is_ok() {
-            freed += bytes;
-        }
-        if freed > wanted {
-            break;
+    while freed <= wanted
+        && let Some((name, store)) = oldest_of(&stores).map(|(name, store)| (name, store.clone()))
+    {
+        let space = store.catalog().get_mut(name).map_or(0, |block| block.space());
+        match store.delete_for_room(name) {
+            Ok(()) => freed += space,
+            Err(_) => stores.retain(|other| !Arc::ptr_eq(other, &store)),
         }
     }
     if freed > 0 {

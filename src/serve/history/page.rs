@@ -67,6 +67,7 @@ pub fn status_of(error: &QueryError) -> StatusCode {
     match error {
         QueryError::Invalid(_) => StatusCode::BAD_REQUEST,
         QueryError::TooLarge { .. }
+        | QueryError::PastAllowance
         | QueryError::TooManySeries(_)
         | QueryError::Incomplete(_)
         | QueryError::WindowTooLong { .. } => StatusCode::UNPROCESSABLE_ENTITY,

@@ -101,7 +101,7 @@ fn a_directory_that_fails_shows_in_the_log_the_page_and_a_metric_until_it_is_bac
         let series = r#"promprune_history_rounds_lost_total{job_name="a"}"#;
         eventually("the round is counted as lost", || exporter.own(series) == Some(f64::from(lost)));
     }
-    exporter.get("/").has(200, "history cannot record: cannot create");
+    exporter.get("/").has(200, "history cannot record: cannot write to");
     assert_eq!((failing(), exporter.log().matches("history cannot record").count()), (Some(1.0), 2));
 
     fs::remove_file(&directory).unwrap();
@@ -112,18 +112,18 @@ fn a_directory_that_fails_shows_in_the_log_the_page_and_a_metric_until_it_is_bac
 }
 
 #[test]
-fn after_damage_to_the_open_block_the_next_rounds_go_to_a_new_one() {
+fn a_damaged_block_is_named_everywhere_and_the_next_rounds_do_not_need_it() {
     let target = counting_target(3);
     let exporter = recording("state_dir: state", &target);
     exporter.get("/metrics");
     assert_eq!(fetches_recorded(&exporter), [0]);
-    let labels = files(&exporter.folder.path("state/history")).remove(0);
-    fs::write(&labels, "damaged").unwrap();
-    let name = labels.file_name().unwrap().to_str().unwrap();
+    let block = files(&exporter.folder.path("state/history")).remove(0);
+    fs::write(&block, "damaged").unwrap();
+    let name = block.file_name().unwrap().to_str().unwrap();
     assert!(read(&exporter, "fetch").is_err_and(|(status, cause)| status == 422 && cause.contains(name)));
     exporter.get("/").has(200, name);
     assert!(exporter.log().contains(name));
-    assert_eq!(exporter.own(r#"promprune_history_damaged_files{job_name="a"}"#), Some(2.0));
+    assert_eq!(exporter.own(r#"promprune_history_damaged_files{job_name="a"}"#), Some(1.0));
     let after_damage = TimeRange { start: Timestamp::now(), ..TimeRange::ALL };
     exporter.get("/metrics");
     let all = read_within(&exporter, "fetch", after_damage).unwrap();
@@ -144,7 +144,7 @@ fn a_read_that_fails_is_an_error_of_the_query_or_the_compaction_and_no_damage() 
     assert!(matches!(reader.select(&Query::new("m", TimeRange::ALL).unwrap()), Err(QueryError::Io(_))));
     assert!(matches!(reader.search("m", TimeRange::ALL), Err(QueryError::Io(_))));
     assert_eq!(reader.damaged(), []);
-    rig.recorder.close_block();
+    rig.history.compact_now();
     eventually("compaction fails", || !rig.history.status().upkeep_errors.is_empty());
     assert_eq!(rig.history.status().damaged, []);
 }

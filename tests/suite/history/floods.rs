@@ -100,9 +100,8 @@ fn a_metric_that_is_too_large_is_alone_left_out_until_the_flood_ends() {
         }
         for is_compacted in [false, true] {
             if is_compacted {
-                rig.recorder.close_block();
-                rig.wait_for_compaction();
-                assert_eq!(files(&rig.directory()).len(), 2);
+                rig.compact();
+                assert_eq!(rig.blocks(), [5]);
             }
             assert_eq!(rig.select("*", TimeRange::ALL), model.select("*", TimeRange::ALL));
             for selector in ["junk", "j*", r#"{t="a"}"#] {
@@ -239,8 +238,7 @@ fn the_stored_list_of_what_was_left_out_opens_and_no_damage_hides_it() {
 
     let path = files(&rig.directory()).pop().unwrap();
     let good = std::fs::read(&path).unwrap();
-    let start = memchr::memmem::find(&good, b"promprune.left_out").unwrap();
-    for at in start..good.len() {
+    for at in 0..good.len() {
         let mut bytes = good.clone();
         bytes[at] ^= 1 << (at % 8);
         std::fs::write(&path, bytes).unwrap();

@@ -7,7 +7,7 @@ use std::process::Command;
 use promprune::history::{Query, Reader, TimeRange, Timestamp, job_directory};
 use promprune::memory::MemoryLimit;
 
-use super::rig::{Fetch, MINUTE, Model, Rig, files, samples, settings};
+use super::rig::{Fetch, MINUTE, Model, Rig, block_name, files, samples, settings};
 
 /// What `record_rounds` wrote in each version of the format. Add a folder for a new version, and change none.
 const FIXTURES: [&str; 1] = ["tests/fixtures/history/v1"];
@@ -65,13 +65,9 @@ fn a_damaged_file_is_named_and_its_rounds_alone_are_missing() {
     let rig = record_rounds();
     let whole = model().select("*", TimeRange::ALL);
     for path in files(&rig.directory()) {
-        let name = path.file_stem().unwrap().to_str().unwrap();
-        let times: Vec<i64> = name.split('-').skip(1).map(|time| time.parse().unwrap()).collect();
-        // The rounds of a block build on its labels.
-        let is_open_labels = name.starts_with("labels") && times[0] >= (START + MINUTE * 16).0;
-        let last = if is_open_labels { i64::MAX } else { times[1] };
+        let name = block_name(&path).unwrap();
         let mut rest = model();
-        rest.forget(|time| (times[0]..=last).contains(&time.0));
+        rest.forget(|time| (name.first..=name.last).contains(&time));
         let rest = rest.select("*", TimeRange::ALL);
 
         let good = fs::read(&path).unwrap();
@@ -85,7 +81,7 @@ fn a_damaged_file_is_named_and_its_rounds_alone_are_missing() {
             fs::write(&path, bytes).unwrap();
             let mut reader = rig.reader();
             let all = samples(&reader.select(&Query::new("*", TimeRange::ALL).unwrap()).unwrap());
-            let is_named = reader.damaged().iter().any(|damage| damage.path == path);
+            let is_named = reader.damaged().iter().any(|damage| damage.block == name);
             assert_eq!(&all, if is_named { &rest } else { &whole }, "{name}: {:?}", reader.damaged());
             noticed += usize::from(is_named);
         }
@@ -95,24 +91,21 @@ fn a_damaged_file_is_named_and_its_rounds_alone_are_missing() {
 }
 
 #[test]
-fn a_missing_labels_file_or_a_later_format_is_named() {
+fn a_later_format_is_named() {
     let rig = record_rounds();
-    let all = files(&rig.directory());
-    fs::remove_file(&all[0]).unwrap();
-    let mut bytes = fs::read(&all[all.len() - 1]).unwrap();
-    let key = b"promprune.format";
-    let version = memchr::memmem::find(&bytes, key).unwrap() + key.len() + 2;
-    bytes[version] = b'9';
-    fs::write(&all[all.len() - 1], bytes).unwrap();
+    let path = files(&rig.directory()).pop().unwrap();
+    let mut bytes = fs::read(&path).unwrap();
+    let version = memchr::memmem::rfind(&bytes, b"\x02\0\0\0PRUN").unwrap();
+    bytes[version] = 9;
+    fs::write(path, bytes).unwrap();
 
     let mut reader = rig.reader();
-    assert_eq!(
-        reader.select(&Query::new("h_count", TimeRange::ALL).unwrap()).unwrap()[0].values().count(),
-        2
-    );
+    let all = reader.select(&Query::new("h_count", TimeRange::ALL).unwrap()).unwrap();
     let causes: Vec<_> = reader.damaged().iter().map(|damage| &*damage.cause).collect();
-    let later = "it has format 9, which needs a later promprune";
-    assert_eq!(causes, ["a labels file that it needs is missing or damaged", later]);
+    assert_eq!(
+        (all[0].values().count(), causes),
+        (18, vec!["it has format 9, which needs a later promprune"])
+    );
 }
 
 #[test]
@@ -125,14 +118,14 @@ fn a_compaction_that_was_cut_short_counts_no_round_twice() {
     }
     let inputs: Vec<_> =
         files(&rig.directory()).into_iter().map(|path| (fs::read(&path).unwrap(), path)).collect();
-    rig = rig.restart();
+    rig.compact();
     let directory = rig.directory();
-    crate::support::eventually("the block is compacted", || files(&directory).len() == 2);
+    assert_eq!(rig.blocks(), [3]);
     inputs.iter().skip(1).for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
     fs::write(inputs[0].1.with_file_name(".writing-x"), "half").unwrap();
     assert_eq!(rig.select("*", TimeRange::ALL), model.select("*", TimeRange::ALL));
 
     rig = rig.restart();
-    crate::support::eventually("the leftovers are deleted", || files(&directory).len() == 2);
+    crate::support::eventually("the leftovers are deleted", || files(&directory).len() == 1);
     assert_eq!(rig.select("*", TimeRange::ALL), model.select("*", TimeRange::ALL));
 }

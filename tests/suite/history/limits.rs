@@ -8,7 +8,7 @@ use promprune::history::{
 use promprune::memory::MemoryLimit;
 use promprune::simulate::{Cluster, Config};
 
-use super::rig::{MINUTE, Rig, files, settings, size};
+use super::rig::{MINUTE, Rig, settings, size};
 use crate::support::eventually;
 
 fn rounds_kept(rig: &Rig) -> Vec<i64> {
@@ -158,21 +158,10 @@ fn a_block_of_many_names_is_compacted_in_less_memory_than_its_indexes_take() {
     rig.memory = MemoryLimit::new(48 << 20);
     assert!(rig.memory.chargeable() < 20 << 20);
     let rig = rig.restart();
-    eventually("the block is compacted", || files(&rig.directory()).len() == 2);
+    rig.compact();
+    assert_eq!(rig.blocks(), [8]);
     let samples = rig.select("topic_11999_bytes", TimeRange::ALL).into_values().next().unwrap();
     assert_eq!(Vec::from_iter(samples.iter().map(|&(_, bits)| f64::from_bits(bits))), [11_999.0; 8]);
-}
-
-#[test]
-fn a_block_that_has_ended_the_process_three_times_is_not_compacted_again() {
-    let mut rig = Rig::new(settings());
-    (0..3).for_each(|round| rig.record(Timestamp(1000) + MINUTE * round, &[("b", Some("m 1\n"))]));
-    std::fs::write(files(&rig.directory())[0].with_file_name(".compacting"), "...").unwrap();
-    let before = files(&rig.directory());
-    let rig = rig.restart();
-    eventually("the block is found", || rig.history.status().bytes > 0);
-    rig.wait_for_compaction();
-    assert_eq!((files(&rig.directory()), rounds_kept(&rig).len()), (before, 3));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use promprune::history::{
 };
 use promprune::simulate::{Cluster, Config};
 
-use super::rig::{Fetch, MINUTE, Model, Rig, files, samples, settings};
+use super::rig::{Fetch, MINUTE, Model, Rig, samples, settings};
 
 const START: Timestamp = Timestamp(1_700_000_000_000);
 
@@ -47,9 +47,7 @@ fn a_cluster_that_changes_comes_back_through_compaction_and_restarts() {
         model.add(minute(round), &fetches);
     }
     rig.wait_for_compaction();
-    let sample_files =
-        files(&rig.directory()).into_iter().filter(|file| file.to_str().unwrap().contains("/samples-"));
-    assert_eq!(sample_files.count(), 3 + 3, "three closed blocks, and three rounds of the open one");
+    assert_eq!(rig.blocks(), [16, 16, 1, 1, 1, 1, 1, 1, 1, 1]);
     assert_eq!(rig.select("*", TimeRange::ALL), model.select("*", TimeRange::ALL));
 
     let mut dice = fastrand::Rng::with_seed(1);
@@ -89,9 +87,8 @@ fn names_that_span_chunks_and_row_groups_come_back_in_any_order_of_the_body() {
     }
     for is_compacted in [false, true] {
         if is_compacted {
-            rig.recorder = Recorder::new(Stream::AllTargets);
-            rig.wait_for_compaction();
-            assert_eq!(files(&rig.directory()).len(), 2);
+            rig.compact();
+            assert_eq!(rig.blocks(), [3]);
         }
         for selector in ["wide", "name_9*", r#"{n="08191"}"#, r#"{n=~"04.*"}"#, r#"{n=~".*999"}"#] {
             assert_eq!(

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use promprune::engine::{Engine, Framing, Options, TargetLabels, Time};
 use promprune::exposition::{Line, parse_line};
 use promprune::history::{
-    History, HistorySettings, Query, Reader, Recorder, Sample, ScrapedTarget, Series, Stream, TimeRange,
-    Timestamp, job_directory, remote_read,
+    BlockName, History, HistorySettings, Query, Reader, Recorder, Sample, ScrapedTarget, Series, Stream,
+    TimeRange, Timestamp, job_directory, remote_read,
 };
 use promprune::memory::MemoryLimit;
 use promprune::model::Labels;
@@ -50,6 +50,10 @@ pub fn files(directory: &Path) -> Vec<PathBuf> {
         entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect();
     all.sort();
     all
+}
+
+pub fn block_name(path: &Path) -> Option<BlockName> {
+    BlockName::parse(path.file_name()?.to_str()?)
 }
 
 pub fn size(directory: &Path) -> u64 {
@@ -195,6 +199,20 @@ impl Rig {
 
     pub fn wait_for_compaction(&self) {
         eventually("compaction ends", || !self.history.is_compacting());
+    }
+
+    /// Merges the blocks as far as they may be.
+    pub fn compact(&self) {
+        self.history.compact_now();
+        self.wait_for_compaction();
+    }
+
+    /// How many rounds each block has.
+    pub fn blocks(&self) -> Vec<u32> {
+        let names = files(&self.directory()).into_iter().filter_map(|path| block_name(&path));
+        let mut names = Vec::from_iter(names);
+        names.sort();
+        names.iter().map(|name| name.rounds).collect()
     }
 
     pub fn reader(&self) -> Reader {

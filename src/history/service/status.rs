@@ -1,16 +1,16 @@
 //! What a job's history has done and what goes wrong, for the log, the status page and the metrics.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::anyhow;
 use tracing::{info, warn};
 
-use super::forecast::Shortfall;
 use crate::fault::Fault;
-use crate::history::files::{Damage, Stream};
 use crate::history::holes::Hole;
+use crate::history::layout::Stream;
+use crate::history::scan::Damage;
+use crate::history::store::Shortfall;
 use crate::history::time::{TimeRange, Timestamp};
 
 /// A disk that has not finished a round in this time is reported, though no round is lost yet.
@@ -36,7 +36,7 @@ pub struct HistoryStatus {
     pub queries_refused: u64,
     /// Why the last round was not recorded.
     pub recording_error: Option<String>,
-    /// Why old blocks could not be deleted, or closed ones compacted.
+    /// Why old blocks could not be deleted, or compacted.
     pub upkeep_errors: Vec<String>,
     pub damaged: Vec<Damage>,
     /// What the last round of each scrape loop lacks.
@@ -69,7 +69,10 @@ pub struct State {
     pub recording: Task,
     pub deleting: Task,
     pub compacting: Task,
-    pub damaged: BTreeMap<PathBuf, Damage>,
+    /// Whether the compacting thread has a stream in hand.
+    pub is_compacting: bool,
+    /// Whether it is to go on without waiting for more rounds.
+    pub compaction_is_forced: bool,
     /// Holds no empty list.
     pub left_out: BTreeMap<Stream, Vec<Hole>>,
     pub shortfall: Option<Shortfall>,

@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, LazyLock, Mutex, mpsc};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::disk::Disk;
 use super::status::HistoryStatus;
-use super::threads::{Shared, block_of};
+use super::threads::Shared;
 use crate::history::config::HistorySettings;
 use crate::history::encode::RawRound;
 use crate::history::query::{QueryError, Reader};
+use crate::history::store::Store;
 use crate::history::time::Timestamp;
 use crate::memory::MemoryLimit;
 use crate::sync::lock;
@@ -45,8 +45,7 @@ impl History {
     ) -> Result<History> {
         let shared = Arc::new(Shared {
             job: job.to_owned(),
-            disk: Arc::new(Disk::new(directory, settings)),
-            memory,
+            store: Arc::new(Store::new(directory, settings, &memory)),
             state: Mutex::default(),
             round_finished: Condvar::new(),
             stop: CancellationToken::new(),
@@ -55,28 +54,25 @@ impl History {
     }
 
     pub fn settings(&self) -> HistorySettings {
-        self.shared.disk.settings()
+        self.shared.store.settings()
     }
 
     pub fn reload(&self, settings: HistorySettings) {
-        *lock(&self.shared.disk.settings) = settings;
+        self.shared.store.reload(settings);
     }
 
     pub fn status(&self) -> HistoryStatus {
         let HistorySettings { max_size, retention, .. } = self.settings();
-        let size_limit = self.shared.disk.size_limit();
-        let blocks = lock(&self.shared.disk.blocks);
-        let mut state = lock(&self.shared.state);
-        state
-            .damaged
-            .retain(|_, damage| block_of(damage).is_some_and(|name| blocks.by_name().contains_key(&name)));
+        let size_limit = self.shared.store.size_limit();
+        let state = lock(&self.shared.state);
+        let catalog = self.shared.store.catalog();
         HistoryStatus {
-            bytes: blocks.bytes(),
+            bytes: catalog.bytes(),
             max_size,
             retention,
             shortfall: state.shortfall,
             volume_limit: (size_limit < max_size).then_some(size_limit),
-            range: blocks.range(),
+            range: catalog.range(),
             rounds_recorded: state.rounds_recorded,
             rounds_incomplete: state.rounds_incomplete,
             rounds_lost: state.rounds_lost,
@@ -87,7 +83,7 @@ impl History {
                 .iter()
                 .filter_map(|task| task.error.clone())
                 .collect(),
-            damaged: state.damaged.values().cloned().collect(),
+            damaged: catalog.damaged.values().cloned().collect(),
             left_out: state.left_out.values().flatten().cloned().collect(),
         }
     }
@@ -97,9 +93,15 @@ impl History {
         flush(&self.shared, patience);
     }
 
-    /// Whether a closed block waits for its compaction, or is being compacted.
+    /// Has each stream's blocks merged as far as they may be. That happens anyway an hour after its last round.
+    pub fn compact_now(&self) {
+        lock(&self.shared.state).compaction_is_forced = true;
+    }
+
+    /// Whether blocks may be waiting for their compaction, or are being compacted.
     pub fn is_compacting(&self) -> bool {
-        !lock(&self.shared.disk.blocks).due_for_compaction(Instant::now()).is_empty()
+        let state = lock(&self.shared.state);
+        state.is_compacting || state.compaction_is_forced || !self.shared.store.catalog().changed.is_empty()
     }
 
     /// Runs `work` on a blocking thread when it is its turn. Dropping the future stops the work.
@@ -109,13 +111,13 @@ impl History {
     ) -> Result<T, QueryError> {
         let slot = QUERY_SLOTS.acquire().await;
         let shared = self.shared.clone();
-        let mut reader = Reader::new(shared.disk.directory.clone(), &shared.memory, Timestamp::now());
+        let mut reader = Reader::of(shared.store.clone(), Timestamp::now());
         let _cancel_on_drop = reader.cancellation().drop_guard();
         let outcome = tokio::task::spawn_blocking(move || {
             let _slot = slot;
             flush(&shared, FLUSH_TIME);
             let outcome = work(&mut reader);
-            reader.damaged().iter().for_each(|damage| shared.note_damage(damage));
+            reader.damaged().iter().for_each(|damage| shared.store.note_damage(damage));
             let mut state = lock(&shared.state);
             match outcome {
                 Ok(_) => state.queries_answered += 1,
@@ -127,7 +129,7 @@ impl History {
     }
 
     pub(in crate::history) fn memory(&self) -> &MemoryLimit {
-        &self.shared.memory
+        &self.shared.store.memory
     }
 
     pub(in crate::history) fn check_backlog(&self) -> Result<()> {

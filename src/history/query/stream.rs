@@ -1,0 +1,83 @@
+//! Opens the blocks that a query needs of one stream, and tries again if one has gone or is damaged.
+
+use super::gaps::{self, Run};
+use crate::history::layout::{BlockName, Stream};
+use crate::history::scan::{Damage, OpenBlock, ReadError, Rounds};
+use crate::history::store::Store;
+use crate::history::time::{TimeRange, Timestamp};
+
+/// Each try follows a compaction or a deletion, which take far longer than opening files does.
+const MAX_TRIES: usize = 100;
+
+/// One request's view of a job's blocks.
+pub struct Streams<'a> {
+    pub store: &'a Store,
+    /// No stale marker is later than this.
+    pub now: Timestamp,
+    /// The blocks that were skipped so far.
+    pub damaged: &'a mut Vec<Damage>,
+}
+
+impl Streams<'_> {
+    pub fn list(&self) -> Result<Vec<Stream>, ReadError> {
+        self.store.list_once()?;
+        Ok(self.store.catalog().streams().map(|(stream, _)| stream).collect())
+    }
+
+    /// Gives `read` the stream's rounds in `range`. If a block turns out to be damaged, `read` starts again
+    /// without any of it, since half of a round would make every sum wrong.
+    pub fn read<T>(
+        &mut self,
+        stream: Stream,
+        range: TimeRange,
+        mut read: impl FnMut(&Rounds) -> Result<T, ReadError>,
+    ) -> Result<(T, Vec<Run>), ReadError> {
+        let mut skipped = Vec::new();
+        let mut tries = 0;
+        loop {
+            match self.try_read(stream, range, &skipped, &mut read) {
+                Err(ReadError::Damaged(damage)) if !skipped.contains(&damage.block) => {
+                    skipped.push(damage.block);
+                    let is_new = self.damaged.iter().all(|known| known.block != damage.block);
+                    if is_new && damage.block.range().overlaps(range) {
+                        self.damaged.push(damage);
+                    }
+                }
+                Err(ReadError::Gone(_)) if tries < MAX_TRIES => {
+                    tries += 1;
+                    self.store.list()?;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn try_read<T>(
+        &self,
+        stream: Stream,
+        range: TimeRange,
+        skipped: &[BlockName],
+        read: impl FnOnce(&Rounds) -> Result<T, ReadError>,
+    ) -> Result<(T, Vec<Run>), ReadError> {
+        let context = TimeRange { start: range.start - gaps::CONTEXT, end: range.end + gaps::CONTEXT };
+        let mut blocks: Vec<OpenBlock> = Vec::new();
+        let mut recorded = Vec::new();
+        let mut unreadable = Vec::new();
+        for name in self.store.names(stream).into_iter().filter(|name| name.range().overlaps(context)) {
+            if skipped.contains(&name) {
+                unreadable.push(name.first);
+            } else if name.rounds == 1 && !name.range().overlaps(range) {
+                recorded.push(name.first);
+            } else {
+                let block = self.store.open(name)?;
+                recorded.extend(&block.header.times[context.positions(&block.header.times)]);
+                blocks.push(block);
+            }
+        }
+        recorded.sort();
+        recorded.dedup();
+        let runs = gaps::runs(&recorded, &unreadable, context.end.min(self.now));
+        let missing = Vec::from_iter(runs.iter().filter_map(|run| run.end));
+        Ok((read(&Rounds::new(&blocks, range, &missing))?, runs))
+    }
+}

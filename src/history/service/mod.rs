@@ -1,0 +1,8 @@
+//! A job's history while the exporter runs: its threads, and what they report.
+
+mod handle;
+mod status;
+mod threads;
+
+pub use handle::History;
+pub use status::HistoryStatus;

@@ -1,0 +1,113 @@
+//! The list of a job's blocks, with their sizes. Touches no disk.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use crate::history::layout::{BlockName, Stream};
+use crate::history::scan::Damage;
+use crate::history::time::{TimeRange, Timestamp};
+
+/// File systems hand out space in these.
+pub const PAGE: u64 = 4096;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Block {
+    pub name: BlockName,
+    /// The length of its file.
+    pub bytes: u64,
+    /// When this process came to know it.
+    pub listed_at: Instant,
+    pub compaction: Compaction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compaction {
+    Allowed,
+    /// A try has failed.
+    NotBefore(Instant),
+    /// It is damaged, or merging it with its neighbour would take too much memory.
+    Never,
+}
+
+impl Block {
+    pub fn new(name: BlockName, bytes: u64) -> Block {
+        Block { name, bytes, listed_at: Instant::now(), compaction: Compaction::Allowed }
+    }
+
+    pub fn space(&self) -> u64 {
+        self.bytes.next_multiple_of(PAGE)
+    }
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    /// Each list is in the order of the names, and none is empty.
+    streams: BTreeMap<Stream, Vec<Block>>,
+    /// By the time of the last round.
+    by_age: BTreeSet<(Timestamp, BlockName)>,
+    /// The space of all blocks.
+    space: u64,
+    /// For files that are being written.
+    pub reserved: u64,
+    /// The streams that compaction has not looked at since they got a block.
+    pub changed: BTreeSet<Stream>,
+    pub damaged: BTreeMap<BlockName, Damage>,
+    /// The last round that was deleted for lack of room.
+    pub deleted_until: Option<Timestamp>,
+}
+
+impl Catalog {
+    /// The space in use, and that which is about to be.
+    pub fn bytes(&self) -> u64 {
+        self.space + self.reserved
+    }
+
+    pub fn streams(&self) -> impl Iterator<Item = (Stream, &[Block])> + Clone {
+        self.streams.iter().map(|(&stream, blocks)| (stream, &blocks[..]))
+    }
+
+    /// In the order of their names.
+    pub fn of(&self, stream: Stream) -> &[Block] {
+        self.streams.get(&stream).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn get_mut(&mut self, name: BlockName) -> Option<&mut Block> {
+        let blocks = self.streams.get_mut(&name.stream)?;
+        let at = blocks.binary_search_by_key(&name, |block| block.name).ok()?;
+        Some(&mut blocks[at])
+    }
+
+    /// Does nothing if there is a block of that name.
+    pub fn add(&mut self, block: Block) {
+        let blocks = self.streams.entry(block.name.stream).or_default();
+        if let Err(at) = blocks.binary_search_by_key(&block.name, |block| block.name) {
+            blocks.insert(at, block);
+            self.by_age.insert((block.name.last, block.name));
+            self.space += block.space();
+            self.changed.insert(block.name.stream);
+        }
+    }
+
+    pub fn remove(&mut self, name: BlockName) -> Option<Block> {
+        let blocks = self.streams.get_mut(&name.stream)?;
+        let block = blocks.remove(blocks.binary_search_by_key(&name, |block| block.name).ok()?);
+        if blocks.is_empty() {
+            self.streams.remove(&name.stream);
+        }
+        self.by_age.remove(&(name.last, name));
+        self.space -= block.space();
+        self.damaged.remove(&name);
+        Some(block)
+    }
+
+    /// The block whose last round is the oldest.
+    pub fn oldest(&self) -> Option<BlockName> {
+        self.by_age.first().map(|&(_, name)| name)
+    }
+
+    /// From the first round to the last.
+    pub fn range(&self) -> Option<TimeRange> {
+        let start = self.streams.values().map(|blocks| blocks[0].name.first).min()?;
+        self.by_age.last().map(|&(end, _)| TimeRange { start, end })
+    }
+}

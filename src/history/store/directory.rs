@@ -1,0 +1,143 @@
+//! Lists, opens, writes and deletes a job's blocks. No lock is held while the disk is in use, so a stalled disk
+//! stalls only those who use it.
+
+use std::fs::File;
+use std::io::{self, BufWriter};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Mutex, MutexGuard};
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use super::catalog::{Block, Catalog, Compaction};
+use super::file;
+use crate::history::config::HistorySettings;
+use crate::history::layout::{BlockName, TEMPORARY_PREFIX, list};
+use crate::history::scan::{BlockFile, Cache, Damage, OpenBlock, ReadError};
+use crate::memory::MemoryLimit;
+use crate::sync::lock;
+
+pub struct Store {
+    pub directory: PathBuf,
+    pub memory: MemoryLimit,
+    pub cache: Cache,
+    /// Cancelled once no thread will change the directory any more.
+    pub released: CancellationToken,
+    settings: Mutex<HistorySettings>,
+    catalog: Mutex<Catalog>,
+    is_listed: AtomicBool,
+    /// What the volume left to history when it was last measured.
+    pub(super) volume_limit: AtomicU64,
+    pub(super) has_filled_volume: AtomicBool,
+}
+
+impl Store {
+    /// It touches no disk yet.
+    pub fn new(directory: PathBuf, settings: HistorySettings, memory: &MemoryLimit) -> Store {
+        Store {
+            directory,
+            memory: memory.clone(),
+            cache: Cache::new(memory),
+            released: CancellationToken::new(),
+            settings: Mutex::new(settings),
+            catalog: Mutex::default(),
+            is_listed: false.into(),
+            volume_limit: u64::MAX.into(),
+            has_filled_volume: false.into(),
+        }
+    }
+
+    pub fn settings(&self) -> HistorySettings {
+        *lock(&self.settings)
+    }
+
+    pub fn reload(&self, settings: HistorySettings) {
+        *lock(&self.settings) = settings;
+    }
+
+    pub fn catalog(&self) -> MutexGuard<'_, Catalog> {
+        lock(&self.catalog)
+    }
+
+    pub fn path(&self, name: BlockName) -> PathBuf {
+        self.directory.join(name.to_string())
+    }
+
+    /// Lists the blocks that earlier processes left, unless that is done.
+    pub fn list_once(&self) -> io::Result<()> {
+        if self.is_listed.load(SeqCst) { Ok(()) } else { self.list() }
+    }
+
+    /// Adds the blocks that are in the directory. It opens none of them.
+    pub fn list(&self) -> io::Result<()> {
+        // A listing can miss both a block that another process deletes, and the one that has taken its place.
+        for _ in 0..2 {
+            let names = list(&self.directory, BlockName::parse).map_err(|error| {
+                io::Error::new(error.kind(), format!("cannot read {}: {error}", self.directory.display()))
+            })?;
+            for name in names {
+                if self.catalog().get_mut(name).is_none() {
+                    // If it has just gone, whoever opens it finds that out, and lists again.
+                    let bytes = self.path(name).metadata().map_or(0, |file| file.len());
+                    self.catalog().add(Block::new(name, bytes));
+                }
+            }
+        }
+        self.is_listed.store(true, SeqCst);
+        Ok(())
+    }
+
+    /// Deletes what earlier processes left half written. Nothing may be writing.
+    pub fn delete_unfinished(&self) {
+        let unfinished =
+            list(&self.directory, |name| name.starts_with(TEMPORARY_PREFIX).then(|| name.to_owned()));
+        for name in unfinished.unwrap_or_default() {
+            file::remove(&self.directory.join(name)).ok();
+        }
+    }
+
+    /// A block that turns out to be gone is no longer listed.
+    pub fn file(&self, name: BlockName) -> Result<BlockFile, ReadError> {
+        file::open(&self.path(name), name).inspect_err(|error| {
+            if let ReadError::Gone(_) = error {
+                self.catalog().remove(name);
+            }
+        })
+    }
+
+    pub fn open(&self, name: BlockName) -> Result<OpenBlock<'_>, ReadError> {
+        OpenBlock::new(self.file(name)?, Some(&self.cache))
+    }
+
+    /// Makes room for about `bytes`, writes a block that appears whole or not at all, and lists it.
+    pub fn write(
+        &self,
+        name: BlockName,
+        bytes: u64,
+        write: impl FnOnce(&mut BufWriter<&File>) -> Result<()>,
+    ) -> Result<()> {
+        let reserved = self.reserve(name, bytes)?;
+        let bytes = file::write_whole(&self.directory, &name.to_string(), write)?;
+        drop(reserved);
+        self.catalog().add(Block::new(name, bytes));
+        Ok(())
+    }
+
+    pub(super) fn delete(&self, name: BlockName) -> Result<()> {
+        file::remove(&self.path(name))?;
+        self.catalog().remove(name);
+        Ok(())
+    }
+
+    /// Keeps the block from compaction, and shows it until it is deleted.
+    pub fn note_damage(&self, damage: &Damage) {
+        let mut catalog = self.catalog();
+        let Some(block) = catalog.get_mut(damage.block) else { return };
+        block.compaction = Compaction::Never;
+        if catalog.damaged.insert(damage.block, damage.clone()).is_none() {
+            warn!("history has a damaged file: {damage}");
+        }
+    }
+}
