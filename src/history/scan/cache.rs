@@ -1,9 +1,8 @@
 //! Keeps the headers, indexes and label tables that queries have read, until their memory is needed.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-
-use foldhash::HashMap;
 
 use crate::history::block::TableId;
 use crate::history::layout::BlockName;
@@ -12,11 +11,11 @@ use crate::sync::lock;
 
 /// A job's cache takes an eighth of `memory_limit`, and this much at most.
 const MAX_BYTES: usize = 128 << 20;
-/// An entry's place in a table that may just have doubled.
+/// An entry's place in a node that may be half empty.
 const BYTES_PER_ENTRY: usize = 256;
 
 /// What a key stands for never changes, so no entry is ever out of date.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     /// With the length of the file, so that one that was cut short is found to be damaged.
     Header(BlockName, u64),
@@ -32,7 +31,7 @@ pub struct Cache {
 }
 
 struct Entries {
-    by_key: HashMap<Key, Entry>,
+    by_key: BTreeMap<Key, Entry>,
     /// Counts each use of an entry.
     uses: u64,
     share: SpareShare,
@@ -78,10 +77,23 @@ impl Cache {
         });
     }
 
+    /// For a block that has been deleted. Other blocks may have its tables, so those stay.
+    pub fn forget(&self, block: BlockName) {
+        self.with_entries(|entries| {
+            for keys in [
+                Key::Header(block, 0)..=Key::Header(block, u64::MAX),
+                Key::IndexPiece(block, 0)..=Key::IndexPiece(block, usize::MAX),
+            ] {
+                let bytes: usize = entries.by_key.extract_if(keys, |_, _| true).map(|(_, entry)| entry.bytes).sum();
+                entries.share.resize(entries.share.size() - bytes);
+            }
+        });
+    }
+
     fn with_entries<T>(&self, work: impl FnOnce(&mut Entries) -> T) -> T {
         let place = lock(&self.entries);
         let mut entries = place.take().unwrap_or_else(|| Entries {
-            by_key: HashMap::default(),
+            by_key: BTreeMap::new(),
             uses: 0,
             share: self.memory.spare_share(Priority::Cache),
         });

@@ -127,6 +127,7 @@ impl Store {
 
     pub(super) fn delete(&self, name: BlockName) -> Result<()> {
         file::remove(&self.path(name))?;
+        self.cache.forget(name);
         self.catalog().remove(name);
         Ok(())
     }

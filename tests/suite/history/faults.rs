@@ -102,7 +102,7 @@ fn a_directory_that_fails_shows_in_the_log_the_page_and_a_metric_until_it_is_bac
         eventually("the round is counted as lost", || exporter.own(series) == Some(f64::from(lost)));
     }
     exporter.get("/").has(200, "history cannot record: cannot write to");
-    assert_eq!((failing(), exporter.log().matches("history cannot record").count()), (Some(1.0), 2));
+    assert_eq!((failing(), exporter.log().matches("history cannot record").count()), (Some(1.0), 1));
 
     fs::remove_file(&directory).unwrap();
     fs::rename(&away, &directory).unwrap();

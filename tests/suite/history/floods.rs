@@ -45,7 +45,7 @@ fn small_rig() -> Rig {
 }
 
 fn warnings(rig: &Rig, selector: &str, range: TimeRange) -> Vec<String> {
-    let mut reader = rig.reader();
+    let mut reader = rig.reader_with(&MemoryLimit::default());
     reader.select(&Query::new(selector, range).unwrap()).unwrap();
     reader.warnings()
 }

@@ -216,7 +216,11 @@ impl Rig {
     }
 
     pub fn reader(&self) -> Reader {
-        Reader::new(self.directory(), &self.memory, self.latest)
+        self.reader_with(&self.memory)
+    }
+
+    pub fn reader_with(&self, memory: &MemoryLimit) -> Reader {
+        Reader::new(self.directory(), memory, self.latest)
     }
 
     /// Demands that no file is damaged.

@@ -166,12 +166,8 @@ fn the_command_gives_the_same_from_the_exporter_and_from_its_files() {
     exporter.wait();
     assert_eq!(all_formats(&state), [table, json, openmetrics]);
 
-    let entries = |folder| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let blocks =
-        entries(promprune::history::job_directory(state.as_ref(), "default")).filter(|path| path.is_dir());
-    let samples =
-        blocks.flat_map(entries).find(|file| file.file_name().unwrap().to_str().unwrap().contains("samples"));
-    std::fs::write(samples.unwrap(), "damaged").unwrap();
+    let directory = promprune::history::job_directory(state.as_ref(), "default");
+    std::fs::write(&super::rig::files(&directory)[0], "damaged").unwrap();
     let advice = advice(&[&state, "lag"]);
     assert_eq!(advice.matches(" is skipped: ").count(), 1, "{advice}");
     assert!(advice.contains("in what was recorded and could be read."), "{advice}");
