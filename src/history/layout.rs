@@ -8,6 +8,7 @@ use std::{fmt, fs, io};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::format1;
 use super::time::{TimeRange, Timestamp};
 
 /// A file has such a name until it is whole.
@@ -19,7 +20,8 @@ pub fn job_directory(state_dir: &Path, job: &str) -> PathBuf {
 
 /// The names of the jobs that have blocks, in order.
 pub fn recorded_jobs(state_dir: &Path) -> io::Result<Vec<String>> {
-    let is_job = |name: &str| match list(&job_directory(state_dir, name), BlockName::parse) {
+    let block = |name: &str| BlockName::parse(name).or_else(|| format1::parse_directory(name));
+    let is_job = |name: &str| match list(&job_directory(state_dir, name), block) {
         Ok(blocks) => !blocks.is_empty(),
         // A query of that job then gives the cause.
         Err(error) => error.kind() != io::ErrorKind::NotADirectory,
@@ -104,6 +106,11 @@ impl BlockName {
             id: u64::from_str_radix(parts.next()?, 16).ok()?,
         };
         (name.first <= name.last && name.rounds > 0 && name.to_string() == file_name).then_some(name)
+    }
+
+    /// Such a block must be converted before it is read. Its name is not that of a file.
+    pub fn is_format1(self) -> bool {
+        self.rounds == 0
     }
 
     pub fn range(self) -> TimeRange {

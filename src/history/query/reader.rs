@@ -37,7 +37,7 @@ pub struct Reader {
 impl Reader {
     /// For a directory that another process writes to, or none does.
     pub fn new(job_directory: PathBuf, memory: &MemoryLimit, now: Timestamp) -> Reader {
-        Reader::of(Store::new(job_directory, HistorySettings::default(), memory).into(), now)
+        Reader::of(Store::new(job_directory, HistorySettings::default(), memory).read_only().into(), now)
     }
 
     pub(in crate::history) fn of(store: Arc<Store>, now: Timestamp) -> Reader {
@@ -57,7 +57,12 @@ impl Reader {
     /// The series in the order of their names and labels, with stale markers.
     pub fn select(&mut self, query: &Query) -> Result<Vec<Series>, QueryError> {
         let cache = &self.store.cache;
-        let mut streams = Streams { store: &self.store, now: self.now, damaged: &mut self.damaged };
+        let mut streams = Streams {
+            store: &self.store,
+            now: self.now,
+            stop: &self.cancellation,
+            damaged: &mut self.damaged,
+        };
         let Selection { series, mut holes, gaps } =
             match Select::new(query, cache, &self.allowance).run(&mut streams) {
                 Err(QueryError::PastAllowance) => {
@@ -76,7 +81,12 @@ impl Reader {
 
     /// The metric names and label values that have `text` in them, in either case.
     pub fn search(&mut self, text: &str, range: TimeRange) -> Result<SearchResult, QueryError> {
-        let mut streams = Streams { store: &self.store, now: self.now, damaged: &mut self.damaged };
+        let mut streams = Streams {
+            store: &self.store,
+            now: self.now,
+            stop: &self.cancellation,
+            damaged: &mut self.damaged,
+        };
         search(&mut streams, text, range, &self.allowance)
     }
 

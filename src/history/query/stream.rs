@@ -1,5 +1,7 @@
 //! Opens the blocks that a query needs of one stream, and tries again if one has gone or is damaged.
 
+use tokio_util::sync::CancellationToken;
+
 use super::gaps::{self, Run};
 use crate::history::layout::{BlockName, Stream};
 use crate::history::scan::{Damage, OpenBlock, ReadError, Rounds};
@@ -14,6 +16,7 @@ pub struct Streams<'a> {
     pub store: &'a Store,
     /// No stale marker is later than this.
     pub now: Timestamp,
+    pub stop: &'a CancellationToken,
     /// The blocks that were skipped so far.
     pub damaged: &'a mut Vec<Damage>,
 }
@@ -21,7 +24,7 @@ pub struct Streams<'a> {
 impl Streams<'_> {
     pub fn list(&self) -> Result<Vec<Stream>, ReadError> {
         self.store.list_once()?;
-        Ok(self.store.catalog().streams().map(|(stream, _)| stream).collect())
+        Ok(self.store.catalog().all_streams().into_iter().collect())
     }
 
     /// Gives `read` the stream's rounds in `range`. If a block turns out to be damaged, `read` starts again
@@ -63,6 +66,14 @@ impl Streams<'_> {
         let mut blocks: Vec<OpenBlock> = Vec::new();
         let mut recorded = Vec::new();
         let mut unreadable = Vec::new();
+        for name in self.store.format1_names(stream).into_iter().filter(|name| name.range().overlaps(context))
+        {
+            if skipped.contains(&name) {
+                unreadable.push(name.first);
+            } else {
+                self.store.convert(name, self.stop)?;
+            }
+        }
         for name in self.store.names(stream).into_iter().filter(|name| name.range().overlaps(context)) {
             if skipped.contains(&name) {
                 unreadable.push(name.first);
@@ -76,6 +87,7 @@ impl Streams<'_> {
         }
         recorded.sort();
         recorded.dedup();
+        unreadable.sort();
         let runs = gaps::runs(&recorded, &unreadable, context.end.min(self.now));
         let missing = Vec::from_iter(runs.iter().filter_map(|run| run.end));
         Ok((read(&Rounds::new(&blocks, range, &missing))?, runs))

@@ -84,7 +84,8 @@ impl Cache {
                 Key::Header(block, 0)..=Key::Header(block, u64::MAX),
                 Key::IndexPiece(block, 0)..=Key::IndexPiece(block, usize::MAX),
             ] {
-                let bytes: usize = entries.by_key.extract_if(keys, |_, _| true).map(|(_, entry)| entry.bytes).sum();
+                let bytes: usize =
+                    entries.by_key.extract_if(keys, |_, _| true).map(|(_, entry)| entry.bytes).sum();
                 entries.share.resize(entries.share.size() - bytes);
             }
         });

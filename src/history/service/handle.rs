@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, LazyLock, Mutex, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::sync::Semaphore;
@@ -101,7 +101,9 @@ impl History {
     /// Whether blocks may be waiting for their compaction, or are being compacted.
     pub fn is_compacting(&self) -> bool {
         let state = lock(&self.shared.state);
-        state.is_compacting || state.compaction_is_forced || !self.shared.store.catalog().changed.is_empty()
+        let catalog = self.shared.store.catalog();
+        let is_converting = catalog.to_convert(Instant::now()).next().is_some();
+        state.is_compacting || state.compaction_is_forced || is_converting || !catalog.changed.is_empty()
     }
 
     /// Runs `work` on a blocking thread when it is its turn. Dropping the future stops the work.

@@ -56,6 +56,7 @@ impl Shared {
         let in_use = Arc::new(self.store.released.clone().drop_guard());
         let in_use_by_compactor = in_use.clone();
         let (directory_is_ours, wait_for_directory) = mpsc::channel::<()>();
+        lock(&self.state).is_compacting = true;
         let earlier = store::register(&self.store);
         spawn("history-encode", move || encoder.encode_rounds(&to_encode, &encoded_rounds))?;
         let compactor = spawn("history-compact", move || {
@@ -163,14 +164,16 @@ impl Shared {
     }
 
     fn compact_blocks(&self) {
+        // The writer reports a failure, and lists again.
+        self.store.list_once().ok();
         let mut next_review = Instant::now() + REVIEW;
         while !self.stop.is_cancelled() {
+            let mut outcome = store::convert_newest(&self.store, &self.stop);
             let is_review = Instant::now() >= next_review;
             if is_review {
                 next_review = Instant::now() + REVIEW;
             }
             let (streams, is_forced) = self.streams_to_compact(is_review);
-            let mut outcome = Ok(());
             let mut has_compacted = false;
             for stream in streams {
                 match store::compact(&self.store, stream, is_forced, &self.stop) {

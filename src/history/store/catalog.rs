@@ -29,6 +29,16 @@ pub enum Compaction {
     Never,
 }
 
+impl Compaction {
+    pub fn is_due(self, now: Instant) -> bool {
+        match self {
+            Compaction::Allowed => true,
+            Compaction::NotBefore(time) => time <= now,
+            Compaction::Never => false,
+        }
+    }
+}
+
 impl Block {
     pub fn new(name: BlockName, bytes: u64) -> Block {
         Block { name, bytes, listed_at: Instant::now(), compaction: Compaction::Allowed }
@@ -43,6 +53,8 @@ impl Block {
 pub struct Catalog {
     /// Each list is in the order of the names, and none is empty.
     streams: BTreeMap<Stream, Vec<Block>>,
+    /// The same for the blocks of format 1. They count and expire, but only their conversion reads them.
+    format1: BTreeMap<Stream, Vec<Block>>,
     /// By the time of the last round.
     by_age: BTreeSet<(Timestamp, BlockName)>,
     /// The space of all blocks.
@@ -71,15 +83,37 @@ impl Catalog {
         self.streams.get(&stream).map_or(&[], Vec::as_slice)
     }
 
+    /// Those that have blocks of either format.
+    pub fn all_streams(&self) -> BTreeSet<Stream> {
+        self.streams.keys().chain(self.format1.keys()).copied().collect()
+    }
+
+    pub fn format1_of(&self, stream: Stream) -> &[Block] {
+        self.format1.get(&stream).map_or(&[], Vec::as_slice)
+    }
+
+    /// The blocks of format 1 whose conversion is due.
+    pub fn to_convert(&self, now: Instant) -> impl Iterator<Item = BlockName> {
+        self.format1
+            .values()
+            .flatten()
+            .filter(move |block| block.compaction.is_due(now))
+            .map(|block| block.name)
+    }
+
+    fn lists_for(&mut self, name: BlockName) -> &mut BTreeMap<Stream, Vec<Block>> {
+        if name.is_format1() { &mut self.format1 } else { &mut self.streams }
+    }
+
     pub fn get_mut(&mut self, name: BlockName) -> Option<&mut Block> {
-        let blocks = self.streams.get_mut(&name.stream)?;
+        let blocks = self.lists_for(name).get_mut(&name.stream)?;
         let at = blocks.binary_search_by_key(&name, |block| block.name).ok()?;
         Some(&mut blocks[at])
     }
 
     /// Does nothing if there is a block of that name.
     pub fn add(&mut self, block: Block) {
-        let blocks = self.streams.entry(block.name.stream).or_default();
+        let blocks = self.lists_for(block.name).entry(block.name.stream).or_default();
         if let Err(at) = blocks.binary_search_by_key(&block.name, |block| block.name) {
             blocks.insert(at, block);
             self.by_age.insert((block.name.last, block.name));
@@ -89,10 +123,10 @@ impl Catalog {
     }
 
     pub fn remove(&mut self, name: BlockName) -> Option<Block> {
-        let blocks = self.streams.get_mut(&name.stream)?;
+        let blocks = self.lists_for(name).get_mut(&name.stream)?;
         let block = blocks.remove(blocks.binary_search_by_key(&name, |block| block.name).ok()?);
         if blocks.is_empty() {
-            self.streams.remove(&name.stream);
+            self.lists_for(name).remove(&name.stream);
         }
         self.by_age.remove(&(name.last, name));
         self.space -= block.space();
@@ -107,7 +141,8 @@ impl Catalog {
 
     /// From the first round to the last.
     pub fn range(&self) -> Option<TimeRange> {
-        let start = self.streams.values().map(|blocks| blocks[0].name.first).min()?;
+        let start =
+            self.streams.values().chain(self.format1.values()).map(|blocks| blocks[0].name.first).min()?;
         self.by_age.last().map(|&(end, _)| TimeRange { start, end })
     }
 }

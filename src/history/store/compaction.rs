@@ -23,10 +23,10 @@ use crate::history::scan::{
 use crate::history::time::TimeRange;
 
 /// Whatever the names and labels are. If the blocks need more, fewer of them are merged.
-const MAX_MEMORY: usize = 96 << 20;
+pub(super) const MAX_MEMORY: usize = 96 << 20;
 /// Every query of a block reads its header, so its list of holes must not grow without end.
 const MAX_HEADER_BYTES: usize = 8 << 20;
-const RETRY: Duration = Duration::from_secs(60);
+pub(super) const RETRY: Duration = Duration::from_secs(60);
 
 /// Does the next step for a stream, and says whether there was one. With `is_forced`, it does not wait for
 /// more rounds.
@@ -68,7 +68,7 @@ pub fn compact(store: &Store, stream: Stream, is_forced: bool, stop: &Cancellati
     }
 }
 
-fn restrict(store: &Store, name: BlockName, compaction: Compaction) {
+pub(super) fn restrict(store: &Store, name: BlockName, compaction: Compaction) {
     if let Some(block) = store.catalog().get_mut(name) {
         block.compaction = compaction;
     }

@@ -13,7 +13,9 @@ use tracing::warn;
 
 use super::catalog::{Block, Catalog, Compaction};
 use super::file;
+use super::temporary::Temporary;
 use crate::history::config::HistorySettings;
+use crate::history::format1;
 use crate::history::layout::{BlockName, TEMPORARY_PREFIX, list};
 use crate::history::scan::{BlockFile, Cache, Damage, OpenBlock, ReadError};
 use crate::memory::MemoryLimit;
@@ -28,6 +30,8 @@ pub struct Store {
     settings: Mutex<HistorySettings>,
     catalog: Mutex<Catalog>,
     is_listed: AtomicBool,
+    /// `Some` if it must change nothing in the directory.
+    pub(super) temporary: Option<Mutex<Temporary>>,
     /// What the volume left to history when it was last measured.
     pub(super) volume_limit: AtomicU64,
     pub(super) has_filled_volume: AtomicBool,
@@ -44,9 +48,15 @@ impl Store {
             settings: Mutex::new(settings),
             catalog: Mutex::default(),
             is_listed: false.into(),
+            temporary: None,
             volume_limit: u64::MAX.into(),
             has_filled_volume: false.into(),
         }
+    }
+
+    /// For a directory that another process writes to, or none does.
+    pub fn read_only(self) -> Store {
+        Store { temporary: Some(Mutex::default()), ..self }
     }
 
     pub fn settings(&self) -> HistorySettings {
@@ -72,6 +82,10 @@ impl Store {
 
     /// Adds the blocks that are in the directory. It opens none of them.
     pub fn list(&self) -> io::Result<()> {
+        // These come first, so that one that is converted meanwhile is listed in one format or the other.
+        for (name, bytes) in format1::list_blocks(&self.directory)? {
+            self.catalog().add(Block::new(name, bytes));
+        }
         // A listing can miss both a block that another process deletes, and the one that has taken its place.
         for _ in 0..2 {
             let names = list(&self.directory, BlockName::parse).map_err(|error| {
@@ -100,6 +114,9 @@ impl Store {
 
     /// A block that turns out to be gone is no longer listed.
     pub fn file(&self, name: BlockName) -> Result<BlockFile, ReadError> {
+        if let Some(file) = self.temporary.as_ref().and_then(|temporary| lock(temporary).open(name)) {
+            return Ok(file);
+        }
         file::open(&self.path(name), name).inspect_err(|error| {
             if let ReadError::Gone(_) = error {
                 self.catalog().remove(name);
@@ -126,7 +143,11 @@ impl Store {
     }
 
     pub(super) fn delete(&self, name: BlockName) -> Result<()> {
-        file::remove(&self.path(name))?;
+        if name.is_format1() {
+            format1::remove(&self.directory, name)?;
+        } else {
+            file::remove(&self.path(name))?;
+        }
         self.cache.forget(name);
         self.catalog().remove(name);
         Ok(())

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -16,13 +16,17 @@ use crate::sync::lock;
 
 const READ_SIZE: u64 = 64 << 10;
 
-struct LocalFile(Mutex<File>);
+struct LocalFile {
+    file: Arc<Mutex<File>>,
+    /// Where the block starts.
+    start: u64,
+}
 
 impl ReadAt for LocalFile {
     fn read_at(&self, range: Range<u64>) -> io::Result<Bytes> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
-        let mut file = lock(&self.0);
-        file.seek(SeekFrom::Start(range.start))?;
+        let mut file = lock(&self.file);
+        file.seek(SeekFrom::Start(self.start + range.start))?;
         file.read_exact(&mut bytes)?;
         Ok(bytes.into())
     }
@@ -31,16 +35,15 @@ impl ReadAt for LocalFile {
 pub fn open(path: &Path, name: BlockName) -> Result<BlockFile, ReadError> {
     let place = path.display().to_string();
     match File::open(path).and_then(|file| Ok((file.metadata()?.len(), file))) {
-        Ok((length, file)) => Ok(BlockFile {
-            name,
-            place,
-            bytes: Box::new(LocalFile(file.into())),
-            length,
-            read_size: READ_SIZE,
-        }),
+        Ok((length, file)) => Ok(part_of(Arc::new(file.into()), 0..length, name, place)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Err(ReadError::Gone(name)),
         Err(error) => Err(io::Error::new(error.kind(), format!("{place}: {error}")).into()),
     }
+}
+
+pub fn part_of(file: Arc<Mutex<File>>, range: Range<u64>, name: BlockName, place: String) -> BlockFile {
+    let bytes = Box::new(LocalFile { file, start: range.start });
+    BlockFile { name, place, bytes, length: range.end - range.start, read_size: READ_SIZE }
 }
 
 /// A file that is gone already is no error.

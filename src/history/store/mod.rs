@@ -9,11 +9,15 @@ mod covered;
 mod directory;
 mod file;
 mod forecast;
-mod plan;
+pub mod plan;
 mod room;
+mod temporary;
+mod upgrade;
 mod volume;
 
+pub use catalog::Block;
 pub use compaction::compact;
 pub use directory::Store;
 pub use forecast::Shortfall;
+pub use upgrade::convert_newest;
 pub use volume::{give_back_room, register};

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::catalog::{Block, Compaction};
+use super::catalog::Block;
 
 /// Blocks are merged when together they have as many rounds as the next of these. So a sample is written five
 /// times at most, and a stream has at most 44 blocks besides its full ones.
@@ -38,11 +38,7 @@ impl Limits {
 pub fn next(blocks: &[Block], limits: Limits, now: Instant, is_forced: bool) -> Option<&[Block]> {
     let is_idle =
         is_forced || blocks.iter().all(|block| now.saturating_duration_since(block.listed_at) > IDLE);
-    let may_compact = |block: &Block| match block.compaction {
-        Compaction::Allowed => !limits.is_full(block),
-        Compaction::NotBefore(time) => time <= now && !limits.is_full(block),
-        Compaction::Never => false,
-    };
+    let may_compact = |block: &Block| block.compaction.is_due(now) && !limits.is_full(block);
     for level in LEVELS {
         let mut stretches =
             blocks.split(|block| block.name.rounds >= level || !may_compact(block)).peekable();

@@ -12,9 +12,9 @@ use super::rig::{Fetch, MINUTE, Model, Rig, block_name, files, samples, settings
 /// What `record_rounds` wrote in each version of the format. Add a folder for a new version, and change none.
 const FIXTURES: [&str; 1] = ["tests/fixtures/history/v1"];
 
-const START: Timestamp = Timestamp(1_767_225_600_000);
+pub const START: Timestamp = Timestamp(1_767_225_600_000);
 
-fn body(round: u32) -> String {
+pub fn body(round: u32) -> String {
     let odd = ["NaN", "+Inf", "-Inf", "-0", "5e-324", "1.7976931348623157e308", "0.1"][round as usize % 7];
     let mut body = format!("odd{{text=\"a \\\"b\\\" \\\\ \\n 订单\"}} {odd}\n");
     body += &format!("# TYPE in_total counter\nin_total{{topic=\"t{}\"}} {}\n", round / 5, round * 100);
@@ -28,7 +28,7 @@ fn for_each_round(mut add: impl FnMut(Timestamp, &[Fetch])) {
     }
 }
 
-fn model() -> Model {
+pub fn model() -> Model {
     let mut model = Model::default();
     for_each_round(|time, fetches| model.add(time, fetches));
     model

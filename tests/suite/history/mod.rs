@@ -3,6 +3,7 @@
 mod faults;
 mod floods;
 mod format;
+mod format1;
 mod limits;
 mod model;
 pub mod rig;
