@@ -120,9 +120,7 @@ fn replicas(input: &Input) -> Result<()> {
     let mut first_scrapes = Vec::new();
     for _ in 0..HAND_OVERS {
         let start = Instant::now();
-        ensure!(
-            Command::new("sh").arg("-c").arg(format!("kill {}", holder.process.0.id())).status()?.success()
-        );
+        holder.process.terminate()?;
         standby.wait_for("/-/metrics", IS_HOLDER)?;
         hand_overs.push(seconds(start.elapsed().as_secs_f64()));
         standby.wait_for("/-/metrics", "promprune_checkpoints_total{outcome=\"restored\"} 1")?;

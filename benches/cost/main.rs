@@ -46,7 +46,10 @@ struct Bench {
     /// Topics as a broker counts them, four to a partitioned topic
     #[arg(long, default_value_t = 50_000)]
     topics: usize,
-    /// Only the shapes whose name has one of these texts
+    /// The longest history, in days
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    days: u32,
+    /// Only the shapes, or the columns of history, whose name has one of these texts
     #[arg(long)]
     only: Vec<String>,
     /// How often the programs of a comparison take turns. Each one's median counts
@@ -76,7 +79,7 @@ enum Part {
     Storage,
     /// Replicas beside a lone process, a hand-over, and discovery of 5,000 pods. `all` leaves it out
     Kubernetes,
-    /// Recording every series, and querying six hours of them. `all` leaves it out
+    /// Recording and compacting every series, queries of up to a month, and named targets. `all` leaves it out
     History,
     All,
 }

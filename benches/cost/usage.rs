@@ -153,6 +153,24 @@ impl Process {
         Ok(Cpu { user: total - system, system })
     }
 
+    /// The CPU seconds of the thread with this name.
+    pub fn thread_cpu(&self, name: &str) -> Result<f64> {
+        for thread in fs::read_dir(format!("/proc/{}/task", self.0.id()))? {
+            let thread = thread?.path();
+            if fs::read_to_string(thread.join("comm")).is_ok_and(|own| own.trim_end() == name) {
+                let times = fs::read_to_string(thread.join("schedstat"))?;
+                return Ok(times.split(' ').next().unwrap_or_default().parse::<f64>()? / 1e9);
+            }
+        }
+        bail!("the process has no thread {name}")
+    }
+
+    /// Sends SIGTERM, and does not wait.
+    pub fn terminate(&self) -> Result<()> {
+        ensure!(Command::new("sh").arg("-c").arg(format!("kill {}", self.0.id())).status()?.success());
+        Ok(())
+    }
+
     pub fn peak_mib(&self) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
         let line =
