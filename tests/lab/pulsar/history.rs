@@ -3,7 +3,9 @@
 #[path = "../../e2e/history/lockstep.rs"]
 mod lockstep;
 
-use super::broker::Broker;
+use std::time::Instant;
+
+use super::broker::{Broker, STATS_PERIOD};
 use super::traffic::Traffic;
 use super::{PULSAR_4, SMALL};
 use crate::harness::Release;
@@ -38,5 +40,26 @@ fn gives_what_prometheus_stores_raw() {
             lockstep.scrape(std::slice::from_ref(body));
         }
         lockstep.compare("shop/stuck", &[r#"{@,__name__!~"scrape_.*"}"#]);
+    }
+}
+
+/// Input for the benchmark's part `disk`. The broker works out its rates once for each scrape, as it does by default
+/// with a scrape a minute.
+#[test]
+#[ignore = "it takes a quarter of an hour"]
+fn scrapes_under_load() {
+    let folder = run_folder("pulsar-load");
+    let broker = Broker::start(&folder, PULSAR_4, "");
+    let mut traffic = Traffic::with_busy(&broker, 80, 2, 60);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut previous = String::new();
+    for round in 0..256 {
+        let start = Instant::now();
+        traffic.send_unevenly(&mut rng);
+        std::thread::sleep(STATS_PERIOD.saturating_sub(start.elapsed()));
+        let body = get(&broker.metrics_url()).unwrap();
+        assert!(body != previous && body.contains("topic-79"));
+        std::fs::write(folder.join(format!("scrape-{round:03}.prom")), &body).unwrap();
+        previous = body;
     }
 }

@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 
+use fastrand::Rng;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -30,6 +31,11 @@ impl<'a> Traffic<'a> {
     /// healthy ones there is a subscription that nobody reads, one that is blocked by a consumer
     /// that never acknowledges, and a replication link to a cluster that never answers.
     pub fn start(broker: &'a Broker, count: usize, partitioned_every: usize) -> Traffic<'a> {
+        Traffic::with_busy(broker, count, partitioned_every, BUSY_TOPICS)
+    }
+
+    /// The first `busy` topics have clients.
+    pub fn with_busy(broker: &'a Broker, count: usize, partitioned_every: usize, busy: usize) -> Traffic<'a> {
         let put = |path: &str, body| broker.admin(Method::PUT, path, body);
         let silent_cluster = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = silent_cluster.local_addr().unwrap();
@@ -60,7 +66,7 @@ impl<'a> Traffic<'a> {
         let consumer = |topic: &str| {
             WebSocket::connect(broker.port, &format!("/ws/v2/consumer/{topic}/main?subscriptionType=Shared"))
         };
-        let busy = || topics[..BUSY_TOPICS].iter().chain([&fleeting]);
+        let busy = || topics[..busy].iter().chain([&fleeting]);
         for topic in busy().chain(&topics[..2]) {
             let socket = consumer(topic);
             std::thread::spawn(move || acknowledge_all(socket));
@@ -95,6 +101,20 @@ impl<'a> Traffic<'a> {
             std::thread::sleep(2 * STATS_PERIOD / ROUNDS);
         }
         sent.into()
+    }
+
+    /// Sends a random number of messages, of random sizes. As in a real cluster, a few topics get most of them.
+    pub fn send_unevenly(&mut self, rng: &mut Rng) {
+        for (index, producer) in self.producers.iter_mut().enumerate() {
+            let count = rng.usize(..=2 + 200 / (index + 1));
+            for _ in 0..count {
+                let size = rng.usize(8..16 << (index % 6));
+                producer.send(&json!({"payload": "AAAA".repeat(size)})).unwrap();
+            }
+            for _ in 0..count {
+                assert_eq!(producer.receive().unwrap()["result"], "ok");
+            }
+        }
     }
 
     /// Unloads two busy topics, which their clients load again with the counters at 0, and an
