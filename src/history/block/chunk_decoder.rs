@@ -2,10 +2,11 @@
 
 use anyhow::{Result, ensure};
 
-use super::chunk_encoder::{CHUNK_VALUES, Form, PRESENT, SAME_SERIES};
+use super::chunk_encoder::{CHUNK_VALUES, Form, PRESENT, SAME_LIST};
+use super::delta::{from_zigzag, take};
 use super::index::Chunk;
 use super::page::{Levels, decompress};
-use super::{BlockError, MAX_ROUNDS, damage_in, delta};
+use super::{BlockError, MAX_ROUNDS, damage_in, differences};
 use crate::promql::STALE;
 
 /// Holds one decoded chunk at a time.
@@ -31,55 +32,66 @@ impl ChunkDecoder {
 
     fn decode_page(&mut self, chunk: &Chunk, bytes: &[u8], rounds: usize) -> Result<()> {
         chunk.stored.extent.check(bytes)?;
-        let max_values = CHUNK_VALUES + rounds.min(MAX_ROUNDS);
+        // A chunk may have a step for each series besides its values.
+        let max_values = 2 * CHUNK_VALUES + rounds.min(MAX_ROUNDS);
         let body = decompress(bytes, 16 * max_values)?;
         let mut input = &body[..];
 
+        let series = chunk.series as usize;
         let mut end = 0;
-        self.starts.reserve_exact(chunk.series as usize + 1);
+        self.starts.reserve_exact(series + 2);
         for run in Levels::read(&mut input, max_values)?.0 {
             let start = end;
             end += run.count as u32;
-            if run.level != SAME_SERIES {
+            if run.level != SAME_LIST {
                 self.starts.extend(start..end);
             }
         }
-        ensure!(self.starts.len() == chunk.series as usize, "it has a wrong count of series");
         self.starts.push(end);
+        let has_steps = self.starts.len() == series + 2 && (end - self.starts[series]) as usize == series;
+        ensure!(has_steps || self.starts.len() == series + 1, "it has a wrong count of series");
+        ensure!(self.starts[0] == 0, "it starts within a series");
+        self.starts.truncate(series + 1);
 
         let definition = Levels::read(&mut input, max_values)?;
         ensure!(definition.count() == end as usize, "its levels differ in length");
         let present = definition.0.iter().filter(|run| run.level == PRESENT).map(|run| run.count).sum();
+        self.values.reserve_exact(end as usize);
         match chunk.stored.form {
-            Form::Integers { divisor: 1 } => {
-                self.fill(&definition, &delta::read(&mut input, present)?, |integer| integer as f64);
-            }
             Form::Integers { divisor } => {
-                let divisor = divisor as f64;
-                self.fill(&definition, &delta::read(&mut input, present)?, |integer| {
-                    integer as f64 / divisor
-                });
+                let numbers = with_zeros(differences::read(&mut input, present)?, &definition);
+                match divisor as f64 {
+                    1.0 => self.add_up(&numbers, |integer| integer as f64),
+                    divisor => self.add_up(&numbers, |integer| integer as f64 / divisor),
+                }
             }
             Form::Floats => {
-                self.fill(
-                    &definition,
-                    delta::take(&mut input, 8 * present)?.as_chunks().0,
-                    f64::from_le_bytes,
-                );
+                let floats = take(&mut input, 8 * present)?.as_chunks().0.iter();
+                let bits = with_zeros(floats.map(|&bytes| u64::from_le_bytes(bytes)).collect(), &definition);
+                self.values.extend(bits.into_iter().map(f64::from_bits));
             }
+        }
+        self.values.resize(end as usize, STALE);
+        let mut start = 0;
+        for run in definition.0 {
+            if run.level != PRESENT {
+                self.values[start..][..run.count].fill(STALE);
+            }
+            start += run.count;
         }
         Ok(())
     }
 
-    fn fill<T: Copy>(&mut self, definition: &Levels, mut stored: &[T], to_value: impl Fn(T) -> f64) {
-        self.values.reserve_exact(definition.count());
-        for run in &definition.0 {
-            if run.level == PRESENT {
-                self.values.extend(stored[..run.count].iter().map(|&stored| to_value(stored)));
-                stored = &stored[run.count..];
-            } else {
-                self.values.resize(self.values.len() + run.count, STALE);
-            }
+    fn add_up(&mut self, numbers: &[u64], to_value: impl Fn(i64) -> f64) {
+        let series = self.starts.len() - 1;
+        if numbers.len() == series {
+            return self.values.extend(numbers.iter().map(|&number| to_value(from_zigzag(number))));
+        }
+        let steps = &numbers[self.starts[series] as usize..];
+        for (position, &[start, end]) in self.starts.array_windows().enumerate() {
+            let step = steps.get(position).copied().unwrap_or(1);
+            self.values
+                .extend(differences::integers(&numbers[start as usize..end as usize], step).map(&to_value));
         }
     }
 
@@ -105,4 +117,20 @@ impl ChunkDecoder {
     pub fn memory_bytes(&self) -> usize {
         4 * (self.sets.capacity() + self.starts.capacity()) + 8 * self.values.capacity()
     }
+}
+
+/// Puts a 0 in the place of each null.
+fn with_zeros(present: Vec<u64>, definition: &Levels) -> Vec<u64> {
+    if present.len() == definition.count() {
+        return present;
+    }
+    let mut all = Vec::with_capacity(definition.count());
+    let mut present = present.into_iter();
+    for run in &definition.0 {
+        match run.level {
+            PRESENT => all.extend(present.by_ref().take(run.count)),
+            _ => all.resize(all.len() + run.count, 0),
+        }
+    }
+    all
 }

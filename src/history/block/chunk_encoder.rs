@@ -1,21 +1,21 @@
 //! Makes a page of some series. Each series is a list of its values, without the repeats at its end.
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::delta;
+use super::delta::to_zigzag;
+use super::differences;
 use super::envelope::Column;
-use super::page::{Levels, Page};
+use super::page::{Body, Levels};
 use crate::promql::is_stale;
 
 /// A chunk ends with the series that brings it to so many values. Larger chunks compress a little better, and
 /// smaller ones make a query for one series cheaper.
 pub const CHUNK_VALUES: usize = 8192;
 
-/// The repetition levels of the value that starts a chunk, that starts a series, and of any other.
+/// The repetition levels of the value that starts a chunk, that starts another list, and of any other.
 const NEW_CHUNK: u8 = 0;
-const NEW_SERIES: u8 = 1;
-pub const SAME_SERIES: u8 = 2;
+const NEW_LIST: u8 = 1;
+pub const SAME_LIST: u8 = 2;
 
 /// The definition levels of a round that lacks the series, and of one that has it.
 const ABSENT: u8 = 3;
@@ -35,7 +35,7 @@ pub enum Form {
 impl Form {
     pub fn column(self) -> Column {
         match self {
-            Form::Integers { .. } => Column::Integers,
+            Form::Integers { .. } => Column::Differences,
             Form::Floats => Column::Floats,
         }
     }
@@ -53,7 +53,10 @@ pub struct ChunkEncoder {
     pub sets: Vec<u32>,
     values: Vec<f64>,
     repetition: Levels,
+    /// How many values each series has. It stays empty in a block of one round.
+    lengths: Vec<usize>,
     integers: Vec<i64>,
+    numbers: Vec<u64>,
 }
 
 impl ChunkEncoder {
@@ -69,14 +72,15 @@ impl ChunkEncoder {
         let mut taken = 0;
         if rounds == 1 {
             taken = sets.len().min(CHUNK_VALUES - self.values.len());
-            self.repetition.push(NEW_SERIES, taken - usize::from(self.values.is_empty()));
+            self.repetition.push(NEW_LIST, taken - usize::from(self.values.is_empty()));
             self.values.extend_from_slice(&values[..taken]);
         } else {
             while taken < sets.len() && !self.is_full() {
                 let series = without_last_repeats(&values[taken * rounds..][..rounds]);
-                self.repetition.push(NEW_SERIES, usize::from(!self.values.is_empty()));
-                self.repetition.push(SAME_SERIES, series.len() - 1);
+                self.repetition.push(NEW_LIST, usize::from(!self.values.is_empty()));
+                self.repetition.push(SAME_LIST, series.len() - 1);
                 self.values.extend_from_slice(series);
+                self.lengths.push(series.len());
                 taken += 1;
             }
         }
@@ -84,33 +88,70 @@ impl ChunkEncoder {
         taken
     }
 
-    pub fn encode(&mut self) -> Result<(Form, Page)> {
-        let mut definition = Levels::default();
-        if self.values.iter().fold(false, |is_any, value| is_any | value.is_nan()) {
-            for run in self.values.chunk_by(|&a, &b| is_stale(a) == is_stale(b)) {
-                definition.push(if is_stale(run[0]) { ABSENT } else { PRESENT }, run.len());
+    pub fn encode(&mut self) -> (Form, Body) {
+        let has_changes = self.values.len() > self.sets.len();
+        let mut definition = self.remove_absent();
+        if let Some(divisor) = to_integers(&self.values, &mut self.integers) {
+            self.numbers.clear();
+            let mut steps = Vec::new();
+            if has_changes {
+                let mut rest = &mut self.integers[..];
+                for &length in &self.lengths {
+                    let series;
+                    (series, rest) = rest.split_at_mut(length);
+                    steps.push(differences::push_series(&mut self.numbers, series));
+                }
+            } else {
+                self.numbers.extend(self.integers.iter().map(|&integer| to_zigzag(integer)));
             }
-            self.values.retain(|&value| !is_stale(value));
-        } else {
-            definition.push(PRESENT, self.values.len());
+            if self.numbers.iter().fold(0, |bits, number| bits | number) < differences::LIMIT {
+                if steps.iter().any(|&step| step > 1) {
+                    self.repetition.push(NEW_LIST, 1);
+                    self.repetition.push(SAME_LIST, steps.len() - 1);
+                    definition.push(PRESENT, steps.len());
+                    self.numbers.extend(steps);
+                }
+                let mut body = Body::new(&self.repetition, &definition);
+                body.cuts = differences::write(&mut body.bytes, &self.numbers);
+                return (Form::Integers { divisor }, body);
+            }
         }
-        let form = to_integers(&self.values, &mut self.integers);
-        let page = Page::new(&self.repetition, &definition, |out| match form {
-            Form::Integers { .. } => delta::write(out, &self.integers),
-            Form::Floats => out.extend(self.values.iter().flat_map(|value| value.to_le_bytes())),
-        })?;
-        Ok((form, page))
+        let mut body = Body::new(&self.repetition, &definition);
+        body.bytes.extend(self.values.iter().flat_map(|value| value.to_le_bytes()));
+        (Form::Floats, body)
+    }
+
+    /// Takes the stale markers out of `values` and `lengths`, and gives the definition levels, which keep their places.
+    fn remove_absent(&mut self) -> Levels {
+        let mut definition = Levels::default();
+        if !self.values.iter().fold(false, |is_any, value| is_any | value.is_nan()) {
+            definition.push(PRESENT, self.values.len());
+            return definition;
+        }
+        for run in self.values.chunk_by(|&a, &b| is_stale(a) == is_stale(b)) {
+            definition.push(if is_stale(run[0]) { ABSENT } else { PRESENT }, run.len());
+        }
+        let mut values = self.values.iter();
+        for length in &mut self.lengths {
+            *length = values.by_ref().take(*length).filter(|&&value| !is_stale(value)).count();
+        }
+        self.values.retain(|&value| !is_stale(value));
+        definition
     }
 
     pub fn clear(&mut self) {
         self.sets.clear();
         self.values.clear();
         self.repetition.0.clear();
+        self.lengths.clear();
     }
 
     pub fn memory_bytes(&self) -> usize {
         4 * self.sets.capacity()
-            + 8 * (self.values.capacity() + self.integers.capacity())
+            + 8 * (self.values.capacity()
+                + self.lengths.capacity()
+                + self.integers.capacity()
+                + self.numbers.capacity())
             + 16 * self.repetition.0.capacity()
     }
 }
@@ -125,7 +166,7 @@ fn without_last_repeats(series: &[f64]) -> &[f64] {
 }
 
 /// Finds the least divisor with which every value comes back to the bit, and fills `integers` for it.
-fn to_integers(values: &[f64], integers: &mut Vec<i64>) -> Form {
+fn to_integers(values: &[f64], integers: &mut Vec<i64>) -> Option<u64> {
     let mut divisor = 1;
     integers.clear();
     while integers.len() < values.len() {
@@ -136,13 +177,13 @@ fn to_integers(values: &[f64], integers: &mut Vec<i64>) -> Form {
         };
         if !is_exact {
             if divisor == MAX_DIVISOR {
-                return Form::Floats;
+                return None;
             }
             divisor *= 10;
             integers.clear();
         }
     }
-    Form::Integers { divisor }
+    Some(divisor)
 }
 
 /// Appends the nearest integers to `up` of the values, and tells whether `down` of those gives the values again.

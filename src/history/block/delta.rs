@@ -32,12 +32,23 @@ pub fn take<'a>(input: &mut &'a [u8], length: usize) -> Result<&'a [u8]> {
     input.split_off(..length).context("a page is cut short")
 }
 
+/// Moves the sign to the lowest bit, so that a number near 0 has few bits.
+#[inline]
+pub fn to_zigzag(number: i64) -> u64 {
+    ((number << 1) ^ (number >> 63)) as u64
+}
+
+#[inline]
+pub fn from_zigzag(number: u64) -> i64 {
+    (number >> 1) as i64 ^ -((number & 1) as i64)
+}
+
 fn write_signed(out: &mut Vec<u8>, number: i64) {
-    write_varint(out, ((number << 1) ^ (number >> 63)) as u64);
+    write_varint(out, to_zigzag(number));
 }
 
 fn read_signed(input: &mut &[u8]) -> Result<i64> {
-    read_varint(input).map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
+    read_varint(input).map(from_zigzag)
 }
 
 pub fn write<T: Copy + Into<i64>>(out: &mut Vec<u8>, numbers: &[T]) {

@@ -19,8 +19,8 @@ use super::page::{Levels, Page, Run, write_texts};
 
 /// A row is null in the columns that are not for its kind. docs/history.md gives their meanings.
 const SCHEMA_TEXT: &str = "message history {
-    optional group integers (LIST) { repeated group list {
-        required group element (LIST) { repeated group list { optional int64 element; } }
+    optional group differences (LIST) { repeated group list {
+        required group element (LIST) { repeated group list { optional double element; } }
     } }
     optional group floats (LIST) { repeated group list {
         required group element (LIST) { repeated group list { optional double element; } }
@@ -28,6 +28,7 @@ const SCHEMA_TEXT: &str = "message history {
     optional binary name (STRING);
     optional binary type (STRING);
     optional int64 divisor;
+    optional int32 values_row;
     optional group sets (LIST) { repeated group list { required int32 element; } }
     optional int32 label_table;
     optional group times (LIST) { repeated group list { required int64 element (TIMESTAMP(MILLIS, true)); } }
@@ -42,11 +43,12 @@ static SCHEMA: LazyLock<TypePtr> =
 
 #[derive(Clone, Copy)]
 pub enum Column {
-    Integers,
+    Differences,
     Floats,
     Name,
     Type,
     Divisor,
+    ValuesRow,
     Sets,
     LabelTable,
     Times,
@@ -58,14 +60,15 @@ pub enum Column {
 
 impl Column {
     /// In the order of the schema.
-    const ALL: [Column; 12] = {
+    const ALL: [Column; 13] = {
         use Column::*;
         [
-            Integers,
+            Differences,
             Floats,
             Name,
             Type,
             Divisor,
+            ValuesRow,
             Sets,
             LabelTable,
             Times,
@@ -78,6 +81,7 @@ impl Column {
 
     fn encoding(self) -> Encoding {
         match self {
+            Column::Differences => Encoding::BYTE_STREAM_SPLIT,
             Column::Floats => Encoding::PLAIN,
             Column::Name | Column::Type | Column::Label | Column::LabelValues => Encoding::DELTA_BYTE_ARRAY,
             _ => Encoding::DELTA_BINARY_PACKED,
@@ -87,7 +91,7 @@ impl Column {
     fn page_of_nulls(self, rows: usize) -> Result<Page> {
         use Column::*;
         let zeros = Levels(vec![Run { level: 0, count: rows }]);
-        let is_list = !matches!(self, Name | Type | Divisor | LabelTable | Label);
+        let is_list = !matches!(self, Name | Type | Divisor | ValuesRow | LabelTable | Label);
         let none = Levels::default();
         Page::new(if is_list { &zeros } else { &none }, &zeros, |out| match self.encoding() {
             Encoding::DELTA_BINARY_PACKED => delta::write::<i64>(out, &[]),
@@ -136,6 +140,7 @@ impl Pages {
 }
 
 /// Where each column of a written row group starts in the file.
+#[derive(Clone, Copy)]
 pub struct ColumnStarts([u64; Column::ALL.len()]);
 
 impl ColumnStarts {

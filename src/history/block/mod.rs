@@ -14,6 +14,7 @@
 mod chunk_decoder;
 mod chunk_encoder;
 mod delta;
+mod differences;
 mod envelope;
 mod extent;
 mod header;

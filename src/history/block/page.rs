@@ -3,15 +3,19 @@
 //! The parquet crate handles a level for each value. Here levels are runs, so a list costs the same at any length.
 
 use std::cell::RefCell;
+use std::io::Write;
 use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
-use zstd::zstd_safe::{self, CCtx, DCtx};
+use zstd::Encoder;
+use zstd::zstd_safe::{self, CCtx, CParameter, DCtx, ResetDirective};
 
 use super::delta::{self, read_varint, take, write_varint};
 
 const ZSTD_LEVEL: i32 = 1;
+/// A shorter part of a frame gains less from codes of its own than they take.
+const MIN_PART_BYTES: usize = 2048;
 
 thread_local! {
     static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::default();
@@ -19,12 +23,29 @@ thread_local! {
 }
 
 pub fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
-    let mut out = Vec::with_capacity(zstd_safe::compress_bound(bytes.len()));
-    COMPRESSOR
-        .with_borrow_mut(|context| context.compress(&mut out, bytes, ZSTD_LEVEL))
-        .map_err(zstd_error)?;
-    out.shrink_to_fit();
-    Ok(out)
+    compress_parts(bytes, &[])
+}
+
+/// Makes one frame, in which zstd chooses its codes anew at each of `cuts`.
+fn compress_parts(bytes: &[u8], cuts: &[usize]) -> Result<Vec<u8>> {
+    COMPRESSOR.with_borrow_mut(|context| {
+        context.reset(ResetDirective::SessionOnly).map_err(zstd_error)?;
+        let mut encoder = Encoder::with_context(Vec::new(), context);
+        encoder.set_parameter(CParameter::CompressionLevel(ZSTD_LEVEL))?;
+        encoder.set_pledged_src_size(Some(bytes.len() as u64))?;
+        let mut start = 0;
+        for &cut in cuts {
+            if cut - start >= MIN_PART_BYTES {
+                encoder.write_all(&bytes[start..cut])?;
+                encoder.flush()?;
+                start = cut;
+            }
+        }
+        encoder.write_all(&bytes[start..])?;
+        let mut frame = encoder.finish()?;
+        frame.shrink_to_fit();
+        Ok(frame)
+    })
 }
 
 fn content_size(frame: &[u8]) -> Result<usize> {
@@ -92,6 +113,32 @@ impl Levels {
     }
 }
 
+/// A page before compression.
+pub struct Body {
+    /// The levels, after which the values belong.
+    pub bytes: Vec<u8>,
+    /// Places where the bytes change in kind, ascending.
+    pub cuts: Vec<usize>,
+    /// Nulls count too.
+    pub values: usize,
+}
+
+impl Body {
+    /// A column that is not a list has no repetition levels.
+    pub fn new(repetition: &Levels, definition: &Levels) -> Body {
+        let mut bytes = Vec::with_capacity(1024);
+        if !repetition.0.is_empty() {
+            repetition.write(&mut bytes);
+        }
+        definition.write(&mut bytes);
+        Body { bytes, cuts: Vec::new(), values: definition.count() }
+    }
+
+    pub fn compress(&self) -> Result<Page> {
+        Ok(Page { body: compress_parts(&self.bytes, &self.cuts)?.into(), values: self.values })
+    }
+}
+
 /// A compressed body, with what its header must say.
 #[derive(Clone)]
 pub struct Page {
@@ -101,15 +148,10 @@ pub struct Page {
 }
 
 impl Page {
-    /// A column that is not a list has no repetition levels.
     pub fn new(repetition: &Levels, definition: &Levels, values: impl FnOnce(&mut Vec<u8>)) -> Result<Page> {
-        let mut body = Vec::with_capacity(1024);
-        if !repetition.0.is_empty() {
-            repetition.write(&mut body);
-        }
-        definition.write(&mut body);
-        values(&mut body);
-        Ok(Page { body: compress(&body)?.into(), values: definition.count() })
+        let mut body = Body::new(repetition, definition);
+        values(&mut body.bytes);
+        body.compress()
     }
 
     /// One value in each row.

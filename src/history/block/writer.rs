@@ -4,13 +4,15 @@ use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use foldhash::HashMap;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::chunk_encoder::ChunkEncoder;
 use super::envelope::{Column, ColumnStarts, Envelope};
 use super::extent::Extent;
 use super::header::StoredHeader;
 use super::index::{IndexWriter, StoredChunk};
-use super::page::{Page, write_texts};
+use super::page::{Body, Page, write_texts};
 use super::table::{EncodedTable, StoredTable, TABLE_COLUMNS};
 use super::{FORMAT_VERSION, MAX_ROUNDS, delta, holes};
 use crate::history::holes::Hole;
@@ -24,6 +26,11 @@ const ROW_GROUP_BYTES: usize = 2 << 20;
 /// The column `sets` starts a new page after so many.
 const SETS_IN_PAGE: usize = 1 << 16;
 
+/// Brokers print many numbers under two names, so chunks with the same values share a page. The writer remembers so
+/// many pages for that, of those that have at least so many values.
+const MAX_SHARED_PAGES: usize = 100_000;
+const MIN_SHARED_VALUES: usize = 256;
+
 /// The name, table and set that were added last.
 struct LastSeries {
     metric: Metric,
@@ -31,10 +38,21 @@ struct LastSeries {
     set: u32,
 }
 
-/// A chunk of the open row group. Its extent still counts from the start of its column.
+/// Where the values of a chunk are stored.
+#[derive(Clone, Copy)]
+struct Values {
+    /// It counts from the start of the column in that row group.
+    extent: Extent,
+    row_group: u32,
+    /// It counts from the start of the file.
+    row: u32,
+}
+
+/// A chunk of the open row group.
 struct WaitingChunk {
     metric: Metric,
     table: u32,
+    values: Values,
     stored: StoredChunk,
 }
 
@@ -45,6 +63,11 @@ pub struct BlockWriter<W: Write + Send> {
     tables: Vec<Arc<EncodedTable>>,
     last: Option<LastSeries>,
     encoder: ChunkEncoder,
+    /// By a hash of the page. Its seed is random, so that no target can choose values that collide.
+    shared: HashMap<u128, Values>,
+    seed: u64,
+    row_groups: Vec<ColumnStarts>,
+    chunks: u32,
     waiting: Vec<WaitingChunk>,
     waiting_bytes: usize,
     /// The set numbers of the last chunks, which are in no page yet, and how many each chunk has.
@@ -64,6 +87,10 @@ impl<W: Write + Send> BlockWriter<W> {
             tables: Vec::new(),
             last: None,
             encoder: ChunkEncoder::default(),
+            shared: HashMap::default(),
+            seed: fastrand::u64(..),
+            row_groups: Vec::new(),
+            chunks: 0,
             waiting: Vec::new(),
             waiting_bytes: 0,
             sets: Vec::new(),
@@ -115,21 +142,21 @@ impl<W: Write + Send> BlockWriter<W> {
     pub fn memory_bytes(&self) -> usize {
         let own = size_of_val(&self.times[..]) + self.holes.as_ref().map_or(0, String::len);
         let waiting = self.waiting_bytes + 4 * self.sets.capacity();
-        own + waiting + self.envelope.memory_bytes() + self.encoder.memory_bytes() + self.index.memory_bytes()
+        let shared = self.shared.capacity() * 8 / 7 * (size_of::<(u128, Values)>() + 1);
+        let parts = self.envelope.memory_bytes() + self.encoder.memory_bytes() + self.index.memory_bytes();
+        own + waiting + shared + size_of_val(&self.row_groups[..]) + parts
     }
 
     fn close_chunk(&mut self) -> Result<()> {
-        let Some(last) = &self.last else { return Ok(()) };
-        if self.encoder.sets.is_empty() {
-            return Ok(());
-        }
-        let (form, page) = self.encoder.encode()?;
-        let row = self.waiting.len();
-        let start = self.envelope.add(form.column(), row..row + 1, &page)?;
+        let Some(last) = self.last.as_ref().filter(|_| !self.encoder.sets.is_empty()) else { return Ok(()) };
+        let metric = last.metric.clone();
         let table = last.table as u32;
-        let stored = StoredChunk::new(table, &self.encoder.sets, form, Extent::of(start, &page.body));
-        self.waiting_bytes += size_of::<WaitingChunk>() + stored.memory_bytes() + last.metric.name.len();
-        self.waiting.push(WaitingChunk { metric: last.metric.clone(), table, stored });
+        let (form, body) = self.encoder.encode();
+        let values = self.store_values(form.column(), &body)?;
+        let stored = StoredChunk::new(table, &self.encoder.sets, form, values.extent);
+        self.chunks += 1;
+        self.waiting_bytes += size_of::<WaitingChunk>() + stored.memory_bytes() + metric.name.len();
+        self.waiting.push(WaitingChunk { metric, table, values, stored });
         self.sets.extend_from_slice(&self.encoder.sets);
         self.set_counts.push(self.encoder.sets.len());
         self.encoder.clear();
@@ -141,6 +168,22 @@ impl<W: Write + Send> BlockWriter<W> {
             self.write_sets()?;
         }
         Ok(())
+    }
+
+    /// Puts the page in the row of the next chunk, unless an earlier row has it.
+    fn store_values(&mut self, column: Column, body: &Body) -> Result<Values> {
+        let hash = xxh3_128_with_seed(&body.bytes, self.seed ^ column as u64);
+        if let Some(&values) = self.shared.get(&hash) {
+            return Ok(values);
+        }
+        let page = body.compress()?;
+        let row = self.waiting.len();
+        let extent = Extent::of(self.envelope.add(column, row..row + 1, &page)?, &page.body);
+        let values = Values { extent, row_group: self.row_groups.len() as u32, row: self.chunks };
+        if body.values >= MIN_SHARED_VALUES && self.shared.len() < MAX_SHARED_PAGES {
+            self.shared.insert(hash, values);
+        }
+        Ok(values)
     }
 
     fn write_sets(&mut self) -> Result<()> {
@@ -173,6 +216,7 @@ impl<W: Write + Send> BlockWriter<W> {
             (Column::Name, texts(|chunk| &chunk.metric.name)?),
             (Column::Type, texts(|chunk| chunk.metric.metric_type.as_str())?),
             (Column::Divisor, numbers(|chunk| chunk.stored.form.divisor() as i64)?),
+            (Column::ValuesRow, numbers(|chunk| chunk.values.row.into())?),
             (Column::LabelTable, numbers(|chunk| chunk.table.into())?),
         ] {
             self.envelope.add(column, 0..chunks.len(), &page)?;
@@ -182,7 +226,9 @@ impl<W: Write + Send> BlockWriter<W> {
 
     fn close_row_group(&mut self) -> Result<ColumnStarts> {
         let starts = self.envelope.close_row_group()?;
+        self.row_groups.push(starts);
         for mut chunk in self.waiting.drain(..) {
+            let starts = &self.row_groups[chunk.values.row_group as usize];
             chunk.stored.extent.start += starts.of(chunk.stored.form.column());
             self.index.push(&chunk.metric, chunk.stored)?;
         }

@@ -1,17 +1,15 @@
-use std::collections::BTreeMap;
+mod damage;
+mod other_reader;
+
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use fastrand::Rng;
 use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::record::{Field, Row};
 
-use super::extent::Extent;
-use super::index::StoredChunk;
-use super::page::{compress, decompress};
+use self::other_reader::read_as_parquet;
 use super::{BlockError, BlockWriter, Chunk, ChunkDecoder, EncodedTable, Header, ReadAt};
 use crate::engine::Names;
 use crate::history::holes::Hole;
@@ -179,7 +177,7 @@ fn random_content(rng: &mut Rng, rounds: usize, values_of_name: usize) -> Conten
     content
 }
 
-/// What the fixture holds. It uses no random numbers, which could change with their crate.
+/// What the fixture holds: every form of a chunk. It uses no random numbers, which could change with their crate.
 fn small_content() -> Content {
     let times = times(20);
     let hole = Hole {
@@ -189,95 +187,44 @@ fn small_content() -> Content {
         cause: "too many names".to_owned(),
         times: times[3..5].to_vec(),
     };
-    let series = |name, table, set, value: &dyn Fn(usize) -> f64| Series {
+    let one = |name, table, set, value: &dyn Fn(usize) -> f64| Series {
         metric: metric(name),
         table,
         set,
         bits: (0..20).map(|round| value(round).to_bits()).collect(),
     };
-    let series = vec![
-        series("backlog", 0, 0, &|_| 7.0),
-        series("backlog", 0, 2, &|round| if (2..9).contains(&round) { 100.0 - round as f64 } else { STALE }),
-        series("backlog", 0, 3, &|round| (round * round) as f64),
-        series("backlog", 2, 1, &|_| STALE),
-        series("bytes_total", 0, 1, &|round| (round * round * 4096) as f64),
-        series("odd", 0, 4, &|round| ODD.get(round).copied().unwrap_or(STALE)),
-        series("rate", 2, 0, &|round| (round as f64 * 1237.0 - 5000.0) / 1000.0),
-        series("up", 1, 0, &|_| 1.0),
+    let mut series = vec![
+        one("backlog", 0, 0, &|_| 7.0),
+        one("backlog", 0, 2, &|round| if (2..9).contains(&round) { 100.0 - round as f64 } else { STALE }),
+        one("backlog", 0, 3, &|round| (round * round) as f64),
+        one("backlog", 2, 1, &|_| STALE),
+        one("bytes_total", 0, 1, &|round| (round * round * 4096) as f64),
+        one("odd", 0, 4, &|round| ODD.get(round).copied().unwrap_or(STALE)),
+        one("rate", 2, 0, &|round| (round as f64 * 1237.0 - 5000.0) / 1000.0),
+        one("up", 1, 0, &|_| 1.0),
     ];
-    Content { times, holes: vec![hole], tables: vec![columns(5), columns(1), columns(2)], series }
-}
-
-fn list(field: &Field) -> &[Field] {
-    match field {
-        Field::ListInternal(list) => list.elements(),
-        _ => panic!("{field} is not a list"),
+    for name in ["written", "written_total"] {
+        let value = |set, round| (round * (set as usize + 1) + round % 2) as f64;
+        series.extend((0..13).map(|set| one(name, 2, set, &|round| value(set, round))));
     }
-}
-
-fn integer(field: &Field) -> i64 {
-    match *field {
-        Field::Int(number) => number.into(),
-        Field::Long(number) | Field::TimestampMillis(number) => number,
-        _ => panic!("{field} is not an integer"),
-    }
-}
-
-fn text(field: &Field) -> String {
-    match field {
-        Field::Str(text) => text.clone(),
-        _ => panic!("{field} is not text"),
-    }
-}
-
-/// Reads a block as the manual describes it, with the parquet crate's own reader.
-fn read_as_parquet(file: Bytes, tables: usize) -> Content {
-    let reader = SerializedFileReader::new(file).unwrap();
-    let rows: Vec<Row> = reader.get_row_iter(None).unwrap().map(Result::unwrap).collect();
-    let mut content = Content { tables: vec![Vec::new(); tables], ..Content::default() };
-    for row in &rows {
-        let row: BTreeMap<&str, &Field> =
-            row.get_column_iter().map(|(name, field)| (&**name, field)).collect();
-        let numbers = |column| Vec::from_iter(list(row[column]).iter().map(|number| integer(number) as u32));
-        if *row["times"] != Field::Null {
-            content.times = list(row["times"]).iter().map(|time| Timestamp(integer(time))).collect();
-        } else if *row["label"] != Field::Null {
-            content.tables[integer(row["label_table"]) as usize].push(LabelColumn {
-                name: text(row["label"]),
-                values: list(row["label_values"]).iter().map(text).collect(),
-                sets: numbers("label_sets"),
-                value_numbers: numbers("value_numbers"),
-            });
-        } else {
-            let metric_type = MetricType::from_word(text(row["type"]).as_bytes());
-            let metric = Metric { name: text(row["name"]).into(), metric_type };
-            let table = integer(row["label_table"]) as usize;
-            for (position, set) in numbers("sets").into_iter().enumerate() {
-                let bits = values_in_row(&row, position).map(f64::to_bits).collect();
-                content.series.push(Series { metric: metric.clone(), table, set, bits });
-            }
-        }
-    }
-    for series in &mut content.series {
-        series.bits.resize(content.times.len(), series.bits[series.bits.len() - 1]);
-    }
-    content
-}
-
-fn values_in_row<'a>(row: &BTreeMap<&str, &'a Field>, series: usize) -> impl Iterator<Item = f64> + 'a {
-    let column = if *row["floats"] == Field::Null { "integers" } else { "floats" };
-    let divisor = integer(row["divisor"]) as f64;
-    list(&list(row[column])[series]).iter().map(move |field| match *field {
-        Field::Null => STALE,
-        Field::Double(value) => value,
-        _ => integer(field) as f64 / divisor,
-    })
+    Content { times, holes: vec![hole], tables: vec![columns(5), columns(1), columns(13)], series }
 }
 
 fn assert_both_readers_give(content: &Content, file: Bytes) {
     assert!(read(&file, file.len()).unwrap() == *content, "our reader differs");
     let other = Content { holes: content.holes.clone(), ..read_as_parquet(file, content.tables.len()) };
     assert!(other == *content, "the parquet crate's reader differs");
+}
+
+/// Add a file for a new version, and change none.
+#[test]
+fn the_fixture_reads_whole() {
+    let content = small_content();
+    if let Some(path) = std::env::var_os("NEW_BLOCK_FIXTURE") {
+        std::fs::write(path, write(&content, 2)).unwrap();
+    }
+    let file = std::fs::read("tests/fixtures/history/v2-every-form.parquet").unwrap();
+    assert_both_readers_give(&content, file.into());
 }
 
 #[test]
@@ -309,14 +256,23 @@ fn a_block_may_have_no_series_and_no_tables() {
 }
 
 #[test]
-fn a_block_of_several_row_groups_comes_back() {
+fn names_with_the_same_digits_share_pages_across_row_groups() {
     let rng = &mut Rng::with_seed(1);
-    let series =
-        |set| Series { metric: metric("m"), table: 0, set, bits: (0..4).map(|_| rng.u64(..)).collect() };
-    let series = (0..80_000).map(series).collect();
-    let content = Content { times: times(4), holes: Vec::new(), tables: vec![columns(80_000)], series };
+    let integers = Vec::from_iter((0..8000).map(|_| [0; 64].map(|_| rng.i64(0..1 << 40) as f64)));
+    let of_name = |name, divisor: f64| {
+        (0..).zip(&integers).map(move |(set, integers)| {
+            let bits = integers.iter().map(|integer| (integer / divisor).to_bits()).collect();
+            Series { metric: metric(name), table: 0, set, bits }
+        })
+    };
+    let series = of_name("milliseconds", 1.0).collect();
+    let mut content = Content { times: times(64), holes: Vec::new(), tables: vec![columns(8000)], series };
+    let alone = write(&content, 1000);
+    assert!(SerializedFileReader::new(alone.clone()).unwrap().num_row_groups() > 1);
+
+    content.series.extend(of_name("seconds", 1000.0));
     let file = write(&content, 1000);
-    assert!(SerializedFileReader::new(file.clone()).unwrap().num_row_groups() > 1);
+    assert!(file.len() < alone.len() + alone.len() / 100);
     assert_both_readers_give(&content, file);
 }
 
@@ -367,6 +323,24 @@ fn a_tiny_block_is_one_page_of_a_disk() {
 }
 
 #[test]
+fn a_counter_of_bytes_takes_no_more_than_that_of_its_messages() {
+    let bytes_with = |message_size: f64| {
+        let rng = &mut Rng::with_seed(1);
+        let mut messages = 0.0;
+        let next = |_| {
+            messages += f64::from(rng.u8(..16));
+            (messages * message_size).to_bits()
+        };
+        let series =
+            vec![Series { metric: metric("m"), table: 0, set: 0, bits: (0..8000).map(next).collect() }];
+        write(&Content { times: times(8000), holes: Vec::new(), tables: vec![columns(1)], series }, 1).len()
+    };
+    // Each difference has four bits.
+    assert!(bytes_with(1.0) < bytes_with(0.0) + 4200);
+    assert!(bytes_with(1237.0) < bytes_with(1.0) + 100);
+}
+
+#[test]
 fn a_tables_id_follows_its_content() {
     let mut other = columns(5);
     other[1].sets = vec![0, 2];
@@ -388,90 +362,4 @@ fn series_out_of_order_are_refused() {
     assert_eq!(refusal("c", 0, &[4, 5]), "a series has a label set that its table lacks");
     assert_eq!(refusal("c", 1, &[0, 1]), "a series has no label table");
     assert_eq!(refusal("c", 0, &[0]), "a series must have a value for each round");
-}
-
-#[test]
-fn a_changed_byte_is_harmless_or_damage_and_a_cut_is_damage() {
-    let content = small_content();
-    let file = write(&content, 2);
-    let mut damaged = 0;
-    for position in 0..file.len() {
-        for flip in [0x01, 0x80] {
-            let mut changed = file.to_vec();
-            changed[position] ^= flip;
-            match read(&Bytes::from(changed), file.len()) {
-                Ok(found) => assert_eq!(found, content, "byte {position}"),
-                Err(BlockError::Damaged(_)) => damaged += 1,
-                Err(BlockError::Io(error)) => panic!("byte {position}: {error}"),
-            }
-        }
-        assert!(matches!(read(&file.slice(..position), position), Err(BlockError::Damaged(_))), "{position}");
-    }
-    assert!(damaged > 1000);
-}
-
-/// Such a file does not come of damage, but whoever can write to the bucket can make one.
-#[test]
-fn a_wrong_chunk_with_a_right_checksum_causes_no_panic() {
-    let file = write(&small_content(), 2);
-    let header = Header::read(&file, file.len() as u64).unwrap();
-    let mut decoder = ChunkDecoder::default();
-    let mut refused = 0;
-    for chunk in header.read_index(&file, 0).unwrap() {
-        let body = decompress(&file.read_at(chunk.place.clone()).unwrap(), 1 << 20).unwrap();
-        for position in 0..body.len() {
-            for byte in [0, 1, 2, 4, 0x40, 0x7f, 0xff] {
-                let mut changed = body.clone();
-                changed[position] = byte;
-                let bytes = compress(&changed).unwrap();
-                let sets = Vec::from_iter(chunk.sets());
-                let stored = StoredChunk::new(chunk.table, &sets, chunk.stored.form, Extent::of(0, &bytes));
-                let chunk = Chunk { stored: Arc::new(stored), ..chunk.clone() };
-                refused += usize::from(decoder.decode(&chunk, &bytes, 20).is_err());
-                (0..decoder.sets().len()).for_each(|series| decoder.read(series, 0, &mut [0.0; 20]));
-            }
-        }
-    }
-    assert!(refused > 100);
-}
-
-struct FailingFile {
-    bytes: Bytes,
-    reads_left: AtomicUsize,
-}
-
-impl ReadAt for FailingFile {
-    fn read_at(&self, range: Range<u64>) -> io::Result<Bytes> {
-        match self.reads_left.fetch_sub(1, Ordering::Relaxed) {
-            0 => Err(io::Error::other("too many open files")),
-            _ => self.bytes.read_at(range),
-        }
-    }
-}
-
-#[test]
-fn a_failed_read_is_not_damage() {
-    let bytes = write(&small_content(), 2);
-    let with_reads =
-        |reads: usize| read(&FailingFile { bytes: bytes.clone(), reads_left: reads.into() }, bytes.len());
-    // The header, the two tables that have labels, the index and six chunks.
-    for reads in 0..10 {
-        assert!(
-            matches!(with_reads(reads), Err(BlockError::Io(error)) if error.to_string() == "too many open files")
-        );
-    }
-    assert!(with_reads(10).is_ok());
-}
-
-#[test]
-fn a_later_version_asks_for_a_later_release() {
-    let mut file = write(&small_content(), 2).to_vec();
-    let footer = SerializedFileReader::new(Bytes::from(file.clone())).unwrap();
-    let keys = footer.metadata().file_metadata().key_value_metadata().unwrap();
-    assert_eq!((&*keys[0].key, keys[0].value.as_deref()), ("promprune.format", Some("2")));
-
-    let version = file.windows(8).rposition(|bytes| bytes == b"\x02\0\0\0PRUN").unwrap();
-    file[version] = 3;
-    let error = Header::read(&Bytes::from(file.clone()), file.len() as u64).unwrap_err();
-    assert_eq!(error.to_string(), "it has format 3, which needs a later promprune");
 }
