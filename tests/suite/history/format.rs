@@ -10,7 +10,7 @@ use promprune::memory::MemoryLimit;
 use super::rig::{Fetch, MINUTE, Model, Rig, block_name, files, samples, settings};
 
 /// What `record_rounds` wrote in each version of the format. Add a folder for a new version, and change none.
-const FIXTURES: [&str; 1] = ["tests/fixtures/history/v1"];
+const FIXTURES: [&str; 2] = ["tests/fixtures/history/v2", "tests/fixtures/history/v1"];
 
 pub const START: Timestamp = Timestamp(1_767_225_600_000);
 
