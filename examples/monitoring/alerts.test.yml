@@ -177,7 +177,21 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job_name: pulsar}
             exp_annotations:
-              summary: The history of job pulsar has a fault on its disk. The status page says which.
+              summary: The history of job pulsar has a fault on its disk or in its bucket. The status page says which.
+
+  - name: a bucket is down for five minutes, and later for good
+    interval: 1m
+    input_series:
+      - {series: 'promprune_history_upload_backlog_seconds{job_name="pulsar"}', values: 0+60x5 1x9 0+60x20}
+    alert_rule_test:
+      - {alertname: PrompruneHistoryUploadBacklog, eval_time: 5m, exp_alerts: []}
+      - {alertname: PrompruneHistoryUploadBacklog, eval_time: 15m, exp_alerts: []}
+      - alertname: PrompruneHistoryUploadBacklog
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, job_name: pulsar}
+            exp_annotations:
+              summary: Rounds of job pulsar from 15m 0s ago are not in the bucket yet, and would be lost with the local disk.
 
   - name: history leaves out a short flood, and later one that lasts
     interval: 1m

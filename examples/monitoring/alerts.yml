@@ -89,7 +89,14 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The history of job {{ $labels.job_name }} has a fault on its disk. The status page says which.
+          summary: The history of job {{ $labels.job_name }} has a fault on its disk or in its bucket. The status page says which.
+
+      - alert: PrompruneHistoryUploadBacklog
+        expr: promprune_history_upload_backlog_seconds > 120
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Rounds of job {{ $labels.job_name }} from {{ $value | humanizeDuration }} ago are not in the bucket yet, and would be lost with the local disk.
 
       - alert: PrompruneHistoryLeavesOutMetrics
         expr: promprune_history_left_out > 0
