@@ -1,4 +1,4 @@
-//! `promprune history`: recorded series in a terminal, from a running exporter or from its files.
+//! `promprune history`: recorded series in a terminal, from a running exporter, its files or its bucket.
 
 use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
@@ -16,7 +16,8 @@ use crate::config::http::TlsAdvice;
 use crate::config::one_off::OneOffClient;
 use crate::config::tls::TlsConfig;
 use crate::history::{
-    Query, Reader, Series, TimeRange, Timestamp, export, job_directory, recorded_jobs, remote_read,
+    Bucket, BucketUrl, Query, Reader, Series, TimeRange, Timestamp, export, job_directory, recorded_jobs,
+    remote_read,
 };
 use crate::memory::MemoryLimit;
 use crate::text::printable;
@@ -28,7 +29,7 @@ const MAX_REFUSAL_BYTES: u64 = 500;
 /// Show series that history has recorded, whatever the rules did with them
 #[derive(clap::Args)]
 pub struct Args {
-    /// The exporter's URL, with USER:PASSWORD@ if it needs them, or its state_dir
+    /// The exporter's URL, with USER:PASSWORD@ if it needs them, its state_dir, or its s3://BUCKET/PREFIX
     source: String,
     /// A selector, such as 'pulsar_storage_*{topic=~".*orders.*"}'
     selector: String,
@@ -135,10 +136,16 @@ fn check_for_stale_markers(all: &[Series], may_lack_them: bool) -> Result<()> {
 
 /// Adds a warning for each damaged file, each gap, and what history left out.
 fn select(args: &Args, query: &Query, warnings: &mut Vec<String>) -> Result<Vec<Series>> {
-    match exporter_url(&args.source)? {
-        Some(url) => from_exporter(&url, args, query, warnings).with_context(|| shown(&url)),
-        None => from_files(Path::new(&args.source), args, query, warnings),
-    }
+    let mut reader = if args.source.starts_with("s3://") {
+        bucket_reader(&args.source.parse().map_err(|cause: String| anyhow!(cause))?, args)?
+    } else if let Some(url) = exporter_url(&args.source)? {
+        return from_exporter(&url, args, query, warnings).with_context(|| shown(&url));
+    } else {
+        directory_reader(Path::new(&args.source), args)?
+    };
+    let all = reader.select(query);
+    warnings.extend(reader.warnings());
+    Ok(all?)
 }
 
 /// `None` if `source` is a directory.
@@ -167,19 +174,16 @@ fn choose_job(wanted: Option<&str>, jobs: &[String]) -> Result<String> {
     }
 }
 
-fn from_files(
-    state_dir: &Path,
-    args: &Args,
-    query: &Query,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Series>> {
+fn directory_reader(state_dir: &Path, args: &Args) -> Result<Reader> {
     let jobs = recorded_jobs(state_dir).map_err(anyhow::Error::from);
     let job = jobs.and_then(|jobs| choose_job(args.job.as_deref(), &jobs));
     let job = job.with_context(|| format!("in the state_dir {}", state_dir.display()))?;
-    let mut reader = Reader::new(job_directory(state_dir, &job), &MemoryLimit::default(), Timestamp::now());
-    let all = reader.select(query);
-    warnings.extend(reader.warnings());
-    Ok(all?)
+    Ok(Reader::new(job_directory(state_dir, &job), &MemoryLimit::default(), Timestamp::now()))
+}
+
+fn bucket_reader(url: &BucketUrl, args: &Args) -> Result<Reader> {
+    let job = choose_job(args.job.as_deref(), &Bucket::jobs(url)?).with_context(|| format!("in {url}"))?;
+    Ok(Reader::in_bucket(Bucket::from_environment(url, &job)?, &MemoryLimit::default(), Timestamp::now()))
 }
 
 fn from_exporter(base: &Url, args: &Args, query: &Query, warnings: &mut Vec<String>) -> Result<Vec<Series>> {

@@ -69,9 +69,15 @@ impl HistorySettings {
 pub struct BucketSettings {
     pub bucket: Bucket,
     pub max_local_size: u64,
+    /// How long an object stays after others have got its rounds, since another replica may be reading it.
+    pub deletion_delay: Duration,
 }
 
 impl BucketSettings {
+    pub fn of(bucket: Bucket) -> BucketSettings {
+        BucketSettings { bucket, max_local_size: 10 << 30, deletion_delay: Duration::from_secs(5 * 60) }
+    }
+
     /// `None` without `object_store`. Contacts nothing.
     pub fn new(config: &HistoryConfig, job: &str) -> anyhow::Result<Option<BucketSettings>> {
         let Some(url) = &config.object_store else {
@@ -81,10 +87,12 @@ impl BucketSettings {
             );
             return Ok(None);
         };
-        let max_local_size = config.max_local_size.unwrap_or(ByteSize::gib(10));
+        let max_local_size = config.max_local_size.map(|size| checked_size("history.max_local_size", size));
+        let max_local_size = max_local_size.transpose()?;
+        let default = BucketSettings::of(Bucket::from_environment(url, job)?);
         Ok(Some(BucketSettings {
-            max_local_size: checked_size("history.max_local_size", max_local_size)?,
-            bucket: Bucket::from_environment(url, job)?,
+            max_local_size: max_local_size.unwrap_or(default.max_local_size),
+            ..default
         }))
     }
 }

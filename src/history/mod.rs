@@ -43,6 +43,6 @@ pub use recorder::{Recorder, ScrapedTarget};
 pub use rule_log::{RuleFileName, RuleFiles, RuleLog, RulePeriod};
 pub use scan::Damage;
 pub use series::{Metric, Sample, Series};
-pub use service::{History, HistoryStatus};
+pub use service::{BucketStatus, History, HistoryStatus};
 pub use store::{Block, give_back_room, plan};
 pub use time::{TimeRange, Timestamp};

@@ -60,10 +60,14 @@ impl JobContext {
         let spec = self.spec();
         match (spec.history.zip(self.process.state_dir.as_deref()), self.history.load_full()) {
             (None, _) => self.history.store(None),
-            (Some((settings, _)), Some(history)) => history.reload(settings),
-            (Some((settings, state_dir)), None) => {
+            (Some((settings, _)), Some(history)) if history.reload_bucket(spec.bucket.as_ref()) => {
+                history.reload(settings)
+            }
+            (Some((settings, state_dir)), _) => {
                 let directory = job_directory(state_dir, &spec.name);
-                match History::start(&spec.name, directory, settings, self.process.memory.clone()) {
+                let memory = self.process.memory.clone();
+                match History::start_with_bucket(&spec.name, directory, settings, spec.bucket.clone(), memory)
+                {
                     Ok(history) => self.history.store(Some(Arc::new(history))),
                     Err(error) => error!(job = spec.name, "history is off: {error:#}"),
                 }

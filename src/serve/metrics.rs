@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::app::App;
 use crate::exposition::{CONTENT_TYPE, write_header, write_sample};
-use crate::history::HistoryStatus;
+use crate::history::{BucketStatus, HistoryStatus};
 use crate::model::Labels;
 use crate::model::MetricType::{self, Counter, Gauge};
 use crate::scrape::{JobStatus, RuleStatus, TargetStatus};
@@ -58,19 +58,25 @@ const OF_RULE: &[Family<RuleStatus>] = &[
 
 #[rustfmt::skip]
 const OF_HISTORY: &[Family<HistoryStatus>] = &[
-    ("promprune_history_failing", Gauge, "1 while history cannot record, compact or delete, else 0.", |history| history.errors().next().is_some().into()),
+    ("promprune_history_failing", Gauge, "1 while history cannot record, compact, delete or use its bucket, else 0.", |history| history.errors().next().is_some().into()),
     ("promprune_history_rounds_recorded_total", Counter, "Rounds written to history.", |history| history.rounds_recorded as f64),
     ("promprune_history_rounds_incomplete_total", Counter, "Rounds that were written without some metric.", |history| history.rounds_incomplete as f64),
     ("promprune_history_left_out", Gauge, "Metrics, or groups of them, that the last round lacks, for each target.", |history| history.left_out.len() as f64),
     ("promprune_history_rounds_lost_total", Counter, "Rounds that a fault kept out of history.", |history| history.rounds_lost as f64),
     ("promprune_history_size_bytes", Gauge, "What the job's history takes on disk.", |history| history.bytes as f64),
     ("promprune_history_max_size_bytes", Gauge, "The job's history.max_size.", |history| history.max_size as f64),
-    ("promprune_history_span_seconds", Gauge, "The time from the first round on disk to the last.", |history| history.range.map_or(0.0, |range| range.end.since(range.start).as_secs_f64())),
+    ("promprune_history_span_seconds", Gauge, "The time from the first round to the last.", |history| history.range.map_or(0.0, |range| range.end.since(range.start).as_secs_f64())),
     ("promprune_history_retention_seconds", Gauge, "The job's history.retention.", |history| history.retention.as_secs_f64()),
     ("promprune_history_expected_span_seconds", Gauge, "How much of the retention fits max_size and the volume, at the present rate of growth.", |history| history.expected_span().as_secs_f64()),
     ("promprune_history_damaged_files", Gauge, "Files that were found damaged, and are skipped.", |history| history.damaged.len() as f64),
     ("promprune_history_queries_answered_total", Counter, "Queries that history answered.", |history| history.queries_answered as f64),
     ("promprune_history_queries_refused_total", Counter, "Queries that were invalid or too large, or that failed.", |history| history.queries_refused as f64),
+];
+
+#[rustfmt::skip]
+const OF_BUCKET: &[Family<BucketStatus>] = &[
+    ("promprune_history_upload_backlog_bytes", Gauge, "What waits on disk for this replica to upload it.", |bucket| bucket.backlog_bytes as f64),
+    ("promprune_history_upload_backlog_seconds", Gauge, "For how long the oldest of that has waited.", |bucket| bucket.backlog_age.as_secs_f64()),
 ];
 
 pub(super) async fn own(State(app): State<Arc<App>>) -> Response {
@@ -131,10 +137,18 @@ fn write_jobs(out: &mut Writer, jobs: &[JobStatus]) {
     let help = "Scrapes in which all targets answered, some did, or none did.";
     out.family("promprune_job_scrapes_total", Counter, help, rounds);
     out.table(OF_JOB, jobs.iter().map(|job| (Labels::from_iter([("job_name", job.name.as_str())]), job)));
-    let histories = jobs.iter().filter_map(|job| Some((job.name.as_str(), job.history.as_ref()?)));
-    out.table(
-        OF_HISTORY,
-        histories.map(|(name, history)| (Labels::from_iter([("job_name", name)]), history)),
+    let histories = jobs.iter().filter_map(|job| {
+        Some((Labels::from_iter([("job_name", job.name.as_str())]), job.history.as_ref()?))
+    });
+    out.table(OF_HISTORY, histories.clone());
+    let buckets = histories.filter_map(|(labels, history)| Some((labels, history.bucket.as_ref()?)));
+    out.table(OF_BUCKET, buckets.clone());
+    let sizes = buckets.filter_map(|(labels, bucket)| Some((labels, bucket.bytes? as f64)));
+    out.family(
+        "promprune_history_bucket_size_bytes",
+        Gauge,
+        "What the job's history takes in its bucket.",
+        sizes,
     );
     let targets = jobs.iter().flat_map(|job| {
         let fetched = job.targets.iter().filter(|target| target.fetched.is_some());

@@ -26,6 +26,8 @@ use crate::scrape::Process;
 
 /// What the histories of all jobs together get at a stop, for their last rounds.
 const HISTORY_FLUSH_TIME: Duration = Duration::from_secs(2);
+/// A pod's disk may end with it.
+const HISTORY_UPLOAD_TIME: Duration = Duration::from_secs(8);
 
 /// A running exporter with a runtime of its own, so its methods are for threads outside any runtime.
 /// Dropping it stops it at once.
@@ -150,6 +152,10 @@ impl Server {
         let deadline = Instant::now() + HISTORY_FLUSH_TIME;
         for history in self.app.jobs.load().iter().filter_map(|job| job.history()) {
             history.flush(deadline.saturating_duration_since(Instant::now()));
+        }
+        let deadline = Instant::now() + HISTORY_UPLOAD_TIME;
+        for history in self.app.jobs.load().iter().filter_map(|job| job.history()) {
+            history.finish_uploads(deadline.saturating_duration_since(Instant::now()));
         }
         // A name look-up that hangs must not hold up the exit.
         self.runtime.shutdown_background();

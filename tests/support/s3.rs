@@ -1,6 +1,6 @@
 //! As much of S3 as history uses, in memory. It can be down, and it counts its requests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -189,6 +189,13 @@ impl Contents {
         let from = query.get("continuation-token").map_or(prefix, String::as_str);
         let mut objects =
             self.objects.range(from.to_owned()..).take_while(|(key, _)| key.starts_with(prefix));
+        if query.contains_key("delimiter") {
+            let folders = objects.filter_map(|(key, _)| Some(key[prefix.len()..].split_once('/')?.0));
+            let entry =
+                |folder| format!("<CommonPrefixes><Prefix>{prefix}{folder}/</Prefix></CommonPrefixes>");
+            let page = String::from_iter(BTreeSet::from_iter(folders).into_iter().map(entry));
+            return format!("<ListBucketResult>{page}</ListBucketResult>");
+        }
         let mut page = String::new();
         for (key, content) in objects.by_ref().take(PAGE) {
             page += &format!("<Contents><Key>{key}</Key><Size>{}</Size>", content.len());

@@ -83,6 +83,13 @@ impl Bucket {
         Ok(objects)
     }
 
+    /// The names of the jobs that have a folder under `url`.
+    pub fn jobs(url: &BucketUrl) -> anyhow::Result<Vec<String>> {
+        let all = Bucket { url: url.clone(), ..Bucket::from_environment(url, "")? };
+        let listing = all.request("list", 0, all.s3.list_with_delimiter(Some(&url.prefix)))?;
+        Ok(listing.common_prefixes.iter().filter_map(Path::filename).map(str::to_owned).collect())
+    }
+
     /// Exactly that range, in one request. The error is `NotFound` if the object has gone.
     pub fn read(&self, name: &str, range: Range<u64>) -> io::Result<Bytes> {
         let length = range.end.saturating_sub(range.start);

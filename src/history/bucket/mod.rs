@@ -8,5 +8,5 @@ mod error;
 mod upload;
 mod url;
 
-pub use client::{Bucket, Object};
+pub use client::{Bucket, CONCURRENT_REQUESTS, Object};
 pub use url::BucketUrl;

@@ -11,7 +11,8 @@ use super::request::{Query, QueryError};
 use super::search::{SearchResult, search};
 use super::select::{Select, Selection};
 use super::stream::Streams;
-use crate::history::config::HistorySettings;
+use crate::history::bucket::Bucket;
+use crate::history::config::{BucketSettings, HistorySettings};
 use crate::history::holes::{self, Hole};
 use crate::history::scan::{Allowance, Damage};
 use crate::history::series::Series;
@@ -38,6 +39,12 @@ impl Reader {
     /// For a directory that another process writes to, or none does.
     pub fn new(job_directory: PathBuf, memory: &MemoryLimit, now: Timestamp) -> Reader {
         Reader::of(Store::new(job_directory, HistorySettings::default(), memory).read_only().into(), now)
+    }
+
+    /// For a job's folder in a bucket. It writes nothing, there or on disk.
+    pub fn in_bucket(bucket: Bucket, memory: &MemoryLimit, now: Timestamp) -> Reader {
+        let store = Store::new(PathBuf::new(), HistorySettings::default(), memory).read_only();
+        Reader::of(store.with_bucket(Some(BucketSettings::of(bucket))).into(), now)
     }
 
     pub(in crate::history) fn of(store: Arc<Store>, now: Timestamp) -> Reader {

@@ -63,7 +63,7 @@ pub fn search(
     let text = RegexBuilder::new(&regex::escape(text)).case_insensitive(true).size_limit(1 << 20).build();
     let text = text.map_err(|_| QueryError::Invalid("the text to search for is too long".to_owned()))?;
     let mut search = Search { text, found: BTreeMap::new(), tables_read: HashSet::default(), allowance };
-    for stream in streams.list()? {
+    for stream in streams.list(range)? {
         streams.read(stream, range, |rounds| search.read(rounds))?;
     }
     let has_more = search.found.len() > MAX_FOUND;

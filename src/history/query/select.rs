@@ -61,7 +61,7 @@ impl<'a> Select<'a> {
         let mut holes = Vec::new();
         let mut charges = Vec::new();
         let mut runs = Vec::new();
-        for stream in streams.list()? {
+        for stream in streams.list(self.query.range)? {
             let room = max_series - series.len();
             let (mut part, own_runs) =
                 streams.read(stream, self.query.range, |rounds| self.read(rounds, room))?;
@@ -90,7 +90,7 @@ impl<'a> Select<'a> {
     /// The refusal of a query that has passed `limit`. It reads no samples to tell the size.
     pub fn too_large(&self, streams: &mut Streams, limit: usize) -> Result<QueryError, QueryError> {
         let mut samples = 0;
-        for stream in streams.list()? {
+        for stream in streams.list(self.query.range)? {
             let count = |rounds: &Rounds| {
                 self.for_each_metric(rounds, |scan, _, _| {
                     samples += scan.most_samples();

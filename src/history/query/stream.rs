@@ -22,8 +22,10 @@ pub struct Streams<'a> {
 }
 
 impl Streams<'_> {
-    pub fn list(&self) -> Result<Vec<Stream>, ReadError> {
+    /// They include all that have rounds in `range`.
+    pub fn list(&self, range: TimeRange) -> Result<Vec<Stream>, ReadError> {
         self.store.list_once()?;
+        self.store.list_bucket_for(range)?;
         Ok(self.store.catalog().all_streams().into_iter().collect())
     }
 
@@ -74,10 +76,17 @@ impl Streams<'_> {
                 self.store.convert(name, self.stop)?;
             }
         }
-        for name in self.store.names(stream).into_iter().filter(|name| name.range().overlaps(context)) {
+        self.store.list_bucket_for(range)?;
+        let mut names = self.store.names(stream);
+        names.retain(|name| name.range().overlaps(context));
+        names.sort_by_key(|name| name.rank());
+        for name in names {
+            // A bucket keeps rounds for some minutes after their compaction.
+            let has_it = |block: &OpenBlock| block.header.times.binary_search(&name.first).is_ok();
+            let is_covered = || blocks.iter().take_while(|block| block.file.name.rounds > 1).any(has_it);
             if skipped.contains(&name) {
                 unreadable.push(name.first);
-            } else if name.rounds == 1 && !name.range().overlaps(range) {
+            } else if name.rounds == 1 && (!name.range().overlaps(range) || is_covered()) {
                 recorded.push(name.first);
             } else {
                 let block = self.store.open(name)?;

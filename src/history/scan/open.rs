@@ -41,7 +41,7 @@ impl BlockFile {
         }
     }
 
-    pub(super) fn read(&self, range: Range<u64>) -> Result<Bytes, ReadError> {
+    pub fn read(&self, range: Range<u64>) -> Result<Bytes, ReadError> {
         self.bytes.read_at(range).map_err(|error| self.error(BlockError::Io(error)))
     }
 

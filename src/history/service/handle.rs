@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::status::HistoryStatus;
 use super::threads::Shared;
-use crate::history::config::HistorySettings;
+use crate::history::config::{BucketSettings, HistorySettings};
 use crate::history::encode::RawRound;
 use crate::history::query::{QueryError, Reader};
 use crate::history::store::Store;
@@ -43,9 +43,20 @@ impl History {
         settings: HistorySettings,
         memory: MemoryLimit,
     ) -> Result<History> {
+        History::start_with_bucket(job, directory, settings, None, memory)
+    }
+
+    /// Nor can a bucket that is down.
+    pub fn start_with_bucket(
+        job: &str,
+        directory: PathBuf,
+        settings: HistorySettings,
+        bucket: Option<BucketSettings>,
+        memory: MemoryLimit,
+    ) -> Result<History> {
         let shared = Arc::new(Shared {
             job: job.to_owned(),
-            store: Arc::new(Store::new(directory, settings, &memory)),
+            store: Arc::new(Store::new(directory, settings, &memory).with_bucket(bucket)),
             state: Mutex::default(),
             round_finished: Condvar::new(),
             stop: CancellationToken::new(),
@@ -61,9 +72,34 @@ impl History {
         self.shared.store.reload(settings);
     }
 
+    /// False if it is another bucket than before. That takes a new `History`.
+    pub fn reload_bucket(&self, settings: Option<&BucketSettings>) -> bool {
+        match (&self.shared.store.in_bucket, settings) {
+            (Some(in_bucket), Some(settings)) if in_bucket.bucket == settings.bucket => {
+                in_bucket.reload(settings.clone());
+                true
+            }
+            (before, now) => before.is_none() && now.is_none(),
+        }
+    }
+
+    /// With a bucket, only the holder of the Lease compacts and deletes. It is the holder until it is told otherwise.
+    pub fn set_holder(&self, is_holder: bool) {
+        if let Some(in_bucket) = &self.shared.store.in_bucket {
+            in_bucket.set_holder(is_holder);
+        }
+    }
+
+    /// Blocks until no block waits for its upload, for `patience` at most.
+    pub fn finish_uploads(&self, patience: Duration) {
+        self.shared.finish_uploads(patience);
+    }
+
     pub fn status(&self) -> HistoryStatus {
         let HistorySettings { max_size, retention, .. } = self.settings();
         let size_limit = self.shared.store.size_limit();
+        let volume_limit = (size_limit < self.shared.store.max_disk_size()).then_some(size_limit);
+        let bucket = self.shared.bucket_status();
         let state = lock(&self.shared.state);
         let catalog = self.shared.store.catalog();
         HistoryStatus {
@@ -71,7 +107,8 @@ impl History {
             max_size,
             retention,
             shortfall: state.shortfall,
-            volume_limit: (size_limit < max_size).then_some(size_limit),
+            volume_limit,
+            bucket,
             range: catalog.range(),
             rounds_recorded: state.rounds_recorded,
             rounds_incomplete: state.rounds_incomplete,
@@ -79,7 +116,7 @@ impl History {
             queries_answered: state.queries_answered,
             queries_refused: state.queries_refused,
             recording_error: state.recording.error.clone(),
-            upkeep_errors: [&state.deleting, &state.compacting]
+            upkeep_errors: [&state.deleting, &state.compacting, &state.uploading, &state.using_bucket]
                 .iter()
                 .filter_map(|task| task.error.clone())
                 .collect(),

@@ -1,8 +1,9 @@
 //! A job's history while the exporter runs: its threads, and what they report.
 
+mod bucket;
 mod handle;
 mod status;
 mod threads;
 
 pub use handle::History;
-pub use status::HistoryStatus;
+pub use status::{BucketStatus, HistoryStatus};

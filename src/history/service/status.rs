@@ -1,7 +1,7 @@
 //! What a job's history has done and what goes wrong, for the log, the status page and the metrics.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use tracing::{info, warn};
@@ -26,7 +26,7 @@ pub struct HistoryStatus {
     pub shortfall: Option<Shortfall>,
     /// What the volume leaves to the job, if that is less than `max_size`.
     pub volume_limit: Option<u64>,
-    /// From the first round on disk to the last.
+    /// From the first round to the last.
     pub range: Option<TimeRange>,
     pub rounds_recorded: u64,
     /// Those of them that lack some metric.
@@ -36,11 +36,22 @@ pub struct HistoryStatus {
     pub queries_refused: u64,
     /// Why the last round was not recorded.
     pub recording_error: Option<String>,
-    /// Why old blocks could not be deleted, or compacted.
+    /// Why blocks could not be deleted, compacted or uploaded.
     pub upkeep_errors: Vec<String>,
     pub damaged: Vec<Damage>,
     /// What the last round of each scrape loop lacks.
     pub left_out: Vec<Hole>,
+    pub bucket: Option<BucketStatus>,
+}
+
+#[derive(Clone, Debug)]
+pub struct BucketStatus {
+    pub url: String,
+    /// `None` until the bucket has been listed.
+    pub bytes: Option<u64>,
+    /// What waits on disk for this replica to upload it, and for how long it has.
+    pub backlog_bytes: u64,
+    pub backlog_age: Duration,
 }
 
 impl HistoryStatus {
@@ -69,6 +80,10 @@ pub struct State {
     pub recording: Task,
     pub deleting: Task,
     pub compacting: Task,
+    pub uploading: Task,
+    pub using_bucket: Task,
+    /// When the oldest block that failed to be uploaded began to wait. Compaction may have replaced it since.
+    pub backlog_since: Option<Instant>,
     /// Whether the compacting thread has a stream in hand.
     pub is_compacting: bool,
     /// Whether it is to go on without waiting for more rounds.

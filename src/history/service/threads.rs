@@ -1,4 +1,4 @@
-//! A job's three threads. One compresses rounds, one writes them and deletes old ones, and one compacts.
+//! The three threads of every job. One compresses rounds, one writes them and deletes old ones, and one compacts.
 //!
 //! The first never touches the disk, so a stalled disk holds only compressed rounds, and those can be evicted.
 
@@ -22,7 +22,7 @@ use crate::memory::{Evictable, Priority};
 use crate::sync::lock;
 
 /// How often the threads look for blocks to delete or to compact.
-const TICK: Duration = Duration::from_secs(1);
+pub(super) const TICK: Duration = Duration::from_secs(1);
 /// How often compaction also looks at the streams that have got no block.
 const REVIEW: Duration = Duration::from_secs(61);
 
@@ -42,7 +42,7 @@ pub struct Shared {
 
 type WaitingRound = Evictable<EncodedRound>;
 
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     thread::Builder::new().name(name.to_owned()).spawn(work).context("cannot start a thread")
 }
 
@@ -52,11 +52,13 @@ impl Shared {
         let (raw_rounds, to_encode) = mpsc::channel();
         let (encoded_rounds, to_write) = mpsc::channel();
         let [encoder, writer, compactor] = [(); 3].map(|()| self.clone());
-        // The directory is released when both threads that use it have ended.
+        // The directory is released when all threads that use it have ended.
         let in_use = Arc::new(self.store.released.clone().drop_guard());
         let in_use_by_compactor = in_use.clone();
         let (directory_is_ours, wait_for_directory) = mpsc::channel::<()>();
         lock(&self.state).is_compacting = true;
+        let (bucket_may_start, wait_for_start) = mpsc::channel::<()>();
+        let uploader = self.start_bucket_threads(wait_for_start, in_use.clone())?;
         let earlier = store::register(&self.store);
         spawn("history-encode", move || encoder.encode_rounds(&to_encode, &encoded_rounds))?;
         let compactor = spawn("history-compact", move || {
@@ -74,7 +76,8 @@ impl Shared {
             }
             writer.store.delete_unfinished();
             directory_is_ours.send(()).ok();
-            writer.write_rounds(&to_write, compactor.thread());
+            bucket_may_start.send(()).ok();
+            writer.write_rounds(&to_write, &Vec::from_iter(uploader.iter().chain([compactor.thread()])));
             compactor.thread().unpark();
             drop(in_use);
         })?;
@@ -113,7 +116,7 @@ impl Shared {
         }
     }
 
-    fn write_rounds(&self, queue: &mpsc::Receiver<WaitingRound>, compactor: &Thread) {
+    fn write_rounds(&self, queue: &mpsc::Receiver<WaitingRound>, to_wake: &[&Thread]) {
         let mut is_listed = false;
         let mut next_tick = Instant::now();
         loop {
@@ -130,7 +133,7 @@ impl Shared {
             match queue.recv_timeout(TICK) {
                 Ok(round) => {
                     self.write_round(&round);
-                    compactor.unpark();
+                    to_wake.iter().for_each(|thread| thread.unpark());
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -142,7 +145,8 @@ impl Shared {
         let round = round.take().context("scrapes needed the memory of a round that waited for the disk");
         let outcome = round.and_then(|round| {
             self.check_clock(round.name)?;
-            self.store.write(round.name, round.bytes.len() as u64, |out| Ok(out.write_all(&round.bytes)?))?;
+            let bytes = round.bytes.len() as u64;
+            self.store.write_own(round.name, bytes, |out| Ok(out.write_all(&round.bytes)?))?;
             Ok(!round.holes.is_empty())
         });
         let mut state = lock(&self.state);

@@ -18,6 +18,19 @@ pub struct Block {
     /// When this process came to know it.
     pub listed_at: Instant,
     pub compaction: Compaction,
+    pub place: Place,
+    /// Whether this process recorded, compacted or converted it.
+    pub is_own: bool,
+    /// It is then read from the bucket, and not fetched again.
+    pub had_damaged_copy: bool,
+}
+
+/// Where a block lies. Without a bucket that is always the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Disk,
+    Both,
+    Bucket,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +54,15 @@ impl Compaction {
 
 impl Block {
     pub fn new(name: BlockName, bytes: u64) -> Block {
-        Block { name, bytes, listed_at: Instant::now(), compaction: Compaction::Allowed }
+        Block {
+            name,
+            bytes,
+            listed_at: Instant::now(),
+            compaction: Compaction::Allowed,
+            place: Place::Disk,
+            is_own: false,
+            had_damaged_copy: false,
+        }
     }
 
     pub fn space(&self) -> u64 {
@@ -55,10 +76,9 @@ pub struct Catalog {
     streams: BTreeMap<Stream, Vec<Block>>,
     /// The same for the blocks of format 1. They count and expire, but only their conversion reads them.
     format1: BTreeMap<Stream, Vec<Block>>,
-    /// By the time of the last round.
-    by_age: BTreeSet<(Timestamp, BlockName)>,
-    /// The space of all blocks.
-    space: u64,
+    /// For each [`Place`], its blocks by the time of their last round, and their space.
+    by_age: [BTreeSet<(Timestamp, BlockName)>; 3],
+    space: [u64; 3],
     /// For files that are being written.
     pub reserved: u64,
     /// The streams that compaction has not looked at since they got a block.
@@ -69,9 +89,23 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// The space in use, and that which is about to be.
+    /// The space in use on disk, and that which is about to be.
     pub fn bytes(&self) -> u64 {
-        self.space + self.reserved
+        self.all_bytes() - self.space_at(Place::Bucket)
+    }
+
+    /// With the blocks that are only in the bucket.
+    pub fn all_bytes(&self) -> u64 {
+        self.space.iter().sum::<u64>() + self.reserved
+    }
+
+    pub fn space_at(&self, place: Place) -> u64 {
+        self.space[place as usize]
+    }
+
+    /// By the time of their last round.
+    pub fn at(&self, place: Place) -> impl DoubleEndedIterator<Item = BlockName> + ExactSizeIterator {
+        self.by_age[place as usize].iter().map(|&(_, name)| name)
     }
 
     pub fn streams(&self) -> impl Iterator<Item = (Stream, &[Block])> + Clone {
@@ -105,21 +139,57 @@ impl Catalog {
         if name.is_format1() { &mut self.format1 } else { &mut self.streams }
     }
 
+    pub fn get(&self, name: BlockName) -> Option<&Block> {
+        let blocks = if name.is_format1() { self.format1_of(name.stream) } else { self.of(name.stream) };
+        Some(&blocks[blocks.binary_search_by_key(&name, |block| block.name).ok()?])
+    }
+
     pub fn get_mut(&mut self, name: BlockName) -> Option<&mut Block> {
         let blocks = self.lists_for(name).get_mut(&name.stream)?;
         let at = blocks.binary_search_by_key(&name, |block| block.name).ok()?;
         Some(&mut blocks[at])
     }
 
-    /// Does nothing if there is a block of that name.
+    /// If there is a block of that name, it notes only that it lies in this place too.
     pub fn add(&mut self, block: Block) {
         let blocks = self.lists_for(block.name).entry(block.name.stream).or_default();
-        if let Err(at) = blocks.binary_search_by_key(&block.name, |block| block.name) {
-            blocks.insert(at, block);
-            self.by_age.insert((block.name.last, block.name));
-            self.space += block.space();
-            self.changed.insert(block.name.stream);
+        match blocks.binary_search_by_key(&block.name, |block| block.name) {
+            Ok(at) if blocks[at].place == block.place => {}
+            Ok(_) => self.move_to(block.name, Place::Both),
+            Err(at) => {
+                blocks.insert(at, block);
+                self.count(block);
+                self.changed.insert(block.name.stream);
+            }
         }
+    }
+
+    /// The block stays if it also lies in the other place.
+    pub fn remove_from(&mut self, name: BlockName, place: Place) {
+        match self.get(name).map(|block| block.place) {
+            Some(Place::Both) if place == Place::Disk => self.move_to(name, Place::Bucket),
+            Some(Place::Both) => self.move_to(name, Place::Disk),
+            Some(only) if only == place => drop(self.remove(name)),
+            _ => {}
+        }
+    }
+
+    fn move_to(&mut self, name: BlockName, place: Place) {
+        let Some(block) = self.get_mut(name).filter(|block| block.place != place) else { return };
+        let before = *block;
+        block.place = place;
+        self.uncount(before);
+        self.count(Block { place, ..before });
+    }
+
+    fn count(&mut self, block: Block) {
+        self.by_age[block.place as usize].insert((block.name.last, block.name));
+        self.space[block.place as usize] += block.space();
+    }
+
+    fn uncount(&mut self, block: Block) {
+        self.by_age[block.place as usize].remove(&(block.name.last, block.name));
+        self.space[block.place as usize] -= block.space();
     }
 
     pub fn remove(&mut self, name: BlockName) -> Option<Block> {
@@ -128,21 +198,20 @@ impl Catalog {
         if blocks.is_empty() {
             self.lists_for(name).remove(&name.stream);
         }
-        self.by_age.remove(&(name.last, name));
-        self.space -= block.space();
+        self.uncount(block);
         self.damaged.remove(&name);
         Some(block)
     }
 
     /// The block whose last round is the oldest.
     pub fn oldest(&self) -> Option<BlockName> {
-        self.by_age.first().map(|&(_, name)| name)
+        self.by_age.iter().filter_map(BTreeSet::first).min().map(|&(_, name)| name)
     }
 
     /// From the first round to the last.
     pub fn range(&self) -> Option<TimeRange> {
         let start =
             self.streams.values().chain(self.format1.values()).map(|blocks| blocks[0].name.first).min()?;
-        self.by_age.last().map(|&(end, _)| TimeRange { start, end })
+        self.by_age.iter().filter_map(BTreeSet::last).max().map(|&(end, _)| TimeRange { start, end })
     }
 }

@@ -32,6 +32,9 @@ pub(super) const RETRY: Duration = Duration::from_secs(60);
 /// more rounds.
 pub fn compact(store: &Store, stream: Stream, is_forced: bool, stop: &CancellationToken) -> Result<bool> {
     store.delete_covered(stream)?;
+    if store.in_bucket.as_ref().is_some_and(|in_bucket| !in_bucket.objects().is_holder) {
+        return Ok(false);
+    }
     let limits = Limits::new(store.settings().retention, store.size_limit());
     let planned =
         plan::next(store.catalog().of(stream), limits, Instant::now(), is_forced).map(<[_]>::to_vec);
@@ -39,7 +42,8 @@ pub fn compact(store: &Store, stream: Stream, is_forced: bool, stop: &Cancellati
     let mut result_is_full = false;
     loop {
         let allowance = Allowance::new(&store.memory, MAX_MEMORY, stop.clone());
-        let error = match merge(store, &inputs, &allowance) {
+        let fetched = inputs.iter().try_for_each(|input| store.fetch(input.name, stop));
+        let error = match fetched.and_then(|()| merge(store, &inputs, &allowance)) {
             Ok(name) => {
                 if result_is_full {
                     restrict(store, name, Compaction::Never);
@@ -91,7 +95,7 @@ fn merge(store: &Store, inputs: &[Block], allowance: &Allowance) -> Result<Block
     let tables = Tables::merge(&rounds, allowance)?;
     let name = BlockName::new(inputs[0].name.stream, &rounds.times);
     let bytes = inputs.iter().map(|input| input.bytes).sum();
-    store.write(name, bytes, |out| write(out, &rounds, tables, allowance))?;
+    store.write_own(name, bytes, |out| write(out, &rounds, tables, allowance))?;
     Ok(name)
 }
 

@@ -2,9 +2,10 @@
 
 use foldhash::HashSet;
 
+use super::catalog::Place;
 use super::directory::Store;
 use crate::history::layout::{BlockName, Stream};
-use crate::history::scan::ReadError;
+use crate::history::scan::{OpenBlock, ReadError};
 use crate::history::time::{TimeRange, Timestamp};
 
 impl Store {
@@ -75,7 +76,16 @@ impl Store {
 
     /// Empty if the block has gone, or its header is damaged.
     fn times(&self, name: BlockName) -> Result<Vec<Timestamp>, ReadError> {
-        match self.open(name) {
+        let is_on_disk = self.catalog().get(name).is_some_and(|block| block.place != Place::Bucket);
+        // That saves a request.
+        if name.rounds == 1 && !is_on_disk && self.object(name).is_ok() {
+            return Ok(vec![name.first]);
+        }
+        let file = match self.file(name) {
+            Err(ReadError::Gone(_)) => self.object(name),
+            file => file,
+        };
+        match file.and_then(|file| OpenBlock::new(file, Some(&self.cache))) {
             Ok(block) => Ok(block.header.times.clone()),
             Err(ReadError::Gone(_)) => Ok(Vec::new()),
             Err(ReadError::Damaged(damage)) => {

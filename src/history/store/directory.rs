@@ -5,16 +5,17 @@ use std::fs::File;
 use std::io::{self, BufWriter};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::catalog::{Block, Catalog, Compaction};
-use super::file;
+use super::catalog::{Block, Catalog, Compaction, Place};
+use super::objects::InBucket;
 use super::temporary::Temporary;
-use crate::history::config::HistorySettings;
+use super::{file, object_file};
+use crate::history::config::{BucketSettings, HistorySettings};
 use crate::history::format1;
 use crate::history::layout::{BlockName, TEMPORARY_PREFIX, list};
 use crate::history::scan::{BlockFile, Cache, Damage, OpenBlock, ReadError};
@@ -25,6 +26,7 @@ pub struct Store {
     pub directory: PathBuf,
     pub memory: MemoryLimit,
     pub cache: Cache,
+    pub in_bucket: Option<Arc<InBucket>>,
     /// Cancelled once no thread will change the directory any more.
     pub released: CancellationToken,
     settings: Mutex<HistorySettings>,
@@ -44,6 +46,7 @@ impl Store {
             directory,
             memory: memory.clone(),
             cache: Cache::new(memory),
+            in_bucket: None,
             released: CancellationToken::new(),
             settings: Mutex::new(settings),
             catalog: Mutex::default(),
@@ -57,6 +60,10 @@ impl Store {
     /// For a directory that another process writes to, or none does.
     pub fn read_only(self) -> Store {
         Store { temporary: Some(Mutex::default()), ..self }
+    }
+
+    pub fn with_bucket(self, bucket: Option<BucketSettings>) -> Store {
+        Store { in_bucket: bucket.map(InBucket::new), ..self }
     }
 
     pub fn settings(&self) -> HistorySettings {
@@ -75,9 +82,13 @@ impl Store {
         self.directory.join(name.to_string())
     }
 
+    pub(super) fn is_listed(&self) -> bool {
+        self.is_listed.load(SeqCst)
+    }
+
     /// Lists the blocks that earlier processes left, unless that is done.
     pub fn list_once(&self) -> io::Result<()> {
-        if self.is_listed.load(SeqCst) { Ok(()) } else { self.list() }
+        if self.is_listed() { Ok(()) } else { self.list() }
     }
 
     /// Adds the blocks that are in the directory. It opens none of them.
@@ -92,12 +103,17 @@ impl Store {
                 io::Error::new(error.kind(), format!("cannot read {}: {error}", self.directory.display()))
             })?;
             for name in names {
-                if self.catalog().get_mut(name).is_none() {
+                if self.catalog().get(name).is_none_or(|block| block.place == Place::Bucket) {
                     // If it has just gone, whoever opens it finds that out, and lists again.
                     let bytes = self.path(name).metadata().map_or(0, |file| file.len());
                     self.catalog().add(Block::new(name, bytes));
                 }
             }
+        }
+        if let Some(in_bucket) = &self.in_bucket
+            && self.catalog().space_at(Place::Disk) > in_bucket.settings().max_local_size
+        {
+            in_bucket.has_earlier_history.store(true, SeqCst);
         }
         self.is_listed.store(true, SeqCst);
         Ok(())
@@ -117,11 +133,19 @@ impl Store {
         if let Some(file) = self.temporary.as_ref().and_then(|temporary| lock(temporary).open(name)) {
             return Ok(file);
         }
-        file::open(&self.path(name), name).inspect_err(|error| {
-            if let ReadError::Gone(_) = error {
-                self.catalog().remove(name);
+        if self.catalog().get(name).is_none_or(|block| block.place != Place::Bucket) {
+            match file::open(&self.path(name), name) {
+                Err(ReadError::Gone(_)) => self.catalog().remove_from(name, Place::Disk),
+                outcome => return outcome,
             }
-        })
+        }
+        self.catalog().get(name).ok_or(ReadError::Gone(name))?;
+        self.object(name).inspect_err(|_| self.catalog().remove_from(name, Place::Bucket))
+    }
+
+    /// The block as the bucket has it, even if it is covered.
+    pub(super) fn object(&self, name: BlockName) -> Result<BlockFile, ReadError> {
+        object_file::open(self.in_bucket.as_ref().ok_or(ReadError::Gone(name))?, name, &self.memory)
     }
 
     pub fn open(&self, name: BlockName) -> Result<OpenBlock<'_>, ReadError> {
@@ -142,6 +166,21 @@ impl Store {
         Ok(())
     }
 
+    /// The same for a block that this process has made. No bucket has it yet, so even a standby uploads it at once.
+    pub fn write_own(
+        &self,
+        name: BlockName,
+        bytes: u64,
+        write: impl FnOnce(&mut BufWriter<&File>) -> Result<()>,
+    ) -> Result<()> {
+        self.write(name, bytes, write)?;
+        if let Some(block) = self.catalog().get_mut(name) {
+            block.is_own = true;
+        }
+        Ok(())
+    }
+
+    /// From the disk and the catalog. The bucket keeps it.
     pub(super) fn delete(&self, name: BlockName) -> Result<()> {
         if name.is_format1() {
             format1::remove(&self.directory, name)?;
@@ -157,6 +196,13 @@ impl Store {
     pub fn note_damage(&self, damage: &Damage) {
         let mut catalog = self.catalog();
         let Some(block) = catalog.get_mut(damage.block) else { return };
+        if block.place != Place::Disk && damage.place == self.path(damage.block).display().to_string() {
+            block.had_damaged_copy = true;
+            drop(catalog);
+            warn!("history has a damaged file, and will read the bucket's copy: {damage}");
+            self.delete_file(damage.block).ok();
+            return;
+        }
         block.compaction = Compaction::Never;
         if catalog.damaged.insert(damage.block, damage.clone()).is_none() {
             warn!("history has a damaged file: {damage}");

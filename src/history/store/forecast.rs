@@ -73,8 +73,8 @@ pub fn needed_bytes(catalog: &Catalog, retention: Duration, size_limit: u64) -> 
     // With little room, blocks are deleted before there are enough compacted ones.
     let overall = || {
         let span = range.end.since(range.start);
-        let is_nearly_full = catalog.bytes() > size_limit / 4 * 3;
-        (is_nearly_full && !span.is_zero()).then(|| catalog.bytes() as f64 / span.as_secs_f64())
+        let is_nearly_full = catalog.all_bytes() > size_limit / 4 * 3;
+        (is_nearly_full && !span.is_zero()).then(|| catalog.all_bytes() as f64 / span.as_secs_f64())
     };
     let kept = (recent.or_else(overall).unwrap_or(0.0) * retention.as_secs_f64()) as u64;
     // The oldest block stays until all of it has expired, and one that is being compacted is there twice.

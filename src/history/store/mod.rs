@@ -5,19 +5,25 @@
 
 mod catalog;
 mod compaction;
+mod copies;
 mod covered;
 mod directory;
 mod file;
 mod forecast;
+mod object_file;
+mod objects;
 pub mod plan;
 mod room;
+mod rule_objects;
 mod temporary;
 mod upgrade;
+mod uploads;
 mod volume;
 
 pub use catalog::Block;
 pub use compaction::compact;
 pub use directory::Store;
 pub use forecast::Shortfall;
+pub use objects::InBucket;
 pub use upgrade::convert_newest;
 pub use volume::{give_back_room, register};

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::catalog::Block;
+use crate::history::time::Timestamp;
 
 /// Blocks are merged when together they have as many rounds as the next of these. So a sample is written five
 /// times at most, and a stream has at most 44 blocks besides its full ones.
@@ -24,6 +25,11 @@ impl Limits {
     /// A block is deleted whole, so it must stay small beside `retention` and the room on disk.
     pub fn new(retention: Duration, size_limit: u64) -> Limits {
         Limits { bytes: MAX_BYTES.min(size_limit / 8), span: retention / 8 }
+    }
+
+    /// Whether no round from this time on can be merged with the block.
+    pub fn is_finished(self, block: &Block, time: Timestamp) -> bool {
+        self.is_full(block) || time.since(block.name.first) > self.span
     }
 
     /// A block that has half of what it may have is not worth writing again.
@@ -83,7 +89,6 @@ fn first_inputs(mut blocks: &[Block], level: u32, limits: Limits, may_grow: bool
 mod tests {
     use super::*;
     use crate::history::layout::{BlockName, Stream};
-    use crate::history::time::Timestamp;
 
     const MINUTE: Duration = Duration::from_secs(60);
 

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use tracing::warn;
 
-use super::catalog::PAGE;
+use super::catalog::{Block, PAGE, Place};
 use super::directory::Store;
 use super::forecast::{self, Demand, Shortfall};
 use super::volume::{self, Volume};
@@ -27,9 +27,15 @@ impl Drop for Reserved<'_> {
 }
 
 impl Store {
-    /// `max_size`, or less on a small volume.
+    /// What the job may take on disk.
     pub fn size_limit(&self) -> u64 {
-        self.settings().max_size.min(self.volume_limit.load(Relaxed))
+        self.max_disk_size().min(self.volume_limit.load(Relaxed))
+    }
+
+    /// `max_size`, or `max_local_size` if that is less.
+    pub fn max_disk_size(&self) -> u64 {
+        let max_local_size = self.in_bucket.as_ref().map_or(u64::MAX, |in_bucket| in_bucket.max_local_size());
+        self.settings().max_size.min(max_local_size)
     }
 
     /// Whether the block would be deleted at once, so that it is not worth fetching.
@@ -48,9 +54,13 @@ impl Store {
 
     /// `None` unless the rate of growth shows that `retention` will not fit.
     pub fn shortfall(&self) -> Option<Shortfall> {
+        if self.in_bucket.is_some() {
+            return Shortfall::of(self.settings(), self.needed_bytes(), None);
+        }
         let volume = Volume::of(&self.directory).map(|volume| {
             let stores = volume::neighbours(&self.directory);
-            let needed = stores.iter().map(|store| store.needed_bytes()).fold(0, u64::saturating_add);
+            let on_disk = stores.iter().filter(|store| store.in_bucket.is_none());
+            let needed = on_disk.map(|store| store.needed_bytes()).fold(0, u64::saturating_add);
             Demand { needed, room: volume.limit(bytes_of(&stores)) }
         });
         Shortfall::of(self.settings(), self.needed_bytes(), volume)
@@ -59,11 +69,9 @@ impl Store {
     pub(super) fn reserve(&self, name: BlockName, bytes: u64) -> Result<Reserved<'_>> {
         let bytes = bytes.next_multiple_of(PAGE);
         let needed = ByteSize(bytes);
-        let max_size = ByteSize(self.settings().max_size);
-        ensure!(
-            needed <= max_size,
-            "writing needs {needed}, which is more than history.max_size ({max_size})"
-        );
+        let max_size = ByteSize(self.max_disk_size());
+        let key = if max_size.0 < self.settings().max_size { "max_local_size" } else { "max_size" };
+        ensure!(needed <= max_size, "writing needs {needed}, which is more than history.{key} ({max_size})");
         let volume_limit = self.measure_volume(bytes);
         let room = ByteSize(self.volume_limit.load(Relaxed));
         ensure!(needed <= room, "writing needs {needed}, and the volume has only {room} for history");
@@ -74,21 +82,22 @@ impl Store {
         self.make_room(volume_limit, until).map(|()| reserved)
     }
 
-    /// Deletes blocks that end no later than `until`. On the volume, it may be those of any job.
+    /// Deletes copies, and blocks that end no later than `until`. On the volume, it may be those of any job.
     fn make_room(&self, volume_limit: Option<u64>, until: Timestamp) -> Result<()> {
-        let max_size = self.settings().max_size;
+        let max_size = self.max_disk_size();
+        let may_go = |block: &Block| block.place == Place::Both || block.name.last <= until;
         while self.bytes() > max_size
-            && let Some(name) = self.oldest().filter(|name| name.last <= until)
+            && let Some(block) = self.first_to_go().filter(may_go)
         {
-            self.delete_for_room(name)?;
+            self.free_disk(block)?;
         }
         let Some(limit) = volume_limit else { return Ok(()) };
         let stores = volume::neighbours(&self.directory);
         while bytes_of(&stores) > limit
-            && let Some((name, store)) = oldest_of(&stores).filter(|(name, _)| name.last <= until)
+            && let Some((block, store)) = first_to_go(&stores).filter(|(block, _)| may_go(block))
         {
-            store.delete_for_room(name)?;
-            if !self.has_filled_volume.swap(true, Relaxed) {
+            store.free_disk(block)?;
+            if block.place == Place::Disk && !self.has_filled_volume.swap(true, Relaxed) {
                 warn!(
                     directory = %self.directory.display(),
                     "the volume has room for {} of history, so rounds are deleted before their retention ends",
@@ -97,6 +106,23 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// The oldest copy of what the bucket has, or else the oldest block on disk.
+    fn first_to_go(&self) -> Option<Block> {
+        let catalog = self.catalog();
+        let name = catalog.at(Place::Both).chain(catalog.at(Place::Disk)).next()?;
+        catalog.get(name).copied()
+    }
+
+    pub(super) fn free_disk(&self, block: Block) -> Result<()> {
+        if block.place == Place::Both {
+            return self.delete_file(block.name);
+        }
+        if let Some(in_bucket) = &self.in_bucket {
+            in_bucket.objects().note_lost(block.name);
+        }
+        self.delete_for_room(block.name)
     }
 
     pub(super) fn delete_for_room(&self, name: BlockName) -> Result<()> {
@@ -116,7 +142,7 @@ impl Store {
 
     fn needed_bytes(&self) -> u64 {
         let retention = self.settings().retention;
-        let size_limit = self.size_limit();
+        let size_limit = if self.in_bucket.is_some() { self.settings().max_size } else { self.size_limit() };
         forecast::needed_bytes(&self.catalog(), retention, size_limit)
     }
 
@@ -133,6 +159,7 @@ pub(super) fn bytes_of(stores: &[Arc<Store>]) -> u64 {
     stores.iter().map(|store| store.bytes()).sum()
 }
 
-pub(super) fn oldest_of(stores: &[Arc<Store>]) -> Option<(BlockName, &Arc<Store>)> {
-    stores.iter().filter_map(|store| Some((store.oldest()?, store))).min_by_key(|(name, _)| name.last)
+pub(super) fn first_to_go(stores: &[Arc<Store>]) -> Option<(Block, &Arc<Store>)> {
+    let of_each = stores.iter().filter_map(|store| Some((store.first_to_go()?, store)));
+    of_each.min_by_key(|(block, _)| (block.place == Place::Disk, block.name.last))
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use tracing::warn;
 
 use super::directory::Store;
-use super::room::{bytes_of, oldest_of};
+use super::room::{bytes_of, first_to_go};
 use crate::history::config::HistorySettings;
 use crate::history::layout::{job_directory, recorded_jobs};
 use crate::memory::MemoryLimit;
@@ -77,11 +77,10 @@ pub fn give_back_room(state_dir: &Path) -> bool {
     let wanted = bytes_of(&stores) / 4;
     let mut freed = 0;
     while freed <= wanted
-        && let Some((name, store)) = oldest_of(&stores).map(|(name, store)| (name, store.clone()))
+        && let Some((block, store)) = first_to_go(&stores).map(|(block, store)| (block, store.clone()))
     {
-        let space = store.catalog().get_mut(name).map_or(0, |block| block.space());
-        match store.delete_for_room(name) {
-            Ok(()) => freed += space,
+        match store.free_disk(block) {
+            Ok(()) => freed += block.space(),
             Err(_) => stores.retain(|other| !Arc::ptr_eq(other, &store)),
         }
     }

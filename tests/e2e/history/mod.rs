@@ -1,5 +1,6 @@
 //! History with the programs that read it, and on a disk that fails.
 
+mod bucket;
 mod disk;
 mod export;
 mod lockstep;

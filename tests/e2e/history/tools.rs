@@ -16,7 +16,7 @@ use crate::support::target::Target;
 
 const ROUNDS: u32 = 19;
 
-fn example(language: &str, part: &str) -> String {
+pub fn example(language: &str, part: &str) -> String {
     let blocks = pages::blocks(Path::new("docs/history.md"));
     blocks.into_iter().find(|block| block.language == language && block.text.contains(part)).unwrap().text
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::harness::{Prometheus, Release, output, scrape_config, succeed, tool};
 use crate::support::api_server::ApiServer;
 use crate::support::exporter::{Folder, job};
+use crate::support::s3::{self, S3};
 
 const PROMPRUNE: &str = env!("CARGO_BIN_EXE_promprune");
 
@@ -38,11 +39,13 @@ fn the_alerts_and_the_dashboard_ask_for_series_that_exist() {
     let broker =
         Server::start(&SharedCluster::new(Cluster::new(Config { topics: 8, ..Config::default() })), 0)
             .unwrap();
-    // Some of the series exist only in a replica, or with history.
+    // Some of the series exist only in a replica, or with history in a bucket.
+    let s3 = S3::start();
     let api = ApiServer::start();
-    let job = job(&format!("targets: ['{}'], rules: [pulsar], history: {{}}", broker.url()));
+    let history = json!({"object_store": s3::URL});
+    let job = job(&format!("targets: ['{}'], rules: [pulsar], history: {history}", broker.url()));
     let config = format!("replicas: {{lease: promprune, kubeconfig_file: kube}}\nstate_dir: state\n{job}");
-    let exporter = Folder::new().with("kube", api.kubeconfig()).serve(&config);
+    let exporter = Folder::new().with("kube", api.kubeconfig()).serve_with_s3(&config, s3.address);
     let jobs = json!([
         scrape_config("pulsar", exporter.address(), "/metrics"),
         scrape_config("promprune", exporter.address(), "/-/metrics")

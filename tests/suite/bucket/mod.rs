@@ -2,3 +2,7 @@
 
 mod client;
 mod config;
+mod requests;
+mod rig;
+mod serving;
+mod store;

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use promprune::history::{
-    HistorySettings, Query, QueryError, Reader, TimeRange, Timestamp, give_back_room, job_directory,
-    recorded_jobs,
+    BucketSettings, HistorySettings, Query, QueryError, Reader, TimeRange, Timestamp, give_back_room,
+    job_directory, recorded_jobs,
 };
 use promprune::memory::MemoryLimit;
 use promprune::model::MetricType;
@@ -18,6 +18,7 @@ use tempfile::TempDir;
 use super::format::{START, body, model as v1};
 use super::rig::{MINUTE, Model, Rig, Samples, files, samples, settings, size};
 use crate::support::eventually;
+use crate::support::s3::S3;
 
 /// By their paths under `state_dir`.
 type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -134,6 +135,25 @@ fn values_types_and_what_was_left_out_are_kept() {
         let all = reader.select(&Query::new("*", TimeRange { start: START, end: START }).unwrap()).unwrap();
         let warning = "history left out junk of b: a series was over limits.labels (at 2026-01-01T00:00:00Z)";
         assert_eq!((all.len(), reader.warnings()), (4, vec![warning.to_owned()]));
+    }
+}
+
+#[test]
+fn with_a_bucket_a_holder_and_a_standby_convert_and_then_upload() {
+    let expected = v1().select("*", TimeRange::ALL);
+    for is_holder in [true, false] {
+        let s3 = S3::start();
+        let bucket = Some(BucketSettings::of(s3.bucket("a")));
+        let memory = MemoryLimit::default();
+        let rig = Rig::start_with_bucket(state_with(&fixture("v1")), settings(), bucket, memory.clone());
+        rig.history.set_holder(is_holder);
+        wait_for_conversion(&rig);
+        eventually("all is uploaded", || rig.history.status().bucket.unwrap().backlog_bytes == 0);
+
+        let mut reader = Reader::in_bucket(s3.bucket("a"), &memory, Timestamp::now());
+        let all = reader.select(&Query::new("*", range_of(&expected)).unwrap()).unwrap();
+        assert_eq!(samples(&all), expected);
+        assert_eq!(rig.history.status().errors().next(), None);
     }
 }
 

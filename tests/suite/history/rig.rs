@@ -7,8 +7,8 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use promprune::engine::{Engine, Framing, Options, TargetLabels, Time};
 use promprune::exposition::{Line, parse_line};
 use promprune::history::{
-    BlockName, History, HistorySettings, Query, Reader, Recorder, Sample, ScrapedTarget, Series, Stream,
-    TimeRange, Timestamp, job_directory, remote_read,
+    BlockName, BucketSettings, History, HistorySettings, Query, Reader, Recorder, Sample, ScrapedTarget,
+    Series, Stream, TimeRange, Timestamp, job_directory, remote_read,
 };
 use promprune::memory::MemoryLimit;
 use promprune::model::Labels;
@@ -150,10 +150,19 @@ impl Rig {
     }
 
     pub fn start(state_dir: TempDir, settings: HistorySettings, memory: MemoryLimit) -> Rig {
+        Rig::start_with_bucket(state_dir, settings, None, memory)
+    }
+
+    pub fn start_with_bucket(
+        state_dir: TempDir,
+        settings: HistorySettings,
+        bucket: Option<BucketSettings>,
+        memory: MemoryLimit,
+    ) -> Rig {
+        let directory = job_directory(state_dir.path(), "a");
         let plan = promprune::rules::parse("rules", "rules: [drop: '*']").unwrap();
         Rig {
-            history: History::start("a", job_directory(state_dir.path(), "a"), settings, memory.clone())
-                .unwrap(),
+            history: History::start_with_bucket("a", directory, settings, bucket, memory.clone()).unwrap(),
             recorder: Recorder::new(Stream::AllTargets),
             step: MINUTE,
             monotonic: Instant::now(),
