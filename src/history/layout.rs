@@ -80,19 +80,21 @@ pub struct BlockName {
     pub first: Timestamp,
     pub last: Timestamp,
     pub rounds: u32,
-    /// Random, so that two files with one name have the same bytes, whichever replica wrote them.
+    /// The upper half is a hash of the rounds' times. The lower half is random, so that two files with one name have
+    /// the same bytes, whichever replica wrote them.
     pub id: u64,
 }
 
 impl BlockName {
     /// `times` ascend, and there is at least one.
     pub fn new(stream: Stream, times: &[Timestamp]) -> BlockName {
+        let hash = xxh3_64(&Vec::from_iter(times.iter().flat_map(|time| time.0.to_le_bytes())));
         BlockName {
             stream,
             first: times[0],
             last: times[times.len() - 1],
             rounds: times.len() as u32,
-            id: fastrand::u64(..),
+            id: hash << 32 | u64::from(fastrand::u32(..)),
         }
     }
 
@@ -111,6 +113,12 @@ impl BlockName {
     /// Such a block must be converted before it is read. Its name is not that of a file.
     pub fn is_format1(self) -> bool {
         self.rounds == 0
+    }
+
+    /// So it is with the blocks that two replicas have each compacted from the same rounds.
+    pub fn has_same_rounds(self, other: BlockName) -> bool {
+        let without_random_half = |name: BlockName| BlockName { id: name.id >> 32, ..name };
+        without_random_half(self) == without_random_half(other)
     }
 
     pub fn range(self) -> TimeRange {

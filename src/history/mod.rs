@@ -5,6 +5,7 @@
 //!   oldest.
 //! - A [`Reader`] selects series from the files. It needs only the directory, so it also serves for an
 //!   exporter that has stopped.
+//! - [`Peers`] copies blocks between replicas.
 //! - [`remote_read`] and [`export`] put the selected series in the forms that other programs take.
 //!
 //! All of it lives in the memory that scrapes leave free, and gives that back when they need it.
@@ -22,6 +23,8 @@ mod holes;
 pub mod labels;
 mod layout;
 mod pair;
+#[expect(clippy::disallowed_methods, reason = "its threads read the clock")]
+mod peers;
 mod query;
 mod recorder;
 pub mod remote_read;
@@ -38,6 +41,7 @@ pub use bucket::{Bucket, BucketUrl, Object};
 pub use config::{BucketSettings, HistoryConfig, HistorySettings};
 pub use holes::Hole;
 pub use layout::{BlockName, Stream, job_directory, recorded_jobs};
+pub use peers::{MAX_PEER_RESPONSE_BYTES, Peer, PeerRequest, Peers, PeersStatus};
 pub use query::{Found, HISTORY_MATCHER, Query, QueryError, Reader, SearchResult};
 pub use recorder::{Recorder, ScrapedTarget};
 pub use rule_log::{RuleFileName, RuleFiles, RuleLog, RulePeriod};

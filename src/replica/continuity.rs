@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use axum::response::Response;
 
 use super::answer::answer;
@@ -12,6 +12,7 @@ use super::checkpoint::Checkpoints;
 use super::config::ReplicasSpec;
 use super::driver::{Inbox, Replica};
 use super::exporter::{Exporter, MergedCounters, ScrapeRequest};
+use super::history::introduce_replicas;
 use super::peer_server::serve_peers;
 use super::state_dir::StateDir;
 use super::status::{CheckpointCounts, ReplicaStatus};
@@ -48,6 +49,7 @@ impl Continuity {
             if let Some(state_dir) = &self.state_dir {
                 replica.inherit(state_dir);
             }
+            tokio::spawn(introduce_replicas(replica.clone(), exporter.clone()));
             tokio::spawn(serve_peers(socket, replica.clone(), exporter.clone()));
             tokio::spawn(replica.clone().run(actions, exporter));
         } else {
@@ -81,9 +83,12 @@ impl Continuity {
         }
     }
 
-    /// A replica is ready once it could take over, or has found that the API server is out of reach.
-    pub fn is_ready(&self) -> bool {
-        self.replica.as_ref().is_none_or(|replica| replica.election(|election| election.is_ready()))
+    /// A replica is ready once it could take over, or has found that the API server is out of reach. While
+    /// another one is ready, it copies that one's history first.
+    pub fn readiness(&self, exporter: &dyn Exporter) -> anyhow::Result<()> {
+        let Some(replica) = &self.replica else { return Ok(()) };
+        ensure!(replica.election(|election| election.is_ready()), "still joining the replicas");
+        replica.others.readiness(exporter)
     }
 
     pub fn checkpoint_counts(&self) -> CheckpointCounts {

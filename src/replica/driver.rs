@@ -15,6 +15,7 @@ use super::checkpoint::{Checkpoints, Offer, Received};
 use super::config::ReplicasSpec;
 use super::election::{Action, Call, CallId, Election, Event, LoopAction, Reply};
 use super::exporter::Exporter;
+use super::history::OtherReplicas;
 use super::lease::LeaseClient;
 use super::peer_client::PeerClient;
 use super::peer_tls::Identity;
@@ -37,6 +38,7 @@ pub(super) struct Replica {
     pub(super) acceptor: TlsAcceptor,
     /// Each response with merged counters holds it while it is made, so that a stop can wait for them.
     pub(super) answering: RwLock<()>,
+    pub(super) others: OtherReplicas,
     address: SocketAddr,
     lease: LeaseClient,
     election: Mutex<Election>,
@@ -44,7 +46,7 @@ pub(super) struct Replica {
     /// Sent after each event.
     changed: watch::Sender<()>,
     /// Sent after each call to the API server.
-    lease_read: watch::Sender<()>,
+    pub(super) lease_read: watch::Sender<()>,
     /// What this replica has saved for its successor.
     offered: Mutex<Option<Offer>>,
     /// What another replica left in our `state_dir`.
@@ -91,12 +93,14 @@ impl Replica {
         let name = std::env::var("HOSTNAME").map_or(address.to_string(), |host| format!("{host}_{address}"));
         let namespace = config.namespace.clone().unwrap_or(own_namespace);
         let (actions, queued_actions) = mpsc::unbounded_channel();
+        let me = Peer { key: identity.key, address };
         let replica = Replica {
             acceptor: TlsAcceptor::from(Arc::new(identity.server_config()?)),
             answering: RwLock::default(),
+            others: OtherReplicas::default(),
             address,
-            lease: LeaseClient::new(server, namespace, config.lease.clone(), name),
-            election: Mutex::new(Election::new(Peer { key: identity.key, address }, Instant::now())),
+            lease: LeaseClient::new(server, namespace, config.lease.clone(), name, me),
+            election: Mutex::new(Election::new(me, Instant::now())),
             identity,
             actions,
             changed: watch::Sender::default(),
@@ -149,6 +153,7 @@ impl Replica {
 
     /// Hands over, if this is the holder. From then on it only forwards.
     pub async fn stop(&self) {
+        self.others.note_stop();
         let drained = timeout(DRAIN_TIMEOUT, self.answering.write()).await;
         self.handle(Event::Stop);
         drop(drained);
@@ -207,6 +212,10 @@ impl Replica {
             self.handle(Event::Hurry);
             sleep(Duration::from_millis(20)).await;
         }
+    }
+
+    pub(super) fn listed_peers(&self) -> Vec<Peer> {
+        self.lease.listed_peers()
     }
 
     pub(super) fn offered_checkpoint(&self) -> Option<Offer> {

@@ -1,5 +1,6 @@
 //! What checkpoints and replicas need of the rest of the process.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, Uri};
@@ -7,6 +8,7 @@ use axum::response::Response;
 use futures_util::future::BoxFuture;
 
 use crate::engine::Checkpoint;
+use crate::history::History;
 
 pub(super) const SCRAPE_TIMEOUT: HeaderName = HeaderName::from_static("x-prometheus-scrape-timeout-seconds");
 
@@ -52,4 +54,7 @@ pub trait Exporter: Send + Sync {
 
     /// Answers from this process's own scrape loops.
     fn answer(&self, request: ScrapeRequest, counters: MergedCounters) -> BoxFuture<'_, Response>;
+
+    /// Those of the jobs that have one.
+    fn histories(&self) -> Vec<Arc<History>>;
 }

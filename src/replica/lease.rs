@@ -1,6 +1,7 @@
 //! Reads and writes the replicas' record in a Kubernetes Lease.
 //!
 //! The record is an annotation. The Lease's own fields mirror it, so that `kubectl get lease` shows the holder.
+//! The members' addresses are in a second annotation, which release 0.2 leaves as it is. It would drop them from the record.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -13,11 +14,12 @@ use kube::Api;
 use kube::api::PostParams;
 
 use super::election::{Call, LEASE_DURATION, Reply};
-use super::record::{Record, Stored};
+use super::record::{Peer, Record, Stored};
 use crate::config::kubernetes::{ApiServer, explain};
 use crate::sync::lock;
 
 const ANNOTATION: &str = "promprune/replicas";
+const ADDRESSES_ANNOTATION: &str = "promprune/addresses";
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct LeaseClient {
@@ -26,17 +28,29 @@ pub(super) struct LeaseClient {
     name: String,
     /// How this replica appears as `holderIdentity`.
     identity: String,
+    me: Peer,
     /// An update starts from this, so that it keeps what others have added to the Lease.
     last_seen: Mutex<Lease>,
 }
 
 impl LeaseClient {
-    pub fn new(server: ApiServer, namespace: String, name: String, identity: String) -> LeaseClient {
-        LeaseClient { server, namespace, name, identity, last_seen: Mutex::default() }
+    pub fn new(
+        server: ApiServer,
+        namespace: String,
+        name: String,
+        identity: String,
+        me: Peer,
+    ) -> LeaseClient {
+        LeaseClient { server, namespace, name, identity, me, last_seen: Mutex::default() }
     }
 
     pub fn full_name(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// The members whose address the Lease had when it was last read.
+    pub fn listed_peers(&self) -> Vec<Peer> {
+        read_addresses(&lock(&self.last_seen))
     }
 
     /// An error names the verb and the resource.
@@ -82,8 +96,13 @@ impl LeaseClient {
     fn write(&self, mut lease: Lease, record: &Record) -> anyhow::Result<Lease> {
         let before = read(&lease)?.record;
         lease.metadata.name = Some(self.name.clone());
+        let mut peers = read_addresses(&lease);
+        // Whoever had our address before us has stopped.
+        peers.retain(|peer| record.members.contains(&peer.key) && peer.address != self.me.address);
+        peers.push(self.me);
         let annotations = lease.metadata.annotations.get_or_insert_default();
         annotations.insert(ANNOTATION.to_owned(), serde_json::to_string(record)?);
+        annotations.insert(ADDRESSES_ANNOTATION.to_owned(), serde_json::to_string(&peers)?);
         let spec = lease.spec.get_or_insert_default();
         let now = MicroTime(Timestamp::now());
         spec.lease_duration_seconds = LEASE_DURATION.as_secs().try_into().ok();
@@ -97,6 +116,12 @@ impl LeaseClient {
         }
         Ok(lease)
     }
+}
+
+/// If they cannot be read, the next write replaces them.
+fn read_addresses(lease: &Lease) -> Vec<Peer> {
+    let text = lease.metadata.annotations.as_ref().and_then(|all| all.get(ADDRESSES_ANNOTATION));
+    text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
 fn read(lease: &Lease) -> anyhow::Result<Stored> {

@@ -6,7 +6,8 @@
 //! that stops hands its checkpoint to its successor.
 //!
 //! [`Continuity`] is the way in. `election` makes every decision, and does no input or output. `driver`
-//! carries the decisions out, with `lease` for the API server and `peer_*` for the other replicas.
+//! carries the decisions out, with `lease` for the API server and `peer_*` for the other replicas. `history`
+//! lets the replicas copy history from each other over the same port.
 
 mod answer;
 mod checkpoint;
@@ -17,6 +18,7 @@ mod driver;
 #[cfg_attr(not(test), deny(clippy::disallowed_methods))]
 mod election;
 mod exporter;
+mod history;
 mod lease;
 mod peer_client;
 mod peer_server;

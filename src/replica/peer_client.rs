@@ -1,12 +1,13 @@
-//! The three requests that one replica makes of another. Releases that run side by side must agree on them.
+//! The requests that one replica makes of another. Releases that run side by side must agree on them.
 
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow, ensure};
 use axum::body::Body;
 use axum::http::{self, HeaderMap, StatusCode, header};
 use axum::response::Response;
+use bytes::Bytes;
 use tokio::time::sleep;
 
 use super::checkpoint::{Age, Received};
@@ -16,7 +17,9 @@ use super::peer_tls::Identity;
 use super::pieces::Pieces;
 use super::record::Peer;
 use crate::config::http::{expect_ok, explain};
+use crate::history::{MAX_PEER_RESPONSE_BYTES, PeerRequest};
 use crate::memory::Account;
+use crate::text::printable;
 
 /// A forwarded scrape request. It has the scraper's headers, and `URI` and `ELAPSED`.
 pub(super) const SCRAPE: &str = "/v1/scrape";
@@ -24,6 +27,8 @@ pub(super) const SCRAPE: &str = "/v1/scrape";
 pub(super) const CHECKPOINT: &str = "/v1/checkpoint";
 /// Answered at once, which tells a slow scrape from a frozen replica.
 pub(super) const ALIVE: &str = "/v1/alive";
+/// A POST with a [`PeerRequest`] as JSON. The body of a refusal has the cause.
+pub(super) const HISTORY: &str = "/v1/history";
 
 /// What the scraper asked for.
 pub(super) const URI: &str = "promprune-uri";
@@ -32,30 +37,71 @@ pub(super) const ELAPSED: &str = "promprune-elapsed";
 /// The status of a forwarded request's response from a replica that does not keep the totals.
 pub(super) const NOT_THE_HOLDER: StatusCode = StatusCode::MISDIRECTED_REQUEST;
 
+/// The peer lacks the job's history, or the file. Release 0.2 gives 404, since it lacks the path.
+pub(super) const NO_SUCH_HISTORY: StatusCode = StatusCode::GONE;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(10);
+const HISTORY_TIMEOUT: Duration = Duration::from_secs(5);
 const ALIVE_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Each request has a connection of its own, so none can fail on one that has gone stale.
+#[derive(Clone)]
 pub(super) struct PeerClient {
     client: reqwest::Client,
     peer: Peer,
 }
 
 impl PeerClient {
+    /// Each request has a connection of its own, so none can fail on one that has gone stale.
     pub fn new(identity: &Identity, peer: Peer) -> anyhow::Result<PeerClient> {
+        PeerClient::keeping(0, identity, peer)
+    }
+
+    /// History asks too often for a handshake each time, and tries again after a failure.
+    pub fn for_history(identity: &Identity, peer: Peer) -> anyhow::Result<PeerClient> {
+        PeerClient::keeping(4, identity, peer)
+    }
+
+    fn keeping(idle_connections: usize, identity: &Identity, peer: Peer) -> anyhow::Result<PeerClient> {
         let client = reqwest::Client::builder()
             .tls_backend_preconfigured(identity.client_config(peer.key)?)
             .http1_only()
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .pool_max_idle_per_host(0);
+            .pool_max_idle_per_host(idle_connections);
         Ok(PeerClient { client: client.build().map_err(explain)?, peer })
     }
 
     fn get(&self, path: &str) -> reqwest::RequestBuilder {
-        self.client.get(format!("https://{}{path}", self.peer.address))
+        self.client.get(self.url(path))
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("https://{}{path}", self.peer.address)
+    }
+
+    /// The outer error is that the peer gave no response, and the inner one is its refusal.
+    pub async fn ask_history(&self, request: &PeerRequest) -> anyhow::Result<anyhow::Result<Option<Bytes>>> {
+        let request = self.client.post(self.url(HISTORY)).body(serde_json::to_vec(request)?);
+        let mut response = request.timeout(HISTORY_TIMEOUT).send().await.map_err(explain)?;
+        let length = response.content_length().context("its response has no length")?;
+        ensure!(
+            length <= MAX_PEER_RESPONSE_BYTES as u64,
+            "its response has {length} bytes, which is too many"
+        );
+        let mut body = Vec::with_capacity(length as usize);
+        while let Some(piece) = response.chunk().await.map_err(explain)? {
+            body.extend_from_slice(&piece);
+        }
+        Ok(match response.status() {
+            StatusCode::OK => Ok(Some(body.into())),
+            NO_SUCH_HISTORY => Ok(None),
+            StatusCode::NOT_FOUND => {
+                Err(anyhow!("it runs an earlier release, which does not share its history"))
+            }
+            _ => Err(anyhow!("{}", printable(&String::from_utf8_lossy(&body)))),
+        })
     }
 
     pub async fn fetch_checkpoint(&self, memory: &Account) -> anyhow::Result<Received> {

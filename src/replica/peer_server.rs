@@ -1,6 +1,7 @@
 //! Answers the other replicas, on a port of its own. Whoever is not listed in the Lease gets nothing.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,15 +21,19 @@ use tracing::debug;
 use super::answer::answer_forwarded;
 use super::driver::Replica;
 use super::exporter::{Exporter, ScrapeRequest};
-use super::peer_client::{ALIVE, CHECKPOINT, ELAPSED, SCRAPE, URI, elapsed};
+use super::history::answer_history;
+use super::peer_client::{ALIVE, CHECKPOINT, ELAPSED, HISTORY, SCRAPE, URI, elapsed};
 use super::peer_tls::key_of;
+use super::record::Key;
 
 /// For the handshake, and for reading the Lease again if it did not list the client.
 const ADMISSION_TIMEOUT: Duration = Duration::from_secs(3);
 /// Connections that have not shown yet whose they are. Those of replicas are not limited.
 const MAX_UNKNOWN: usize = 128;
-/// A connection carries one request. This frees a response that a frozen replica has stopped reading.
-const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+/// A connection takes requests for this long. Then the client has to prove again that it is a replica.
+const REUSE_TIME: Duration = Duration::from_secs(60);
+/// This frees a response that a frozen replica has stopped reading.
+const LAST_RESPONSE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// Never returns.
 pub(super) async fn serve_peers(socket: TcpListener, replica: Arc<Replica>, exporter: Arc<dyn Exporter>) {
@@ -59,20 +64,31 @@ async fn serve_peer(
     let admit = async {
         let stream = replica.acceptor.accept(stream).await?;
         let presented = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-        replica.wait_for_member(presented.and_then(|key| key_of(key)).context("it has no key")?).await;
-        anyhow::Ok(stream)
+        let client = presented.and_then(|key| key_of(key)).context("it has no key")?;
+        replica.wait_for_member(client).await;
+        anyhow::Ok((stream, client))
     };
     let admitted = timeout(ADMISSION_TIMEOUT, admit).await;
     drop(permit);
-    let stream = admitted.ok().context("it did not prove to be a replica")??;
-    let service =
-        service_fn(|request| async { Ok::<_, Infallible>(respond(request, replica, exporter).await) });
-    let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-    Ok(timeout(CONNECTION_TIMEOUT, connection).await??)
+    let (stream, client) = admitted.ok().context("it did not prove to be a replica")??;
+    let service = service_fn(|request| async {
+        Ok::<_, Infallible>(respond(request, client, replica, exporter).await)
+    });
+    let mut connection = pin!(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    if let Ok(outcome) = timeout(REUSE_TIME, &mut connection).await {
+        return Ok(outcome?);
+    }
+    connection.as_mut().graceful_shutdown();
+    Ok(timeout(LAST_RESPONSE_TIMEOUT, connection).await??)
 }
 
-async fn respond(request: Request<Incoming>, replica: &Replica, exporter: &dyn Exporter) -> Response {
-    let (request, _) = request.into_parts();
+async fn respond(
+    request: Request<Incoming>,
+    client: Key,
+    replica: &Replica,
+    exporter: &dyn Exporter,
+) -> Response {
+    let (request, body) = request.into_parts();
     match request.uri.path() {
         ALIVE => StatusCode::OK.into_response(),
         CHECKPOINT => match replica.offered_checkpoint() {
@@ -83,6 +99,7 @@ async fn respond(request: Request<Incoming>, replica: &Replica, exporter: &dyn E
             }
             None => StatusCode::NOT_FOUND.into_response(),
         },
+        HISTORY => answer_history(replica, exporter, client, Body::new(body)).await,
         SCRAPE => {
             let uri = request.headers.get(URI).and_then(|uri| uri.as_bytes().try_into().ok());
             let arrived = elapsed(&request.headers).and_then(|waited| Instant::now().checked_sub(waited));

@@ -68,7 +68,13 @@ impl JobContext {
                 let memory = self.process.memory.clone();
                 match History::start_with_bucket(&spec.name, directory, settings, spec.bucket.clone(), memory)
                 {
-                    Ok(history) => self.history.store(Some(Arc::new(history))),
+                    Ok(history) => {
+                        if self.process.is_replica {
+                            history.set_holder(false);
+                            history.peers().expect_some();
+                        }
+                        self.history.store(Some(Arc::new(history)));
+                    }
                     Err(error) => error!(job = spec.name, "history is off: {error:#}"),
                 }
             }

@@ -12,6 +12,7 @@ pub struct Process {
     pub memory: MemoryLimit,
     /// With none, nothing is stored.
     pub state_dir: Option<PathBuf>,
+    pub is_replica: bool,
     /// While it is set, no job starts to scrape unasked: the totals are not this process's to keep.
     pub is_standing_by: Arc<AtomicBool>,
 }

@@ -1,5 +1,6 @@
 //! Lets checkpoints and replicas stop and start the jobs' scrape loops, and ask them for a response.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use futures_util::future::{BoxFuture, join_all};
 
 use super::app::App;
 use super::scrape;
+use crate::history::History;
 use crate::replica::{Exporter, MergedCounters, SavedLoop, ScrapeRequest};
 use crate::scrape::Scope;
 
@@ -59,5 +61,9 @@ impl Exporter for App {
 
     fn answer(&self, request: ScrapeRequest, counters: MergedCounters) -> BoxFuture<'_, Response> {
         scrape::answer_here(self, request, counters).boxed()
+    }
+
+    fn histories(&self) -> Vec<Arc<History>> {
+        self.jobs.load().iter().filter_map(|job| job.history()).collect()
     }
 }

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::app::App;
 use crate::exposition::{CONTENT_TYPE, write_header, write_sample};
-use crate::history::{BucketStatus, HistoryStatus};
+use crate::history::{BucketStatus, HistoryStatus, PeersStatus};
 use crate::model::Labels;
 use crate::model::MetricType::{self, Counter, Gauge};
 use crate::scrape::{JobStatus, RuleStatus, TargetStatus};
@@ -58,7 +58,7 @@ const OF_RULE: &[Family<RuleStatus>] = &[
 
 #[rustfmt::skip]
 const OF_HISTORY: &[Family<HistoryStatus>] = &[
-    ("promprune_history_failing", Gauge, "1 while history cannot record, compact, delete or use its bucket, else 0.", |history| history.errors().next().is_some().into()),
+    ("promprune_history_failing", Gauge, "1 while history cannot record, compact, delete, use its bucket or copy from a replica, else 0.", |history| history.errors().next().is_some().into()),
     ("promprune_history_rounds_recorded_total", Counter, "Rounds written to history.", |history| history.rounds_recorded as f64),
     ("promprune_history_rounds_incomplete_total", Counter, "Rounds that were written without some metric.", |history| history.rounds_incomplete as f64),
     ("promprune_history_left_out", Gauge, "Metrics, or groups of them, that the last round lacks, for each target.", |history| history.left_out.len() as f64),
@@ -77,6 +77,12 @@ const OF_HISTORY: &[Family<HistoryStatus>] = &[
 const OF_BUCKET: &[Family<BucketStatus>] = &[
     ("promprune_history_upload_backlog_bytes", Gauge, "What waits on disk for this replica to upload it.", |bucket| bucket.backlog_bytes as f64),
     ("promprune_history_upload_backlog_seconds", Gauge, "For how long the oldest of that has waited.", |bucket| bucket.backlog_age.as_secs_f64()),
+];
+
+#[rustfmt::skip]
+const OF_PEERS: &[Family<PeersStatus>] = &[
+    ("promprune_history_replicas_reached", Gauge, "The other replicas that tell this one which rounds they have.", |peers| peers.reachable as f64),
+    ("promprune_history_copy_backlog_bytes", Gauge, "What this replica has yet to copy from them.", |peers| peers.backlog_bytes as f64),
 ];
 
 pub(super) async fn own(State(app): State<Arc<App>>) -> Response {
@@ -141,6 +147,10 @@ fn write_jobs(out: &mut Writer, jobs: &[JobStatus]) {
         Some((Labels::from_iter([("job_name", job.name.as_str())]), job.history.as_ref()?))
     });
     out.table(OF_HISTORY, histories.clone());
+    out.table(
+        OF_PEERS,
+        histories.clone().filter_map(|(labels, history)| Some((labels, history.peers.as_ref()?))),
+    );
     let buckets = histories.filter_map(|(labels, history)| Some((labels, history.bucket.as_ref()?)));
     out.table(OF_BUCKET, buckets.clone());
     let sizes = buckets.filter_map(|(labels, bucket)| Some((labels, bucket.bytes? as f64)));

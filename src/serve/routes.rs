@@ -67,12 +67,12 @@ fn refuse_tunnel() -> Response {
 }
 
 async fn ready(State(app): State<Arc<App>>) -> Response {
-    match app.jobs.load().iter().find(|job| !job.is_ready()) {
-        None if !app.continuity.is_ready() => {
-            plain(StatusCode::SERVICE_UNAVAILABLE, "still joining the replicas")
-        }
-        None => plain(StatusCode::OK, "ready"),
-        Some(_) => plain(StatusCode::SERVICE_UNAVAILABLE, "still discovering targets"),
+    if !app.jobs.load().iter().all(|job| job.is_ready()) {
+        return plain(StatusCode::SERVICE_UNAVAILABLE, "still discovering targets");
+    }
+    match app.continuity.readiness(&*app) {
+        Ok(()) => plain(StatusCode::OK, "ready"),
+        Err(cause) => plain(StatusCode::SERVICE_UNAVAILABLE, cause.to_string()),
     }
 }
 

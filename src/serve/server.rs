@@ -21,12 +21,12 @@ use super::setup::{Inherited, Setup};
 use super::signals::{Signal, Signals};
 use super::{housekeeping, listener};
 use crate::memory::{self, MemoryLimit};
-use crate::replica::Continuity;
+use crate::replica::{Continuity, Exporter};
 use crate::scrape::Process;
 
 /// What the histories of all jobs together get at a stop, for their last rounds.
 const HISTORY_FLUSH_TIME: Duration = Duration::from_secs(2);
-/// A pod's disk may end with it.
+/// For the other replicas and the bucket to get them. A pod's disk may end with it.
 const HISTORY_UPLOAD_TIME: Duration = Duration::from_secs(8);
 
 /// A running exporter with a runtime of its own, so its methods are for threads outside any runtime.
@@ -73,7 +73,8 @@ impl Server {
         }
         // Nothing is scraped until it is known which totals to continue.
         let is_standing_by = Arc::new(true.into());
-        let process = Process { memory, state_dir: settings.state_dir.clone(), is_standing_by };
+        let is_replica = setup.replicas.is_some();
+        let process = Process { memory, state_dir: settings.state_dir.clone(), is_replica, is_standing_by };
         // Each target and each client takes a file, and the usual soft limit is only 1,024.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             warn!(%error, "cannot raise the limit on open files");
@@ -150,11 +151,12 @@ impl Server {
         let saved = self.runtime.block_on(self.app.continuity.save(&*self.app));
         // After the checkpoint, and briefly: history's disk may have stalled.
         let deadline = Instant::now() + HISTORY_FLUSH_TIME;
-        for history in self.app.jobs.load().iter().filter_map(|job| job.history()) {
+        for history in self.app.histories() {
             history.flush(deadline.saturating_duration_since(Instant::now()));
         }
         let deadline = Instant::now() + HISTORY_UPLOAD_TIME;
-        for history in self.app.jobs.load().iter().filter_map(|job| job.history()) {
+        for history in self.app.histories() {
+            history.peers().finish_copies(deadline.saturating_duration_since(Instant::now()));
             history.finish_uploads(deadline.saturating_duration_since(Instant::now()));
         }
         // A name look-up that hangs must not hold up the exit.

@@ -12,6 +12,7 @@ mod docs;
 mod engine;
 mod history;
 mod packs;
+mod peers;
 mod promql;
 mod properties;
 mod queries;

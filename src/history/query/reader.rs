@@ -14,6 +14,7 @@ use super::stream::Streams;
 use crate::history::bucket::Bucket;
 use crate::history::config::{BucketSettings, HistorySettings};
 use crate::history::holes::{self, Hole};
+use crate::history::peers::CatchUp;
 use crate::history::scan::{Allowance, Damage};
 use crate::history::series::Series;
 use crate::history::store::Store;
@@ -30,6 +31,7 @@ pub struct Reader {
     now: Timestamp,
     allowance: Allowance,
     cancellation: CancellationToken,
+    catch_up: Option<CatchUp>,
     damaged: Vec<Damage>,
     holes: Vec<Hole>,
     gaps: Vec<TimeRange>,
@@ -55,10 +57,15 @@ impl Reader {
             store,
             now,
             cancellation,
+            catch_up: None,
             damaged: Vec::new(),
             holes: Vec::new(),
             gaps: Vec::new(),
         }
+    }
+
+    pub(in crate::history) fn with_peers(self, catch_up: CatchUp) -> Reader {
+        Reader { catch_up: Some(catch_up), ..self }
     }
 
     /// The series in the order of their names and labels, with stale markers.
@@ -69,6 +76,7 @@ impl Reader {
             now: self.now,
             stop: &self.cancellation,
             damaged: &mut self.damaged,
+            catch_up: self.catch_up.as_mut(),
         };
         let Selection { series, mut holes, gaps } =
             match Select::new(query, cache, &self.allowance).run(&mut streams) {
@@ -93,6 +101,7 @@ impl Reader {
             now: self.now,
             stop: &self.cancellation,
             damaged: &mut self.damaged,
+            catch_up: self.catch_up.as_mut(),
         };
         search(&mut streams, text, range, &self.allowance)
     }
@@ -112,10 +121,15 @@ impl Reader {
         &self.gaps
     }
 
-    /// The damaged files and the holes: what was scraped in the range, and is not in the answer.
+    /// The damaged files, the holes and the replicas out of reach: what may have been scraped in the range, and is not
+    /// in the answer.
     pub fn losses(&self) -> Vec<String> {
         let holes = self.holes.iter().map(ToString::to_string);
-        first_few(self.damaged.iter().map(ToString::to_string)).chain(first_few(holes)).collect()
+        let doubts = self.catch_up.iter().flat_map(CatchUp::doubts).cloned();
+        first_few(self.damaged.iter().map(ToString::to_string))
+            .chain(first_few(holes))
+            .chain(doubts)
+            .collect()
     }
 
     /// The losses, and then the gaps.

@@ -104,6 +104,8 @@ pub enum QueryError {
     Incomplete(String),
     #[error("history has no rounds from {} to {}, so {function}() would cover only a part of its window. Use a shorter window", gap.start, gap.end)]
     WindowTooLong { function: String, gap: TimeRange },
+    #[error("{0}. Try again, or ask another replica")]
+    NotCopied(String),
     #[error("cannot read history: {0}")]
     Io(#[from] io::Error),
     #[error("the query was stopped before it ended")]
@@ -123,6 +125,7 @@ impl From<ReadError> for QueryError {
             ReadError::Damaged(_) | ReadError::Gone(_) => QueryError::Io(io::Error::other(error)),
             ReadError::TooLarge => QueryError::PastAllowance,
             ReadError::NoMemory(limit) => QueryError::NoMemory(limit),
+            ReadError::NotCopied(cause) => QueryError::NotCopied(cause),
             ReadError::Stopped => QueryError::Stopped,
         }
     }

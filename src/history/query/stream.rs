@@ -4,6 +4,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::gaps::{self, Run};
 use crate::history::layout::{BlockName, Stream};
+use crate::history::peers::CatchUp;
 use crate::history::scan::{Damage, OpenBlock, ReadError, Rounds};
 use crate::history::store::Store;
 use crate::history::time::{TimeRange, Timestamp};
@@ -19,12 +20,15 @@ pub struct Streams<'a> {
     pub stop: &'a CancellationToken,
     /// The blocks that were skipped so far.
     pub damaged: &'a mut Vec<Damage>,
+    /// `None` outside a running exporter.
+    pub catch_up: Option<&'a mut CatchUp>,
 }
 
 impl Streams<'_> {
     /// They include all that have rounds in `range`.
-    pub fn list(&self, range: TimeRange) -> Result<Vec<Stream>, ReadError> {
+    pub fn list(&mut self, range: TimeRange) -> Result<Vec<Stream>, ReadError> {
         self.store.list_once()?;
+        self.wait_for_copies(range)?;
         self.store.list_bucket_for(range)?;
         Ok(self.store.catalog().all_streams().into_iter().collect())
     }
@@ -38,9 +42,18 @@ impl Streams<'_> {
         mut read: impl FnMut(&Rounds) -> Result<T, ReadError>,
     ) -> Result<(T, Vec<Run>), ReadError> {
         let mut skipped = Vec::new();
+        let mut sent_for = Vec::new();
         let mut tries = 0;
         loop {
             match self.try_read(stream, range, &skipped, &mut read) {
+                // Another replica or the bucket may have a sound copy.
+                Err(ReadError::Damaged(damage))
+                    if self.catch_up.is_some() && !sent_for.contains(&damage.block) =>
+                {
+                    sent_for.push(damage.block);
+                    self.store.note_damage(&damage);
+                    self.wait_for_copies(range)?;
+                }
                 Err(ReadError::Damaged(damage)) if !skipped.contains(&damage.block) => {
                     skipped.push(damage.block);
                     let is_new = self.damaged.iter().all(|known| known.block != damage.block);
@@ -51,10 +64,15 @@ impl Streams<'_> {
                 Err(ReadError::Gone(_)) if tries < MAX_TRIES => {
                     tries += 1;
                     self.store.list()?;
+                    self.wait_for_copies(range)?;
                 }
                 outcome => return outcome,
             }
         }
+    }
+
+    fn wait_for_copies(&mut self, range: TimeRange) -> Result<(), ReadError> {
+        self.catch_up.as_mut().map_or(Ok(()), |catch_up| catch_up.wait(range))
     }
 
     fn try_read<T>(

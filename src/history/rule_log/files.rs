@@ -110,13 +110,14 @@ impl RuleFiles {
         Ok(content)
     }
 
-    /// Those of another's files that this folder lacks, and would keep.
+    /// Those of another's files that this folder lacks, and would keep. The newest come first, so that while they are
+    /// added no text seems to last through the time of one that is still missing.
     pub fn missing(&self, offered: &[RuleFileName]) -> io::Result<Vec<RuleFileName>> {
         let own = self.list()?;
         let newest_surplus = RuleFileName::surplus(&[&own, offered].concat()).into_iter().max();
         let is_missing =
             |name: &RuleFileName| Some(*name) > newest_surplus && own.binary_search(name).is_err();
-        Ok(offered.iter().copied().filter(is_missing).collect())
+        Ok(BTreeSet::from_iter(offered.iter().copied().filter(is_missing)).into_iter().rev().collect())
     }
 
     /// The file appears whole or not at all.

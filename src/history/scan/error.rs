@@ -29,6 +29,9 @@ pub enum ReadError {
     TooLarge,
     #[error("there is no room for it under {0}")]
     NoMemory(String),
+    /// Another replica has rounds that are not here yet.
+    #[error("{0}")]
+    NotCopied(String),
     #[error("it was stopped")]
     Stopped,
 }

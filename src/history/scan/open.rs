@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::cache::{Cache, Key};
 use super::error::{Damage, ReadError};
-use crate::history::block::{BlockError, Chunk, EncodedTable, Header, ReadAt};
+use crate::history::block::{BlockError, Chunk, ChunkDecoder, EncodedTable, Header, ReadAt};
 use crate::history::labels::LabelTable;
 use crate::history::layout::BlockName;
 
@@ -71,6 +71,23 @@ impl<'a> OpenBlock<'a> {
         let read = || self.header.read_table(&*self.file.bytes, table)?.decode();
         let key = Key::Table(self.header.tables[table].id);
         cached(self.cache, key, read, LabelTable::memory_bytes).map_err(|error| self.file.error(error))
+    }
+
+    /// Reads all of it, one table or chunk at a time.
+    pub fn verify(&self) -> Result<(), ReadError> {
+        for table in 0..self.header.tables.len() {
+            self.encoded_table(table)?;
+        }
+        let mut decoder = ChunkDecoder::default();
+        for piece in self.header.index_pieces("", false) {
+            for chunk in self.index_piece(piece)?.iter() {
+                let bytes = self.file.read(chunk.place.clone())?;
+                decoder
+                    .decode(chunk, &bytes, self.header.times.len())
+                    .map_err(|error| self.file.error(error))?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn index_piece(&self, piece: usize) -> Result<Arc<Vec<Chunk>>, ReadError> {

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use bytes::Bytes;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +14,7 @@ use super::status::HistoryStatus;
 use super::threads::Shared;
 use crate::history::config::{BucketSettings, HistorySettings};
 use crate::history::encode::RawRound;
+use crate::history::peers::{CatchUp, PeerRequest, Peers};
 use crate::history::query::{QueryError, Reader};
 use crate::history::store::Store;
 use crate::history::time::Timestamp;
@@ -25,6 +27,9 @@ const MAX_BACKLOG_BYTES: usize = 32 << 20;
 /// How long a query waits for the rounds that are being written.
 const FLUSH_TIME: Duration = Duration::from_secs(10);
 
+/// And another replica, whose request has a time-out.
+const PEERS_FLUSH_TIME: Duration = Duration::from_secs(3);
+
 /// Queries of all jobs together get half of the cores, so that scrapes always have the rest.
 static QUERY_SLOTS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new((thread::available_parallelism().map_or(1, usize::from) / 2).max(1)));
@@ -32,6 +37,7 @@ static QUERY_SLOTS: LazyLock<Semaphore> =
 /// The history of one job. Once it is dropped, its threads write what is waiting, and end.
 pub struct History {
     shared: Arc<Shared>,
+    peers: Arc<Peers>,
     rounds: mpsc::Sender<RawRound>,
 }
 
@@ -61,7 +67,8 @@ impl History {
             round_finished: Condvar::new(),
             stop: CancellationToken::new(),
         });
-        Ok(History { rounds: shared.start()?, shared })
+        let peers = Arc::new(Peers::new(job, shared.store.clone(), shared.stop.clone()));
+        Ok(History { rounds: shared.start()?, peers, shared })
     }
 
     pub fn settings(&self) -> HistorySettings {
@@ -90,6 +97,16 @@ impl History {
         }
     }
 
+    pub fn peers(&self) -> &Arc<Peers> {
+        &self.peers
+    }
+
+    /// The response to another replica's [`Peer::ask`](crate::history::Peer::ask). It waits for the disk. `is_ready`
+    /// is whether this replica takes scrapes.
+    pub fn answer_peer(&self, request: PeerRequest, is_ready: bool) -> Result<Option<Bytes>> {
+        self.peers.answer(request, is_ready, || self.flush(PEERS_FLUSH_TIME))
+    }
+
     /// Blocks until no block waits for its upload, for `patience` at most.
     pub fn finish_uploads(&self, patience: Duration) {
         self.shared.finish_uploads(patience);
@@ -100,6 +117,7 @@ impl History {
         let size_limit = self.shared.store.size_limit();
         let volume_limit = (size_limit < self.shared.store.max_disk_size()).then_some(size_limit);
         let bucket = self.shared.bucket_status();
+        let peers = self.peers.status();
         let state = lock(&self.shared.state);
         let catalog = self.shared.store.catalog();
         HistoryStatus {
@@ -109,6 +127,7 @@ impl History {
             shortfall: state.shortfall,
             volume_limit,
             bucket,
+            peers,
             range: catalog.range(),
             rounds_recorded: state.rounds_recorded,
             rounds_incomplete: state.rounds_incomplete,
@@ -148,9 +167,11 @@ impl History {
         &self,
         work: impl FnOnce(&mut Reader) -> Result<T, QueryError> + Send + 'static,
     ) -> Result<T, QueryError> {
+        // Queries that wait for their turn can then share one request to each replica.
+        let catch_up = CatchUp::new(self.peers.clone());
         let slot = QUERY_SLOTS.acquire().await;
         let shared = self.shared.clone();
-        let mut reader = Reader::of(shared.store.clone(), Timestamp::now());
+        let mut reader = Reader::of(shared.store.clone(), Timestamp::now()).with_peers(catch_up);
         let _cancel_on_drop = reader.cancellation().drop_guard();
         let outcome = tokio::task::spawn_blocking(move || {
             let _slot = slot;

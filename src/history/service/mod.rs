@@ -7,3 +7,4 @@ mod threads;
 
 pub use handle::History;
 pub use status::{BucketStatus, HistoryStatus};
+pub(super) use threads::spawn;

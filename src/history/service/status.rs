@@ -9,6 +9,7 @@ use tracing::{info, warn};
 use crate::fault::Fault;
 use crate::history::holes::Hole;
 use crate::history::layout::Stream;
+use crate::history::peers::PeersStatus;
 use crate::history::scan::Damage;
 use crate::history::store::Shortfall;
 use crate::history::time::{TimeRange, Timestamp};
@@ -42,6 +43,8 @@ pub struct HistoryStatus {
     /// What the last round of each scrape loop lacks.
     pub left_out: Vec<Hole>,
     pub bucket: Option<BucketStatus>,
+    /// `None` without replicas.
+    pub peers: Option<PeersStatus>,
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +64,8 @@ impl HistoryStatus {
     }
 
     pub fn errors(&self) -> impl Iterator<Item = &String> {
-        self.recording_error.iter().chain(&self.upkeep_errors)
+        let copying = self.peers.iter().flat_map(|peers| &peers.error);
+        self.recording_error.iter().chain(&self.upkeep_errors).chain(copying)
     }
 }
 

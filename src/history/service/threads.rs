@@ -42,7 +42,7 @@ pub struct Shared {
 
 type WaitingRound = Evictable<EncodedRound>;
 
-pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     thread::Builder::new().name(name.to_owned()).spawn(work).context("cannot start a thread")
 }
 

@@ -23,6 +23,8 @@ pub struct Block {
     pub is_own: bool,
     /// It is then read from the bucket, and not fetched again.
     pub had_damaged_copy: bool,
+    /// Its place in the order in which the catalog got its blocks, from 1.
+    pub addition: u64,
 }
 
 /// Where a block lies. Without a bucket that is always the disk.
@@ -62,7 +64,12 @@ impl Block {
             place: Place::Disk,
             is_own: false,
             had_damaged_copy: false,
+            addition: 0,
         }
+    }
+
+    pub fn is_only_in_bucket(&self) -> bool {
+        self.place == Place::Bucket
     }
 
     pub fn space(&self) -> u64 {
@@ -79,6 +86,11 @@ pub struct Catalog {
     /// For each [`Place`], its blocks by the time of their last round, and their space.
     by_age: [BTreeSet<(Timestamp, BlockName)>; 3],
     space: [u64; 3],
+    /// Without those of format 1.
+    by_addition: BTreeMap<u64, BlockName>,
+    additions: u64,
+    /// Rises when a block is found damaged, or deleted by somebody else.
+    pub losses: u64,
     /// For files that are being written.
     pub reserved: u64,
     /// The streams that compaction has not looked at since they got a block.
@@ -117,6 +129,29 @@ impl Catalog {
         self.streams.get(&stream).map_or(&[], Vec::as_slice)
     }
 
+    /// How many blocks it has got so far.
+    pub fn additions(&self) -> u64 {
+        self.additions
+    }
+
+    /// How many of them it still has.
+    pub fn block_count(&self) -> usize {
+        self.by_addition.len()
+    }
+
+    /// Those that came after the first `additions`, in that order.
+    pub fn added_after(&self, additions: u64) -> impl Iterator<Item = &Block> {
+        self.by_addition.range(additions.saturating_add(1)..).filter_map(|(_, &name)| self.get(name))
+    }
+
+    /// What the sound blocks of format 1 span.
+    pub fn unconverted(&self) -> Option<TimeRange> {
+        let names = self.format1.values().flatten().map(|block| block.name);
+        let sound = names.filter(|name| !self.damaged.contains_key(name));
+        let start = sound.clone().map(|name| name.first).min()?;
+        sound.map(|name| name.last).max().map(|end| TimeRange { start, end })
+    }
+
     /// Those that have blocks of either format.
     pub fn all_streams(&self) -> BTreeSet<Stream> {
         self.streams.keys().chain(self.format1.keys()).copied().collect()
@@ -152,6 +187,7 @@ impl Catalog {
 
     /// If there is a block of that name, it notes only that it lies in this place too.
     pub fn add(&mut self, block: Block) {
+        let block = Block { addition: self.additions + 1, ..block };
         let blocks = self.lists_for(block.name).entry(block.name.stream).or_default();
         match blocks.binary_search_by_key(&block.name, |block| block.name) {
             Ok(at) if blocks[at].place == block.place => {}
@@ -160,6 +196,10 @@ impl Catalog {
                 blocks.insert(at, block);
                 self.count(block);
                 self.changed.insert(block.name.stream);
+                if !block.name.is_format1() {
+                    self.additions = block.addition;
+                    self.by_addition.insert(block.addition, block.name);
+                }
             }
         }
     }
@@ -172,6 +212,12 @@ impl Catalog {
             Some(only) if only == place => drop(self.remove(name)),
             _ => {}
         }
+    }
+
+    /// Its file is not on the disk.
+    pub fn note_vanished(&mut self, name: BlockName) {
+        self.losses += u64::from(self.get(name).is_some_and(|block| block.place == Place::Disk));
+        self.remove_from(name, Place::Disk);
     }
 
     fn move_to(&mut self, name: BlockName, place: Place) {
@@ -199,6 +245,9 @@ impl Catalog {
             self.lists_for(name).remove(&name.stream);
         }
         self.uncount(block);
+        if !name.is_format1() {
+            self.by_addition.remove(&block.addition);
+        }
         self.damaged.remove(&name);
         Some(block)
     }

@@ -32,7 +32,7 @@ pub(super) const RETRY: Duration = Duration::from_secs(60);
 /// more rounds.
 pub fn compact(store: &Store, stream: Stream, is_forced: bool, stop: &CancellationToken) -> Result<bool> {
     store.delete_covered(stream)?;
-    if store.in_bucket.as_ref().is_some_and(|in_bucket| !in_bucket.objects().is_holder) {
+    if store.leaves_compaction_to_holder() {
         return Ok(false);
     }
     let limits = Limits::new(store.settings().retention, store.size_limit());

@@ -135,7 +135,7 @@ impl Store {
         }
         if self.catalog().get(name).is_none_or(|block| block.place != Place::Bucket) {
             match file::open(&self.path(name), name) {
-                Err(ReadError::Gone(_)) => self.catalog().remove_from(name, Place::Disk),
+                Err(ReadError::Gone(_)) => self.catalog().note_vanished(name),
                 outcome => return outcome,
             }
         }
@@ -162,7 +162,12 @@ impl Store {
         let reserved = self.reserve(name, bytes)?;
         let bytes = file::write_whole(&self.directory, &name.to_string(), write)?;
         drop(reserved);
-        self.catalog().add(Block::new(name, bytes));
+        let mut catalog = self.catalog();
+        // Another replica's copy has taken the place of the file.
+        if catalog.damaged.contains_key(&name) {
+            catalog.remove_from(name, Place::Disk);
+        }
+        catalog.add(Block::new(name, bytes));
         Ok(())
     }
 
@@ -205,6 +210,7 @@ impl Store {
         }
         block.compaction = Compaction::Never;
         if catalog.damaged.insert(damage.block, damage.clone()).is_none() {
+            catalog.losses += 1;
             warn!("history has a damaged file: {damage}");
         }
     }

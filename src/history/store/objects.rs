@@ -127,6 +127,19 @@ impl InBucket {
             >= (listed_at - objects.role_since).min(longest).max(MIN_LISTING_INTERVAL * requests)
     }
 
+    /// It may have rounds up to this time that the store does not list.
+    pub fn unknown_until(&self) -> Option<Timestamp> {
+        self.objects().unknown_until
+    }
+
+    /// Takes another replica's word in place of a first listing. The store must have all that this one lists.
+    pub fn adopt_unknown_until(&self, time: Option<Timestamp>) {
+        let mut objects = self.objects();
+        if objects.listed_at.is_none() {
+            objects.unknown_until = objects.unknown_until.min(time);
+        }
+    }
+
     /// `None` until it has been listed.
     pub fn bytes(&self) -> Option<u64> {
         let objects = self.objects();
@@ -140,6 +153,18 @@ impl InBucket {
 }
 
 impl Store {
+    pub fn leaves_compaction_to_holder(&self) -> bool {
+        self.in_bucket.as_ref().is_some_and(|in_bucket| !in_bucket.objects().is_holder)
+    }
+
+    /// Lists a block that another replica has seen in the bucket.
+    pub fn add_object(&self, in_bucket: &InBucket, name: BlockName, bytes: u64) {
+        let block = Block { place: Place::Bucket, ..Block::new(name, bytes) };
+        let mut objects = in_bucket.objects();
+        objects.blocks.add(block);
+        self.catalog().add(block);
+    }
+
     /// Lists the bucket, unless all that it may have in `range` is known.
     pub fn list_bucket_for(&self, range: TimeRange) -> io::Result<()> {
         let Some(in_bucket) = &self.in_bucket else { return Ok(()) };

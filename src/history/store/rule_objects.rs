@@ -44,12 +44,9 @@ impl Store {
         Ok(())
     }
 
-    /// The newest first, so that no text seems to last through the time of one that is still missing.
     pub fn fetch_rules(&self, in_bucket: &InBucket) -> Result<()> {
         let files = RuleFiles::new(&self.directory);
-        let mut missing = files.missing(&in_bucket.rule_files().unwrap_or_default())?;
-        missing.sort();
-        for name in missing.into_iter().rev() {
+        for name in files.missing(&in_bucket.rule_files().unwrap_or_default())? {
             let mut share = self.memory.spare_share(Priority::Low);
             share.try_resize(name.bytes() as usize).ok().context("there is no memory for a file of rules")?;
             files.add(name, &in_bucket.bucket.read(&object_name(name), 0..name.bytes())?)?;

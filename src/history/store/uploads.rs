@@ -90,7 +90,7 @@ impl Store {
             let file = match File::open(&path) {
                 // Mostly it has been compacted meanwhile.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    self.catalog().remove_from(name, Place::Disk);
+                    self.catalog().note_vanished(name);
                     return Ok(());
                 }
                 file => file.with_context(|| format!("cannot read {}", path.display()))?,

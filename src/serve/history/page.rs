@@ -71,7 +71,7 @@ pub fn status_of(error: &QueryError) -> StatusCode {
         | QueryError::TooManySeries(_)
         | QueryError::Incomplete(_)
         | QueryError::WindowTooLong { .. } => StatusCode::UNPROCESSABLE_ENTITY,
-        QueryError::NoMemory(_) => StatusCode::SERVICE_UNAVAILABLE,
+        QueryError::NoMemory(_) | QueryError::NotCopied(_) => StatusCode::SERVICE_UNAVAILABLE,
         QueryError::Io(_) | QueryError::Stopped => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }

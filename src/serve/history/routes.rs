@@ -1,4 +1,4 @@
-//! The requests under `/history`. Each replica answers them from its own files.
+//! The requests under `/history`. No replica forwards them: each has all of history.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,8 +1,9 @@
 //! Two replicas behind one Service, a Prometheus pair and a deduplicating VictoriaMetrics, through rolling
 //! restarts and through every failure that the manual names.
 //!
-//! The API server is down for 20 s, or for `E2E_OUTAGE_SECONDS`.
+//! The API server, or the bucket, is down for 20 s, or for `E2E_OUTAGE_SECONDS`.
 
+mod history;
 mod network;
 mod rig;
 mod storage;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use reqwest::Method;
 use serde_json::json;
 
-use self::rig::{COUNTERS, GAUGE, NAMESPACE, Rig, totals};
+use self::rig::{COUNTERS, GAUGE, History, NAMESPACE, Rig, totals};
 use self::storage::{INTERVAL, Storage, Stored};
 use crate::harness::{eventually, now};
 use crate::support::http::Page;
@@ -23,7 +24,7 @@ const PRE_STOP: Duration = Duration::from_millis(300);
 
 #[test]
 fn merged_counters_stay_true_through_rolling_restarts_and_failures() {
-    let mut rig = Rig::start();
+    let mut rig = Rig::start(History::Off);
     eventually("a holder", || rig.holder());
     step_and_compare(&mut rig);
     let storage = Storage::scraping(rig.service.front.address);
@@ -119,8 +120,7 @@ const FAILURES: [(&str, Failure); 5] = [
         });
     }),
     ("an outage of the API server", |rig| {
-        let seconds = std::env::var("E2E_OUTAGE_SECONDS").map_or(20.0, |text| text.parse().unwrap());
-        let end = now() + seconds;
+        let end = now() + outage_seconds();
         rig.kubernetes.stop_api_server();
         while now() < end {
             rig.step();
@@ -136,6 +136,10 @@ const FAILURES: [(&str, Failure); 5] = [
         rig.step_until("no holder", |rig| rig.holder().is_none());
     }),
 ];
+
+fn outage_seconds() -> f64 {
+    std::env::var("E2E_OUTAGE_SECONDS").map_or(20.0, |text| text.parse().unwrap())
+}
 
 /// The brokers stand still, so the answer has either no counters or the successor's.
 fn assert_serves_no_old_totals(answer: &Page, successors: &Page) {

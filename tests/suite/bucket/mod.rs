@@ -3,6 +3,6 @@
 mod client;
 mod config;
 mod requests;
-mod rig;
+pub mod rig;
 mod serving;
 mod store;

@@ -282,7 +282,6 @@ fn a_sound_copy_replaces_a_lost_or_damaged_one() {
 
     fs::remove_file(rig.directory().join(names[2].to_string())).unwrap();
     fs::write(rig.directory().join(names[3].to_string()), "damaged").unwrap();
-    assert!(ask(&rig, until(3)).unwrap_err().contains(&names[3].to_string()));
     assert_eq!(ask(&rig, until(3)), Ok(model.select("m", until(3))));
     assert_eq!(rig.history.status().damaged, []);
 }

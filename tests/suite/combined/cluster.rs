@@ -94,6 +94,8 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(rng: &mut Rng) -> Cluster {
+        // Making the texts takes so long that, in the midst of a run, the job would scrape by itself meanwhile.
+        Flood::Names.text();
         let broker = |_| Broker { target: Target::serving(""), is_failing: false, flood: None };
         let partition = |position| Partition {
             topic: position / PARTITIONS,

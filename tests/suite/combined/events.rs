@@ -33,10 +33,15 @@ pub const EVENTS: &[(&str, Event)] = &[
     ("the disk fails", Simulation::fail_the_disk),
     ("a heavy query", Simulation::scrape_beside_a_heavy_query),
     ("history is read", Simulation::read_history),
+    ("the bucket is down", Simulation::fail_the_bucket),
+    ("the disk is lost", Simulation::lose_the_disk),
+    ("history is compacted", Simulation::scrape_until_compaction),
 ];
 
 /// Faults end after this long. With a pause or a restart on top, a gap then stays within the promised hour.
 const LONGEST_FAULT: u64 = 40 * 60;
+/// It takes 16, and more if a fault has put the compaction off.
+const MAX_ROUNDS_BEFORE_COMPACTION: usize = 100;
 const PATIENT_TIMEOUT: f64 = 300.0;
 
 pub struct Simulation {
@@ -47,6 +52,7 @@ pub struct Simulation {
     recorded: Recorded,
     scrape_interval: u64,
     disk: Disk,
+    is_bucket_down: bool,
     /// When a scrape last had every partition.
     last_whole_scrape: u64,
 }
@@ -56,13 +62,14 @@ impl Simulation {
         let mut rng = Rng::with_seed(seed);
         let cluster = Cluster::new(&mut rng);
         let mut simulation = Simulation {
-            rig: Rig::start(&cluster, random_rules(&mut rng)),
+            rig: Rig::start(&cluster, random_rules(&mut rng), seed % 2 == 1),
             scrape_interval: rng.choice([15, 30, 60]).unwrap(),
             rng,
             cluster,
             served: Served::default(),
             recorded: Recorded::default(),
             disk: Disk::Healthy,
+            is_bucket_down: false,
             last_whole_scrape: 0,
         };
         simulation.scrape();
@@ -91,7 +98,7 @@ impl Simulation {
             let topics = self.served.topic_increase();
             assert!(self.cluster.time < enough, "of {raw}, the topics have {topics}:\n{}", page.text);
         }
-        self.recorded.judge(&self.rig.exporter);
+        self.judge_history();
         self.rig.stop(false);
     }
 
@@ -106,6 +113,18 @@ impl Simulation {
         if self.rng.f64() < chance {
             self.heal_the_disk();
         }
+        if self.rng.f64() < chance {
+            self.set_bucket_down(false);
+        }
+    }
+
+    fn set_bucket_down(&mut self, is_down: bool) {
+        self.is_bucket_down = is_down;
+        self.rig.s3.set_down(is_down);
+    }
+
+    fn judge_history(&self) {
+        self.recorded.judge(&self.rig.exporter, self.is_bucket_down);
     }
 
     fn heal_the_disk(&mut self) {
@@ -113,7 +132,7 @@ impl Simulation {
             self.disk = Disk::Healthy;
             self.rig.clock.set_disk(Disk::Healthy);
             // The query waits until the rounds from the fault have been dealt with.
-            self.recorded.judge(&self.rig.exporter);
+            self.judge_history();
         }
     }
 
@@ -228,11 +247,19 @@ impl Simulation {
     }
 
     fn crash(&mut self) {
+        self.kill();
+        self.start_after_kill();
+    }
+
+    fn kill(&mut self) {
         // A kill may lose the round that is being written, and a query waits for that.
         if self.disk == Disk::Healthy {
-            self.recorded.judge(&self.rig.exporter);
+            self.judge_history();
         }
         self.rig.kill();
+    }
+
+    fn start_after_kill(&mut self) {
         self.rig.start_again(0.0);
         self.cluster.forget_baselines();
         self.served = Served::default();
@@ -272,11 +299,46 @@ impl Simulation {
     fn fail_the_disk(&mut self) {
         if self.disk == Disk::Healthy {
             // The rounds so far must be on disk first, or this fault could take them too.
-            self.recorded.judge(&self.rig.exporter);
+            self.judge_history();
         }
         self.disk = self.rng.choice([Disk::Stalled, Disk::Full]).unwrap();
         self.rig.clock.set_disk(self.disk);
         self.scrape_some_times();
+    }
+
+    fn fail_the_bucket(&mut self) {
+        self.set_bucket_down(true);
+        self.scrape_some_times();
+    }
+
+    /// Only what the bucket has outlives it.
+    fn lose_the_disk(&mut self) {
+        if self.rig.has_bucket && !self.is_bucket_down && self.disk == Disk::Healthy {
+            self.judge_history();
+            self.rig.wait_for_uploads();
+            self.recorded.note_uploads();
+        }
+        self.kill();
+        self.rig.lose_the_disk();
+        self.recorded.note_lost_disk();
+        self.start_after_kill();
+    }
+
+    /// The next fault may meet the compaction's last steps, or the upload of its block.
+    fn scrape_until_compaction(&mut self) {
+        self.heal_the_disk();
+        self.set_bucket_down(false);
+        self.cluster.brokers.iter_mut().for_each(|broker| broker.flood = None);
+        let mut most = 0;
+        for _ in 0..MAX_ROUNDS_BEFORE_COMPACTION {
+            self.scrape();
+            let uncompacted = self.rig.uncompacted_rounds();
+            if uncompacted < most {
+                return;
+            }
+            most = uncompacted;
+        }
+        panic!("{most} rounds are not compacted");
     }
 
     /// The query may be refused, or wait for the disk. The scrape may not.
@@ -291,7 +353,7 @@ impl Simulation {
     fn read_history(&mut self) {
         self.heal_the_disk();
         self.scrape();
-        self.recorded.judge(&self.rig.exporter);
+        self.judge_history();
     }
 }
 

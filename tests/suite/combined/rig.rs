@@ -1,13 +1,17 @@
-//! The exporter under test, with history, `top`, a state directory and a tight memory limit.
+//! The exporter under test, with history, `top`, a state directory, a tight memory limit and perhaps a bucket.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use promprune::history::job_directory;
+
 use super::cluster::Cluster;
+use crate::history::rig::{block_name, files};
 use crate::history::unasked::wait_until_idle;
 use crate::support::clock::Clock;
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder};
+use crate::support::s3::{self, S3};
 
 const MEMORY_LIMIT_MIB: u64 = 64;
 
@@ -46,13 +50,17 @@ pub struct Rig {
     pub exporter: Exporter,
     pub clock: Clock,
     pub rules: Rules,
+    pub s3: S3,
+    pub has_bucket: bool,
     config: String,
     /// Holds the state directory, which outlives each process.
     state: Folder,
 }
 
 impl Rig {
-    pub fn start(cluster: &Cluster, rules: Rules) -> Rig {
+    pub fn start(cluster: &Cluster, rules: Rules, has_bucket: bool) -> Rig {
+        let s3 = S3::start();
+        let object_store = if has_bucket { format!(", object_store: '{}'", s3::URL) } else { String::new() };
         let state = Folder::new();
         let clock = Clock::new();
         let targets: Vec<_> = cluster.brokers.iter().map(|broker| broker.target.yaml()).collect();
@@ -67,12 +75,12 @@ jobs:
     rules: [./rules.yaml]
     timeout: 10m
     limits: {{metric_names: 1000}}
-    history: {{retention: 30d, min_interval: 0s}}
+    history: {{retention: 30d, min_interval: 0s{object_store}}}
 ",
             state.path("").display(),
             targets.join(", ")
         );
-        Rig { exporter: serve(&config, rules, &clock), clock, rules, config, state }
+        Rig { exporter: serve(&config, rules, &clock, &s3), clock, rules, s3, has_bucket, config, state }
     }
 
     /// Lets time pass. A round that the job then scrapes by itself ends before the brokers change.
@@ -85,12 +93,12 @@ jobs:
         wait_until_idle(&self.exporter);
     }
 
-    /// A planned stop. Time passes while it waits for a stalled disk.
+    /// A planned stop. Time passes while it waits for a stalled disk, or for a bucket.
     pub fn stop(&mut self, is_disk_stalled: bool) {
         self.assert_healthy();
         self.exporter.signal("TERM");
         eventually("the exporter exits", || {
-            if is_disk_stalled && self.state.path("checkpoint").exists() {
+            if (is_disk_stalled || self.has_bucket) && self.state.path("checkpoint").exists() {
                 self.clock.advance(Duration::from_secs(10));
             }
             self.exporter.has_exited()
@@ -108,9 +116,9 @@ jobs:
     pub fn interrupt_a_start(&self) {
         let folder = folder(&self.config, self.rules);
         let mut command = folder.command();
-        self.clock.attach(command.args(["--config", "config.yaml"]).stderr(Stdio::null()));
+        prepare(&mut command, &self.clock, &self.s3).stderr(Stdio::null());
         // A shell's `kill` is built in, so it comes within microseconds.
-        let mut watcher = std::process::Command::new("sh");
+        let mut watcher = Command::new("sh");
         watcher.args(["-c", r#"while [ -e "$1" ] && kill -0 "$2"; do :; done; kill -TERM "$2""#, "sh"]);
         let mut child = command.spawn().unwrap();
         watcher.arg(self.state.path("checkpoint")).arg(child.id().to_string()).status().unwrap();
@@ -124,7 +132,7 @@ jobs:
     }
 
     pub fn start_again(&mut self, restored_checkpoints: f64) {
-        self.exporter = serve(&self.config, self.rules, &self.clock);
+        self.exporter = serve(&self.config, self.rules, &self.clock, &self.s3);
         let restored = self.exporter.own(r#"promprune_checkpoints_total{outcome="restored"}"#);
         assert_eq!(restored, Some(restored_checkpoints), "checkpoints restored");
     }
@@ -144,6 +152,22 @@ jobs:
         self.exporter.own("promprune_config_last_reload_successful") == Some(1.0)
     }
 
+    /// The process must have ended.
+    pub fn lose_the_disk(&self) {
+        std::fs::remove_dir_all(self.state.path("")).unwrap();
+    }
+
+    pub fn wait_for_uploads(&self) {
+        let backlog = r#"promprune_history_upload_backlog_bytes{job_name="a"}"#;
+        eventually("all rounds are in the bucket", || self.exporter.own(backlog) == Some(0.0));
+    }
+
+    /// How many blocks on disk have a single round.
+    pub fn uncompacted_rounds(&self) -> usize {
+        let files = files(&job_directory(&self.state.path(""), "a"));
+        files.iter().filter_map(|path| block_name(path)).filter(|name| name.rounds == 1).count()
+    }
+
     pub fn assert_healthy(&self) {
         self.exporter.get("/").has(200, "");
         assert_eq!(self.exporter.own(r#"promprune_job_panics_total{job_name="a"}"#), Some(0.0));
@@ -161,6 +185,10 @@ fn folder(config: &str, rules: Rules) -> Folder {
     Folder::new().with("config.yaml", config).with("rules.yaml", rules.text())
 }
 
-fn serve(config: &str, rules: Rules, clock: &Clock) -> Exporter {
-    folder(config, rules).serve_with(|command| clock.attach(command.args(["--config", "config.yaml"])))
+fn serve(config: &str, rules: Rules, clock: &Clock, s3: &S3) -> Exporter {
+    folder(config, rules).serve_with(|command| prepare(command, clock, s3))
+}
+
+fn prepare<'a>(command: &'a mut Command, clock: &Clock, s3: &S3) -> &'a mut Command {
+    clock.attach(s3::use_endpoint(command, s3.address).args(["--config", "config.yaml"]))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use promprune::engine::{Engine, Framing, Options, TargetLabels, Time};
@@ -132,7 +133,7 @@ fn target_labels(instance: &str) -> Labels<'static> {
 }
 
 pub struct Rig {
-    pub history: History,
+    pub history: Arc<History>,
     pub recorder: Recorder,
     pub memory: MemoryLimit,
     /// The monotonic clock, which goes on by this much at each round.
@@ -162,7 +163,9 @@ impl Rig {
         let directory = job_directory(state_dir.path(), "a");
         let plan = promprune::rules::parse("rules", "rules: [drop: '*']").unwrap();
         Rig {
-            history: History::start_with_bucket("a", directory, settings, bucket, memory.clone()).unwrap(),
+            history: History::start_with_bucket("a", directory, settings, bucket, memory.clone())
+                .unwrap()
+                .into(),
             recorder: Recorder::new(Stream::AllTargets),
             step: MINUTE,
             monotonic: Instant::now(),

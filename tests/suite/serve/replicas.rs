@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{MERGE, SENT, sent};
+use crate::history::rig::read;
 use crate::support::api_server::ApiServer;
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
@@ -169,4 +170,63 @@ fn with_no_api_server_all_but_merged_counters_is_served() {
     exporter.get("/").has(200, "cannot get leases");
     api.set_down(false);
     eventually("the counters come", || exporter.get("/metrics").value(SENT) == Some(0.0));
+}
+
+fn with_history(api: &ApiServer, target: &Target) -> Exporter {
+    plain_replica(
+        api,
+        "state_dir: state",
+        &format!("targets: [{}], history: {{min_interval: 0s}}", target.yaml()),
+    )
+}
+
+fn rounds(exporter: &Exporter) -> Result<usize, (u16, String)> {
+    Ok(read(exporter, "up")?.iter().map(|series| series.values().count()).sum())
+}
+
+#[test]
+fn history_goes_from_one_empty_disk_to_the_next_and_a_killed_holder_is_not_passed_over() {
+    let api = ApiServer::start();
+    let target = Target::serving(&sent(1));
+    let mut holder = with_history(&api, &target);
+    wait_until_holder(&holder);
+    for generation in 1..=3 {
+        holder.get("/metrics").has(200, SENT);
+        let standby = with_history(&api, &target);
+        standby.get("/metrics").has(200, SENT);
+        assert_eq!([rounds(&standby), rounds(&holder)], [Ok(3 * generation - 1), Ok(3 * generation - 1)]);
+        standby.get("/").has(200, "Other replicas in reach: 1");
+        holder.get("/metrics").has(200, SENT);
+        stop(&mut holder);
+        holder = standby;
+        wait_until_holder(&holder);
+    }
+    let standby = with_history(&api, &target);
+    assert_eq!(rounds(&standby), Ok(9));
+    // So that the standby cannot take the lease.
+    api.set_down(true);
+    holder.signal("KILL");
+    holder.wait();
+    assert!(rounds(&standby).unwrap_err().1.contains("history may lack rounds of the replica at 127.0.0.1"));
+}
+
+#[test]
+fn a_replica_that_has_never_read_the_lease_does_not_answer_from_history_as_if_it_were_alone() {
+    let api = ApiServer::start();
+    api.set_down(true);
+    let replica = with_history(&api, &Target::serving(&sent(1)));
+    assert!(rounds(&replica).unwrap_err().1.contains("cannot use the lease"));
+    api.set_down(false);
+    eventually("it answers", || rounds(&replica).is_ok());
+}
+
+#[test]
+fn the_record_in_the_lease_has_the_keys_that_release_0_2_has() {
+    let api = ApiServer::start();
+    wait_until_holder(&with_history(&api, &Target::serving("")));
+    let record = api.record();
+    let mut keys = Vec::from_iter(record.as_object().unwrap().keys());
+    keys.sort();
+    assert_eq!(keys, ["holder", "members", "predecessor", "released", "renewals"]);
+    assert_eq!(record["members"], json!([record["holder"]["key"]]));
 }
