@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use super::link::{Attempt, Contact, Link, Wanted};
 use super::{Peers, Phase, State};
 use crate::history::scan::ReadError;
-use crate::history::time::TimeRange;
+use crate::history::store::Need;
+use crate::history::time::{TimeRange, Timestamp};
 
 /// Enough for the listing in progress to fail twice, which makes its peer unreachable.
 const LISTING_TIME: Duration = Duration::from_secs(15);
@@ -59,6 +60,11 @@ impl CatchUp {
             )));
         }
         self.doubts.extend(state.links.values().filter_map(|link| doubt(link, range, awaited)));
+        // The bucket may have had them.
+        let is_lacking = |block: &Wanted| peers.store.need(block.name, Timestamp::now()) == Need::Certain;
+        let departed = state.departed.iter().filter(|link| link.wanted_in(range).any(is_lacking));
+        self.doubts
+            .extend(departed.map(|link| format!("history lacks rounds of {}, which has gone", link.peer)));
         Ok(())
     }
 }
@@ -67,7 +73,10 @@ impl Peers {
     /// Until each reachable peer has been listed since that time, and since the store's last loss.
     fn wait_for_listings(&self, time: Instant) -> Result<MutexGuard<'_, State>, ReadError> {
         let present_losses = self.store.catalog().losses;
-        let is_listed = |link: &Link| matches!(link.contact, Contact::Listed { began, losses } if began >= time && losses >= present_losses);
+        let is_listed = |link: &Link| match link.contact {
+            Contact::Listed { began, losses } => began >= time && losses >= present_losses,
+            _ => false,
+        };
         let is_unlisted =
             |state: &mut State| state.phase == Phase::Joining || !state.reachable().all(is_listed);
         if is_unlisted(&mut self.state()) {

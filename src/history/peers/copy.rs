@@ -128,15 +128,19 @@ impl Follower {
 
     fn note_failure(&self, name: BlockName, error: &anyhow::Error) {
         let note = |attempt| self.with_link(|link| link.change(name, |block| block.attempt = attempt));
-        if let Some(ReadError::Gone(_)) = error.downcast_ref() {
+        let is_gone = match error.downcast_ref() {
+            Some(ReadError::Gone(_)) => true,
+            // If this request fails, the next try makes it again.
+            Some(ReadError::Damaged(_)) => {
+                matches!(self.ask(Question::CheckBlock { name: name.to_string() }), Ok(None))
+            }
+            _ => false,
+        };
+        if is_gone {
             note(Attempt::Gone(Instant::now()));
             return self.peers.hurry();
         }
         note(Attempt::Failed { cause: format!("{error:#}"), retry: Instant::now() + RETRY });
-        if let Some(ReadError::Damaged(_)) = error.downcast_ref() {
-            // If this request fails, the next try makes it again.
-            self.ask(Question::CheckBlock { name: name.to_string() }).ok();
-        }
         thread::sleep(PAUSE_AFTER_FAILURE);
     }
 

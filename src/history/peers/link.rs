@@ -26,6 +26,8 @@ pub struct Link {
     pub rules_error: Option<String>,
     /// It has rounds in this range that it cannot give yet.
     pub unconverted: Option<TimeRange>,
+    /// When its first listing began.
+    first_listed: Option<Instant>,
     /// When it last gave a listing.
     pub last_listed: Option<Timestamp>,
     /// By the time of the last round.
@@ -75,6 +77,7 @@ impl Link {
             has_given_its_past: false,
             rules_error: None,
             unconverted: None,
+            first_listed: None,
             last_listed: None,
             wanted: BTreeMap::new(),
             share,
@@ -83,6 +86,11 @@ impl Link {
 
     pub fn is_unreachable(&self) -> bool {
         matches!(self.contact, Contact::Unreachable { .. })
+    }
+
+    /// Whether its peer came after the other's went silent. It then has that one's disk, or the disk is lost.
+    pub fn succeeds(&self, other: &Link) -> bool {
+        matches!(other.contact, Contact::Unreachable { since, .. } if self.first_listed > Some(since))
     }
 
     /// The newest first, since the newest rounds are asked for most.
@@ -118,6 +126,7 @@ impl Link {
     }
 
     pub fn note_listing(&mut self, began: Instant, losses: u64, now: Timestamp) {
+        self.first_listed.get_or_insert(began);
         self.last_listed = Some(now);
         self.wanted.retain(|_, block| !matches!(block.attempt, Attempt::Gone(time) if time <= began));
         self.has_given_its_past |= self.wanted.is_empty();

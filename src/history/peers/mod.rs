@@ -60,6 +60,8 @@ struct State {
     phase: Phase,
     /// By a random key.
     links: BTreeMap<u64, Link>,
+    /// Those of peers that went silent before they had given all. They stay until another peer has come in their place.
+    departed: Vec<Link>,
     /// When somebody last needed new listings.
     hurried: Option<Instant>,
 }
@@ -107,7 +109,11 @@ impl Peers {
             }
         }
         state.phase = Phase::Following;
-        state.links.retain(|_, link| peers.iter().any(|peer| Arc::ptr_eq(peer, &link.peer)));
+        let State { links, departed, .. } = &mut *state;
+        let is_dropped = |_: &u64, link: &mut Link| !peers.iter().any(|peer| Arc::ptr_eq(peer, &link.peer));
+        let dropped = links.extract_if(.., is_dropped).map(|(_, link)| link);
+        departed.extend(dropped.filter(|link| link.missing_bytes() > 0));
+        departed.retain(|link| link.is_unreachable() && !links.values().any(|other| other.succeeds(link)));
         for peer in peers {
             if !state.links.values().any(|link| Arc::ptr_eq(peer, &link.peer)) {
                 let key = fastrand::u64(..);

@@ -35,7 +35,7 @@ pub(super) enum Question {
         name: String,
         range: Range<u64>,
     },
-    /// The block arrived damaged. If the peer finds that too, it no longer offers it.
+    /// The block arrived damaged. If the peer finds that too, it no longer offers it, and gives no response.
     CheckBlock {
         name: String,
     },

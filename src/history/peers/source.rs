@@ -89,10 +89,7 @@ impl Peers {
             Question::ReadRules { name, range } => {
                 self.read_rules(RuleFileName::parse(&name).context("that is no file of rules")?, range)
             }
-            Question::CheckBlock { name } => {
-                self.check_block(parse_block(&name)?);
-                Ok(Some(Bytes::new()))
-            }
+            Question::CheckBlock { name } => Ok(self.is_still_offered(parse_block(&name)?).then(Bytes::new)),
         }
     }
 
@@ -149,6 +146,10 @@ impl Peers {
             Err(ReadError::Gone(_)) => return Ok(None),
             file => file?,
         };
+        // It may have been cut short since it was offered.
+        if range.end > file.length && !self.is_still_offered(name) {
+            return Ok(None);
+        }
         let share = self.borrow_memory(piece_length(&range, file.length)?)?;
         Ok(Some(Bytes::from_owner(Charged { bytes: file.read(range)?, _share: share })))
     }
@@ -166,8 +167,8 @@ impl Peers {
         Ok(Some(whole.slice(range.start as usize..).slice(..length)))
     }
 
-    /// One at a time. A peer that is passed over asks again.
-    fn check_block(&self, name: BlockName) {
+    /// Checks the block, unless another is being checked. A peer that is passed over asks again.
+    fn is_still_offered(&self, name: BlockName) -> bool {
         if let Ok(_checking) = self.source.checking.try_lock()
             && let Ok(file) = self.store.offered_file(name)
             && let Err(error) = self.verify(file)
@@ -175,6 +176,7 @@ impl Peers {
         {
             self.store.note_damage(damage);
         }
+        !matches!(self.store.offered_file(name), Err(ReadError::Gone(_)))
     }
 }
 

@@ -235,3 +235,38 @@ fn the_record_of_the_rules_is_copied() {
         assert!(copies.read(copies.list().unwrap()[count - 1]).unwrap() == text.as_bytes());
     }
 }
+
+#[test]
+fn a_file_that_is_empty_or_cut_short_on_the_peer_is_given_up() {
+    let [own, mut other] = [(); 2].map(|()| Replica::new());
+    other.record(0..3);
+    std::fs::write(&other.blocks()[0], "").unwrap();
+    other.rig = other.rig.restart();
+    other.rig.wait_for_compaction();
+    std::fs::write(&other.blocks()[1], "PAR1").unwrap();
+    own.follow(&[&other.wire()]);
+    own.wait_for_the_past();
+    assert_eq!((own.rig.blocks(), own.status().error), (vec![1], None));
+    assert_eq!(other.rig.history.status().damaged.len(), 2);
+}
+
+#[test]
+fn rounds_that_went_with_a_peer_are_a_warning_until_another_has_come() {
+    let [own, mut other] = [(); 2].map(|()| Replica::new());
+    other.record(0..3);
+    let wire = other.wire();
+    wire.refuses_blocks.store(true, SeqCst);
+    own.follow(&[&wire]);
+    own.query(minutes(0, 2)).unwrap_err();
+    wire.is_cut.store(true, SeqCst);
+    eventually("it is out of reach", || own.status().reachable == 0);
+    own.follow(&[]);
+    let warnings = || own.query(minutes(0, 2)).unwrap().1;
+    assert_eq!(warnings()[0], "history lacks rounds of the other replica, which has gone");
+
+    let with_empty_disk = Replica::new().wire();
+    eventually("they are a gap", || {
+        own.follow(&[&with_empty_disk]);
+        warnings() == [format!("history has no rounds from {} to {}", at(0), at(2))]
+    });
+}
