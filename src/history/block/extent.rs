@@ -30,7 +30,8 @@ impl Extent {
     }
 
     pub fn check(self, bytes: &[u8]) -> Result<()> {
-        ensure!(xxh3_64(bytes) == self.checksum, "it does not match its checksum");
+        // No input of a fuzzer would get past a checksum.
+        ensure!(cfg!(fuzzing) || xxh3_64(bytes) == self.checksum, "it does not match its checksum");
         Ok(())
     }
 }
