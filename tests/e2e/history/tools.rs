@@ -4,9 +4,13 @@
 #[path = "../../suite/docs/pages.rs"]
 mod pages;
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
+use promprune::exposition::{Line, parse_line};
+use promprune::simulate::{Cluster, Config};
 use serde_json::{Value, json};
 
 use crate::harness::{Prometheus, Release, succeed, tool};
@@ -21,11 +25,16 @@ pub fn example(language: &str, part: &str) -> String {
     blocks.into_iter().find(|block| block.language == language && block.text.contains(part)).unwrap().text
 }
 
-/// A compacted block and an open one. The backlog of `audit` peaks in the first, and of `orders` in the second.
-fn recorded() -> (Target, Exporter) {
+fn start() -> (Target, Exporter) {
     let target = Target::serving("");
     let job = json!({"name": "broker", "targets": [target.address], "rules": ["pulsar-top"], "history": {"min_interval": "0s"}});
     let exporter = Folder::new().serve(&json!({"state_dir": "state", "jobs": [job]}).to_string());
+    (target, exporter)
+}
+
+/// A compacted block and three of one round. The backlog of `audit` peaks in the first, and of `orders` in the last.
+fn recorded() -> (Target, Exporter) {
+    let (target, exporter) = start();
     for round in 0..ROUNDS {
         let line = |topic: &str, value| {
             format!("pulsar_storage_backlog_size{{topic=\"persistent://a/b/{topic}\"}} {value}\n")
@@ -35,26 +44,102 @@ fn recorded() -> (Target, Exporter) {
             .serve(&format!("{audit}{}pulsar_rate_in{{topic=\"other\"}} 1e9\n", line("orders", round * 10)));
         exporter.get("/metrics").has(200, "");
     }
-    eventually("the first block is compacted", || {
-        let blocks = std::fs::read_dir(exporter.folder.path("state/history/broker")).into_iter().flatten();
-        let blocks = blocks.map(|block| block.unwrap().path()).filter(|path| !path.ends_with("rules"));
-        blocks.flat_map(|block| std::fs::read_dir(block).unwrap()).count() == 2 + 4
-    });
+    wait_for_compaction(&exporter);
     (target, exporter)
+}
+
+fn blocks(exporter: &Exporter) -> Vec<PathBuf> {
+    let entries = fs::read_dir(exporter.folder.path("state/history/broker")).into_iter().flatten();
+    let paths = entries.map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == "parquet")).collect()
+}
+
+fn wait_for_compaction(exporter: &Exporter) {
+    eventually("the first block is compacted", || {
+        let recorded = exporter.own(r#"promprune_history_rounds_recorded_total{job_name="broker"}"#);
+        recorded == Some(ROUNDS.into()) && blocks(exporter).len() == 1 + 3
+    });
+}
+
+fn duckdb(sql: &str, state_dir: &Path) -> Vec<Value> {
+    let sql = sql.replace("/var/lib/promprune", state_dir.to_str().unwrap());
+    serde_json::from_str(&succeed(tool("duckdb", "duckdb").args(["-json", "-bail"]), &sql)).unwrap()
 }
 
 #[test]
 fn duckdb_runs_the_manuals_query() {
     let (_target, exporter) = recorded();
-    let sql = example("sql", "unnest")
-        .replace("/var/lib/promprune", exporter.folder.path("state").to_str().unwrap());
-    let rows: Value =
-        serde_json::from_str(&succeed(tool("duckdb", "duckdb").args(["-json", "-bail"]), &sql)).unwrap();
+    let rows = duckdb(&example("sql", "unnest"), &exporter.folder.path("state"));
     let row = |row: &Value| (row["topic"].clone(), row["peak"].clone(), row["samples"].clone());
     let expected = [("orders", 180.0, ROUNDS), ("audit", 98.0, 7)];
     let expected = expected
         .map(|(topic, peak, count)| (json!(format!("persistent://a/b/{topic}")), json!(peak), json!(count)));
-    assert_eq!(Vec::from_iter(rows.as_array().unwrap().iter().map(row)), expected);
+    assert_eq!(Vec::from_iter(rows.iter().map(row)), expected);
+}
+
+#[test]
+fn duckdb_gives_each_sample_once_though_a_block_lies_beside_those_that_it_covers() {
+    // Rates have a divisor, counters of bytes have steps, and the last two share their pages.
+    const NAMES: [&str; 7] = [
+        "float",
+        "pulsar_msg_backlog",
+        "pulsar_producers_count",
+        "pulsar_rate_in",
+        "pulsar_in_bytes_total",
+        "pulsar_rate_out",
+        "pulsar_storage_read_rate",
+    ];
+    let (target, exporter) = start();
+    let copy = Folder::new();
+    let copy_blocks = || {
+        for path in blocks(&exporter) {
+            let name = path.file_name().unwrap().to_str().unwrap();
+            copy.write(&format!("history/broker/{name}"), fs::read(&path).unwrap());
+        }
+    };
+    let mut cluster = Cluster::new(Config { topics: 40, ..Config::default() });
+    let mut expected = Vec::new();
+    for round in 0..ROUNDS {
+        cluster.advance(Duration::from_secs(60));
+        cluster.replace_topics(0.1);
+        let body = format!("{}float{{topic=\"a\"}} {}\n", cluster.body(0), f64::from(round) / 7.0);
+        for line in body.lines() {
+            if let Line::Sample(sample) = parse_line(line.as_bytes()).unwrap()
+                && let topic = sample.labels.get("topic")
+                && !topic.is_empty()
+                && NAMES.contains(&&*sample.name)
+            {
+                expected.push(format!("{} {round} {topic} {}", sample.name, sample.value));
+            }
+        }
+        target.serve(&body);
+        exporter.get("/metrics").has(200, "");
+        if round == 9 {
+            eventually("ten rounds are written", || blocks(&exporter).len() == 10);
+            copy_blocks();
+        }
+    }
+    wait_for_compaction(&exporter);
+    copy_blocks();
+
+    let manual = example("sql", "unnest");
+    let definitions = &manual[..manual.rfind("\nSELECT").unwrap()];
+    let of_name = |name| format!("SELECT '{name}' AS name, * FROM samples('{name}')");
+    let sql = format!(
+        "{definitions} SELECT name, dense_rank() OVER (ORDER BY time) - 1 AS round, label_value, value::TEXT AS value
+         FROM ({}) JOIN label USING (filename, label_table, label_set) WHERE label = 'topic';",
+        NAMES.map(of_name).join(" UNION ALL ")
+    );
+    let line = |row: &Value| {
+        let text = |column: &str| row[column].as_str().unwrap();
+        let value: f64 = text("value").parse().unwrap();
+        format!("{} {} {} {value}", text("name"), row["round"], text("label_value"))
+    };
+    let mut found = Vec::from_iter(duckdb(&sql, &copy.path("")).iter().map(line));
+    found.sort();
+    expected.sort();
+    assert_eq!(expected.len(), ROUNDS as usize * (1 + 6 * 40));
+    assert_eq!(found, expected);
 }
 
 #[test]
