@@ -37,7 +37,7 @@ const STEPS: usize = 3;
 struct Bench {
     #[arg(default_value = "headline")]
     parts: Vec<Part>,
-    /// A folder with vmagent, metric-gate or prometheus. May be repeated. PATH is searched last
+    /// A folder with vmagent, metric-gate, prometheus or victoria-metrics. May be repeated. PATH is searched last
     #[arg(long)]
     peers: Vec<PathBuf>,
     /// Another build of promprune, to measure beside this one
@@ -49,6 +49,9 @@ struct Bench {
     /// The longest history, in days
     #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
     days: u32,
+    /// A folder of successive scrapes of one target, as `*.prom`, for history's size on disk
+    #[arg(long, value_name = "FOLDER")]
+    scrapes: Option<PathBuf>,
     /// Only the shapes, or the columns of history, whose name has one of these texts
     #[arg(long)]
     only: Vec<String>,

@@ -196,7 +196,7 @@ impl Running {
     }
 }
 
-fn size(path: &Path) -> Result<f64> {
+pub fn size(path: &Path) -> Result<f64> {
     if !path.is_dir() {
         return Ok(path.metadata()?.len() as f64);
     }

@@ -1,9 +1,10 @@
 //! What history costs the exporter, and how long its queries take.
 //!
 //! Scraping weeks of rounds would take too long. So the exporter records a few for real, and `blocks` makes the
-//! rest from those. Every figure is then of the exporter's own process.
+//! rest from those. Every figure but those of `disk` is then of the exporter's own process.
 
 mod blocks;
+mod disk;
 mod named_targets;
 mod queries;
 mod recording;
@@ -38,6 +39,7 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const FIRST_LEVEL: usize = 16;
 
 pub fn run(bench: &Bench, _: &Input) -> Result<()> {
+    disk::run(bench)?;
     recording::run(bench)?;
     queries::run(bench)?;
     named_targets::run(bench)

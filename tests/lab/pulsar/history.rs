@@ -43,7 +43,7 @@ fn gives_what_prometheus_stores_raw() {
     }
 }
 
-/// Input for the benchmark's part `disk`. The broker works out its rates once for each scrape, as it does by default
+/// Input for the benchmark's `--scrapes`. The broker works out its rates once for each scrape, as it does by default
 /// with a scrape a minute.
 #[test]
 #[ignore = "it takes a quarter of an hour"]
