@@ -63,11 +63,12 @@ impl Seaweed {
         // A bucket is a folder of the filer's.
         let folder = format!("http://{}/buckets/{}/", self.filer, s3::BUCKET);
         server.wait_for("the filer", |_| http::client().build().unwrap().post(&folder).send().ok());
+        // Under `s3::URL` it would look like a job.
+        let elsewhere = format!("s3://{}", s3::BUCKET).parse().unwrap();
+        let probe = Bucket::new(&elsewhere, "probe", s3::variables(self.address)).unwrap();
         server.wait_for("an upload", |_| {
             let file = File::open("Cargo.toml").unwrap();
-            self.bucket("probe")
-                .upload("probe", file, &MemoryLimit::default(), &CancellationToken::new())
-                .ok()
+            probe.upload("probe", file, &MemoryLimit::default(), &CancellationToken::new()).ok()
         });
         self.server = Some(server);
     }
