@@ -10,13 +10,18 @@ const MIN_SILENCE: Duration = Duration::from_secs(60);
 /// The interval at a round is judged by this many rounds on each side.
 const NEIGHBOURS: usize = 4;
 
+/// Rounds that come faster than this are those of a person or a script, and keep no interval.
+const MIN_STEADY_INTERVAL: Duration = Duration::from_millis(900);
+
 /// How far around a range [`runs`] needs to see.
 pub const CONTEXT: Duration = Duration::from_secs(15 * 60);
 
 /// Successive rounds of one stream with no gap between them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
     pub start: Timestamp,
+    /// Silences that are too short for a gap, in which a steady scraper's round is missing.
+    pub missed: Vec<TimeRange>,
     /// The time of the first round that is missing. `None` if the run may go on.
     pub end: Option<Timestamp>,
 }
@@ -31,9 +36,13 @@ pub fn runs(rounds: &[Timestamp], unreadable: &[Timestamp], known_until: Timesta
     let distances: Vec<_> = rounds.windows(2).map(|pair| pair[1].since(pair[0])).collect();
     let mut runs = Vec::new();
     let mut start = None;
+    let mut missed = Vec::new();
     for (at, &time) in rounds.iter().enumerate() {
         let run_start = *start.get_or_insert(time);
         let next = rounds.get(at + 1);
+        if let Some(interval) = interval_before_miss(&distances, at) {
+            missed.push(TimeRange { start: time + interval, end: rounds[at + 1] });
+        }
         if unreadable.is_empty() && distances.get(at).is_some_and(|&distance| distance <= MIN_SILENCE) {
             continue;
         }
@@ -48,11 +57,25 @@ pub fn runs(rounds: &[Timestamp], unreadable: &[Timestamp], known_until: Timesta
         let damaged = damaged.filter(|&first| next.is_none_or(|next| first < next)).copied();
         let end = stopped.into_iter().chain(damaged).min();
         if end.is_some() || next.is_none() {
-            runs.push(Run { start: run_start, end });
+            missed.pop_if(|last| last.start > time);
+            runs.push(Run { start: run_start, missed: std::mem::take(&mut missed), end });
             start = None;
         }
     }
     runs
+}
+
+/// The interval that the rounds have kept until the one at `at`, if the next comes nearly two of them later.
+fn interval_before_miss(distances: &[Duration], at: usize) -> Option<Duration> {
+    let distance = *distances.get(at)?;
+    let before = &distances[at.checked_sub(NEIGHBOURS)?..at];
+    let interval = before[NEIGHBOURS - 1];
+    if distance < 2 * interval - interval / 10 || interval < MIN_STEADY_INTERVAL {
+        return None;
+    }
+    let was_steady = before.iter().all(|earlier| earlier.abs_diff(interval) <= interval / 10);
+    let is_new_interval = distances.get(at + 1).is_some_and(|next| next.abs_diff(distance) <= distance / 10);
+    (was_steady && !is_new_interval).then_some(interval)
 }
 
 /// The second longest. The longest may be a gap, and two Prometheus servers make short and long ones in turn.
@@ -63,6 +86,14 @@ fn usual(distances: &[Duration]) -> Option<Duration> {
         longest = [first.max(Some(distance)), second.max(first.min(Some(distance)))];
     }
     longest[1]
+}
+
+/// The silences in `range` in which a stream has missed a round, in order.
+pub fn missed(runs: &[Run], range: TimeRange) -> Vec<TimeRange> {
+    let all = runs.iter().flat_map(|run| &run.missed).filter(|silence| silence.overlaps(range));
+    let mut all = Vec::from_iter(all.copied());
+    all.sort_unstable_by_key(|silence| silence.start);
+    all
 }
 
 /// The parts of `range` that none of the runs covers, in order.
@@ -96,6 +127,21 @@ mod tests {
         assert_eq!(ends(&[0, 30, 600, 630], 630), [60]);
         assert_eq!(ends(&[0, 1], 59), [0; 0]);
         assert_eq!(ends(&[0], 600), [60]);
+    }
+
+    #[test]
+    fn a_steady_scraper_s_missing_round_is_known_though_it_makes_no_gap() {
+        let missed = |rounds: &[i64]| {
+            let rounds = Vec::from_iter(rounds.iter().map(|second| Timestamp(second * 1000)));
+            let all = runs(&rounds, &[], rounds[rounds.len() - 1]).into_iter().flat_map(|run| run.missed);
+            Vec::from_iter(all.map(|silence| [silence.start.0 / 1000, silence.end.0 / 1000]))
+        };
+        assert_eq!(missed(&[0, 15, 30, 45, 60, 90, 105]), [[75, 90]]);
+        // A late round, a longer interval, a gap, and a pair of scrapers.
+        assert!(missed(&[0, 15, 30, 45, 60, 83, 98]).is_empty());
+        assert!(missed(&[0, 15, 30, 45, 60, 90, 120]).is_empty());
+        assert!(missed(&[0, 15, 30, 45, 60, 600, 615]).is_empty());
+        assert!(missed(&[0, 5, 30, 35, 60, 65, 90, 95]).is_empty());
     }
 
     #[test]

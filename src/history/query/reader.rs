@@ -35,6 +35,7 @@ pub struct Reader {
     damaged: Vec<Damage>,
     holes: Vec<Hole>,
     gaps: Vec<TimeRange>,
+    missed: Vec<TimeRange>,
 }
 
 impl Reader {
@@ -61,6 +62,7 @@ impl Reader {
             damaged: Vec::new(),
             holes: Vec::new(),
             gaps: Vec::new(),
+            missed: Vec::new(),
         }
     }
 
@@ -78,7 +80,7 @@ impl Reader {
             damaged: &mut self.damaged,
             catch_up: self.catch_up.as_mut(),
         };
-        let Selection { series, mut holes, gaps } =
+        let Selection { series, mut holes, gaps, missed } =
             match Select::new(query, cache, &self.allowance).run(&mut streams) {
                 Err(QueryError::PastAllowance) => {
                     let for_counting =
@@ -89,6 +91,7 @@ impl Reader {
                 outcome => outcome?,
             };
         self.gaps = gaps;
+        self.missed = missed;
         self.holes.append(&mut holes);
         holes::merge(&mut self.holes);
         Ok(series)
@@ -132,11 +135,14 @@ impl Reader {
             .collect()
     }
 
-    /// The losses, and then the gaps.
+    /// The losses, the gaps, and the rounds that were missed.
     pub fn warnings(&self) -> Vec<String> {
         let gaps =
             self.gaps.iter().map(|gap| format!("history has no rounds from {} to {}", gap.start, gap.end));
-        self.losses().into_iter().chain(first_few(gaps)).collect()
+        let missed = self.missed.iter().map(|TimeRange { start, end }| {
+            format!("history missed the round of {start}, so the values before it hold until {end}")
+        });
+        self.losses().into_iter().chain(first_few(gaps)).chain(first_few(missed)).collect()
     }
 
     /// Fails if the memory of what was selected is needed for something else.

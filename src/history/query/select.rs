@@ -29,6 +29,8 @@ pub struct Selection {
     pub holes: Vec<Hole>,
     /// The parts of the range in which no stream has rounds.
     pub gaps: Vec<TimeRange>,
+    /// Shorter silences, through which the last value holds.
+    pub missed: Vec<TimeRange>,
 }
 
 /// What one stream has of a selection.
@@ -84,7 +86,7 @@ impl<'a> Select<'a> {
             is_same
         });
         let past = TimeRange { end: self.query.range.end.min(streams.now), ..self.query.range };
-        Ok(Selection { series, holes, gaps: gaps::uncovered(runs, past) })
+        Ok(Selection { series, holes, missed: gaps::missed(&runs, past), gaps: gaps::uncovered(runs, past) })
     }
 
     /// The refusal of a query that has passed `limit`. It reads no samples to tell the size.

@@ -89,9 +89,8 @@ impl<'a> Scan<'a> {
             };
             self.batch.first_row = first;
             let end = first.saturating_add((BATCH_VALUES / self.batch.columns).max(1) as u32);
-            let mut input_number = 0;
-            for of_one_input in self.cursors.chunk_by_mut(|a, b| std::ptr::eq(a.input, b.input)) {
-                input_number += 1;
+            let by_input = self.cursors.chunk_by_mut(|a, b| std::ptr::eq(a.input, b.input));
+            for (input_number, of_one_input) in (1..).zip(by_input) {
                 for cursor in of_one_input {
                     cursor.take_until(end, |row, series| self.batch.add(row, input_number, series))?;
                 }

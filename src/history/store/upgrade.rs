@@ -91,7 +91,8 @@ impl Store {
         let conversion =
             Conversion { job_directory: &self.directory, block: block.name, table_bytes: limit / 4 };
         let times = conversion.times()?;
-        let mut parts = vec![times.partition_point(|&time| Some(time) <= after)..times.len()];
+        let unhidden = times.partition_point(|&time| Some(time) <= after)..times.len();
+        let mut parts = vec![unhidden];
         while let Some(rounds) = parts.pop().filter(|rounds| !rounds.is_empty()) {
             // One round cannot be split. It may take the spare memory, in which it was once recorded.
             let limit = if rounds.len() == 1 { usize::MAX } else { limit };

@@ -82,7 +82,7 @@ fn each_replica_has_every_sample_with_a_bucket_that_fails() {
         trial.rig.service.remove(replica.exporter.address());
     }
     trial.rig.add_replica();
-    let answer = eventually_ok(|| read(&trial.rig.replicas[0].exporter, trial.range()));
+    let (answer, _) = eventually_ok(|| read(&trial.rig.replicas[0].exporter, trial.range()));
     assert!(answer == before, "the bucket does not have what the replicas had");
 }
 
@@ -168,8 +168,9 @@ impl Trial {
         self.step_until_holder();
         self.step();
         let answers = self.rig.replicas.iter().map(|replica| read(&replica.exporter, self.range()).unwrap());
-        let [answer, other]: [Answer; 2] = Vec::from_iter(answers).try_into().unwrap();
-        assert!(answer == other, "the replicas give different answers");
+        let [one, other]: [_; 2] = Vec::from_iter(answers).try_into().unwrap();
+        assert!(one == other, "the replicas give different answers");
+        let (answer, missed) = one;
 
         let mut compared = 0;
         for pair in self.steps.windows(2) {
@@ -181,10 +182,11 @@ impl Trial {
         let silence = times.windows(2).map(|pair| pair[1].since(*pair[0])).max().unwrap();
         println!(
             "{} steps, {} series, {compared} raw values, {} rounds; {lost} of {scrapes} scrapes are not in history, \
-             and the longest silence is {silence:?}",
+             {} silences are reported, and the longest is {silence:?}",
             self.steps.len() - 1,
             answer.len(),
             rounds.len(),
+            missed.len(),
         );
         assert!(compared > 2000 * (self.steps.len() - 1));
         answer
@@ -229,16 +231,21 @@ fn compare_step(answer: &Answer, step: &Step, next: &Step) -> usize {
     step.values.len()
 }
 
-/// One of the replicas runs at all times, so there may be no gap, nor any other warning.
-fn read(replica: &Exporter, range: TimeRange) -> Result<Answer, String> {
+/// One of the replicas runs at all times, so there may be no gap. The only warning is that of a missed round, and
+/// it gives their times too.
+fn read(replica: &Exporter, range: TimeRange) -> Result<(Answer, Vec<Timestamp>), String> {
     let request = http::client().build().unwrap().post(format!("{}/history/broker/read", replica.url));
     let body = remote_read::encode_request(&Query::new("*", range).unwrap());
     let response = request.header(LEFT_OUT_HEADER, "1").body(body).send().unwrap();
     if response.status() != 200 {
         return Err(response.text().unwrap());
     }
-    if let Some(warning) = response.headers().get(LEFT_OUT_HEADER) {
-        return Err(format!("an answer with the warning {warning:?}"));
+    let mut missed = Vec::new();
+    for header in response.headers().get_all(LEFT_OUT_HEADER) {
+        let warning = url::form_urlencoded::parse(header.as_bytes()).next().unwrap().0;
+        let time = warning.strip_prefix("history missed the round of ").and_then(|rest| rest.split_once(','));
+        let (time, _) = time.ok_or_else(|| format!("an answer with the warning {warning}"))?;
+        missed.push(Timestamp(time.parse::<jiff::Timestamp>().unwrap().as_millisecond()));
     }
     let mut answer = Answer::new();
     for series in remote_read::decode_response(&response.bytes().unwrap()).unwrap() {
@@ -250,7 +257,7 @@ fn read(replica: &Exporter, range: TimeRange) -> Result<Answer, String> {
             samples.collect(),
         );
     }
-    Ok(answer)
+    Ok((answer, missed))
 }
 
 fn next_state_dir(stopped: Replica, disk: Disk) -> TempDir {
