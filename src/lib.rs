@@ -4,6 +4,7 @@
 //!
 //! - [`cli`] wires the rest together, a file per command.
 //! - [`serve`] answers HTTP requests, and [`author`] helps to write rules.
+//! - [`query`] is the query API, which answers from history or the store.
 //! - [`query_check`] tells what the rules do to a query.
 //! - [`replica`] keeps merged counters right across restarts and among replicas.
 //! - [`scrape`] fetches targets, which [`discovery`] finds.
@@ -32,6 +33,8 @@ pub mod history;
 pub mod memory;
 pub mod model;
 pub mod promql;
+#[expect(clippy::disallowed_methods, reason = "its tasks read the clock")]
+pub mod query;
 pub mod query_check;
 #[expect(clippy::disallowed_methods, reason = "its tasks read the clock")]
 pub mod replica;

@@ -16,6 +16,7 @@ use tracing_subscriber::prelude::*;
 use crate::config::Period;
 use crate::config::address::Address;
 use crate::history::{BucketUrl, HistoryConfig};
+use crate::query::StoreConfig;
 use crate::scrape::{Allowed, JobConfig};
 use crate::serve::{Config, LogFormat, Origin, ParsedConfig, Server, Settings, SettingsLayer};
 
@@ -24,7 +25,7 @@ use crate::serve::{Config, LogFormat, Origin, ParsedConfig, Server, Settings, Se
 #[command(group(ArgGroup::new("what").args(["config", "target", "allow"]).required(true).multiple(true)))]
 pub struct Args {
     /// The config file, in place of the flags for one job
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "job", "rules", "allow", "timeout", "interval", "history", "object_store"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "job", "rules", "allow", "timeout", "interval", "history", "object_store", "prometheus"])]
     config: Option<PathBuf>,
     /// What to scrape: a URL, or HOST:PORT. Several are merged
     #[arg(long, value_name = "URL", num_args = 1.., value_parser = Unquoted(Address::from_str))]
@@ -50,6 +51,9 @@ pub struct Args {
     /// Keep the history in this S3 bucket. The server and the keys come from the AWS_* variables
     #[arg(long, value_name = "s3://BUCKET/PREFIX", requires = "history", value_parser = Unquoted(BucketUrl::from_str))]
     object_store: Option<BucketUrl>,
+    /// The store that scrapes promprune, such as Prometheus or VictoriaMetrics. The query API forwards to it
+    #[arg(long, value_name = "URL", value_parser = Unquoted(Address::from_str))]
+    prometheus: Option<Address>,
     /// The address to listen on [env: PROMPRUNE_LISTEN] [default: 127.0.0.1:9779]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
@@ -103,7 +107,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }),
         ..JobConfig::default()
     };
-    let by_flags = || Origin::Given { config: Box::new(Config::of_job(job)), base: PathBuf::new() };
+    let config = Config { prometheus: args.prometheus.map(StoreConfig::of_url), ..Config::of_job(job) };
+    let by_flags = || Origin::Given { config: Box::new(config), base: PathBuf::new() };
     let origin = args.config.map_or_else(by_flags, Origin::File);
     let config = ParsedConfig::read(origin)?;
     let flags = SettingsLayer {

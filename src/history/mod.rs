@@ -1,4 +1,4 @@
-//! Records raw scrapes in Parquet files, and reads them back. Knows no rules, no HTTP and no PromQL.
+//! Records raw scrapes in Parquet files, and reads them back. Knows no rules and no HTTP, and evaluates no PromQL.
 //!
 //! - A [`Recorder`] belongs to one scrape loop. It hands over the raw copies of each round.
 //! - A job's [`History`] compresses and writes those rounds on its own threads, compacts them, and deletes the
@@ -42,7 +42,10 @@ pub use config::{BucketSettings, HistoryConfig, HistorySettings};
 pub use holes::Hole;
 pub use layout::{BlockName, Stream, job_directory, recorded_jobs};
 pub use peers::{MAX_PEER_RESPONSE_BYTES, Peer, PeerRequest, Peers, PeersStatus};
-pub use query::{Found, HISTORY_MATCHER, Query, QueryError, Reader, SearchResult};
+pub use query::{
+    BatchError, Demands, Found, HISTORY_MATCHER, Listing, Query, QueryError, Reader, SearchResult,
+    StoreLabels,
+};
 pub use recorder::{Recorder, ScrapedTarget};
 pub use rule_log::{RuleFileName, RuleFiles, RuleLog, RulePeriod};
 pub use scan::Damage;

@@ -14,6 +14,17 @@ pub struct Metric {
     pub metric_type: MetricType,
 }
 
+impl Metric {
+    /// The label whose number Prometheus 3 writes in a form of its own.
+    pub(super) fn bound_label(&self) -> Option<&'static str> {
+        match self.metric_type {
+            MetricType::Histogram => Some("le"),
+            MetricType::Summary => Some("quantile"),
+            _ => None,
+        }
+    }
+}
+
 /// A value or a stale marker.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {

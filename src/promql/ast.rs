@@ -261,6 +261,12 @@ impl VectorSelector {
         })
     }
 
+    /// Those, and one for the name before the braces.
+    pub fn matchers_with_name(&self) -> Vec<Matcher> {
+        let of_name = self.name.as_ref().map(|name| Matcher::equal(NAME_LABEL, &name.value));
+        self.fixed_matchers().cloned().chain(of_name).collect()
+    }
+
     /// The metric's name, if the selector can match only one.
     pub fn exact_name(&self) -> Option<&str> {
         let gives_name =

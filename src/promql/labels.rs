@@ -53,9 +53,8 @@ impl SeriesLabels {
         })
     }
 
-    /// A copy with this name, which shares the other labels.
-    pub fn with_name(&self, name: &Arc<str>) -> SeriesLabels {
-        SeriesLabels { name: Some(Arc::clone(name)), packed: Arc::clone(&self.packed) }
+    pub fn named(self, name: &Arc<str>) -> SeriesLabels {
+        SeriesLabels { name: Some(Arc::clone(name)), ..self }
     }
 
     pub fn without_name(self) -> SeriesLabels {

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::ast::Expr;
 use super::error::EvalError;
 use super::labels::SeriesLabels;
 use super::matcher::Matcher;
+use super::steps::Steps;
 use crate::model::Labels;
 
 /// The NaN with which Prometheus marks the end of a series. No scraped text and no arithmetic gives it.
@@ -28,7 +30,15 @@ pub trait Source {
         windows: Windows,
         take: &mut dyn FnMut(Batch) -> Result<(), EvalError>,
     ) -> Result<(), EvalError>;
+
+    /// Lets a source evaluate a whole instant vector, if it can do that at less cost than giving the samples.
+    fn evaluate(&self, _: &Expr, _: Steps, _: Sink) -> Option<Result<(), EvalError>> {
+        None
+    }
 }
+
+/// Takes the series of a node, each once, with its *row*: a value or [`STALE`] for each step. It may change the row.
+pub type Sink<'a> = &'a mut dyn FnMut(SeriesLabels, &mut [f64]) -> Result<(), EvalError>;
 
 /// Series that have their samples at the same times, as those of one scrape loop do.
 #[derive(Clone, Copy)]
@@ -56,6 +66,8 @@ pub struct Windows {
     pub length: i64,
     /// Only the last sample or stale marker of each window is needed.
     pub needs_only_last: bool,
+    /// Of that sample, the time is needed, and neither the value nor the metric's name.
+    pub needs_only_time: bool,
 }
 
 impl Windows {

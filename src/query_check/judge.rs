@@ -88,6 +88,11 @@ impl<'a> Judge<'a> {
         self.selector_judges().flat_map(|judge| judge.sampled_other_names(name)).collect()
     }
 
+    /// The [other names](Self::other_names) of all of the sample's metrics.
+    pub fn all_other_names(&self) -> BTreeSet<&str> {
+        self.selector_judges().flat_map(SelectorJudge::new_names).collect()
+    }
+
     /// Whether the sample shows that `new` finds among the rules' output what `old` finds in the scrape.
     pub fn is_replacement(&self, old: &Read, new: &Read) -> bool {
         self.selector_judges().all(|judge| judge.is_replacement(old, new))

@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::needs::{MatcherFacts, Read};
 use crate::engine::{Engine, Framing, Options, ReadError, StagedScrape, TargetLabels, TargetReader, Time};
-use crate::model::{Labels, MetricType, id_type};
+use crate::model::{Labels, MetricType, Role, id_type};
 use crate::promql::Matcher;
 use crate::rules::Plan;
 use crate::sync::lock;
@@ -48,9 +48,11 @@ pub struct Metric {
     pub metric_type: MetricType,
     /// The labels that any of its series has.
     pub labels: BTreeSet<String>,
+    /// Those of `labels` that every series has. Only for a metric that was [described](Sample::describe).
+    pub required_labels: BTreeSet<String>,
     /// The target prints a timestamp after the value.
     pub has_timestamps: bool,
-    /// One for each target that has the metric.
+    /// One for each target that has the metric. None if it was only described.
     pub lists: Vec<ListId>,
 }
 
@@ -115,12 +117,28 @@ impl Sample {
             family: family.to_owned(),
             metric_type,
             labels: BTreeSet::new(),
+            required_labels: BTreeSet::new(),
             has_timestamps: false,
             lists: Vec::new(),
         });
         metric.labels.extend(self.label_names_by_list[list].iter().cloned());
         metric.lists.push(ListId::from(list));
         metric
+    }
+
+    /// Adds a metric without its series. Verdicts on it then hold whatever values its labels have.
+    pub fn describe(
+        &mut self,
+        name: &str,
+        metric_type: MetricType,
+        labels: BTreeSet<String>,
+        required_labels: BTreeSet<String>,
+    ) {
+        self.label_names.extend(labels.iter().cloned());
+        let family = Role::of(name, metric_type).family(name).to_owned();
+        let lists = Vec::new();
+        let metric = Metric { family, metric_type, labels, required_labels, has_timestamps: false, lists };
+        self.metrics.insert(name.to_owned(), metric);
     }
 
     pub fn intern(&mut self, labels: &Labels<'_>) -> LabelsId {

@@ -112,9 +112,12 @@ impl<'a> SelectorJudge<'a> {
         paths
     }
 
-    /// `None` if the metric is not sampled, or its paths depend on its very name.
+    /// `None` if the sample has no series of the metric, or its paths depend on its very name.
     fn walk_key(&self, metric: &MetricFacts<'_>) -> Option<WalkKey<'a>> {
         let series = &self.scenario.sample?.metric(metric.name)?.lists;
+        if series.is_empty() {
+            return None;
+        }
         let mut selectors = Vec::new();
         for (at, rule) in self.scenario.rules() {
             let names_it = |own: &&Selector| own.matches_name(metric.name) || own.matches_name(metric.family);
@@ -367,6 +370,11 @@ impl<'a> SelectorJudge<'a> {
         let names = self.other_names(name);
         let entries = names.iter().filter_map(|other| self.sources.get_key_value(other));
         entries.filter(|(_, sources)| sources.contains(name)).map(|(other, _)| other.as_str()).collect()
+    }
+
+    /// The names under which rules serve the sample's metrics, besides their own.
+    pub fn new_names(&self) -> impl Iterator<Item = &str> {
+        self.sources.keys().map(String::as_str)
     }
 
     /// Whether the sample shows that `new` finds among the rules' output what `old` finds in the scrape.

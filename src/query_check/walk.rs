@@ -56,9 +56,13 @@ pub(super) fn walk<'a>(
     metric: &MetricFacts<'_>,
     shared: &SharedValues,
 ) -> Paths<'a> {
-    let scraped = scenario.sample.zip(metric.sampled).map(|(sample, metric)| Scraped::all(sample, metric));
+    let with_series = metric.sampled.filter(|metric| !metric.lists.is_empty());
+    let scraped = scenario.sample.zip(with_series).map(|(sample, metric)| Scraped::all(sample, metric));
     let series = scraped.as_deref().map(|scraped| Tracked::all(scenario, scraped));
-    let going = vec![Walker { series, ..Walker::default() }];
+    let required = metric.sampled.iter().flat_map(|metric| &metric.required_labels);
+    let is_present = |label: &String| LabelTest { matcher: Matcher::equal(label, "").into(), holds: false };
+    let path = Path { tests: required.map(is_present).collect(), ..Path::default() };
+    let going = vec![Walker { path, series, ..Walker::default() }];
     let mut walk = Walk { scenario, metric, going, ended: Vec::new() };
     let last_total = scenario.rules().filter(|(_, rule)| rule.rename().is_some()).map(|(at, _)| at).last();
     let mut is_complete = true;

@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 
 use super::setup::Setup;
 use super::stalls::Stalls;
 use super::web::Web;
 use crate::memory::Account;
+use crate::query::{QueryApi, Store};
 use crate::replica::Continuity;
 use crate::scrape::{Job, JobSpec, JobStatus, Process};
 
@@ -21,6 +22,8 @@ pub(super) struct App {
     /// In the config's order.
     pub jobs: ArcSwap<Vec<Arc<Job>>>,
     pub web: ArcSwap<Web>,
+    pub store: ArcSwapOption<Store>,
+    pub queries: Arc<QueryApi>,
     pub reloads: Mutex<Reloads>,
     /// What clients' connections hold.
     pub connection_memory: Account,
@@ -46,6 +49,8 @@ impl App {
             started,
             connection_memory: Account::new(&process.memory),
             stalls: Arc::default(),
+            store: ArcSwapOption::empty(),
+            queries: QueryApi::new(&process.memory),
             process,
             continuity,
             jobs: ArcSwap::default(),
@@ -67,6 +72,7 @@ impl App {
         };
         self.jobs.store(Arc::new(setup.jobs.iter().map(job).collect()));
         self.web.store(setup.web.clone());
+        self.store.store(setup.store.clone());
     }
 
     pub fn job(&self, name: &str) -> Option<Arc<Job>> {

@@ -12,6 +12,7 @@ use super::web::WebConfig;
 use crate::config::yaml::{At, Document};
 use crate::config::{Error, Size, or_default};
 use crate::memory::{self, MemoryLimit, Reservation};
+use crate::query::StoreConfig;
 use crate::replica::ReplicasConfig;
 use crate::rules::MAX_FILE_BYTES;
 use crate::scrape::{JobConfig, advice_on_key};
@@ -32,6 +33,8 @@ pub struct Config {
     /// The directory for what must outlive the process. With none, nothing is stored.
     pub state_dir: Option<PathBuf>,
     pub replicas: Option<ReplicasConfig>,
+    /// The store, for the query API. Without it, all answers come from history.
+    pub prometheus: Option<StoreConfig>,
     /// TLS, passwords and limits for the listener.
     #[serde(default, deserialize_with = "or_default")]
     pub web: WebConfig,

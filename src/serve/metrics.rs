@@ -93,11 +93,32 @@ pub(super) async fn own(State(app): State<Arc<App>>) -> Response {
     write_continuity(&mut out, &app);
     let jobs = app.statuses();
     write_jobs(&mut out, &jobs);
+    write_queries(&mut out, &app);
     write_memory(&mut out, &app, &jobs);
     #[cfg(target_os = "linux")]
     write_process(&mut out);
     out.single("process_start_time_seconds", Gauge, "When the exporter started.", unix(app.started));
     ([(header::CONTENT_TYPE, CONTENT_TYPE)], out.0).into_response()
+}
+
+fn write_queries(out: &mut Writer, app: &App) {
+    let status = app.queries.status();
+    let counts = status.counts.iter().map(|(&(source, outcome), &count)| {
+        (Labels::from_iter([("source", source), ("outcome", outcome)]), count as f64)
+    });
+    out.family(
+        "promprune_queries_total",
+        Counter,
+        "Requests to the query API, by where the answer came from.",
+        counts,
+    );
+    let affected = status.store_rules.and_then(Result::ok).map(|rules| rules.len() as f64);
+    out.single(
+        "promprune_affected_rules",
+        Gauge,
+        "Rules that the store evaluates itself, and that pruning affects.",
+        affected,
+    );
 }
 
 fn write_continuity(out: &mut Writer, app: &App) {

@@ -12,6 +12,7 @@
 
 mod app;
 mod bind;
+mod body;
 mod config;
 mod exporter;
 mod history;
@@ -21,6 +22,7 @@ mod metrics;
 mod negotiate;
 mod page;
 mod plain;
+mod query;
 mod reload;
 mod routes;
 mod scrape;

@@ -11,6 +11,7 @@ use bytesize::ByteSize;
 
 use super::app::{App, Reloads};
 use super::plain::plain;
+use crate::query::QueryStatus;
 use crate::replica::ReplicaStatus;
 use crate::scrape::JobStatus;
 use crate::sync::lock;
@@ -35,6 +36,7 @@ struct Page {
     memory_percent: usize,
     replica: Option<ReplicaStatus>,
     jobs: Vec<JobStatus>,
+    queries: QueryStatus,
 }
 
 pub(super) async fn status(State(app): State<Arc<App>>) -> Response {
@@ -51,6 +53,7 @@ pub(super) async fn status(State(app): State<Arc<App>>) -> Response {
         replica: app.continuity.replica_status(),
         memory_percent: memory.charged() / (memory.chargeable() / 100),
         jobs,
+        queries: app.queries.status(),
     };
     match page.render() {
         Ok(page) => {
@@ -145,6 +148,7 @@ mod tests {
                 memory_percent: 0,
                 replica: None,
                 jobs: vec![job],
+                queries: QueryStatus::default(),
             };
             let html = page.render().unwrap();
             [">up<", ">was up<", "These figures are from 2h ago"].map(|words| html.contains(words))

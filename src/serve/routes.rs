@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::app::App;
 use super::plain::plain;
-use super::{history, metrics, page, scrape, targets};
+use super::{history, metrics, page, query, scrape, targets};
 
 pub(super) fn router(app: Arc<App>) -> Router {
     Router::new()
@@ -27,6 +27,7 @@ pub(super) fn router(app: Arc<App>) -> Router {
         .route("/-/status.js", get(page::script))
         .route("/-/healthy", get(async || plain(StatusCode::OK, "healthy")))
         .route("/-/ready", get(ready))
+        .route("/api/v1/{*path}", get(query::respond).post(query::respond))
         .merge(history::routes())
         .fallback(async || plain(StatusCode::NOT_FOUND, "not found: try /, /metrics or /metrics/JOB"))
         .layer(middleware::from_fn_with_state(app.clone(), gate))

@@ -19,7 +19,7 @@ use super::reload::{Reloader, Request};
 use super::settings::{Settings, SettingsLayer};
 use super::setup::{Inherited, Setup};
 use super::signals::{Signal, Signals};
-use super::{housekeeping, listener};
+use super::{housekeeping, listener, query};
 use crate::memory::{self, MemoryLimit};
 use crate::replica::{Continuity, Exporter};
 use crate::scrape::Process;
@@ -92,6 +92,7 @@ impl Server {
         let (reloads, requests) = mpsc::unbounded_channel();
         runtime.spawn(reloader.run(requests));
         runtime.spawn(housekeeping::run(app.clone()));
+        runtime.spawn(query::watch_store_rules(app.clone()));
         if settings.memory_limit.is_none() {
             runtime.spawn(housekeeping::follow_limit(app.process.memory.clone(), memory::available));
         }

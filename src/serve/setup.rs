@@ -10,6 +10,7 @@ use super::settings::SettingsLayer;
 use super::web::Web;
 use crate::config::Files;
 use crate::memory::{MemoryLimit, Reservation};
+use crate::query::{Store, StoreConfig};
 use crate::query_check;
 use crate::replica::ReplicasSpec;
 use crate::scrape::JobSpec;
@@ -23,6 +24,7 @@ pub struct Setup {
     /// It too counts only at the start.
     pub(super) replicas: Option<ReplicasSpec>,
     pub(super) web: Arc<Web>,
+    pub(super) store: Option<Arc<Store>>,
     /// Every file that was read.
     pub(super) files: Vec<PathBuf>,
     /// About what it takes apart from its plans, which may outlive it.
@@ -91,13 +93,15 @@ impl Setup {
             jobs.push(spec);
         }
         let web = Arc::new(Web::new(&config.web, &mut files).with_context(|| format!("{in_file}web"))?);
+        let store = config.prometheus.as_ref().map(|store| store_behind(&web, store, &mut files, memory));
+        let store = store.transpose().with_context(|| format!("{in_file}prometheus"))?;
         let replicas = config.replicas.as_ref().map(|replicas| ReplicasSpec::new(replicas, files.base()));
         let replicas = replicas.transpose().with_context(|| format!("{in_file}replicas"))?;
         let mut files = files.paths().to_vec();
         files.sort();
         files.dedup();
         let bytes = bytes + jobs.iter().map(|job| job.bytes).sum::<usize>();
-        Ok(Setup { jobs, settings, replicas, web, files, bytes, memory: reservation })
+        Ok(Setup { jobs, settings, replicas, web, store, files, bytes, memory: reservation })
     }
 
     /// `next` takes over the memory too.
@@ -121,6 +125,20 @@ impl Setup {
     pub(super) fn blank_rule_files(&self) -> impl Iterator<Item = &PathBuf> {
         self.jobs.iter().flat_map(|job| &job.plan.blank_files)
     }
+}
+
+fn store_behind(
+    web: &Web,
+    config: &StoreConfig,
+    files: &mut Files,
+    memory: &MemoryLimit,
+) -> anyhow::Result<Arc<Store>> {
+    ensure!(
+        !config.has_credentials() || web.asks_for_credentials,
+        "with these credentials, whoever reaches promprune could read the store. Set web.basic_auth_users or \
+         web.tls_server_config.client_ca_file, or leave the credentials to Grafana, whose Authorization is passed on"
+    );
+    Ok(Store::new(config, files, memory)?.into())
 }
 
 fn with_record_of_rules(mut spec: JobSpec) -> JobSpec {

@@ -58,6 +58,8 @@ pub(super) struct Web {
     pub tls: Option<TlsAcceptor>,
     pub idle_timeout: Duration,
     pub max_connections: usize,
+    /// No client gets in without a password or a certificate.
+    pub asks_for_credentials: bool,
     users: BTreeMap<String, SecretString>,
     /// Headers that have passed. bcrypt is slow by design, and Prometheus sends the same one each time.
     accepted: Mutex<HashSet<HeaderValue>>,
@@ -77,7 +79,11 @@ impl Web {
         let idle_timeout = positive("idle_timeout", config.idle_timeout)?.unwrap_or(Duration::from_secs(120));
         ensure!(config.max_connections != Some(0), "max_connections must be above 0");
         let tls = config.tls_server_config.as_ref().map(|tls| acceptor(tls, files));
+        let needs_certificate = config.tls_server_config.as_ref().is_some_and(|tls| {
+            tls.client_ca_file.is_some() && tls.client_auth_type != Some(ClientAuth::VerifyClientCertIfGiven)
+        });
         Ok(Web {
+            asks_for_credentials: needs_certificate || !config.basic_auth_users.is_empty(),
             tls: tls.transpose().context("tls_server_config")?,
             idle_timeout,
             max_connections: config.max_connections.unwrap_or(512),

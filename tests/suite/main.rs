@@ -16,6 +16,7 @@ mod peers;
 mod promql;
 mod properties;
 mod queries;
+mod query_api;
 mod reference;
 mod rule_check;
 mod rule_errors;

@@ -1,5 +1,6 @@
 //! The index of a block: for each chunk its name, its label sets and its place. It is cut into pieces.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -38,6 +39,11 @@ impl Chunk {
         size_of::<Chunk>() + 16 + self.stored.memory_bytes()
     }
 
+    /// The same for chunks that have the same set numbers.
+    pub fn hash_of_sets(&self) -> u64 {
+        foldhash::quality::FixedState::default().hash_one((self.first_set, &self.stored.steps))
+    }
+
     /// Its set numbers, ascending. They are known without reading the chunk.
     pub fn sets(&self) -> impl Iterator<Item = u32> {
         let mut last = self.first_set;
@@ -51,7 +57,7 @@ impl Chunk {
 }
 
 /// Successive set numbers that are equally far apart.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Hash, Serialize, Deserialize)]
 struct Steps {
     size: u32,
     count: u32,

@@ -70,6 +70,13 @@ impl LabelTable {
         (0..self.dictionary.values.len()).map(|pair| self.dictionary.pair(pair))
     }
 
+    /// Whether some set has the label with this value.
+    pub fn has_value(&self, label: &str, value: &str) -> bool {
+        let Dictionary { names, values, .. } = &self.dictionary;
+        let label = names.find(label, 0..names.len());
+        label.is_some_and(|label| values.find(value, self.dictionary.pairs_of(label)).is_some())
+    }
+
     /// A set, without a name. It is built once, and shared by all who ask.
     pub fn series_labels(&self, set: u32) -> SeriesLabels {
         let pages = self.pages.get_or_init(|| self.empty_cells(self.len().div_ceil(PAGE_SETS)));

@@ -175,7 +175,7 @@ fn labels_are_built_and_counted_once() {
     let (table, _) = build(&[Labels::from_iter([("a", "x".repeat(10_000))])]);
     assert_eq!(table.cached_bytes(), 0);
     let first = table.series_labels(0);
-    let named = table.series_labels(0).with_name(&"up".into());
+    let named = table.series_labels(0).named(&"up".into());
     assert_eq!(named.name(), "up");
     assert!(std::ptr::eq(first.get("a"), named.get("a")));
     assert!((10_000..15_000).contains(&table.cached_bytes()));

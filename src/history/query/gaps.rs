@@ -88,6 +88,10 @@ fn usual(distances: &[Duration]) -> Option<Duration> {
     longest[1]
 }
 
+pub fn is_covered(runs: &[Run], time: Timestamp) -> bool {
+    runs.iter().any(|run| run.start <= time && run.end.is_none_or(|end| time < end))
+}
+
 /// The silences in `range` in which a stream has missed a round, in order.
 pub fn missed(runs: &[Run], range: TimeRange) -> Vec<TimeRange> {
     let all = runs.iter().flat_map(|run| &run.missed).filter(|silence| silence.overlaps(range));

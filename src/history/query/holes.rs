@@ -5,11 +5,20 @@ use foldhash::{HashMap, HashSet};
 use super::request::Query;
 use crate::engine::Names;
 use crate::history::holes::Hole;
+use crate::history::scan::Rounds;
 use crate::history::series::Series;
 use crate::history::time::Timestamp;
 
-/// The part of a hole that lies in the query's range, unless the query cannot select what it lacks.
-pub fn touched(hole: &Hole, query: &Query) -> Option<Hole> {
+/// The holes of the rounds that may take something from the query.
+pub fn in_rounds(rounds: &Rounds, query: &Query) -> Vec<Hole> {
+    let of_blocks = rounds.inputs.iter().flat_map(|input| &input.block.header.holes);
+    let mut holes = of_blocks.filter_map(|hole| touched(hole, query, &rounds.times)).collect();
+    crate::history::holes::merge(&mut holes);
+    holes
+}
+
+/// The part of a hole that is at the ascending `times`, unless the query cannot select what it lacks.
+fn touched(hole: &Hole, query: &Query, times: &[Timestamp]) -> Option<Hole> {
     let selector = query.selector();
     let may_have_name = match &hole.names {
         Names::One(name) => selector.matches_name(name),
@@ -22,8 +31,7 @@ pub fn touched(hole: &Hole, query: &Query) -> Option<Hole> {
     if !may_have_name || !(hole.honor_labels || on_instance.all(|matcher| matcher.matches(&hole.instance))) {
         return None;
     }
-    let range = query.range.start..=query.range.end;
-    let times: Vec<_> = hole.times.iter().copied().filter(|time| range.contains(time)).collect();
+    let times: Vec<_> = hole.times.iter().copied().filter(|time| times.binary_search(time).is_ok()).collect();
     (!times.is_empty()).then(|| Hole { times, ..hole.clone() })
 }
 

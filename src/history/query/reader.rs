@@ -26,16 +26,11 @@ const RESPONSE_PIECE_BYTES: usize = 64 << 10;
 
 /// What it selects stays charged until it is dropped. It gives way to scrapes, and to recording.
 pub struct Reader {
-    store: Arc<Store>,
-    /// When the request came.
-    now: Timestamp,
-    allowance: Allowance,
-    cancellation: CancellationToken,
-    catch_up: Option<CatchUp>,
-    damaged: Vec<Damage>,
-    holes: Vec<Hole>,
-    gaps: Vec<TimeRange>,
-    missed: Vec<TimeRange>,
+    pub(super) streams: Streams,
+    pub(super) allowance: Allowance,
+    pub(super) holes: Vec<Hole>,
+    pub(super) gaps: Vec<TimeRange>,
+    pub(super) missed: Vec<TimeRange>,
 }
 
 impl Reader {
@@ -50,43 +45,38 @@ impl Reader {
         Reader::of(store.with_bucket(Some(BucketSettings::of(bucket))).into(), now)
     }
 
-    pub(in crate::history) fn of(store: Arc<Store>, now: Timestamp) -> Reader {
-        let cancellation = CancellationToken::new();
-        let limit = MAX_QUERY_BYTES.min(store.memory.bytes() / 4);
-        Reader {
-            allowance: Allowance::new(&store.memory, limit, cancellation.clone()),
-            store,
-            now,
-            cancellation,
-            catch_up: None,
-            damaged: Vec::new(),
-            holes: Vec::new(),
-            gaps: Vec::new(),
-            missed: Vec::new(),
-        }
+    fn of(store: Arc<Store>, now: Timestamp) -> Reader {
+        Reader::with_streams(Streams::new(store, now, CancellationToken::new()))
     }
 
-    pub(in crate::history) fn with_peers(self, catch_up: CatchUp) -> Reader {
-        Reader { catch_up: Some(catch_up), ..self }
+    /// For a running exporter. It stops when `stop` is cancelled.
+    pub(in crate::history) fn with_peers(
+        store: Arc<Store>,
+        catch_up: CatchUp,
+        now: Timestamp,
+        stop: CancellationToken,
+    ) -> Reader {
+        let mut streams = Streams::new(store, now, stop);
+        streams.catch_up = Some(catch_up);
+        Reader::with_streams(streams)
+    }
+
+    fn with_streams(streams: Streams) -> Reader {
+        let memory = &streams.store.memory;
+        let allowance = Allowance::new(memory, MAX_QUERY_BYTES.min(memory.bytes() / 4), streams.stop.clone());
+        Reader { streams, allowance, holes: Vec::new(), gaps: Vec::new(), missed: Vec::new() }
     }
 
     /// The series in the order of their names and labels, with stale markers.
     pub fn select(&mut self, query: &Query) -> Result<Vec<Series>, QueryError> {
-        let cache = &self.store.cache;
-        let mut streams = Streams {
-            store: &self.store,
-            now: self.now,
-            stop: &self.cancellation,
-            damaged: &mut self.damaged,
-            catch_up: self.catch_up.as_mut(),
-        };
+        let Reader { streams, allowance, .. } = self;
+        let store = streams.store.clone();
         let Selection { series, mut holes, gaps, missed } =
-            match Select::new(query, cache, &self.allowance).run(&mut streams) {
+            match Select::new(query, &store.cache, allowance).run(streams) {
                 Err(QueryError::PastAllowance) => {
-                    let for_counting =
-                        Allowance::new(&self.store.memory, MAX_QUERY_BYTES, self.cancellation.clone());
-                    return Err(Select::new(query, cache, &for_counting)
-                        .too_large(&mut streams, self.allowance.limit())?);
+                    let for_counting = Allowance::new(&store.memory, MAX_QUERY_BYTES, streams.stop.clone());
+                    let select = Select::new(query, &store.cache, &for_counting);
+                    return Err(select.too_large(streams, allowance.limit())?);
                 }
                 outcome => outcome?,
             };
@@ -99,19 +89,12 @@ impl Reader {
 
     /// The metric names and label values that have `text` in them, in either case.
     pub fn search(&mut self, text: &str, range: TimeRange) -> Result<SearchResult, QueryError> {
-        let mut streams = Streams {
-            store: &self.store,
-            now: self.now,
-            stop: &self.cancellation,
-            damaged: &mut self.damaged,
-            catch_up: self.catch_up.as_mut(),
-        };
-        search(&mut streams, text, range, &self.allowance)
+        search(&mut self.streams, text, range, &self.allowance)
     }
 
     /// The files that were skipped so far.
     pub fn damaged(&self) -> &[Damage] {
-        &self.damaged
+        &self.streams.damaged
     }
 
     /// What the series that were selected so far may lack.
@@ -128,11 +111,16 @@ impl Reader {
     /// in the answer.
     pub fn losses(&self) -> Vec<String> {
         let holes = self.holes.iter().map(ToString::to_string);
-        let doubts = self.catch_up.iter().flat_map(CatchUp::doubts).cloned();
-        first_few(self.damaged.iter().map(ToString::to_string))
+        let doubts = self.doubts().cloned();
+        first_few(self.damaged().iter().map(ToString::to_string))
             .chain(first_few(holes))
             .chain(doubts)
             .collect()
+    }
+
+    /// Why other replicas may have rounds that were not read.
+    pub(super) fn doubts(&self) -> impl Iterator<Item = &String> {
+        self.streams.catch_up.iter().flat_map(CatchUp::doubts)
     }
 
     /// The losses, the gaps, and the rounds that were missed.
@@ -158,7 +146,7 @@ impl Reader {
     ) -> impl Iterator<Item = io::Result<Bytes>> + use<> {
         response.shrink_to_fit();
         let length = response.len();
-        let memory = self.store.memory.clone();
+        let memory = self.streams.store.memory.clone();
         self.allowance.clear();
         let mut share = self.another_share();
         share.resize(length);
@@ -175,11 +163,7 @@ impl Reader {
 
     /// For memory that a request needs besides what it selects.
     pub(in crate::history) fn another_share(&self) -> SpareShare {
-        self.store.memory.spare_share(Priority::Low)
-    }
-
-    pub(in crate::history) fn cancellation(&self) -> CancellationToken {
-        self.cancellation.clone()
+        self.streams.store.memory.spare_share(Priority::Low)
     }
 }
 

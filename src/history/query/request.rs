@@ -5,7 +5,7 @@ use std::io;
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 
-use crate::history::scan::ReadError;
+use crate::history::scan::{NameFilter, ReadError};
 use crate::history::time::TimeRange;
 use crate::memory::MemoryLimit;
 use crate::promql::{Matcher, Operator};
@@ -43,6 +43,11 @@ impl Query {
         Ok(Query::from_selector(selector, range))
     }
 
+    /// For the matchers of a parsed selector.
+    pub fn of_matchers(matchers: &[Matcher], range: TimeRange) -> Query {
+        Query::from_selector(Selector::from_matchers(matchers.iter().cloned()), range)
+    }
+
     pub(in crate::history) fn from_selector(selector: Selector, range: TimeRange) -> Query {
         Query { selector, range, normalize_bounds: false, labels_only: false, max_series: None }
     }
@@ -71,6 +76,11 @@ impl Query {
         let is_literal =
             |matcher: &Matcher| !matcher.value().is_empty() && matcher.prefix() == matcher.value();
         self.selector.exact_name().is_some() || self.selector.name_tests().1.iter().any(is_literal)
+    }
+
+    /// `matches` must accept no name that the selector does not.
+    pub(super) fn names<'a>(&'a self, matches: &'a dyn Fn(&str) -> bool) -> NameFilter<'a> {
+        NameFilter { prefix: self.selector.name_prefix(), is_whole_name: self.has_one_name(), matches }
     }
 
     /// The matchers on every label but the name, without [`HISTORY_MATCHER`].

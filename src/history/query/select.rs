@@ -10,12 +10,10 @@ use super::stream::Streams;
 use crate::exposition::write_labels;
 use crate::history::holes::Hole;
 use crate::history::labels::LabelTable;
-use crate::history::scan::{
-    Allowance, Cache, Charge, NameFilter, ReadError, Rounds, Scan, Union, used_tables,
-};
+use crate::history::scan::{Allowance, Cache, Charge, ReadError, Rounds, Scan, Union, used_tables};
 use crate::history::series::{Metric, Series};
 use crate::history::time::TimeRange;
-use crate::model::{BOUND_LABELS, Labels, MetricType, normalized_bound, parse_bound};
+use crate::model::{BOUND_LABELS, Labels, normalized_bound, parse_bound};
 use crate::promql::Matcher;
 
 /// What a query is charged. Each includes its part of the response, and spare room in lists.
@@ -132,9 +130,7 @@ impl<'a> Select<'a> {
             Ok(true)
         })?;
 
-        let of_blocks = rounds.inputs.iter().flat_map(|input| &input.block.header.holes);
-        let mut holes = of_blocks.filter_map(|hole| holes::touched(hole, self.query)).collect();
-        crate::history::holes::merge(&mut holes);
+        let mut holes = holes::in_rounds(rounds, self.query);
         if self.query.has_one_name() {
             holes::remove_disproved(&mut holes, &all);
         }
@@ -147,12 +143,8 @@ impl<'a> Select<'a> {
         rounds: &Rounds,
         mut take: impl FnMut(&mut Scan, Metric, &LabelTable) -> Result<bool, ReadError>,
     ) -> Result<(), ReadError> {
-        let selector = self.query.selector();
-        let names = NameFilter {
-            prefix: selector.name_prefix(),
-            is_whole_name: self.query.has_one_name(),
-            matches: &|name| selector.matches_name(name),
-        };
+        let matches_name = |name: &str| self.query.selector().matches_name(name);
+        let names = self.query.names(&matches_name);
         let tables = used_tables(rounds, names, self.allowance)?;
         let union = Union::select(&tables, &self.on_other_labels, self.cache, self.allowance)?;
         let mut charge = self.allowance.charge();
@@ -175,19 +167,15 @@ impl<'a> Select<'a> {
         row: u32,
         texts: &mut [Option<Arc<str>>],
     ) -> Option<Arc<str>> {
-        let normalized = match metric.metric_type {
-            MetricType::Histogram if self.query.normalize_bounds => Some("le"),
-            MetricType::Summary if self.query.normalize_bounds => Some("quantile"),
-            _ if self.on_bounds.is_empty() => {
-                let text = texts[row as usize].get_or_insert_with(|| {
-                    let mut text = String::new();
-                    write_labels(&mut text, table.pairs(row));
-                    text.into()
-                });
-                return Some(text.clone());
-            }
-            _ => None,
-        };
+        let normalized = if self.query.normalize_bounds { metric.bound_label() } else { None };
+        if normalized.is_none() && self.on_bounds.is_empty() {
+            let text = texts[row as usize].get_or_insert_with(|| {
+                let mut text = String::new();
+                write_labels(&mut text, table.pairs(row));
+                text.into()
+            });
+            return Some(text.clone());
+        }
         let mut labels = Labels::from_iter(table.pairs(row));
         if let Some((name, bound)) = normalized.and_then(|name| Some((name, parse_bound(labels.get(name))?)))
         {

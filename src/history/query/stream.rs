@@ -1,5 +1,7 @@
 //! Opens the blocks that a query needs of one stream, and tries again if one has gone or is damaged.
 
+use std::sync::Arc;
+
 use tokio_util::sync::CancellationToken;
 
 use super::gaps::{self, Run};
@@ -8,23 +10,30 @@ use crate::history::peers::CatchUp;
 use crate::history::scan::{Damage, OpenBlock, ReadError, Rounds};
 use crate::history::store::Store;
 use crate::history::time::{TimeRange, Timestamp};
+use crate::promql::Windows;
 
 /// Each try follows a compaction or a deletion, which take far longer than opening files does.
 const MAX_TRIES: usize = 100;
 
 /// One request's view of a job's blocks.
-pub struct Streams<'a> {
-    pub store: &'a Store,
-    /// No stale marker is later than this.
+pub struct Streams {
+    pub store: Arc<Store>,
+    /// When the request came. No stale marker is later than this.
     pub now: Timestamp,
-    pub stop: &'a CancellationToken,
+    pub stop: CancellationToken,
     /// The blocks that were skipped so far.
-    pub damaged: &'a mut Vec<Damage>,
+    pub damaged: Vec<Damage>,
     /// `None` outside a running exporter.
-    pub catch_up: Option<&'a mut CatchUp>,
+    pub catch_up: Option<CatchUp>,
+    /// The damaged blocks of which a sound copy has been waited for.
+    sent_for: Vec<BlockName>,
 }
 
-impl Streams<'_> {
+impl Streams {
+    pub fn new(store: Arc<Store>, now: Timestamp, stop: CancellationToken) -> Streams {
+        Streams { store, now, stop, damaged: Vec::new(), catch_up: None, sent_for: Vec::new() }
+    }
+
     /// They include all that have rounds in `range`.
     pub fn list(&mut self, range: TimeRange) -> Result<Vec<Stream>, ReadError> {
         self.store.list_once()?;
@@ -39,18 +48,28 @@ impl Streams<'_> {
         &mut self,
         stream: Stream,
         range: TimeRange,
+        read: impl FnMut(&Rounds) -> Result<T, ReadError>,
+    ) -> Result<(T, Vec<Run>), ReadError> {
+        self.read_windows(stream, range, None, read)
+    }
+
+    /// With `windows`, only the rounds that those need.
+    pub fn read_windows<T>(
+        &mut self,
+        stream: Stream,
+        range: TimeRange,
+        windows: Option<Windows>,
         mut read: impl FnMut(&Rounds) -> Result<T, ReadError>,
     ) -> Result<(T, Vec<Run>), ReadError> {
-        let mut skipped = Vec::new();
-        let mut sent_for = Vec::new();
+        let mut skipped = Vec::from_iter(self.damaged.iter().map(|damage| damage.block));
         let mut tries = 0;
         loop {
-            match self.try_read(stream, range, &skipped, &mut read) {
+            match self.try_read(stream, range, windows, &skipped, &mut read) {
                 // Another replica or the bucket may have a sound copy.
                 Err(ReadError::Damaged(damage))
-                    if self.catch_up.is_some() && !sent_for.contains(&damage.block) =>
+                    if self.catch_up.is_some() && !self.sent_for.contains(&damage.block) =>
                 {
-                    sent_for.push(damage.block);
+                    self.sent_for.push(damage.block);
                     self.store.note_damage(&damage);
                     self.wait_for_copies(range)?;
                 }
@@ -79,6 +98,7 @@ impl Streams<'_> {
         &self,
         stream: Stream,
         range: TimeRange,
+        windows: Option<Windows>,
         skipped: &[BlockName],
         read: impl FnOnce(&Rounds) -> Result<T, ReadError>,
     ) -> Result<(T, Vec<Run>), ReadError> {
@@ -91,7 +111,7 @@ impl Streams<'_> {
             if skipped.contains(&name) {
                 unreadable.push(name.first);
             } else {
-                self.store.convert(name, self.stop)?;
+                self.store.convert(name, &self.stop)?;
             }
         }
         self.store.list_bucket_for(range)?;
@@ -117,6 +137,6 @@ impl Streams<'_> {
         unreadable.sort();
         let runs = gaps::runs(&recorded, &unreadable, context.end.min(self.now));
         let missing = Vec::from_iter(runs.iter().filter_map(|run| run.end));
-        Ok((read(&Rounds::new(&blocks, range, &missing))?, runs))
+        Ok((read(&Rounds::new(&blocks, range, &missing, windows))?, runs))
     }
 }

@@ -23,6 +23,8 @@ pub enum Key {
     Table(TableId),
     /// By a hash of the tables and the matchers.
     Union(u128),
+    /// A union's label sets as the store would have them, by a hash of the store's labels.
+    StoredLabels(u128, u64),
 }
 
 pub struct Cache {

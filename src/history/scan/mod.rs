@@ -17,7 +17,7 @@ mod series;
 mod union;
 
 pub use allowance::{Allowance, Charge};
-pub use cache::Cache;
+pub use cache::{Cache, Key};
 pub use error::{Damage, ReadError};
 pub use index::{NameFilter, used_tables};
 pub use open::{BlockFile, OpenBlock};

@@ -2,6 +2,7 @@
 
 use super::open::OpenBlock;
 use crate::history::time::{TimeRange, Timestamp};
+use crate::promql::Windows;
 
 pub struct Rounds<'a> {
     /// The time of each column. They ascend.
@@ -34,7 +35,13 @@ struct Column {
 impl<'a> Rounds<'a> {
     /// The rounds that lie in `range`. Each of `missing` is a time without a round, and gets a column in which
     /// every series is stale.
-    pub fn new(blocks: &'a [OpenBlock<'a>], range: TimeRange, missing: &[Timestamp]) -> Rounds<'a> {
+    /// With `windows`, only the columns that those need.
+    pub fn new(
+        blocks: &'a [OpenBlock<'a>],
+        range: TimeRange,
+        missing: &[Timestamp],
+        windows: Option<Windows>,
+    ) -> Rounds<'a> {
         const NO_BLOCK: usize = usize::MAX;
         let mut ranked = Vec::from_iter(blocks);
         ranked.sort_by_key(|block| block.file.name.rank());
@@ -49,6 +56,9 @@ impl<'a> Rounds<'a> {
         // The sort is stable, so the block of the least rank keeps a time that several have.
         columns.sort_by_key(|column| column.time);
         columns.dedup_by_key(|column| column.time);
+        if let Some(windows) = windows {
+            keep_needed(&mut columns, windows);
+        }
 
         let mut inputs =
             Vec::from_iter(ranked.into_iter().map(|block| Input { block, stretches: Vec::new() }));
@@ -64,4 +74,18 @@ impl<'a> Rounds<'a> {
         inputs.sort_by_key(|input| input.stretches[0].first_column);
         Rounds { times: columns.iter().map(|column| column.time).collect(), inputs }
     }
+}
+
+/// A round has every series or its end, so the last round of a window has the last sample of each.
+fn keep_needed(columns: &mut Vec<Column>, windows: Windows) {
+    let times = Vec::from_iter(columns.iter().map(|column| column.time.0));
+    let mut is_needed = vec![false; times.len()];
+    let mut done = 0;
+    for inside in windows.positions(&times).filter(|inside| !inside.is_empty()) {
+        let first = if windows.needs_only_last { inside.end - 1 } else { inside.start.max(done) };
+        is_needed[first..inside.end].fill(true);
+        done = inside.end;
+    }
+    let mut is_needed = is_needed.into_iter();
+    columns.retain(|_| is_needed.next() == Some(true));
 }

@@ -42,7 +42,7 @@ impl Rows {
         self.0.values().map(|rows| size_of_val(&rows[..]) + 128).sum()
     }
 
-    pub(super) fn of(&self, table: TableId) -> &[Row] {
+    pub fn of(&self, table: TableId) -> &[Row] {
         self.0.get(&table).map_or(&[], Vec::as_slice)
     }
 }
@@ -51,7 +51,8 @@ impl Rows {
 pub struct Union {
     pub table: Arc<LabelTable>,
     pub rows: Rows,
-    key: Option<Key>,
+    /// A hash of the tables and the matchers that it was selected by.
+    pub key: Option<u128>,
 }
 
 impl Union {
@@ -63,7 +64,7 @@ impl Union {
         allowance: &Allowance,
     ) -> Result<Arc<Union>, ReadError> {
         let key = key_of(tables, matchers);
-        if let Some(union) = cache.get(key) {
+        if let Some(union) = cache.get(Key::Union(key)) {
             return Ok(union);
         }
         let mut union = UnionBuilder::default();
@@ -84,7 +85,7 @@ impl Union {
     /// To be called after its use, since the table keeps the labels that it has given.
     pub fn keep_in(self: &Arc<Self>, cache: &Cache) {
         if let Some(key) = self.key {
-            cache.put(key, self, self.memory_bytes() + self.table.cached_bytes());
+            cache.put(Key::Union(key), self, self.memory_bytes() + self.table.cached_bytes());
         }
     }
 
@@ -93,7 +94,7 @@ impl Union {
     }
 }
 
-fn key_of(tables: &[UsedTable], matchers: &[&Matcher]) -> Key {
+fn key_of(tables: &[UsedTable], matchers: &[&Matcher]) -> u128 {
     let mut hash = Xxh3::new();
     hash.update(&tables.len().to_le_bytes());
     tables.iter().for_each(|used| hash.update(&used.entry().id.0.to_le_bytes()));
@@ -101,7 +102,7 @@ fn key_of(tables: &[UsedTable], matchers: &[&Matcher]) -> Key {
         hash.update(&text.len().to_le_bytes());
         hash.update(text.as_bytes());
     }
-    Key::Union(hash.digest128())
+    hash.digest128()
 }
 
 /// Each addition costs as much as the union so far, so the small tables should come first.

@@ -17,7 +17,7 @@ use crate::history::encode::RawRound;
 use crate::history::peers::{CatchUp, PeerRequest, Peers};
 use crate::history::query::{QueryError, Reader};
 use crate::history::store::Store;
-use crate::history::time::Timestamp;
+use crate::history::time::{TimeRange, Timestamp};
 use crate::memory::MemoryLimit;
 use crate::sync::lock;
 
@@ -171,13 +171,13 @@ impl History {
         let catch_up = CatchUp::new(self.peers.clone());
         let slot = QUERY_SLOTS.acquire().await;
         let shared = self.shared.clone();
-        let mut reader = Reader::of(shared.store.clone(), Timestamp::now()).with_peers(catch_up);
-        let _cancel_on_drop = reader.cancellation().drop_guard();
+        let stop = CancellationToken::new();
+        let mut reader = Reader::with_peers(shared.store.clone(), catch_up, Timestamp::now(), stop.clone());
+        let _cancel_on_drop = stop.drop_guard();
         let outcome = tokio::task::spawn_blocking(move || {
             let _slot = slot;
             flush(&shared, FLUSH_TIME);
             let outcome = work(&mut reader);
-            reader.damaged().iter().for_each(|damage| shared.store.note_damage(damage));
             let mut state = lock(&shared.state);
             match outcome {
                 Ok(_) => state.queries_answered += 1,
@@ -186,6 +186,23 @@ impl History {
             outcome
         });
         outcome.await.unwrap_or(Err(QueryError::Stopped))
+    }
+
+    /// For a caller that has its own threads and turns. It waits for the rounds that are being written.
+    pub fn reader(&self, stop: CancellationToken) -> Reader {
+        let reader = Reader::with_peers(
+            self.shared.store.clone(),
+            CatchUp::new(self.peers.clone()),
+            Timestamp::now(),
+            stop,
+        );
+        self.flush(FLUSH_TIME);
+        reader
+    }
+
+    /// From the first round that is listed to the last.
+    pub fn range(&self) -> Option<TimeRange> {
+        self.shared.store.catalog().range()
     }
 
     pub(in crate::history) fn memory(&self) -> &MemoryLimit {

@@ -91,7 +91,7 @@ fn merge(store: &Store, inputs: &[Block], allowance: &Allowance) -> Result<Block
         charge.set(2 * header_bytes)?;
         blocks.push(block);
     }
-    let rounds = Rounds::new(&blocks, TimeRange::ALL, &[]);
+    let rounds = Rounds::new(&blocks, TimeRange::ALL, &[], None);
     let tables = Tables::merge(&rounds, allowance)?;
     let name = BlockName::new(inputs[0].name.stream, &rounds.times);
     let bytes = inputs.iter().map(|input| input.bytes).sum();

@@ -1,7 +1,6 @@
 //! Aggregations that make one series of each group. They take in each series as it is read.
 
 use super::evaluator::{Evaluator, Sink, is_empty, present, string, wrong_type};
-use super::steps::Steps;
 use super::table::Table;
 use crate::model::plain_bound;
 use crate::promql::ast::{Aggregation, AggregationOperator, Expr, LabelFilter};
@@ -9,6 +8,7 @@ use crate::promql::error::{EvalError, Evaluated};
 use crate::promql::labels::Grouping;
 use crate::promql::source::{STALE, is_stale};
 use crate::promql::statistics::{Average, Count, Maximum, Minimum, Statistic, Sum, Variance, quantile};
+use crate::promql::steps::Steps;
 
 impl Evaluator<'_> {
     pub fn aggregation(&self, aggregation: &Aggregation, steps: Steps, sink: Sink) -> Evaluated {

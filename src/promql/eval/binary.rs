@@ -2,11 +2,11 @@
 
 use super::aggregation::grouping_of;
 use super::evaluator::{Evaluator, Sink, change_values, present};
-use super::steps::Steps;
 use super::table::Table;
 use crate::promql::ast::{Binary, BinaryOperator, ValueType};
 use crate::promql::error::Evaluated;
 use crate::promql::labels::{Grouping, SeriesLabels};
+use crate::promql::steps::Steps;
 
 impl Evaluator<'_> {
     pub fn binary(&self, binary: &Binary, steps: Steps, sink: Sink) -> Evaluated {

@@ -5,13 +5,13 @@ use smallvec::SmallVec;
 use super::evaluator::{
     Evaluator, SAME_LABELS, Sink, change_values, has_one_name, is_empty, present, wrong_type,
 };
-use super::steps::Steps;
 use super::table::Table;
 use crate::promql::ast::{Call, Expr, ValueType};
 use crate::promql::error::{EvalError, Evaluated};
 use crate::promql::functions::{Advice, Body, Window, date_of};
 use crate::promql::labels::SeriesLabels;
 use crate::promql::source::STALE;
+use crate::promql::steps::Steps;
 
 /// The rows of a call's scalar arguments.
 pub struct Scalars(Vec<Vec<f64>>);

@@ -3,18 +3,16 @@
 use super::Options;
 use super::allowance::Allowance;
 use super::annotations::Annotations;
-use super::steps::Steps;
 use super::table::Table;
 use crate::model::NAME_LABEL;
 use crate::promql::ast::{AggregationOperator, BinaryOperator, Cardinality, Expr, ExprKind, ValueType};
 use crate::promql::error::{EvalError, Evaluated};
 use crate::promql::labels::SeriesLabels;
+pub(super) use crate::promql::source::Sink;
 use crate::promql::source::{STALE, Source, is_stale};
+use crate::promql::steps::Steps;
 
 pub const SAME_LABELS: &str = "vector cannot contain metrics with the same labelset";
-
-/// Takes the series of a node, each once, with its row. It may change the row. A row may be all stale.
-pub type Sink<'a> = &'a mut dyn FnMut(SeriesLabels, &mut [f64]) -> Evaluated;
 
 pub struct Evaluator<'a> {
     /// Those of the whole query. A method's own `steps` may be a slice of them, or a subquery's.
@@ -50,8 +48,11 @@ impl<'a> Evaluator<'a> {
         let mut charge = self.allowance.charge();
         charge.add_steps::<[f64; 4]>(steps.count)?;
         self.allowance.work(steps.count)?;
+        if let Some(outcome) = self.source.evaluate(expr, steps, sink) {
+            return outcome;
+        }
         match &expr.kind {
-            ExprKind::Selector(selector) => self.latest_samples(selector, steps, |_, value| value, sink),
+            ExprKind::Selector(selector) => self.latest_samples(selector, steps, false, sink),
             ExprKind::Call(call) => self.call(expr, call, steps, sink),
             ExprKind::Aggregation(aggregation) => self.aggregation(aggregation, steps, sink),
             ExprKind::Binary(binary) => self.binary(binary, steps, sink),

@@ -1,7 +1,6 @@
 //! Gathers the buckets of each classic histogram, for the functions that look at all of them.
 
 use super::evaluator::{Evaluator, Sink, has_one_name, is_empty};
-use super::steps::Steps;
 use super::table::Table;
 use crate::model::parse_bound;
 use crate::promql::ast::{Call, Expr};
@@ -9,6 +8,7 @@ use crate::promql::error::Evaluated;
 use crate::promql::functions::{Advice, Bucket, Histogram};
 use crate::promql::labels::Grouping;
 use crate::promql::source::{STALE, is_stale};
+use crate::promql::steps::Steps;
 
 struct BucketSeries {
     upper_bound: f64,

@@ -5,13 +5,13 @@ use smallvec::SmallVec;
 
 use super::aggregation::grouping_of;
 use super::evaluator::{Evaluator, SAME_LABELS, Sink, change_values, has_one_name, is_empty, present};
-use super::steps::Steps;
 use super::table::Table;
 use crate::model::NAME_LABEL;
 use crate::promql::ast::{Binary, Cardinality, Expr};
 use crate::promql::error::{EvalError, Evaluated};
 use crate::promql::labels::{Grouping, SeriesLabels};
 use crate::promql::source::{STALE, is_stale};
+use crate::promql::steps::Steps;
 
 const NEEDS_GROUP_MODIFIER: &str =
     "multiple matches for labels: many-to-one matching must be explicit (group_left/group_right)";

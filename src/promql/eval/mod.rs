@@ -19,22 +19,21 @@ mod ranking;
 mod selection;
 mod slices;
 mod special;
-mod steps;
 mod table;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
-pub use steps::Steps;
 use tokio_util::sync::CancellationToken;
 
 use self::evaluator::Evaluator;
 use super::ast::{Expr, ExprKind, ValueType};
-use super::error::{EvalError, Evaluated};
+use super::error::EvalError;
 use super::functions::Body;
 use super::labels::SeriesLabels;
 use super::source::Source;
+use super::steps::Steps;
 use crate::memory::{MemoryLimit, SpareShare};
 use crate::promql::ast::AggregationOperator::{LimitRatio, Limitk};
 
@@ -69,7 +68,7 @@ pub struct Answer {
     pub warnings: Vec<String>,
     pub infos: Vec<String>,
     /// The answer stays charged for as long as it is held.
-    _memory: SpareShare,
+    pub memory: SpareShare,
 }
 
 /// The answer to a range query is always a matrix. Series are in the order of their labels, unless an instant query
@@ -113,10 +112,11 @@ pub fn evaluate(
         _ => Value::Matrix(evaluator.all_steps(query)?),
     };
     let (warnings, infos) = evaluator.annotations.into_warnings_and_infos();
-    Ok(Answer { value, warnings, infos, _memory: evaluator.allowance.into_share_for_answer() })
+    Ok(Answer { value, warnings, infos, memory: evaluator.allowance.into_share_for_answer() })
 }
 
-fn check_is_supported(node: &Expr) -> Evaluated {
+/// Refuses a node that the evaluator does not have.
+pub fn check_is_supported(node: &Expr) -> Result<(), EvalError> {
     let message = match &node.kind {
         ExprKind::Call(call) if let Body::Refused(why) = call.function.body => {
             format!("the function {} {why}", call.function.name)

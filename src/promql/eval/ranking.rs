@@ -4,12 +4,12 @@ use std::collections::BinaryHeap;
 
 use super::aggregation::grouping_of;
 use super::evaluator::{Evaluator, Sink, is_empty, present};
-use super::steps::Steps;
 use super::table::Table;
 use crate::promql::ast::{Aggregation, AggregationOperator, Expr};
 use crate::promql::error::{EvalError, Evaluated};
 use crate::promql::labels::SeriesLabels;
 use crate::promql::source::STALE;
+use crate::promql::steps::Steps;
 
 /// The better sorts first, so a heap has the worst on top. Of equal values, the one that was read first wins.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,13 +5,11 @@ use std::time::Duration;
 
 use super::ResultSeries;
 use super::evaluator::{Evaluator, Sink, present, wrong_type};
-use super::steps::Steps;
-use crate::model::NAME_LABEL;
 use crate::promql::ast::{At, DurationExpr, Expr, ExprKind, TimeModifiers, VectorSelector};
 use crate::promql::error::{EvalError, Evaluated};
 use crate::promql::labels::SeriesLabels;
-use crate::promql::matcher::Matcher;
 use crate::promql::source::{Batch, STALE, Windows, is_stale};
+use crate::promql::steps::Steps;
 
 /// One series of a range vector, without its stale markers.
 pub struct RangeSeries<'a> {
@@ -26,16 +24,16 @@ pub struct RangeSeries<'a> {
 type BatchSink<'a> = &'a mut dyn FnMut(Batch) -> Evaluated;
 
 impl Evaluator<'_> {
-    /// An instant vector selector. `value_of` is given the time and the value of each sample that it finds.
+    /// An instant vector selector. With `needs_only_time`, it gives the time of each sample in place of its value.
     pub fn latest_samples(
         &self,
         selector: &VectorSelector,
         steps: Steps,
-        value_of: impl Fn(i64, f64) -> f64,
+        needs_only_time: bool,
         sink: Sink,
     ) -> Evaluated {
         let windows = self.windows(&selector.modifiers, whole_milliseconds(self.options.lookback), steps)?;
-        let windows = Windows { needs_only_last: true, ..windows };
+        let windows = Windows { needs_only_last: true, needs_only_time, ..windows };
         let mut row = vec![STALE; steps.count];
         let mut latest = Vec::new();
         self.select(selector, windows, &mut |batch| {
@@ -45,8 +43,11 @@ impl Evaluator<'_> {
                 self.allowance.work(steps.count)?;
                 for (cell, position) in row.iter_mut().zip(&latest) {
                     *cell = match *position {
-                        Some(at) if !is_stale(values[at]) => value_of(batch.times[at], values[at]),
-                        _ => STALE,
+                        Some(at) if needs_only_time && !is_stale(values[at]) => {
+                            batch.times[at] as f64 / 1000.0
+                        }
+                        Some(at) => values[at],
+                        None => STALE,
                     };
                 }
                 sink(labels.clone(), &mut row)?;
@@ -161,14 +162,12 @@ impl Evaluator<'_> {
     }
 
     fn select(&self, selector: &VectorSelector, windows: Windows, take: BatchSink) -> Evaluated {
-        let mut matchers = Vec::from_iter(selector.fixed_matchers().cloned());
-        if matchers.len() < selector.matchers.len()
+        if selector.fixed_matchers().count() < selector.matchers.len()
             || selector.name.as_ref().is_some_and(|name| name.has_variable)
         {
             return wrong_type();
         }
-        matchers.extend(selector.name.as_ref().map(|name| Matcher::equal(NAME_LABEL, &name.value)));
-        self.source.select(&matchers, windows, take)
+        self.source.select(&selector.matchers_with_name(), windows, take)
     }
 
     fn windows(&self, modifiers: &TimeModifiers, length: i64, steps: Steps) -> Evaluated<Windows> {
@@ -187,12 +186,12 @@ impl Evaluator<'_> {
             count: steps.count,
             length,
             needs_only_last: false,
+            needs_only_time: false,
         })
     }
 
     pub fn milliseconds(&self, duration: &DurationExpr, must_be_positive: bool) -> Evaluated<i64> {
-        let Steps { start, end, interval, .. } = self.query_steps;
-        let step_and_range = (interval as f64 / 1000.0, (end - start) as f64 / 1000.0);
+        let step_and_range = self.query_steps.step_and_range();
         let Some(seconds) = duration.seconds(Some(step_and_range)) else { return wrong_type() };
         DurationExpr::milliseconds(seconds, must_be_positive).or_else(EvalError::invalid)
     }

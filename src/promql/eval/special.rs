@@ -2,7 +2,6 @@
 
 use super::evaluator::{Evaluator, Sink, has_one_name, is_empty, present, string, wrong_type};
 use super::ranking::rank_of;
-use super::steps::Steps;
 use super::table::Table;
 use crate::model::{Labels, NAME_LABEL};
 use crate::promql::ast::{Call, Expr};
@@ -12,6 +11,7 @@ use crate::promql::labels::SeriesLabels;
 use crate::promql::matcher::Operator;
 use crate::promql::regex::{Pattern, Template};
 use crate::promql::source::STALE;
+use crate::promql::steps::Steps;
 
 impl Evaluator<'_> {
     pub fn special(
@@ -80,8 +80,7 @@ impl Evaluator<'_> {
             return self.map_values(vector, steps, |step, _| Some(steps.time(step) as f64 / 1000.0), sink);
         };
         self.merge_equal_labels(!has_one_name(vector), sink, |sink| {
-            let seconds = |time, _| time as f64 / 1000.0;
-            self.latest_samples(selector, steps, seconds, &mut |labels, row| sink(labels.without_name(), row))
+            self.latest_samples(selector, steps, true, &mut |labels, row| sink(labels.without_name(), row))
         })
     }
 

@@ -1,9 +1,8 @@
 //! The requests under `/history`. No replica forwards them: each has all of history.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::body::{Body, HttpBody, to_bytes};
+use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse, Response};
@@ -17,10 +16,8 @@ use super::past_rules::JobRules;
 use crate::history::QueryError;
 use crate::history::remote_read::{self, Client, LEFT_OUT_HEADER, MAX_REQUEST_BYTES};
 use crate::serve::app::App;
+use crate::serve::body::read_body;
 use crate::serve::plain::plain;
-
-/// How long a client may take to send its request.
-const REQUEST_TIME: Duration = Duration::from_secs(30);
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -65,19 +62,9 @@ async fn read(
         let advice = "add `history: {}` to it and set state_dir, or start promprune with --history 6h";
         return plain(StatusCode::NOT_FOUND, format!("job {name} has no history: {advice}"));
     };
-    let length =
-        body.size_hint().upper().map_or(MAX_REQUEST_BYTES, |length| MAX_REQUEST_BYTES.min(length as usize));
-    let Ok(_charge) = app.connection_memory.try_charge(length) else {
-        let error = QueryError::no_memory(&app.process.memory);
-        return plain(page::status_of(&error), error.to_string());
-    };
-    let request = match tokio::time::timeout(REQUEST_TIME, to_bytes(body, MAX_REQUEST_BYTES)).await {
-        Ok(Ok(request)) => request,
-        Ok(Err(_)) => {
-            let cause = format!("the request is cut short, or over the limit of {MAX_REQUEST_BYTES} bytes");
-            return plain(StatusCode::PAYLOAD_TOO_LARGE, cause);
-        }
-        Err(_) => return plain(StatusCode::REQUEST_TIMEOUT, "the request took too long to arrive"),
+    let (request, _charge) = match read_body(&app, body, MAX_REQUEST_BYTES, 1).await {
+        Ok(read) => read,
+        Err((status, cause)) => return plain(status, cause),
     };
     let user_agent = headers.get(header::USER_AGENT).and_then(|value| value.to_str().ok());
     let takes_warnings = headers.contains_key(LEFT_OUT_HEADER);

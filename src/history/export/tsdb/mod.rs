@@ -20,7 +20,7 @@ use self::index::IndexedSeries;
 use crate::history::query::merge_streams;
 use crate::history::series::{Sample, Series};
 use crate::history::time::Timestamp;
-use crate::model::{Labels, MetricType, NAME_LABEL, normalized_bound, parse_bound};
+use crate::model::{Labels, NAME_LABEL, normalized_bound, parse_bound};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -76,12 +76,7 @@ fn by_stored_labels(all: &[Series]) -> BTreeMap<Labels<'_>, Vec<&Series>> {
     for series in all {
         let mut labels = series.labels();
         labels.set(NAME_LABEL, &*series.metric.name);
-        let bound_label = match series.metric.metric_type {
-            MetricType::Histogram => Some("le"),
-            MetricType::Summary => Some("quantile"),
-            _ => None,
-        };
-        if let Some(label) = bound_label
+        if let Some(label) = series.metric.bound_label()
             && let Some(bound) = parse_bound(labels.get(label))
         {
             labels.set(label, normalized_bound(bound));

@@ -8,12 +8,12 @@ const MAX_TIME: u64 = 1_000_000_000_000_000_000;
 /// Evenly spaced times in milliseconds. There is at least one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Steps {
-    pub(super) start: i64,
+    pub(crate) start: i64,
     /// As it was asked for. The last step may be earlier.
-    pub(super) end: i64,
+    pub(crate) end: i64,
     /// 0 in an instant query.
-    pub(super) interval: i64,
-    pub(super) count: usize,
+    pub(crate) interval: i64,
+    pub(crate) count: usize,
 }
 
 impl Steps {
@@ -34,7 +34,7 @@ impl Steps {
     }
 
     /// The multiples of `interval` that lie after `start` and up to `end`, as a subquery takes them.
-    pub(super) fn aligned(start: i64, end: i64, interval: i64) -> Option<Steps> {
+    pub(crate) fn aligned(start: i64, end: i64, interval: i64) -> Option<Steps> {
         let first = (start.div_euclid(interval) + 1) * interval;
         (first <= end).then(|| Steps::between(first, end, interval))
     }
@@ -43,24 +43,29 @@ impl Steps {
         Steps { start, end, interval, count: ((end - start) / interval) as usize + 1 }
     }
 
-    pub(super) fn is_instant(self) -> bool {
+    pub(crate) fn is_instant(self) -> bool {
         self.interval == 0
     }
 
-    pub(super) fn time(self, step: usize) -> i64 {
+    pub(crate) fn time(self, step: usize) -> i64 {
         self.start + self.interval * step as i64
     }
 
-    pub(super) fn times(self) -> impl Iterator<Item = i64> {
+    /// The seconds that `step()` and `range()` stand for.
+    pub(crate) fn step_and_range(self) -> (f64, f64) {
+        (self.interval as f64 / 1000.0, (self.end - self.start) as f64 / 1000.0)
+    }
+
+    pub(crate) fn times(self) -> impl Iterator<Item = i64> {
         (0..self.count).map(move |step| self.time(step))
     }
 
-    pub(super) fn seconds(self) -> Vec<f64> {
+    pub(crate) fn seconds(self) -> Vec<f64> {
         self.times().map(|time| time as f64 / 1000.0).collect()
     }
 
     /// `count` of the steps, from the one at position `first` on.
-    pub(super) fn slice(self, first: usize, count: usize) -> Steps {
+    pub(crate) fn slice(self, first: usize, count: usize) -> Steps {
         Steps { start: self.time(first), end: self.time(first + count - 1), count, ..self }
     }
 }

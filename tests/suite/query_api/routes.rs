@@ -1,0 +1,152 @@
+//! Each kind of query gets the raw answer, from the source that the manual gives.
+
+use super::world::{NOW, Story, World, ask};
+use crate::support::exporter::Folder;
+use crate::support::promql::Times;
+use crate::support::target::Target;
+
+const QUERIES: [(&str, &str); 17] = [
+    ("node_load", "stored"),
+    ("q_threads", "stored"),
+    ("sum(q_backlog)", "stored"),
+    (r#"q_lag{job="node"}"#, "stored"),
+    ("sum(q_size)", "rewritten"),
+    ("sum by (cluster, site) (q_size{site='east'}) * 2", "rewritten"),
+    ("q_size", "history"),
+    (r#"rate(q_sent_total{topic="orders-partition-1"}[5m])"#, "history"),
+    ("topk(2, q_backlog / on (topic) q_size)", "history"),
+    (r#"q_wait_bucket{le="1.0", site="east"}"#, "history"),
+    ("up", "history"),
+    // Another job has this metric too.
+    ("sum by (job) (q_lag)", "history"),
+    ("max_over_time(q_lag[7m] offset 3m)", "history"),
+    ("timestamp(q_lag offset 10s)", "history"),
+    ("q_size * on (site) group_left sum by (site) (avg_over_time(node_load[9m]))", "history"),
+    ("count by (__name__) ({__name__=~'.*q_lag.*'})", "history"),
+    ("max_over_time(sum by (topic) (q_lag)[10m:2m] @ end())", "history"),
+];
+
+#[test]
+fn each_query_has_the_raw_answer_and_the_labels_that_the_store_adds() {
+    for job in ["a", "renamed"] {
+        let world = World::new(&Story { job, ..Story::default() });
+        let of_job = format!("q_size{{job='{job}'}}");
+        for (query, source) in QUERIES.into_iter().chain([(of_job.as_str(), "history")]) {
+            for times in [world.range(80, NOW), world.now()] {
+                assert_eq!(world.source_of_raw_answer(query, times), source, "{query} in {job}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_store_gets_a_query_as_it_is_or_only_the_part_that_is_about_other_jobs() {
+    let world = World::new(&Story::default());
+    for (query, asked) in [
+        ("sum( q_backlog ) # as typed", &["sum( q_backlog ) # as typed"][..]),
+        ("sum(q_size)", &["sum(global_q_size)"]),
+        ("q_size{job='a'}", &[]),
+        ("q_size{job='a'} * on () group_left sum(rate(node_load[5m]))", &["sum(rate(node_load[5m]))"]),
+        (r#"q_lag{topic!="\"} or x{a=\""}"#, &[r#"{topic!="\"} or x{a=\"", __name__="q_lag", job!~"a"}"#]),
+    ] {
+        assert_eq!(world.ask(query, world.now()).status, 200);
+        assert_eq!(world.store.take_queries(), asked);
+    }
+}
+
+#[test]
+fn a_query_that_is_written_for_what_is_served_is_forwarded() {
+    let world = World::new(&Story::default());
+    for query in
+        ["global_q_size", "q_backlog{topic='orders'}", "q_sent_total{rollup='true'}", "promprune_target_up"]
+    {
+        let response = world.ask(query, world.range(100, NOW));
+        assert_eq!((&*response.source, response.warnings()), ("stored", Vec::new()), "{query}");
+        assert!(!response.series().is_empty(), "{query}");
+    }
+    // The store would have `orders` for this, and no broker does.
+    assert!(world.ask("q_backlog{topic!~'.*partition.*|plain.*'}", world.now()).series().is_empty());
+    let forced = world.ask("sum(q_backlog{history='true'})", world.now());
+    assert_eq!(
+        (&*forced.source, world.compare(&forced.series(), "sum(q_backlog)", world.now())),
+        ("history", Ok(()))
+    );
+}
+
+#[test]
+fn before_history_the_store_has_the_best_that_it_can_and_a_warning_says_so() {
+    let world = World::new(&Story::default());
+    let response = world.ask("sum by (topic) (q_backlog)", world.range(30, NOW));
+    assert_eq!(response.source, "history+stored");
+    response.warns(&format!(
+        "before {}, this is not the raw answer",
+        promprune::history::Timestamp(world.time(60))
+    ));
+    response.warns("rule topics rewrites the label topic of q_backlog");
+    let span = |topic: &str| {
+        let series = response.series().into_iter().find(|series| series.labels["topic"] == topic).unwrap();
+        [series.samples[0].0, series.samples[series.samples.len() - 1].0]
+    };
+    let expected = [[30, 59], [60, NOW], [30, NOW]].map(|minutes| minutes.map(|minute| world.time(minute)));
+    assert_eq!(["orders", "orders-partition-0", "plain0"].map(span), expected);
+    assert_eq!(world.source_of_raw_answer("sum(q_size)", world.range(5, NOW)), "rewritten");
+}
+
+#[test]
+fn a_graph_across_the_day_of_adoption_is_whole() {
+    let world = World::new(&Story { adoption: 60, ..Story::default() });
+    for query in ["q_size", "sum(q_size)", "sum by (topic) (q_backlog)"] {
+        assert_eq!(world.source_of_raw_answer(query, world.range(0, NOW)), "history+stored", "{query}");
+    }
+}
+
+#[test]
+fn what_cannot_be_parsed_is_forwarded_with_a_warning_if_it_names_a_changed_metric() {
+    let world = World::new(&Story::default());
+    let other = world.ask("node_load default 0", world.now());
+    assert_eq!((other.series().len(), other.warnings()), (1, Vec::new()));
+    world.ask("q_backlog default 0", world.now()).warns("not PromQL that history can evaluate");
+    world.ask("q_backlog{", world.now()).fails(400, "the store says");
+    world.ask("scrape_duration_seconds", world.now()).warns("this is not the raw answer");
+}
+
+#[test]
+fn without_a_store_history_answers_everything() {
+    let world = World::new(&Story { has_store: false, ..Story::default() });
+    for query in
+        ["sum(q_threads)", "sum by (topic) (q_size)", "histogram_quantile(0.1, sum by (le) (q_wait_bucket))"]
+    {
+        assert_eq!(world.source_of_raw_answer(query, world.range(70, NOW)), "history");
+    }
+    assert_eq!(world.ask("1+1", Times::Instant(4000)).json["data"]["result"], serde_json::json!([4, "2"]));
+    world.ask("q_size", world.range(0, NOW)).warns("history has no rounds from");
+    world.ask("sum(", world.now()).fails(400, r#"invalid parameter "query": 1:5: parse error"#);
+}
+
+#[test]
+fn without_history_a_query_is_forwarded_or_rewritten_and_warned_of() {
+    let world = World::new(&Story::default());
+    let target = Target::serving(
+        "# TYPE q_size gauge\nq_size{cluster=\"c\",topic=\"t\"} 1\n# TYPE q_lag gauge\nq_lag{topic=\"t\"} 1\n",
+    );
+    let arguments = ["--job", "a", "--rules", "rules.yaml", "--listen", "127.0.0.1:0"];
+    let exporter = Folder::new().with("rules.yaml", super::world::RULES).serve_with(|command| {
+        command.args(arguments).args([
+            "--target",
+            &target.address.to_string(),
+            "--prometheus",
+            &world.store.address.to_string(),
+        ])
+    });
+    let total = ask(&exporter, "sum(q_size)", world.range(0, NOW));
+    assert_eq!(
+        (&*total.source, world.compare(&total.series(), "sum(q_size)", world.range(0, NOW))),
+        ("rewritten", Ok(()))
+    );
+    total.warns("the rules of job a before");
+    let dropped = ask(&exporter, "q_lag", world.now());
+    assert_eq!(dropped.source, "stored");
+    dropped.warns("rule rest leaves no q_lag");
+    assert_eq!(ask(&exporter, "node_load", world.now()).warnings(), [""; 0]);
+    assert_eq!(target.requests().len(), 1);
+}
