@@ -52,7 +52,7 @@ struct Bench {
     /// A folder of successive scrapes of one target, as `*.prom`, for history's size on disk
     #[arg(long, value_name = "FOLDER")]
     scrapes: Option<PathBuf>,
-    /// Only the shapes, or the columns of history, whose name has one of these texts
+    /// Only the shapes, the columns of history or the rows of queries whose name has one of these texts
     #[arg(long)]
     only: Vec<String>,
     /// How often the programs of a comparison take turns. Each one's median counts
@@ -84,6 +84,8 @@ enum Part {
     Kubernetes,
     /// Recording and compacting every series, queries of up to a month, and named targets. `all` leaves it out
     History,
+    /// The query API on six hours of history, beside VictoriaMetrics. `all` leaves it out
+    Queries,
     All,
 }
 
@@ -123,7 +125,7 @@ fn main() -> Result<()> {
         println!("\n{peer} is not on PATH or in --peers, so its figures are missing.");
     }
     type Run = fn(&Bench, &Input) -> Result<()>;
-    let parts: [(Part, Run); 7] = [
+    let parts: [(Part, Run); 8] = [
         (Part::Headline, headline::run),
         (Part::Commands, commands),
         (Part::Scale, growth::run),
@@ -131,10 +133,12 @@ fn main() -> Result<()> {
         (Part::Shapes, shapes::run),
         (Part::Kubernetes, kubernetes::run),
         (Part::History, history::run),
+        (Part::Queries, history::query_api::run),
     ];
     let wanted = |part| {
         bench.parts.contains(&part)
-            || (bench.parts.contains(&Part::All) && !matches!(part, Part::History | Part::Kubernetes))
+            || (bench.parts.contains(&Part::All)
+                && !matches!(part, Part::History | Part::Kubernetes | Part::Queries))
     };
     let mut outcome = Ok(());
     for (_, run) in parts.into_iter().filter(|&(part, _)| wanted(part)) {

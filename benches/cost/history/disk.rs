@@ -3,27 +3,23 @@
 //! Both get each body with its time, a minute after the last, as fast as they take it.
 
 use std::fs;
-use std::net::SocketAddr;
 use std::path::Path;
-use std::process::Command;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use promprune::engine::{Engine, Framing, Options, TargetLabels, Time};
 use promprune::history::{History, HistorySettings, Recorder, ScrapedTarget, Stream, Timestamp};
 use promprune::memory::MemoryLimit;
 use promprune::model::Labels;
 use promprune::simulate::{Cluster, Config};
-use reqwest::blocking::Client;
 use tempfile::TempDir;
 
-use super::{DAY, JOB, send, wait_until};
+use super::victoria::Victoria;
+use super::{DAY, JOB, wait_until};
 use crate::Bench;
-use crate::exporter::client;
 use crate::report::{Table, count, megabytes};
 use crate::storage::size;
 use crate::upstream::STEP;
-use crate::usage::{Process, free_address};
 
 const TOPICS: usize = 500;
 const INSTANCE: &str = "broker-0:8080";
@@ -60,7 +56,7 @@ pub fn run(bench: &Bench) -> Result<()> {
 
 fn measure(title: &str, program: &Path, bodies: impl Iterator<Item = Result<String>>) -> Result<Vec<String>> {
     let mut ours = Promprune::start()?;
-    let theirs = Victoria::start(program)?;
+    let theirs = Victoria::start(program, &[])?;
     // VictoriaMetrics indexes each series again for each day, so a day starts at midnight.
     let now = Timestamp::now();
     let mut time = Timestamp(now.0 - now.0 % DAY.as_millis() as i64) - DAY;
@@ -73,12 +69,14 @@ fn measure(title: &str, program: &Path, bodies: impl Iterator<Item = Result<Stri
             not_numbers += usize::from(line.contains(" NaN"));
         }
         ours.record(time, &body)?;
-        theirs.import(time, body)?;
+        let labels = format!("extra_label=job={JOB}&extra_label=instance={INSTANCE}");
+        theirs.post(&format!("/api/v1/import/prometheus?timestamp={}&{labels}", time.0), body)?;
         time = time + STEP;
     }
     let recording = ours.bytes()?;
     ours.history.compact_now();
-    let sizes = [recording, ours.bytes()?, theirs.merged_bytes(samples - not_numbers)?];
+    theirs.merge(samples - not_numbers, 1)?;
+    let sizes = [recording, ours.bytes()?, theirs.bytes()?];
     let cell = |bytes: f64| {
         format!("{}, {:.3} B a sample", megabytes(bytes / f64::from(1 << 20)), bytes / samples as f64)
     };
@@ -129,56 +127,5 @@ impl Promprune {
         let status = self.history.status();
         ensure!(status.rounds_recorded == self.rounds && status.rounds_incomplete == 0, "{status:?}");
         size(self.directory.path())
-    }
-}
-
-struct Victoria {
-    address: SocketAddr,
-    client: Client,
-    _process: Process,
-    _directory: TempDir,
-}
-
-impl Victoria {
-    fn start(program: &Path) -> Result<Victoria> {
-        let directory = TempDir::new()?;
-        let address = free_address()?;
-        let mut command = Command::new(program);
-        command.arg(format!("-httpListenAddr={address}")).arg("-storageDataPath").arg(directory.path());
-        let process = Process::serve(&mut command, address)?;
-        Ok(Victoria { address, client: client().build()?, _process: process, _directory: directory })
-    }
-
-    fn post(&self, path: &str, body: String) -> Result<String> {
-        let response = send(self.client.post(format!("http://{}{path}", self.address)).body(body))?;
-        Ok(String::from_utf8(response.into())?)
-    }
-
-    fn import(&self, time: Timestamp, body: String) -> Result<()> {
-        let labels = format!("extra_label=job={JOB}&extra_label=instance={INSTANCE}");
-        self.post(&format!("/api/v1/import/prometheus?timestamp={}&{labels}", time.0), body).map(drop)
-    }
-
-    /// The sum of its own series that start so.
-    fn own(&self, start: &str) -> Result<f64> {
-        let text = self.post("/metrics", String::new())?;
-        let values = text.lines().filter(|line| line.starts_with(start)).map(|line| line.rsplit(' ').next());
-        let values = values.flatten().map(str::parse::<f64>).collect::<Result<Vec<_>, _>>()?;
-        values.into_iter().reduce(|a, b| a + b).with_context(|| format!("VictoriaMetrics has no {start}"))
-    }
-
-    /// Its samples and its index, without its caches.
-    fn merged_bytes(&self, samples: usize) -> Result<f64> {
-        wait_until("VictoriaMetrics has all samples in one part on disk", || {
-            self.post("/internal/force_flush", String::new())?;
-            self.post("/internal/force_merge", String::new())?;
-            // It renews its own series once a second.
-            std::thread::sleep(Duration::from_secs(2));
-            Ok(self.own("vm_rows{type=\"storage/")? >= samples as f64
-                && self.own("vm_parts{type=\"storage/")? == 1.0
-                && self.own("vm_parts{type=\"storage/inmemory")? == 0.0
-                && self.own("vm_active_merges{")? == 0.0)
-        })?;
-        self.own("vm_data_size_bytes{")
     }
 }

@@ -7,10 +7,12 @@ mod blocks;
 mod disk;
 mod named_targets;
 mod queries;
+pub mod query_api;
 mod recording;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../../tests/support/s3.rs"]
 mod s3;
+mod victoria;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -21,7 +23,7 @@ use anyhow::{Result, ensure};
 use bytes::Bytes;
 use promprune::history::{Block, Query, TimeRange, job_directory, remote_read};
 use reqwest::blocking::{Client, RequestBuilder};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use self::s3::S3;
@@ -78,12 +80,14 @@ struct Job {
     retention: Duration,
     state_dir: TempDir,
     object_store: Option<S3>,
+    /// More keys for the top level of the config.
+    settings: Value,
 }
 
 impl Job {
     fn new(input: &Input, retention: Duration) -> Result<Job> {
         let upstream = Upstream::start(input, usize::MAX)?;
-        Ok(Job { upstream, retention, state_dir: TempDir::new()?, object_store: None })
+        Ok(Job { upstream, retention, state_dir: TempDir::new()?, object_store: None, settings: json!({}) })
     }
 
     fn directory(&self) -> PathBuf {
@@ -101,7 +105,10 @@ impl Job {
         }
         let job = json!({"name": JOB, "targets": self.upstream.addresses, "rules": ["pulsar-top"],
             "timeout": "10m", "limits": {"series": 50_000_000}, "history": history});
-        let config = json!({"listen": address, "state_dir": self.state_dir.path(), "jobs": [job]});
+        let mut config = self.settings.clone();
+        config["listen"] = json!(address);
+        config["state_dir"] = json!(self.state_dir.path());
+        config["jobs"] = json!([job]);
         let file = self.state_dir.path().join("config.yaml");
         std::fs::write(&file, config.to_string())?;
         let client = client().build()?;
@@ -141,11 +148,16 @@ impl Exporter {
         send(self.client.get(self.url(path)).header("Accept-Encoding", "gzip"))
     }
 
+    fn remote_read(&self, selector: &str, range: TimeRange) -> Result<RequestBuilder> {
+        let request = remote_read::encode_request(&Query::new(selector, range)?);
+        Ok(self.client.post(self.url(&format!("/history/{JOB}/read"))).body(request))
+    }
+
     /// The seconds that a remote read takes. It must give so many values.
     fn read(&self, selector: &str, range: TimeRange, expected: usize) -> Result<f64> {
-        let request = remote_read::encode_request(&Query::new(selector, range)?);
+        let request = self.remote_read(selector, range)?;
         let start = Instant::now();
-        let body = send(self.client.post(self.url(&format!("/history/{JOB}/read"))).body(request))?;
+        let body = send(request)?;
         let seconds = start.elapsed().as_secs_f64();
         let all = remote_read::decode_response(&body)?;
         let values: usize = all.iter().map(|series| series.values().count()).sum();

@@ -1,0 +1,143 @@
+//! Aggregates over all topics, from history and from a VictoriaMetrics that has the same samples.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use promprune::history::{TimeRange, remote_read};
+use serde_json::{Value, json};
+
+use super::client::Api;
+use super::{SIX_HOURS, Setup};
+use crate::Bench;
+use crate::exporter::median;
+use crate::history::victoria::Victoria;
+use crate::history::{Exporter, HOUR, send};
+use crate::report::{Table, seconds, times};
+use crate::upstream::STEP;
+
+const NAMES: [&str; 3] = ["pulsar_throughput_in", "pulsar_rate_in", "pulsar_in_bytes_total"];
+
+struct Aggregate {
+    name: &'static str,
+    /// Each `{}` gets the matcher that forces history, since the store could answer some of these.
+    query: &'static str,
+    /// How far the answers may differ, as a share of the value.
+    tolerance: f64,
+}
+
+/// VictoriaMetrics rounds what it stores.
+const ROUNDING: f64 = 1e-9;
+
+const AGGREGATES: [Aggregate; 4] = [
+    Aggregate { name: "`sum`", query: "sum(pulsar_throughput_in{})", tolerance: ROUNDING },
+    Aggregate { name: "`topk`", query: "topk(10, pulsar_rate_in{})", tolerance: ROUNDING },
+    // Its `rate` also takes the sample before the window, and does not extrapolate.
+    Aggregate {
+        name: "`sum by` of `rate`",
+        query: "sum by (namespace) (rate(pulsar_in_bytes_total{}[5m]))",
+        tolerance: 0.1,
+    },
+    Aggregate {
+        name: "A ratio of two names",
+        query: "topk(10, pulsar_throughput_in{} / pulsar_rate_in{})",
+        tolerance: ROUNDING,
+    },
+];
+
+pub fn run(bench: &Bench, setup: &Setup, program: &Path) -> Result<()> {
+    let mut rows = Vec::new();
+    for (length, time) in [("ten minutes", 10 * STEP), ("six hours", SIX_HOURS)] {
+        rows.extend(
+            AGGREGATES.iter().map(|aggregate| (format!("{}, {length}", aggregate.name), aggregate, time)),
+        );
+    }
+    rows.retain(|(name, ..)| bench.wants(name));
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let start = Instant::now();
+    let victoria = Victoria::start(program, &["-search.disableCache", "-search.latencyOffset=1ms"])?;
+    let exporter = setup.job.start()?;
+    let mut samples = 0;
+    for name in
+        NAMES.into_iter().filter(|name| rows.iter().any(|(_, aggregate, _)| aggregate.query.contains(name)))
+    {
+        samples += copy(&exporter, &victoria, name, setup.last(SIX_HOURS + 6 * STEP))?;
+    }
+    victoria.merge(samples, 2)?;
+    eprintln!("(loading VictoriaMetrics took {:.0} s)", start.elapsed().as_secs_f64());
+
+    let ours = Api::new(exporter.address)?;
+    let theirs = Api::new(victoria.address)?;
+    let mut table =
+        Table::new("The query API", &["Over all topics", "promprune", "VictoriaMetrics", "Faster"]);
+    for (name, aggregate, time) in rows {
+        let [our_time, their_time] =
+            measure(aggregate, setup.last(time), &ours, &theirs, bench.turns).context(name.clone())?;
+        table.row(vec![name, seconds(our_time), seconds(their_time), times(their_time / our_time)]);
+    }
+    Ok(())
+}
+
+/// Gives the number of samples. It reads an hour at a time, to stay within the limit of one query.
+fn copy(exporter: &Exporter, victoria: &Victoria, name: &str, range: TimeRange) -> Result<usize> {
+    let mut samples = 0;
+    let mut start = range.start;
+    while start <= range.end {
+        let end = range.end.min(start + HOUR - Duration::from_millis(1));
+        let body = send(exporter.remote_read(name, TimeRange { start, end })?)?;
+        let mut lines = String::new();
+        for series in remote_read::decode_response(&body)? {
+            let labels = series.labels();
+            let labels = BTreeMap::from_iter(labels.iter().chain([("__name__", name)]));
+            let (times, values): (Vec<i64>, Vec<f64>) =
+                series.values().map(|(time, value)| (time.0, value)).unzip();
+            samples += values.len();
+            let [times, values] = [serde_json::to_string(&times)?, serde_json::to_string(&values)?];
+            writeln!(lines, r#"{{"metric":{},"timestamps":{times},"values":{values}}}"#, json!(labels))?;
+        }
+        victoria.post("/api/v1/import", lines)?;
+        start = start + HOUR;
+    }
+    Ok(samples)
+}
+
+/// The median seconds of promprune and of VictoriaMetrics, after a first turn whose answers must agree.
+fn measure(aggregate: &Aggregate, range: TimeRange, ours: &Api, theirs: &Api, turns: u8) -> Result<[f64; 2]> {
+    let forced = aggregate.query.replace("{}", r#"{history="true"}"#);
+    let our_totals = totals(&ours.range(&forced, range)?.list_from("history")?)?;
+    let their_totals = totals(&theirs.range(aggregate.query, range)?.list()?)?;
+    let steps = range.end.since(range.start).div_duration_f64(STEP) as usize + 1;
+    let counts = [our_totals.len(), their_totals.len()];
+    ensure!(counts == [steps; 2], "the answers have {counts:?} steps, not {steps}");
+    for (our_total, their_total) in our_totals.into_iter().zip(their_totals) {
+        ensure!(
+            (our_total - their_total).abs() <= aggregate.tolerance * our_total,
+            "a step adds up to {our_total}, but to {their_total} in VictoriaMetrics"
+        );
+    }
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..turns {
+        for (times, answer) in
+            times.iter_mut().zip([ours.range(&forced, range)?, theirs.range(aggregate.query, range)?])
+        {
+            answer.list()?;
+            times.push(answer.seconds);
+        }
+    }
+    Ok(times.map(|mut times| median(&mut times)))
+}
+
+/// The sum of each step. It does not depend on how `topk` breaks a tie.
+fn totals(all: &[Value]) -> Result<Vec<f64>> {
+    let mut totals = BTreeMap::<i64, f64>::new();
+    for series in all {
+        for (time, value) in serde_json::from_value::<Vec<(f64, String)>>(series["values"].clone())? {
+            *totals.entry((time * 1000.0).round() as i64).or_default() += value.parse::<f64>()?;
+        }
+    }
+    Ok(totals.into_values().collect())
+}
