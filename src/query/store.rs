@@ -200,7 +200,7 @@ impl Store {
             .await
             .map_err(|error| self.is_down(cause(error)))?;
         let content_type = response.headers().get(header::CONTENT_TYPE).map(HeaderValue::as_bytes);
-        if content_type.is_some_and(|kind| kind.starts_with(b"application/json")) {
+        if content_type.is_some_and(is_json) {
             return Ok(response);
         }
         Err(self.not_an_api(response.status()))
@@ -219,6 +219,13 @@ impl Store {
     fn is_down(&self, cause: String) -> ApiError {
         ApiError::StoreIsDown(format!("cannot ask the store at {}: {cause}", shown(&self.api)))
     }
+}
+
+/// VictoriaMetrics gives the second type to the raw samples of a query such as `up[5m]`.
+fn is_json(content_type: &[u8]) -> bool {
+    ["application/json", "application/stream+json"]
+        .iter()
+        .any(|json| content_type.starts_with(json.as_bytes()))
 }
 
 #[derive(Deserialize)]
@@ -269,4 +276,16 @@ pub(super) fn series_of(data: &RawValue) -> Result<Vec<ResultSeries>, ApiError> 
 
 fn unreadable(error: impl ToString) -> ApiError {
     ApiError::StoreIsDown(format!("the store's answer cannot be read: {}", printable(&error.to_string())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_types_that_stores_give_are_json_and_a_page_is_not() {
+        assert!(is_json(b"application/json"));
+        assert!(is_json(b"application/stream+json; charset=utf-8"));
+        assert!(!is_json(b"text/html; charset=utf-8"));
+    }
 }
