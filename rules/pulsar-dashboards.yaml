@@ -2,7 +2,7 @@
 #
 # Each family keeps its name, at the coarsest level at which the dashboards of the Apache Helm chart,
 # apache/pulsar, StreamNative and DataStax give the same numbers, however promprune is run.
-# `promprune migrate` keeps the same dashboards working at a far lower cost.
+# promprune's query API keeps the same dashboards working at a far lower cost.
 rules:
   # The subscriptions that are kept below, with one name for a topic's readers, as in the pulsar pack.
   - name: pulsar-dashboards-readers

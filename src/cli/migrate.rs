@@ -13,7 +13,7 @@ use clap::{ArgGroup, ValueEnum};
 use super::query_flags::QueryFlags;
 use super::subject::{JobFlags, ServingFlags, Subject};
 use super::{input, output};
-use crate::author::migrate::{OtherJob, Outcome, migrate};
+use crate::author::migrate::{KEEP_FILE, OtherJob, Outcome, migrate};
 use crate::author::queries::{Collection, Detail, Document, write_skipped};
 use crate::config::Period;
 use crate::text::printable_path;
@@ -22,8 +22,9 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// Rewrite dashboards and alerts so that they give the same answers once the rules are on
 ///
-/// Each file is written again under --out, with only its queries changed. The exit status is 1 if a query
-/// could not be rewritten.
+/// Each file is written again under --out, with only its queries changed. A panel with no equal query on what
+/// is stored stays as it is, for the query API to answer from history. keep.yaml gets the rules that save the
+/// alerts which have none. The exit status is 1 if a query would be wrong or empty.
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("what").args(["config", "rules"]).required(true).multiple(true)))]
 #[command(mut_arg("queries", |queries| queries.required(true)))]
@@ -33,7 +34,7 @@ pub struct Args {
     /// Built-in packs or rule files, which act as one in this order. They replace the rules of the config's job
     #[arg(long, short, num_args = 1.., value_name = "PACK|FILE")]
     rules: Vec<String>,
-    /// The job keeps history, so panels may read it. It keeps 6h unless this says otherwise
+    /// The job keeps history, from which the query API answers panels. It keeps 6h unless this says otherwise
     #[arg(long, value_name = "RETENTION")]
     history: Option<Option<Period>>,
     /// Raw scrapes, one for each target: a file (plain or gzip), a URL, HOST:PORT, or -. The default is the
@@ -76,6 +77,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let other_jobs: Vec<_> = subject.others().map(|other| other_job(other, args.sample.is_empty())).collect();
     let migration = migrate(&collection, &subject.job, &other_jobs, &sample, SystemTime::now());
 
+    if let Some(keep) = &migration.keep {
+        write_keep_file(&keep.yaml, &collection, &subject.job.plan.files, &args.out)?;
+    }
     for (document, text) in
         collection.documents.iter().zip(&migration.documents).filter(|(document, _)| !document.is_query_log)
     {
@@ -111,18 +115,11 @@ fn other_job(mut subject: Subject, may_fetch: bool) -> OtherJob {
 
 /// No input may be overwritten, and no output by another.
 fn check_destinations(collection: &Collection, out: &Path) -> Result<()> {
-    let files = collection.documents.iter().filter_map(|document| document.file.clone());
-    let files = files.chain(collection.without_queries.iter().map(PathBuf::from));
-    let inputs: HashSet<PathBuf> = files.filter_map(|file| file.canonicalize().ok()).collect();
+    let inputs = inputs(collection);
     let mut taken = HashMap::new();
     for document in collection.documents.iter().filter(|document| !document.is_query_log) {
         let path = out.join(&document.name);
-        let is_input = path.canonicalize().is_ok_and(|real| inputs.contains(&real));
-        ensure!(
-            !is_input,
-            "{} is one of the inputs, and those are never overwritten: choose another --out",
-            printable_path(&path)
-        );
+        ensure_is_no_input(&path, &inputs)?;
         let origin = document.file.as_deref().map_or("a server's file".into(), printable_path);
         if let Some(other) = taken.insert(&document.name, origin.clone()) {
             bail!(
@@ -134,11 +131,45 @@ fn check_destinations(collection: &Collection, out: &Path) -> Result<()> {
     Ok(())
 }
 
-fn write(document: &Document, new_text: Option<&str>, path: &Path) -> io::Result<()> {
+fn inputs(collection: &Collection) -> HashSet<PathBuf> {
+    let files = collection.documents.iter().filter_map(|document| document.file.clone());
+    let files = files.chain(collection.without_queries.iter().map(PathBuf::from));
+    files.filter_map(|file| file.canonicalize().ok()).collect()
+}
+
+fn ensure_is_no_input(path: &Path, inputs: &HashSet<PathBuf>) -> Result<()> {
+    ensure!(
+        !path.canonicalize().is_ok_and(|real| inputs.contains(&real)),
+        "{} is one of the inputs, and those are never overwritten: choose another --out",
+        printable_path(path)
+    );
+    Ok(())
+}
+
+fn write_keep_file(yaml: &str, collection: &Collection, rule_files: &[PathBuf], out: &Path) -> Result<()> {
+    let path = out.join(KEEP_FILE);
+    let mut inputs = inputs(collection);
+    inputs.extend(rule_files.iter().filter_map(|file| file.canonicalize().ok()));
+    ensure_is_no_input(&path, &inputs)?;
+    ensure!(
+        collection.documents.iter().all(|document| document.name != Path::new(KEEP_FILE)),
+        "the extra rules and a file of queries would both be written to {}: rename that file",
+        printable_path(&path)
+    );
+    make_way(&path)
+        .and_then(|()| fs::write(&path, yaml))
+        .with_context(|| format!("cannot write {}", printable_path(&path)))
+}
+
+fn make_way(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     // It may be a link to an input.
     fs::remove_file(path)
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+fn write(document: &Document, new_text: Option<&str>, path: &Path) -> io::Result<()> {
+    make_way(path)?;
     let Some(original) = document.file.as_ref().filter(|file| file.is_file()) else {
         return fs::write(path, new_text.unwrap_or(&document.text));
     };

@@ -111,7 +111,9 @@ impl Change {
     /// What the rule does, whatever the metric, and what to do about it. Reports group findings by this.
     pub fn cause_and_fix(&self) -> (String, String) {
         let keep = |what: &str| {
-            format!("`promprune migrate --history` reads {what} from history. An alert needs a `keep` rule.")
+            format!(
+                "The query API reads {what} from history. For an alert, `promprune migrate` writes the rule that saves it."
+            )
         };
         match self {
             Change::Dropped { .. } => ("drops series".into(), keep("them")),

@@ -211,8 +211,7 @@ impl JobJudge<'_> {
             reason += &format!("; {} is served in its place", Vec::from_iter(names).join(" or "));
             cause = "drops series whose total is served under another name".into();
             fix =
-                "`promprune migrate` reads the total where it gives the same answer, and otherwise history."
-                    .into();
+                "The query API reads the total where it gives the same answer, and otherwise history.".into();
         }
         let rule = effect.rule.map(|rule| &self.job.plan.rules[rule]);
         let subject = rule.map_or("the rule set".into(), |rule| format!("rule {}", rule.name));

@@ -18,8 +18,6 @@ pub(super) enum Node {
 
 pub(super) struct Map {
     entries: BTreeMap<String, Rc<Node>>,
-    /// Where its first key starts. An empty map has none.
-    pub first_key: Option<usize>,
     /// In YAML: by each key but the last, where the key after it starts.
     pub next_keys: HashMap<String, usize>,
     /// It is written in braces.
@@ -64,10 +62,8 @@ fn json(text: &str, value: &RawValue) -> Option<Rc<Node>> {
         b'{' => {
             let fields: BTreeMap<String, &RawValue> = serde_json::from_str(raw).ok()?;
             let entries = fields.into_iter().map(|(key, value)| Some((key, json(text, value)?)));
-            let first_key = raw.find('"').map(|at| start + at);
             Node::Map(Map {
                 entries: entries.collect::<Option<_>>()?,
-                first_key,
                 next_keys: HashMap::new(),
                 is_flow: true,
             })
@@ -134,10 +130,9 @@ impl Yaml<'_> {
     }
 
     fn map(&mut self, is_flow: bool) -> Map {
-        let mut map = Map { entries: BTreeMap::new(), first_key: None, next_keys: HashMap::new(), is_flow };
+        let mut map = Map { entries: BTreeMap::new(), next_keys: HashMap::new(), is_flow };
         let mut previous_key = None;
         while let Some((key, span)) = self.node(is_flow) {
-            map.first_key.get_or_insert(span.start);
             map.next_keys.extend(previous_key.take().map(|previous| (previous, span.start)));
             if let (Some((value, _)), Node::Scalar(key)) = (self.node(is_flow), &*key) {
                 map.entries.insert(key.value.clone(), value);

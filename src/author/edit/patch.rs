@@ -3,10 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
-use super::layout::{Map, Node, documents};
-use super::scalar::{Scalar, line_ending};
+use super::layout::{Node, documents};
+use super::scalar::Scalar;
 use crate::author::queries::Step;
 use crate::promql::{Edit, edited};
 
@@ -18,11 +16,7 @@ pub enum Change {
     /// Edits a string.
     Edit(Vec<Edit>),
     /// Replaces a value, if there is one.
-    Replace(Value),
-    /// Replaces a value, or adds its key.
-    Set(String),
-    /// Adds a sentence to a string that lacks it, or adds its key.
-    Append(String),
+    Replace(String),
 }
 
 /// `None` if some value cannot be changed where it stands.
@@ -50,49 +44,17 @@ fn edits(text: &str, patches: &[(&[Step], &Change)]) -> Option<Vec<Edit>> {
                     .1
                     .push((&path[depth..], change));
             }
-            (Some(Node::Scalar(scalar)), change) => all.extend(changed(text, scalar, change)?),
+            (Some(Node::Scalar(scalar)), Change::Edit(edits)) => all.extend(scalar.edit(text, edits)?),
+            (Some(Node::Scalar(scalar)), Change::Replace(new)) => all.extend(scalar.replace(text, new)?),
             (None, Change::Replace(_)) => {}
-            (None, Change::Set(value) | Change::Append(value)) => {
-                let (Some(Node::Map(map)), Step::Key(key)) = (parent, last) else { return None };
-                all.push(new_key(text, map, key, value)?);
-            }
             _ => return None,
         }
     }
     for (scalar, patches) in embedded.into_values() {
         all.extend(scalar.edit(text, &edits(&scalar.value, &patches)?)?);
     }
-    // Several queries may share a panel, or a YAML anchor.
+    // Several queries may share a YAML anchor.
     all.sort_by_key(|edit| (edit.range.start, edit.range.end));
     all.dedup();
     Some(all)
-}
-
-fn changed(text: &str, scalar: &Scalar, change: &Change) -> Option<Vec<Edit>> {
-    let old = scalar.value.trim_end();
-    match change {
-        Change::Edit(edits) => scalar.edit(text, edits),
-        Change::Replace(value) => scalar.replace(text, value),
-        Change::Append(sentence) if old.contains(sentence) => Some(Vec::new()),
-        Change::Append(sentence) if !matches!(old, "" | "null" | "~") => {
-            let separator = if old.ends_with(['.', '!', '?']) { " " } else { ". " };
-            scalar.edit(text, &[Edit::new(old.len()..old.len(), format!("{separator}{sentence}"))])
-        }
-        Change::Set(value) | Change::Append(value) => scalar.replace(text, &value.as_str().into()),
-    }
-}
-
-/// Puts the key before the map's first, and indents it like that one.
-fn new_key(text: &str, map: &Map, key: &str, value: &str) -> Option<Edit> {
-    let at = map.first_key?;
-    let first = text[at..].chars().next()?;
-    let before = &text[..at];
-    let value = Value::from(value);
-    let entry = if map.is_flow {
-        format!("\"{key}\": {value},{}", &before[before.trim_end().len()..])
-    } else {
-        let column = before.chars().rev().take_while(|c| *c != '\n').count();
-        format!("{key}: {value}{}{}", line_ending(text), " ".repeat(column))
-    };
-    Some(Edit::new(at..at + first.len_utf8(), format!("{entry}{first}")))
 }

@@ -32,15 +32,15 @@ pub(super) enum Style {
 
 impl Scalar {
     /// Writes another value in its place.
-    pub fn replace(&self, text: &str, value: &Value) -> Option<Vec<Edit>> {
-        match (self.style, value.as_str()) {
-            (Style::Literal | Style::Folded, Some(new)) => {
+    pub fn replace(&self, text: &str, new: &str) -> Option<Vec<Edit>> {
+        match self.style {
+            Style::Literal | Style::Folded => {
                 let visible = self.value.len() - self.value.trim_start().len()..self.value.trim_end().len();
                 self.edit(text, &[Edit::new(visible, new)])
             }
             // An empty value of YAML has no place of its own.
             _ if self.span.is_empty() => None,
-            _ => Some(vec![Edit::new(self.span.clone(), value.to_string())]),
+            _ => Some(vec![Edit::new(self.span.clone(), Value::from(new).to_string())]),
         }
     }
 
@@ -49,7 +49,7 @@ impl Scalar {
         if let Style::Plain { in_flow } = self.style {
             let new = edited(&self.value, edits.to_vec());
             if !can_be_plain(&new, in_flow) {
-                return self.replace(text, &new.into());
+                return self.replace(text, &new);
             }
         }
         let visible: Vec<usize> =

@@ -1,10 +1,9 @@
 //! What a migration takes for granted, in the sentences that end its report.
 
 use super::other_jobs::OtherJob;
-use super::outcome::{Migrated, RewriteKind};
+use super::outcome::{Migrated, Outcome};
 use crate::author::queries::{Query, grafana, likely_target_labels};
 use crate::author::table::counted;
-use crate::model::format_duration;
 use crate::query_check::equal::{EqualKind, REMEMBERED_FOR};
 use crate::query_check::needs::Read;
 use crate::query_check::{History, JOB, Job, Sample, Targets};
@@ -14,40 +13,26 @@ use crate::text::printable;
 pub(super) fn assumptions_of_rewrites(
     queries: &[Query],
     migrated: &[Migrated],
-    history: History,
     other_jobs: &[OtherJob],
     sample: &Sample,
 ) -> Vec<String> {
     let mut assumptions = Vec::new();
     let is_one_target = sample.metrics().all(|(_, metric)| metric.lists.len() == 1);
-    if is_one_target
-        && migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::Stored(EqualKind::PlainSum)))
-    {
+    if is_one_target && migrated.iter().any(|query| query.rewrites.contains(&EqualKind::PlainSum)) {
         assumptions.push(
             "Where a sum was made plain, no two targets have the same inner group. A sample of each target would show whether that holds.".into(),
         );
     }
-    if migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::Stored(EqualKind::TargetUp))) {
+    if migrated.iter().any(|query| query.rewrites.contains(&EqualKind::TargetUp)) {
         assumptions.push(format!(
             "While no target answers or promprune is down, the targets of the last {REMEMBERED_FOR} count as down. \
              After that the job has one `up`, so an alert that counts targets or picks them by label may end."
         ));
     }
-    if let History::Retention(retention) = history
-        && migrated.iter().any(|query| query.rewrites.contains(&RewriteKind::History))
-    {
-        assumptions.push(format!(
-            "Panels on history need only the last {}. If someone chooses a longer range, they get no more.",
-            format_duration(retention)
-        ));
-    }
-    let has_range_on_history = |(query, migrated): (&Query, &Migrated)| {
-        migrated.rewrites.contains(&RewriteKind::History) && grafana::has_range(query)
-    };
-    if queries.iter().zip(migrated).any(has_range_on_history) {
+    if migrated.iter().any(|query| query.outcome == Outcome::History) {
         assumptions.push(
-            "Each range on history spans two recorded scrapes, or rate() is empty. By default these are 25s or more \
-             apart, so scrapes every 15s need [1m], and every 20s need [80s]."
+            "Grafana's data source is promprune's query API. If it is Prometheus, history answers only the queries \
+             that have history=\"true\", and the others that need it are wrong or empty."
                 .into(),
         );
     }
@@ -56,9 +41,7 @@ pub(super) fn assumptions_of_rewrites(
             && !read.selection.matchers_of(JOB).any(|matcher| matcher.listed_values().is_some())
     };
     let may_lose_series = |(query, migrated): &(&Query, &Migrated)| {
-        [RewriteKind::History, RewriteKind::Stored(EqualKind::OtherName)]
-            .iter()
-            .any(|kind| migrated.rewrites.contains(kind))
+        migrated.rewrites.contains(&EqualKind::OtherName)
             && grafana::reads(query, sample.label_names()).iter().flatten().any(reads_any_job)
     };
     let count = queries.iter().zip(migrated).filter(may_lose_series).count();

@@ -1,25 +1,19 @@
 //! Writes the rewrites of a document's queries into its text, and proves the result by reading it back.
 
-use super::outcome::RewriteKind;
-use super::rewrite::Rewrite;
+use super::rewrite::Answer;
 use crate::author::edit::{Change, Patch, patched};
-use crate::author::queries::{Document, History, Query, Role, Step, parse};
+use crate::author::queries::{Document, Query, parse};
 use crate::author::table::single_spaced;
-use crate::model::format_duration;
-
-/// Grafana's number for `query_result` in its editor for variables.
-const QUERY_RESULT: u8 = 3;
 
 pub(super) struct CannotEdit;
 
-/// The document's new text, if it changes. `rewrites` has an entry for each of its queries.
+/// The document's new text, if it changes. `queries` are its own, and each has an answer.
 pub(super) fn new_text(
     document: &Document,
-    rewrites: &[(&Query, Option<&Rewrite>)],
-    history: History,
+    queries: &[Query],
+    answers: &[Answer],
 ) -> Result<Option<String>, CannotEdit> {
-    let all = rewrites.iter().filter_map(|&(query, rewrite)| Some(patches(query, rewrite?, history)));
-    let all: Vec<Patch> = all.flatten().collect();
+    let all = Vec::from_iter(queries.iter().zip(answers).flat_map(|(query, answer)| patches(query, answer)));
     if all.is_empty() {
         return Ok(None);
     }
@@ -27,45 +21,22 @@ pub(super) fn new_text(
     // YAML may fold the lines of a query, and an alias may make a query's text the name of a rule.
     let comparable = |query: Query| {
         let is_in_this_file = query.library_panel().is_none();
-        is_in_this_file
-            .then(|| (query.text.ok().map(|text| single_spaced(&text)), query.regex, query.place.name))
+        is_in_this_file.then(|| (query.text.ok().map(|text| single_spaced(&text)), query.place.name))
     };
-    let expected = rewrites.iter().map(|&(query, rewrite)| match rewrite {
-        Some(rewrite) if query.site.is_some() => rewrite.apply(query),
-        _ => query.clone(),
-    });
+    let as_written = |(query, answer): (&Query, &Answer)| match query.site {
+        Some(_) => answer.apply(query),
+        None => query.clone(),
+    };
+    let expected = queries.iter().zip(answers).map(as_written);
     let found = parse(&document.name.to_string_lossy(), &text).into_iter().filter_map(comparable);
     if found.eq(expected.filter_map(comparable)) { Ok(Some(text)) } else { Err(CannotEdit) }
 }
 
-fn patches(query: &Query, rewrite: &Rewrite, history: History) -> Vec<Patch> {
-    if rewrite.edits.is_empty() {
-        return Vec::new();
-    }
-    let Some(site) = &query.site else { return Vec::new() };
+fn patches(query: &Query, answer: &Answer) -> Vec<Patch> {
+    let Some((site, rewrite)) = query.site.as_ref().zip(answer.rewrite()) else { return Vec::new() };
     let mut patches = vec![(site.text.clone(), Change::Edit(rewrite.edits.clone()))];
-    let Some(owner) = &site.owner else { return patches };
-    let at =
-        |keys: &[&str]| [owner.clone(), keys.iter().map(|key| Step::Key((*key).into())).collect()].concat();
-    if query.place.kind == Role::Variable && site.text != at(&["definition"]) {
-        // Grafana shows this copy of the query in its list of variables.
-        patches.push((
-            at(&["definition"]),
-            Change::Replace(rewrite.apply(query).text.unwrap_or_default().into()),
-        ));
-    }
-    if let Some(regex) = &rewrite.regex {
-        patches.push((at(&["regex"]), Change::Set(regex.clone())));
-        patches.push((at(&["query", "qryType"]), Change::Replace(QUERY_RESULT.into())));
-    }
-    if let (History::Retention(retention), Role::Panel) = (history, query.place.kind)
-        && rewrite.kinds.contains(&RewriteKind::History)
-    {
-        let sentence = format!(
-            "This panel reads promprune's history, which reaches back {}.",
-            format_duration(retention)
-        );
-        patches.push((at(&["description"]), Change::Append(sentence)));
+    if let Some(copy) = &site.copy {
+        patches.push((copy.clone(), Change::Replace(answer.apply(query).text.unwrap_or_default())));
     }
     patches
 }

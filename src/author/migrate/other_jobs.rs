@@ -1,8 +1,6 @@
 //! Tells which other jobs a selector finds series of. Knows only what the config and the queries show.
 //!
-//! Prometheus gives `history="true"` to its own storage too, where no series has that label. So a selector that
-//! reads history loses the series of every job without history, and one that reads `global_x` in place of `x`
-//! loses those of every job without that rule.
+//! A selector that reads `global_x` in place of `x` loses the series of every job without that rule.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
@@ -64,8 +62,8 @@ impl<'a> OtherJobs<'a> {
         OtherJobs { own_name: own.name.as_deref(), sample, configured, asked_for }
     }
 
-    /// For each query, the first finding that the rules of another job cause in a metric of that job.
-    pub fn findings(&self, queries: &[Query], now: SystemTime) -> Vec<Option<Finding>> {
+    /// For each query, the first other job whose rules affect it in a metric of that job, and how.
+    pub fn findings(&self, queries: &[Query], now: SystemTime) -> Vec<Option<(&'a Job, Finding)>> {
         let mut findings = vec![None; queries.len()];
         for OtherJob { job, sample } in self.configured {
             let is_its_doing = |finding: &Finding| {
@@ -78,7 +76,8 @@ impl<'a> OtherJobs<'a> {
             };
             let report = check(queries, std::slice::from_ref(job), sample.as_ref(), now);
             for (first, checked) in findings.iter_mut().zip(report.queries) {
-                *first = first.take().or_else(|| checked.findings.into_iter().find(is_its_doing));
+                *first =
+                    first.take().or_else(|| Some((job, checked.findings.into_iter().find(is_its_doing)?)));
             }
         }
         findings

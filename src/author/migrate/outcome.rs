@@ -6,6 +6,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::author::queries::{Finding, Place};
+use crate::query_check::History;
 use crate::query_check::equal::EqualKind;
 
 pub struct Migration {
@@ -13,6 +14,9 @@ pub struct Migration {
     pub queries: Vec<Migrated>,
     /// For each of the collection's documents, its new text if that differs.
     pub documents: Vec<Option<String>>,
+    /// `None` if no extra rule would save a query.
+    pub keep: Option<Keep>,
+    pub history: History,
     /// What the result rests on and could not be checked, in sentences.
     pub assumptions: Vec<String>,
 }
@@ -24,15 +28,13 @@ pub struct Migrated {
     pub place: Place,
     pub query: Option<String>,
     pub new_query: Option<String>,
-    /// A menu's new regex.
-    pub new_regex: Option<String>,
-    pub rewrites: BTreeSet<RewriteKind>,
+    pub rewrites: BTreeSet<EqualKind>,
     /// What the check says of the old query.
     pub findings: Vec<Finding>,
     /// Why a query is left.
     pub obstacle: Option<String>,
-    /// The rules that would save a query that is left.
-    pub keep: Vec<Keep>,
+    /// Set if the query is left, and the rules of [`Migration::keep`] would save it.
+    pub saved: Option<Saved>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -42,7 +44,7 @@ pub enum Outcome {
     Unchanged,
     /// An equal query reads what is stored.
     Rewritten,
-    /// It now reads history.
+    /// It stays as it is, and the query API answers it from history.
     History,
     /// The rules affect it, or it is unreadable, and it stays as it is. Or another job's rules still affect it.
     Left,
@@ -62,27 +64,19 @@ impl fmt::Display for Outcome {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum RewriteKind {
-    History,
-    #[serde(untagged)]
-    Stored(EqualKind),
+pub enum Saved {
+    AsItIs,
+    /// A migration with the extra rules finds an equal query.
+    OnceRewritten,
 }
 
-impl fmt::Display for RewriteKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            RewriteKind::History => f.write_str("reads history"),
-            RewriteKind::Stored(kind) => kind.fmt(f),
-        }
-    }
-}
-
-/// A `keep` rule, to stand before all others.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// A rule file, to stand before the job's rules.
+#[derive(Debug, Serialize)]
 pub struct Keep {
-    pub selector: String,
-    /// How many series of the sample it keeps.
+    #[serde(skip)]
+    pub yaml: String,
+    /// How many series it adds on the sample, at most.
     pub series: usize,
 }

@@ -1,142 +1,208 @@
-//! Finds a new text for one query that gives the old answer: an equal on what is stored, or else one that reads
-//! history. Knows no files.
+//! Finds how each query gets its old answer: from an equal query on what is stored, or else from history. Knows no
+//! files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::time::SystemTime;
 
-use super::menu::for_history;
-use super::other_jobs::{OtherJobs, Overlap};
-use super::outcome::RewriteKind;
-use crate::author::queries::Query;
-use crate::author::queries::grafana::{Variant, common_edits, lookback, variants};
-use crate::model::format_duration;
-use crate::promql::{Edit, Matcher, edited};
-use crate::query_check::equal::{Asked, Search};
+use super::other_jobs::{OtherJob, OtherJobs, Overlap};
+use crate::author::queries::grafana::{Variant, common_edits, reads, variants};
+use crate::author::queries::{Checked, Checker, Query, is_inherited};
+use crate::promql::{Edit, edited};
+use crate::query_check::equal::{Asked, EqualKind, Search};
 use crate::query_check::needs::{HISTORY, Read};
-use crate::query_check::{AsksFor, History, JOB, Job, Judge, Sample, is_never_scraped};
+use crate::query_check::{AsksFor, History, JOB, Job, Sample, Verdict, is_never_scraped};
 
-const VARIABLE_HOLDS_SELECTOR: &str = "a variable holds the selector";
+/// How a query gets its old answer.
+pub(super) enum Answer {
+    /// From what is stored, once it is edited.
+    Stored(Rewrite),
+    /// From history, through the query API.
+    History,
+    /// From what is stored, if someone writes this text in its place.
+    Unwritable(String),
+    Lost(Obstacle),
+}
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Rewrite {
     /// Each is an edit of the old text.
     pub edits: Vec<Edit>,
-    /// A menu's new regex.
-    pub regex: Option<String>,
-    pub kinds: BTreeSet<RewriteKind>,
+    pub kinds: BTreeSet<EqualKind>,
 }
 
-impl Rewrite {
-    pub fn apply(&self, query: &Query) -> Query {
-        let Ok(text) = &query.text else { return query.clone() };
-        let text = edited(text, self.edits.clone());
-        Query { regex: self.regex.clone().or(query.regex.clone()), ..query.with_text(text) }
-    }
-}
-
-/// Why a query cannot be rewritten.
 pub(super) struct Obstacle {
     pub reason: String,
     /// The reads for which storage has no equal.
     pub reads: Vec<Read>,
 }
 
-impl Obstacle {
-    pub fn new(reason: impl Into<String>) -> Obstacle {
-        Obstacle { reason: reason.into(), reads: Vec::new() }
+impl Answer {
+    pub fn lost(reason: impl Into<String>) -> Answer {
+        Answer::Lost(Obstacle { reason: reason.into(), reads: Vec::new() })
+    }
+
+    /// `None` if the text stays as it is.
+    pub fn rewrite(&self) -> Option<&Rewrite> {
+        match self {
+            Answer::Stored(rewrite) if !rewrite.edits.is_empty() => Some(rewrite),
+            _ => None,
+        }
+    }
+
+    pub fn apply(&self, query: &Query) -> Query {
+        match (self.rewrite(), &query.text) {
+            (Some(rewrite), Ok(text)) => query.with_text(edited(text, rewrite.edits.clone())),
+            _ => query.clone(),
+        }
     }
 }
 
-/// A read for which storage has no equal.
-struct Remaining<'a> {
-    variant: &'a Variant,
-    read: Read,
+pub(super) fn all_rewritten(queries: &[Query], answers: &[Answer]) -> Vec<Query> {
+    queries.iter().zip(answers).map(|(query, answer)| answer.apply(query)).collect()
+}
+
+pub(super) fn rewrite_count(answers: &[Answer]) -> usize {
+    answers.iter().filter_map(Answer::rewrite).count()
 }
 
 pub(super) struct Rewriter<'a> {
-    pub judge: &'a Judge<'a>,
-    pub job: &'a Job,
+    pub checker: Checker<'a>,
     pub other_jobs: OtherJobs<'a>,
+    pub job: &'a Job,
     pub sample: &'a Sample,
 }
 
-/// Whether the query may read history at all, whatever its selectors. If not, why.
-pub fn fits_history(query: &Query, history: History) -> Result<(), String> {
-    match history {
-        _ if !query.place.kind.may_read_history() => {
-            Err("only a panel or a menu may depend on history".into())
+impl<'a> Rewriter<'a> {
+    pub fn new(
+        queries: &[Query],
+        job: &'a Job,
+        other_jobs: &'a [OtherJob],
+        sample: &'a Sample,
+        now: SystemTime,
+    ) -> Rewriter<'a> {
+        Rewriter {
+            checker: Checker::new(queries, std::slice::from_ref(job), Some(sample), now),
+            other_jobs: OtherJobs::new(job, sample, other_jobs, queries),
+            job,
+            sample,
         }
-        History::Off => Err("history is off".into()),
-        History::Retention(retention) => match lookback(query)? {
-            lookback if lookback > retention => Err(format!(
-                "it looks back {0}, while history keeps {1}: a retention of {0} would do",
-                format_duration(lookback),
-                format_duration(retention)
-            )),
-            _ => for_history(query).map(drop),
-        },
     }
-}
 
-impl Rewriter<'_> {
-    pub fn rewrite(&self, query: &Query) -> Result<Rewrite, Obstacle> {
+    /// What the check says of each query as it is, and how that query gets its answer.
+    pub fn answers(&self, queries: &[Query]) -> (Vec<Checked>, Vec<Answer>) {
+        let checked = self.checker.check(queries).queries;
+        let answer = |(query, checked): (&Query, &Checked)| match checked.verdict {
+            Verdict::Unaffected if self.asks_for_history(query) => Answer::History,
+            Verdict::Unaffected => Answer::Stored(Rewrite::default()),
+            Verdict::Unreadable => Answer::lost("it is unreadable"),
+            _ => self.answer(query).unwrap_or_else(Answer::lost),
+        };
+        let mut answers = Vec::from_iter(queries.iter().zip(&checked).map(answer));
+        self.give_up_affected(queries, &mut answers);
+        (checked, answers)
+    }
+
+    /// Checks all new queries together. One that is given up can spoil those that read what it records, so this
+    /// repeats until the rest hold.
+    pub fn give_up_affected(&self, queries: &[Query], answers: &mut [Answer]) {
+        loop {
+            let count = rewrite_count(answers);
+            let checked = self.checker.check(&all_rewritten(queries, answers)).queries;
+            for ((query, answer), checked) in queries.iter().zip(&mut *answers).zip(checked) {
+                let inherited = checked.findings.iter().find(|finding| is_inherited(finding));
+                *answer = match (&*answer, inherited, checked.findings.first()) {
+                    (Answer::Stored(_) | Answer::History, Some(finding), _) => Answer::lost(&finding.reason),
+                    (Answer::Stored(_), None, Some(finding)) => match self.scraped_reads(query) {
+                        reads if reads.is_empty() => Answer::lost(&finding.reason),
+                        reads => self.without_equal(query, reads),
+                    },
+                    _ => continue,
+                };
+            }
+            if rewrite_count(answers) == count {
+                return;
+            }
+        }
+    }
+
+    fn asks_for_history(&self, query: &Query) -> bool {
+        !self.sample.has_label(HISTORY.0) && self.scraped_reads(query).iter().any(Read::asks_for_history)
+    }
+
+    fn scraped_reads(&self, query: &Query) -> Vec<Read> {
+        let mut reads = reads(query, self.sample.label_names()).unwrap_or_default();
+        reads.retain(|read| self.is_in_history(read).is_ok());
+        reads
+    }
+
+    fn answer(&self, query: &Query) -> Result<Answer, String> {
         let mut labels = self.sample.label_names().clone();
         labels.extend(self.job.target_labels.iter().flatten().cloned());
-        let variants = variants(query, &labels).map_err(Obstacle::new)?;
-        let (stored, remaining) = self.on_stored_series(query, &variants).map_err(Obstacle::new)?;
-        if remaining.is_empty() && !variants.is_empty() {
-            return Ok(stored);
+        let variants = variants(query, &labels)?;
+        if variants.is_empty() {
+            return Ok(self.without_equal(query, reads(query, &labels)?));
         }
-        self.through_history(query, &variants, &remaining, stored).map_err(|mut reason| {
-            let reads: Vec<Read> = remaining.into_iter().map(|remaining| remaining.read).collect();
-            reason.extend(reads.iter().find_map(|read| self.advice_on_other_jobs(read)));
-            Obstacle { reason, reads }
-        })
-    }
-
-    /// The edits that make the query equal, but for the reads that remain.
-    fn on_stored_series<'v>(
-        &self,
-        query: &Query,
-        variants: &'v [Variant],
-    ) -> Result<(Rewrite, Vec<Remaining<'v>>), String> {
         let may_rename =
             |read: &Read| self.other_jobs.overlaps(read).iter().all(|overlap| self.has_same_rules(overlap));
-        let search = Search { judge: self.judge, sample: Some(self.sample), may_rename: &may_rename };
-        let asker = query.place.kind.asker();
-        let asked = |variant: &'v Variant| Asked {
-            text: variant.text(),
-            tree: &variant.tree,
-            need: &variant.need,
-            asker,
-        };
+        let search =
+            Search { judge: &self.checker.judge, sample: Some(self.sample), may_rename: &may_rename };
 
         let mut edits_by_variant = Vec::new();
         let mut kinds = BTreeSet::new();
         let mut remaining = Vec::new();
-        for variant in variants {
-            let equal = search.equal(&asked(variant))?;
+        for variant in &variants {
+            let equal = search.equal(&asked(query, variant))?;
             edits_by_variant.push((variant, equal.edits));
-            kinds.extend(equal.kinds.into_iter().map(RewriteKind::Stored));
-            remaining.extend(equal.remaining.into_iter().map(|read| Remaining { variant, read }));
+            kinds.extend(equal.kinds);
+            remaining.extend(equal.remaining);
         }
-        if let Some(edits) = common_edits(query, edits_by_variant) {
-            return Ok((Rewrite { edits, regex: None, kinds }, remaining));
+        match common_edits(query, edits_by_variant) {
+            Some(edits) if remaining.is_empty() => return Ok(Answer::Stored(Rewrite { edits, kinds })),
+            Some(_) => {}
+            // No one text suits every option of the variables.
+            None => {
+                remaining.clear();
+                for variant in &variants {
+                    remaining.extend(search.affected(&asked(query, variant))?);
+                }
+            }
         }
-        // No one text suits every option of the variables.
-        remaining.clear();
-        for variant in variants {
-            remaining.extend(
-                search.affected(&asked(variant))?.into_iter().map(|read| Remaining { variant, read }),
-            );
+        Ok(self.without_equal(query, remaining))
+    }
+
+    /// The answer of a query for whose `reads` storage has no equal.
+    fn without_equal(&self, query: &Query, reads: Vec<Read>) -> Answer {
+        let from_history = if !query.place.kind.may_read_history() {
+            Err("only an evaluator that asks the query API gets history")
+        } else if self.job.history == History::Off {
+            Err("history is off")
+        } else {
+            reads.iter().try_for_each(|read| self.is_in_history(read))
+        };
+        let Err(reason) = from_history else { return Answer::History };
+        let advice = reads.iter().find_map(|read| self.advice_on_other_jobs(read)).unwrap_or_default();
+        Answer::Lost(Obstacle { reason: format!("{reason}{advice}"), reads })
+    }
+
+    /// Whether history has this job's series that the read finds. If not, why.
+    fn is_in_history(&self, read: &Read) -> Result<(), &'static str> {
+        let is_recorded = |name: &str| name == "up" || !is_never_scraped(name);
+        match self.checker.judge.asks_for(read) {
+            AsksFor::OtherName | AsksFor::OtherJob => {
+                Err("its matcher on `job` does not accept the job that is being migrated")
+            }
+            AsksFor::ThisJob if read.selection.name.as_deref().is_none_or(is_recorded) => Ok(()),
+            _ if read.selection.name.as_deref() == Some("up") => Ok(()),
+            _ if self.checker.judge.reads_scraped_series(read) => Ok(()),
+            _ => Err("nothing shows that this job scrapes the series, so history may lack them"),
         }
-        Ok((Rewrite::default(), remaining))
     }
 
     /// A sentence to follow an obstacle, if narrowing the read to this job may remove it.
     fn advice_on_other_jobs(&self, read: &Read) -> Option<String> {
         let overlaps = self.other_jobs.overlaps(read);
         let Overlap { metric, job_name, .. } = overlaps.first()?;
-        match (&self.job.name, self.judge.asks_for(read)) {
+        match (&self.job.name, self.checker.judge.asks_for(read)) {
             (None, _) => Some(format!(
                 ". The queries ask for {metric} under several jobs: say which is this one with --job NAME"
             )),
@@ -152,70 +218,8 @@ impl Rewriter<'_> {
         let own = || self.job.plan.rules.iter().map(|rule| &rule.location);
         overlap.job.is_some_and(|other| other.plan.rules.iter().map(|rule| &rule.location).eq(own()))
     }
-
-    /// Adds to `rewrite` what sends each remaining selector to history.
-    fn through_history(
-        &self,
-        query: &Query,
-        variants: &[Variant],
-        remaining: &[Remaining<'_>],
-        mut rewrite: Rewrite,
-    ) -> Result<Rewrite, String> {
-        fits_history(query, self.job.history)?;
-        let menu = for_history(query)?;
-        // By where the selector starts as it is written: its edit in each variant.
-        let mut edits_by_selector = BTreeMap::<usize, Vec<Edit>>::new();
-        for Remaining { variant, read } in remaining {
-            edits_by_selector
-                .insert(written_start(variant, read).ok_or(VARIABLE_HOLDS_SELECTOR)?, Vec::new());
-        }
-        let matcher = Matcher::equal(HISTORY.0, HISTORY.1).to_string();
-        for variant in variants {
-            for (selector, read) in variant.tree.selectors().zip(variant.reads()?) {
-                let start = written_start(variant, &read);
-                let Some(edits) = start.and_then(|start| edits_by_selector.get_mut(&start)) else { continue };
-                if read.is_under_absent {
-                    return Err("`absent` would put the label history into its answer".into());
-                }
-                self.is_all_in_history(query, &read)?;
-                edits.extend(variant.edit_as_written(query, selector.add_matcher(&matcher)));
-            }
-        }
-        for edits in edits_by_selector.into_values() {
-            if edits.len() != variants.len() || edits.iter().any(|edit| edit.range != edits[0].range) {
-                return Err(VARIABLE_HOLDS_SELECTOR.into());
-            }
-            // The longest ends with a comma, which suits an option that is empty too.
-            rewrite.edits.extend(edits.into_iter().max_by_key(|edit| edit.text.len()));
-        }
-        rewrite.edits.extend(menu.edits);
-        rewrite.regex = menu.regex;
-        rewrite.kinds.insert(RewriteKind::History);
-        Ok(rewrite)
-    }
-
-    /// Whether history has every series that the read finds. If not, why.
-    fn is_all_in_history(&self, query: &Query, read: &Read) -> Result<(), String> {
-        let is_recorded = |name: &str| name == "up" || !is_never_scraped(name);
-        match self.judge.asks_for(read) {
-            AsksFor::OtherName | AsksFor::OtherJob => {
-                return Err("its matcher on `job` does not accept the job that is being migrated".into());
-            }
-            AsksFor::ThisJob if read.selection.name.as_deref().is_none_or(is_recorded) => {}
-            _ if self.judge.reads_scraped_series(read) => {}
-            _ => {
-                return Err("nothing shows that this job scrapes the series, so history may lack them".into());
-            }
-        }
-        let has_history = |job: &Job| fits_history(query, job.history).is_ok();
-        if self.other_jobs.overlaps(read).iter().all(|overlap| overlap.job.is_some_and(has_history)) {
-            Ok(())
-        } else {
-            Err("history would lack the series of another job".into())
-        }
-    }
 }
 
-fn written_start(variant: &Variant, read: &Read) -> Option<usize> {
-    Some(variant.span_as_written(read.selection.span.as_ref()?)?.start)
+fn asked<'v>(query: &Query, variant: &'v Variant) -> Asked<'v> {
+    Asked { text: variant.text(), tree: &variant.tree, need: &variant.need, asker: query.place.kind.asker() }
 }

@@ -8,6 +8,12 @@ use crate::query_check::{Finding, Judgement, Verdict};
 
 const ALERT_METRICS: [&str; 2] = ["ALERTS", "ALERTS_FOR_STATE"];
 const ALERT_NAME: &str = "alertname";
+const CAUSE: &str = "the query reads what an affected rule writes";
+
+/// Whether the finding was passed on from a recording rule or an alert.
+pub fn is_inherited(finding: &Finding) -> bool {
+    finding.cause == CAUSE
+}
 
 /// Passes the verdict of each affected rule on to its readers, and from those to theirs.
 pub(super) fn inherit(queries: &[Query], reads: &[Vec<Read>], judgements: &mut [Judgement]) {
@@ -20,7 +26,7 @@ pub(super) fn inherit(queries: &[Query], reads: &[Vec<Read>], judgements: &mut [
         let inherited = Finding {
             verdict: if source.verdict == Verdict::Unreadable { Verdict::Undecided } else { source.verdict },
             reason: format!("it reads the {} {}, which is {}", place.kind, place.name, source.verdict),
-            cause: "the query reads what an affected rule writes".into(),
+            cause: CAUSE.into(),
             fix: "Fix that alert or recording rule.".into(),
             ..cause.clone()
         };

@@ -13,6 +13,7 @@ mod sources;
 
 pub use baseline::Baseline;
 pub use checker::{Checker, check, likely_target_labels};
+pub(super) use inherit::is_inherited;
 pub use report::{Checked, Detail, Report, write_skipped};
 pub use sources::{Collection, Document, Format, Place, Query, Role, Site, Step, Token, parse};
 

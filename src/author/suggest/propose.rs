@@ -64,6 +64,11 @@ impl<'a> Proposer<'a> {
         proposer
     }
 
+    pub fn of_reads(sample: &'a Sample, reads: &[&Read], merges_targets: bool) -> Self {
+        let reads = reads.iter().map(|read| (*read).clone()).enumerate().collect();
+        Proposer { sample, merges_targets, reads, unread_words: BTreeMap::new() }
+    }
+
     /// A menu such as `{cluster=~".+"}` needs only enough metrics to give all of its values.
     fn metrics_that_fill(&self, menu: &Read) -> Vec<&'a str> {
         let sample = self.sample;
@@ -93,7 +98,13 @@ impl<'a> Proposer<'a> {
             let reads: Vec<_> = self.reads_of(name).collect();
             let may_drop = !spared.dropping.contains_key(name);
             let may_merge = !spared.merging.contains_key(name);
-            let mut filters = if may_drop && may_merge { self.filters(metric, &reads) } else { Vec::new() };
+            let mut filters = if may_drop && may_merge { filters(metric, &reads) } else { Vec::new() };
+            let finds_series = |matchers: &Vec<&Matcher>| {
+                self.sample.series(metric).any(|series| self.sample.selects(matchers, series))
+            };
+            if !filters.iter().all(finds_series) {
+                filters.clear();
+            }
             let series_in = if reads.is_empty() { 0 } else { self.count(metric, &filters, None, counts) };
             let unread = self.sample.series_count(metric) - series_in;
             if unread == 0 {
@@ -104,12 +115,7 @@ impl<'a> Proposer<'a> {
             let aggregate = aggregate.flatten().filter(|(_, series_out)| *series_out < series_in);
             let kept = (!filters.is_empty()).then_some((Action::Keep, series_in));
             if let Some((action, series_out)) = aggregate.or(kept) {
-                let mut selectors =
-                    BTreeSet::from_iter(filters.iter().map(|matchers| selector(name, metric, matchers)));
-                selectors.extend(filters.is_empty().then(|| selector(name, metric, &[])));
-                let selectors = Vec::from_iter(selectors);
-                let names = vec![name.to_owned()];
-                steps.push(Step { selectors, action, names, series_in, series_out });
+                steps.push(step(name, metric, &filters, action, series_in, series_out));
             }
             if unread > 0 && may_drop {
                 let selector = self.unread_glob(name, spared).unwrap_or_else(|| selector(name, metric, &[]));
@@ -126,6 +132,20 @@ impl<'a> Proposer<'a> {
         }
         steps.extend(drops.into_values());
         steps
+    }
+
+    /// The aggregate that serves the metric's reads, if one saves anything, and the `keep` that does.
+    pub fn least(&self, name: &str, metric: &Metric) -> (Option<Step>, Step) {
+        let reads = Vec::from_iter(self.reads_of(name));
+        let filters = filters(metric, &reads);
+        let counts = &mut Counts::default();
+        let series_in = self.count(metric, &filters, None, counts);
+        let step = |(action, series_out)| step(name, metric, &filters, action, series_in, series_out);
+        let aggregate = self.aggregate(metric, &reads, &filters, counts);
+        (
+            aggregate.filter(|(_, series_out)| *series_out < series_in).map(step),
+            step((Action::Keep, series_in)),
+        )
     }
 
     fn reads_of(&self, name: &str) -> impl Iterator<Item = &Read> {
@@ -145,25 +165,6 @@ impl<'a> Proposer<'a> {
         };
         let reads = self.reads.iter().filter(|(_, read)| read.selection.matches_name(name));
         self.unread_words.get(name).copied().or_else(|| reads.max_by_key(demand).map(|(index, _)| *index))
-    }
-
-    /// Each read's fixed matchers on the metric's own labels, if every read has some and they find series.
-    fn filters<'r>(&self, metric: &Metric, reads: &[&'r Read]) -> Vec<Vec<&'r Matcher>> {
-        let is_own = |matcher: &&Matcher| {
-            metric.labels.contains(matcher.label()) && ![JOB, INSTANCE, "le"].contains(&matcher.label())
-        };
-        let filter = |read: &&'r Read| {
-            let matchers: Vec<_> = read.selection.matchers.iter().filter(is_own).collect();
-            // With `exported_x` about, the query's `x` is the target's and not the metric's.
-            let is_renamed =
-                matchers.iter().any(|matcher| read.names(&format!("exported_{}", matcher.label())));
-            (!matchers.is_empty() && !is_renamed).then_some(matchers)
-        };
-        let finds_series = |matchers: &Vec<&Matcher>| {
-            self.sample.series(metric).any(|series| self.sample.selects(matchers, series))
-        };
-        let filters: Option<Vec<_>> = reads.iter().map(filter).collect();
-        filters.filter(|filters| filters.iter().all(finds_series)).unwrap_or_default()
     }
 
     /// How many series pass the filters, or with `by`, how many groups they form.
@@ -225,7 +226,8 @@ impl<'a> Proposer<'a> {
             self.merges_targets && !is_used(&INSTANCE) && !family_reads.iter().any(names_a_target);
         without.extend(across_targets.then_some(TARGET_LABELS));
         let series = self.count(metric, filters, Some(&Groups { labels, across_targets }), counts);
-        Some((Action::Aggregate { without: without.into_iter().map(Into::into).collect(), merge }, series))
+        let without = without.into_iter().map(Into::into).collect();
+        Some((Action::Aggregate { without, merge, rename: None }, series))
     }
 
     /// The widest `prefix_*` that covers this and another metric, and none that a query can read.
@@ -247,6 +249,33 @@ impl<'a> Proposer<'a> {
         let mut prefixes = name.match_indices('_').map(|(at, _)| &name[..=at]).filter(is_plain);
         prefixes.find(|prefix| is_free(prefix)).map(|prefix| format!("{prefix}*"))
     }
+}
+
+/// Each read's fixed matchers on the metric's own labels, if every read has some.
+fn filters<'r>(metric: &Metric, reads: &[&'r Read]) -> Vec<Vec<&'r Matcher>> {
+    let is_own = |matcher: &&Matcher| {
+        metric.labels.contains(matcher.label()) && ![JOB, INSTANCE, "le"].contains(&matcher.label())
+    };
+    let filter = |read: &&'r Read| {
+        let matchers: Vec<_> = read.selection.matchers.iter().filter(is_own).collect();
+        // With `exported_x` about, the query's `x` is the target's and not the metric's.
+        let is_renamed = matchers.iter().any(|matcher| read.names(&format!("exported_{}", matcher.label())));
+        (!matchers.is_empty() && !is_renamed).then_some(matchers)
+    };
+    reads.iter().map(filter).collect::<Option<_>>().unwrap_or_default()
+}
+
+fn step(
+    name: &str,
+    metric: &Metric,
+    filters: &Filters<'_>,
+    action: Action,
+    series_in: usize,
+    series_out: usize,
+) -> Step {
+    let mut selectors = BTreeSet::from_iter(filters.iter().map(|matchers| selector(name, metric, matchers)));
+    selectors.extend(filters.is_empty().then(|| selector(name, metric, &[])));
+    Step { selectors: Vec::from_iter(selectors), action, names: vec![name.to_owned()], series_in, series_out }
 }
 
 /// The merge that the read cannot notice. `Some(None)` leaves it to the metric's own merge, so that a

@@ -66,6 +66,7 @@ pub fn suggest(sample: &Sample, queries: &[Query], job: &Job, now: SystemTime) -
                 &steps,
                 &history_readers(&stored, in_history, sample),
                 queries.len(),
+                job.history,
             );
             return Ok(suggestion);
         }

@@ -36,7 +36,7 @@ impl fmt::Display for Blocked {
 }
 
 /// What to do with the series of some selectors.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Step {
     pub selectors: Vec<String>,
     pub action: Action,
@@ -53,6 +53,8 @@ pub(super) enum Action {
     Aggregate {
         without: Vec<String>,
         merge: Option<Merge>,
+        /// With another name, the series also go on to later rules.
+        rename: Option<String>,
     },
     Drop,
 }

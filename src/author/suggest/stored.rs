@@ -1,6 +1,5 @@
 //! Tells the panels that show detail, which history can answer, from the queries that need storage.
 
-use crate::author::migrate::fits_history;
 use crate::author::queries::grafana::{common_edits, reads, variants};
 use crate::author::queries::{Place, Query};
 use crate::model::BOUND_LABELS;
@@ -21,7 +20,7 @@ pub(super) struct InHistory {
     pub reads: Vec<Read>,
 }
 
-/// The queries that storage must answer, as `migrate` will write them, and the others.
+/// The queries that storage must answer, as `migrate` or the query API will write them, and the others.
 pub(super) fn split(queries: &[Query], sample: &Sample, history: History) -> (Vec<Query>, Vec<InHistory>) {
     if history == History::Off {
         return (queries.to_vec(), Vec::new());
@@ -31,10 +30,7 @@ pub(super) fn split(queries: &[Query], sample: &Sample, history: History) -> (Ve
     for query in queries {
         let query = with_plain_sums(query, sample).unwrap_or_else(|| query.clone());
         let reads = reads(&query, sample.label_names()).unwrap_or_default();
-        let is_for_history = fits_history(&query, history).is_ok()
-            && !reads.iter().any(|read| read.is_under_absent)
-            && reads.iter().any(|read| shows_detail(read, sample));
-        if is_for_history {
+        if query.place.kind.may_read_history() && reads.iter().any(|read| shows_detail(read, sample)) {
             in_history.push(InHistory { place: query.place, reads });
         } else {
             stored.push(query);

@@ -7,8 +7,11 @@ use serde_saphyr::FlowSeq;
 
 use super::step::{Action, Step, Suggestion};
 use super::stored::InHistory;
+use super::ways::Way;
 use crate::author::table::counted;
 use crate::config::yaml::to_yaml_items;
+use crate::model::format_duration;
+use crate::query_check::History;
 use crate::rules::{Merge, TARGET_LABELS};
 use crate::text::printable;
 
@@ -23,6 +26,7 @@ pub(super) fn file(
     steps: &[Step],
     history_readers: &[InHistory],
     queries: usize,
+    history: History,
 ) -> String {
     let Suggestion { series_before, series_after, in_history, blocked, unverified, .. } = suggestion;
     let mut yaml = format!(
@@ -31,9 +35,14 @@ pub(super) fn file(
          # Whatever else reads these metrics was not considered, and may lose them.\n",
         counted(queries, "query", "queries")
     );
-    if *in_history > 0 {
+    if let History::Retention(retention) = history
+        && *in_history > 0
+    {
         let queries = counted(*in_history, "query is", "queries are");
-        yaml += &format!("# {queries} left to history: turn it on, and run `promprune migrate --history`.\n");
+        let retention = format_duration(retention);
+        yaml += &format!(
+            "# {queries} left to {retention} of history: turn it on, and point Grafana at the query API.\n"
+        );
     }
     blocked.iter().for_each(|blocked| yaml += &format!("# {blocked}\n"));
     for query in unverified {
@@ -76,6 +85,36 @@ pub(super) fn file(
     yaml + &list(groups.iter().map(commented).collect())
 }
 
+/// A rule file to stand before others. Each way comes with the places of the queries that it is for.
+pub fn extra_rules(ways: &[(Way, BTreeSet<String>)]) -> String {
+    let mut rules = Vec::new();
+    for (Way(steps), places) in ways {
+        let mut text =
+            String::from_iter(places.iter().map(|place| format!("  # For {}\n", printable(place))));
+        let mut actions = Vec::new();
+        for action in steps.iter().map(|step| &step.action) {
+            if !actions.contains(&action) {
+                actions.push(action);
+            }
+        }
+        // A total that continues must see the series before a `keep` takes them.
+        actions.sort_by_key(|action| **action == Action::Keep);
+        for action in actions {
+            let group = Vec::from_iter(steps.iter().filter(|step| step.action == *action));
+            let series: usize = group.iter().map(|step| step.series_out).sum();
+            let metric = &group[0].names[0];
+            let name = match action {
+                Action::Aggregate { rename: Some(rename), .. } => rename.replace('*', metric),
+                _ => metric.clone(),
+            };
+            let rule = rule(&format!("keep-{name}"), &group);
+            text += &format!("  # Serves {series} series of the sample.\n{rule}");
+        }
+        rules.push(text);
+    }
+    format!("# Written by promprune migrate. Put this file before the job's other rules.\n{}", list(rules))
+}
+
 fn list(rules: Vec<String>) -> String {
     if rules.is_empty() { "rules: []\n".into() } else { format!("rules:\n{}", rules.join("\n")) }
 }
@@ -108,7 +147,7 @@ fn describe(step: &Step, is_read_from_history: bool) -> (String, String) {
             "No query needs these stored, as long as the following read them from history:".into(),
         ),
         Action::Drop => (format!("unread-{}", first_word(step)), "No query reads these.".into()),
-        Action::Aggregate { without, merge } => {
+        Action::Aggregate { without, merge, .. } => {
             let taken = match merge {
                 Some(Merge::Counter) => "the sum of the rates".to_owned(),
                 Some(merge) => format!("the {merge}"),
@@ -137,6 +176,10 @@ struct WrittenRule<'a> {
     without: Option<FlowSeq<Vec<&'a String>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     merge: Option<String>,
+    #[serde(rename = "as", skip_serializing_if = "Option::is_none")]
+    rename: Option<&'a str>,
+    #[serde(rename = "continue", skip_serializing_if = "std::ops::Not::not")]
+    continues: bool,
 }
 
 fn rule(name: &str, steps: &[&Step]) -> String {
@@ -145,7 +188,9 @@ fn rule(name: &str, steps: &[&Step]) -> String {
     match &steps[0].action {
         Action::Keep => rule.keep = selectors,
         Action::Drop => rule.drop = selectors,
-        Action::Aggregate { without, merge } => {
+        Action::Aggregate { without, merge, rename } => {
+            rule.rename = rename.as_deref();
+            rule.continues = rename.is_some();
             rule.aggregate = selectors;
             rule.without = Some(FlowSeq(without.iter().collect()));
             rule.merge = merge.as_ref().map(ToString::to_string);

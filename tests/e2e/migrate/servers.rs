@@ -1,5 +1,4 @@
-//! Two real Prometheus servers with the same scrapes: one stores them raw, and one stores what promprune serves
-//! and reads its history.
+//! Two real Prometheus servers with the same scrapes: one stores them raw, and one stores what promprune serves.
 //!
 //! The test scrapes promprune itself, and backfills both servers with the times that history recorded. So the
 //! answers can be compared exactly, however busy the machine is.
@@ -57,14 +56,10 @@ impl Servers {
             store(&mut pruned, &served, &[("job", job.name.into()), ("instance", "promprune".into())], time);
             times.push(time);
         }
-        let remote_read = json!({"remote_read": [{
-            "url": format!("{}/history/{}/read", exporter.url, job.name),
-            "read_recent": true, "filter_external_labels": false, "required_matchers": {"history": "true"},
-        }]});
         let last = times[times.len() - 1];
         Servers {
-            raw: backfilled(&raw, "{}"),
-            pruned: backfilled(&pruned, &remote_read.to_string()),
+            raw: backfilled(&raw),
+            pruned: backfilled(&pruned),
             time: format!("{last:.3}"),
             range: format!("{}ms", ((last - times[1]) * 1000.0).round() + 1.0),
             exporter,
@@ -109,11 +104,11 @@ fn store(history: &mut String, body: &str, labels: &[(&str, String)], seconds: f
     }
 }
 
-fn backfilled(history: &str, config: &str) -> Prometheus {
+fn backfilled(history: &str) -> Prometheus {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("history"), format!("{history}# EOF\n")).unwrap();
     let mut promtool = Release::Three.promtool();
     promtool.args(["tsdb", "create-blocks-from", "openmetrics", "history", "data"]);
     succeed(promtool.current_dir(folder.path()), "");
-    Prometheus::start_in(Release::Three, config, folder)
+    Prometheus::start_in(Release::Three, "{}", folder)
 }

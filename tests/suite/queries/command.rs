@@ -47,7 +47,7 @@ safe.json           1        0       0
 odd.json            0        0       1
 
 1 broken: rule topics removes the label partition (rules.yaml:2:5)
-  Fix: `promprune migrate --history` reads the label from history. An alert needs a `keep` rule.
+  Fix: The query API reads the label from history. For an alert, `promprune migrate` writes the rule that saves it.
   - odd.json: panel Red \u{1b}[31m
       x{ partition="3" }
       rule topics removes the label partition from x, and the query names it
@@ -67,7 +67,7 @@ fn json_is_all_that_standard_output_holds() {
         "verdict": "changed", "metric": "x", "rule": "topics", "location": "rules.yaml:2:5", "job": null,
         "from": null, "reason": "rule topics sums series of x, and max needs each of them",
         "cause": "rule topics merges series by sum, and the query needs each of them",
-        "fix": "`promprune migrate --history` reads the single series from history. An alert needs a `keep` rule.",
+        "fix": "The query API reads the single series from history. For an alert, `promprune migrate` writes the rule that saves it.",
     });
     let query = json!({
         "verdict": "changed", "file": "changed.json", "group": "Topics", "kind": "panel", "name": "Worst",

@@ -65,12 +65,8 @@ fn a_panel_reads_storage_if_it_can_and_history_if_it_must() {
                 r#"0 * last_over_time(promprune_target_up{job="broker"}[1h]) and on (job) up == 0) == 1)"#
             ),
         ),
-        (
-            r#"avg_over_time(up{job="broker"}[5m])"#,
-            "history",
-            r#"avg_over_time(up{history="true", job="broker"}[5m])"#,
-        ),
-        ("max(q_size @ 1700000000)", "left", ""),
+        (r#"avg_over_time(up{job="broker"}[5m])"#, "history", ""),
+        (r#"max(q_size{history="true"})"#, "history", ""),
         (
             "sum without (partition, instance) (rate(q_sent_total[$__rate_interval]))",
             "rewritten",
@@ -82,23 +78,14 @@ fn a_panel_reads_storage_if_it_can_and_history_if_it_must() {
             r#"topk(5, sum by (topic) (q_backlog{topic!="__other__"}))"#,
         ),
         // Only a tenth of the places is sure to go to the greatest.
-        (
-            "topk(11, sum by (topic) (q_backlog))",
-            "history",
-            r#"topk(11, sum by (topic) (q_backlog{history="true"}))"#,
-        ),
+        ("topk(11, sum by (topic) (q_backlog))", "history", ""),
         // Another broker may have the topic's other partitions.
-        ("sum(avg by (topic) (q_lag))", "history", r#"sum(avg by (topic) (q_lag{history="true"}))"#),
-        ("max(q_size)", "history", r#"max(q_size{history="true"})"#),
-        (r#"sum(q_size{topic="a"})"#, "history", r#"sum(q_size{history="true", topic="a"})"#),
-        (
-            r#"q_size{topic="$t"} / on () group_left sum(q_lag) + node_load1"#,
-            "history",
-            r#"q_size{history="true", topic="$t"} / on () group_left sum(global_q_lag) + node_load1"#,
-        ),
-        ("max_over_time(q_size[1d])", "left", ""),
-        (r#"absent(q_size{topic="a"})"#, "left", ""),
-        (r#"absent((q_size{topic="a"}))"#, "left", ""),
+        ("sum(avg by (topic) (q_lag))", "history", ""),
+        ("max(q_size)", "history", ""),
+        (r#"sum(q_size{topic="a"})"#, "history", ""),
+        (r#"q_size{topic="$t"} / on () group_left sum(q_lag) + node_load1"#, "history", ""),
+        ("max_over_time(q_size[1d])", "history", ""),
+        (r#"absent(q_size{topic="a"})"#, "history", ""),
         (r#"max(q_size{job="pulsar"})"#, "left", ""),
         (r#"scrape_duration_seconds{job="broker"}"#, "left", ""),
         ("sum(q_size", "left", ""),
@@ -121,7 +108,7 @@ fn an_alert_never_reads_history() {
     };
     let left = alert(r#"q_size{topic="a"} > 1"#);
     assert_eq!(left["outcome"], "left");
-    assert_eq!(left["keep"], json!([{"selector": r#"q_size{topic="a"}"#, "series": 1}]));
+    assert_eq!(left["saved"], "as_it_is");
     assert_eq!(alert(r#"up{job="broker", instance="b"} == 0"#)["outcome"], "rewritten");
 }
 
@@ -129,10 +116,10 @@ fn an_alert_never_reads_history() {
 fn one_new_text_must_suit_every_option_of_a_variable() {
     for (query, options, outcome, new) in [
         ("sum by ($v) (q_size)", "cluster,job", "rewritten", "sum by ($v) (global_q_size)"),
-        ("$v(q_size)", "sum,max", "history", r#"$v(q_size{history="true"})"#),
-        ("max(q_${v})", "size,lag", "history", r#"max(q_${v}{history="true"})"#),
-        ("max(q_size{$v})", r#"topic="a",topic="b""#, "history", r#"max(q_size{history="true", $v})"#),
-        ("max($v)", "q_size,q_lag + 1", "left", ""),
+        ("$v(q_size)", "sum,max", "history", ""),
+        ("max(q_${v})", "size,lag", "history", ""),
+        ("max(q_size{$v})", r#"topic="a",topic="b""#, "history", ""),
+        ("max($v)", "q_size,q_lag + 1", "history", ""),
     ] {
         let variable = json!({"name": "v", "type": "custom", "query": options});
         let dashboard =
@@ -153,34 +140,6 @@ fn the_up_of_a_lone_target_gets_its_labels_back() {
 }
 
 #[test]
-fn a_look_back_counts_as_the_dashboard_opens() {
-    let variable =
-        |kind, query, saved| json!({"name": "v", "type": kind, "query": query, "current": {"value": saved}});
-    for (query, variable, panel, outcome) in [
-        ("max_over_time(q_size[$v])", variable("constant", "7d", "1m"), json!({}), "left"),
-        ("max_over_time(q_size[${v}d])", variable("textbox", "", "2"), json!({}), "left"),
-        ("max(q_size offset $v)", variable("custom", "1d,7d", "1d"), json!({}), "left"),
-        ("max_over_time(q_size[$v])", variable("interval", "1m,7d", "7d"), json!({}), "left"),
-        ("max_over_time(q_size[$v])", variable("interval", "1m,7d", "1m"), json!({}), "history"),
-        ("max_over_time(q_size[$__range])", json!({}), json!({"timeFrom": "7d"}), "left"),
-        ("max_over_time(q_size[$__range])", json!({}), json!({"timeFrom": "1h"}), "history"),
-        ("max_over_time(q_size[$__range])", json!({}), json!({}), "left"),
-        ("max(q_size)", json!({}), json!({}), "history"),
-        ("max(q_size)", json!({}), json!({"timeShift": "1d"}), "left"),
-        ("max(q_size)", json!({}), json!({"timeShift": "1M/M"}), "left"),
-        ("max(q_size)", json!({}), json!({"timeShift": "1h"}), "history"),
-    ] {
-        let mut panel = panel;
-        panel["targets"] = json!([{"expr": query}]);
-        let variables = Vec::from_iter(Some(variable).filter(|it| it["name"] == "v"));
-        let dashboard =
-            json!({"time": {"from": "now-24h"}, "templating": {"list": variables}, "panels": [panel]});
-        let found = migrated(&folder().with("d.json", dashboard.to_string()), "d.json", " --history");
-        assert_eq!(found["outcome"], outcome, "{dashboard}");
-    }
-}
-
-#[test]
 fn a_query_that_reads_a_recording_rule_follows_that_rule() {
     let rules = "groups:\n- name: g\n  rules:\n  - {record: total, expr: sum(q_size)}\n  - {record: worst, expr: max(q_size)}\n  \
                  - {alert: A, expr: total > 1}\n  - {alert: B, expr: worst > sum(q_size)}\n";
@@ -194,46 +153,58 @@ fn a_query_that_reads_a_recording_rule_follows_that_rule() {
 }
 
 #[test]
-fn a_menu_that_needs_history_becomes_a_query_result() {
-    let menu = |query: &str, regex: &str| {
-        let variable = json!({"name": "v", "definition": query, "query": {"qryType": 1, "query": query}, "regex": regex});
-        let folder = folder().with("d.json", json!({"templating": {"list": [variable]}}).to_string());
-        migrated(&folder, "d.json", " --history");
-        let new = serde_json::from_str::<Value>(&read(&folder, "once/d.json")).unwrap()["templating"]["list"]
-            [0]
-        .take();
-        assert_eq!(new["definition"], new["query"]["query"]);
-        json!([new["definition"], new["regex"], new["query"]["qryType"]])
-    };
-    assert_eq!(
-        menu("label_values(q_size, cluster)", ""),
-        json!(["label_values(global_q_size, cluster)", "", 1])
-    );
-    assert_eq!(
-        menu("label_values(q_size, topic)", ""),
-        json!([r#"query_result(group by (topic) (q_size{history="true"}))"#, r#"/topic="([^"]+)"/"#, 3])
-    );
-    let first_part = r#"query_result(group by (option) (label_replace(group by (space) (q_size{history="true"}), "option", "$1", "space", ".*?(?:(.+)\\/).*")))"#;
-    assert_eq!(
-        menu("label_values(q_size, space)", r"/(.+)\//"),
-        json!([first_part, r#"/option="([^"]+)"/"#, 3])
-    );
+fn history_does_not_save_a_panel_that_reads_what_a_left_rule_records() {
+    let folder = folder()
+        .with("in/a.json", dashboard("P", "worst / max(q_size)"))
+        .with("in/r.yaml", "groups: [{rules: [{record: worst, expr: max(q_lag)}]}]");
+    let (_, out, _) = run(&folder, &format!("{MIGRATE} --history --queries in --out new"));
+    let panel = &serde_json::from_str::<Value>(&out).unwrap()["queries"][0];
+    assert_eq!(panel["outcome"], "left");
+    assert_eq!(panel["obstacle"], "it reads the recording rule worst, which is broken");
 }
 
 #[test]
-fn the_report_shows_old_and_new_and_what_would_save_the_rest() {
+fn a_menu_is_rewritten_with_its_definition_or_stays_as_it_is() {
+    for (query, outcome, new) in [
+        ("label_values(q_size, cluster)", "rewritten", "label_values(global_q_size, cluster)"),
+        ("label_values(q_size, topic)", "history", "label_values(q_size, topic)"),
+        ("label_values(space)", "history", "label_values(space)"),
+    ] {
+        let file = |query: &str| {
+            let variable = json!({"name": "v", "definition": query, "query": {"qryType": 1, "query": query}});
+            json!({"templating": {"list": [variable]}}).to_string()
+        };
+        let folder = folder().with("d.json", file(query));
+        assert_eq!(migrated(&folder, "d.json", " --history")["outcome"], outcome, "{query}");
+        assert_eq!(read(&folder, "once/d.json"), file(new));
+    }
+}
+
+#[test]
+fn the_report_starts_with_what_each_dashboard_loses() {
     let folder = folder()
         .with("a.json", dashboard("Total", "sum(q_size)"))
         .with("b.json", dashboard("Worst", "max(q_size)"));
-    let (status, out, _) =
-        run(&folder, "migrate --rules rules.yaml --sample - --queries a.json b.json --out new");
-    for line in [
-        "rewritten: a.json: panel Total\n  old    sum(q_size)\n  new    sum(global_q_size)\n  kind   reads the total",
-        "No equal query reads what is stored, and history is off.",
-        "Put `- keep: 'q_size'` before the other rules. It costs up to 2 series.",
-        "2 queries: 0 unchanged, 1 rewritten, 0 sent to history, 1 left\nAssumed: promprune merges",
+    for (flag, expected_status, loss, totals) in [
+        ("", 1, "will be wrong or empty", "0 from history, 1 left"),
+        (" --history 2d", 0, "will reach back only 2d, through the query API", "1 from history, 0 left"),
     ] {
-        assert!(status == 1 && out.contains(line), "{line}\n{out}");
+        let (status, out, _) = run(
+            &folder,
+            &format!("migrate --rules rules.yaml --sample - --queries a.json b.json --out new{flag}"),
+        );
+        let start = format!(
+            "a.json (Topics): loses nothing\nb.json (Topics): 1 of 1 query {loss}\n\n\
+             rewritten: a.json: panel Total\n  old    sum(q_size)\n  new    sum(global_q_size)\n  kind   reads the total"
+        );
+        assert!(status == expected_status && out.starts_with(&start), "{out}");
+        assert!(out.contains(&format!("2 queries: 0 unchanged, 1 rewritten, {totals}\nAssumed: ")), "{out}");
+        assert_eq!(out.contains("what is stored, and history is off."), flag.is_empty(), "{out}");
+        assert_eq!(
+            out.contains("history: b.json: panel Worst\n  query  max(q_size)\n"),
+            !flag.is_empty(),
+            "{out}"
+        );
     }
 }
 
@@ -260,22 +231,12 @@ fn suggest_and_migrate_together_serve_any_exporter() {
     folder.write("rules.yaml", yaml);
     let (status, out, _) =
         run(&folder, "migrate --rules rules.yaml --history --sample - --queries all --out new");
-    assert!(status == 0 && out.contains("2 unchanged, 0 rewritten, 2 sent to history, 0 left"), "{out}");
+    assert!(status == 0 && out.contains("2 unchanged, 0 rewritten, 2 from history, 0 left"), "{out}");
+
+    // As an earlier release migrated it.
+    let old = read(&folder, "new/d.json").replace("mail_depth{", "mail_depth{history='true', ");
+    folder.write("new/d.json", old.replace("mail_bytes", "mail_bytes{history='true'}"));
     assert_eq!(run(&folder, "check --rules rules.yaml --history --sample - --queries new").0, 0);
     let (_, yaml, _) = run(&folder, "suggest --history scrape.prom --queries new");
     assert!(yaml.contains("d.json: panel P\n") && !yaml.contains("No query reads"), "{yaml}");
-}
-
-#[test]
-fn a_range_on_history_is_said_to_need_two_scrapes() {
-    for (query, is_said) in [("max(rate(sent_total[$__rate_interval]))", true), ("max(sent_total)", false)] {
-        let folder = Folder::new()
-            .with("scrape.prom", "sent_total{topic=\"a\"} 1\n")
-            .with("rules.yaml", "rules: [drop: sent_total]")
-            .with("d.json", json!({"panels": [{"targets": [{"expr": query}]}]}).to_string());
-        let (_, out, _) =
-            run(&folder, "migrate --rules rules.yaml --history --sample - --queries d.json --out new");
-        assert!(out.contains("1 sent to history"), "{out}");
-        assert_eq!(out.contains("Each range on history spans two recorded scrapes"), is_said, "{out}");
-    }
 }

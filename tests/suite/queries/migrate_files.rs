@@ -4,7 +4,6 @@ use super::run::{dashboard, read, run};
 use crate::support::exporter::Folder;
 
 const MIGRATE: &str = "migrate --rules rules.yaml --history 2h --sample -";
-const SENTENCE: &str = "This panel reads promprune's history, which reaches back 2h.";
 
 fn folder() -> Folder {
     let rules = "rules: [{aggregate: size, by: [], as: all_*}]";
@@ -18,8 +17,7 @@ fn assert_migrates(name: &str, text: &str) {
     let saves: [fn(&str) -> String; 2] =
         [str::to_owned, |text| format!("\u{feff}{}", text.replace('\n', "\r\n"))];
     for save in saves {
-        let [old, new] =
-            ["$1", "$2"].map(|side| save(&choice.replace_all(text, side).replace("SENTENCE", SENTENCE)));
+        let [old, new] = ["$1", "$2"].map(|side| save(&choice.replace_all(text, side)));
         let folder = folder().with(name, &old);
         let (status, out, errors) = run(&folder, &format!("{MIGRATE} --queries {name} --out new"));
         assert_eq!(status, 0, "{out}{errors}");
@@ -36,13 +34,10 @@ fn a_dashboard_keeps_its_order_indentation_escapes_and_variables() {
 	"title": "Größe \ud83d\ude00",   "z": 1.50, "a": [ ],
 	"panels": [
 		{
-			«|"description": "SENTENCE",
-			»"title": "Each",
-			"targets": [{"expr": " # \ud83d\ude00\n max(size«|{history=\"true\"}»)\t\u003e $limit", "legendFormat": "{{topic}}"},
-			  {"expr": "min(size{«|history=\"true\", »topic=~\"${t:pipe}\"})"}]
+			"title": "Each",
+			"targets": [{"expr": " # \ud83d\ude00\n sum(«|all_»size)\t\u003e $limit", "legendFormat": "{{topic}}"},
+			  {"expr": "min(size{topic=~\"${t:pipe}\"})"}]
 		},
-		{"description": "Old text.«| SENTENCE»", "targets": [{"expr": "size«|{history=\"true\"}»"}]},
-		{"description": "«|SENTENCE»", "targets": [{"expr": "size{«|history=\"true\"»}"}]},
 		{"targets": [{"expr": "sum( «|all_»size )"}]}
 	]
 }"#,
@@ -97,11 +92,10 @@ data:
   d.json: |-
     {
       "panels": [{
-        «|"description": "SENTENCE",
-        »"targets": [{"expr": "max(size«|{history=\"true\"}»)"}]
+        "targets": [{"expr": "sum(«|all_»size)"}]
       }]
     }
-  one-line.json: "{\"annotations\": {\"list\": [{\"expr\": \"max(size«|{history=\\\"true\\\"}»)\"}]}}"
+  one-line.json: "{\"annotations\": {\"list\": [{\"expr\": \"sum(«|all_»size{job=\\\"j\\\"})\"}]}}"
   alerts: |
     groups:
       - rules:
@@ -111,8 +105,7 @@ data:
 kind: Dashboard
 spec:
   panels:
-    - «|description: "SENTENCE"
-      »targets: [{expr: «max(size)|"max(size{history=\"true\"})"»}]
+    - targets: [{expr: sum(«|all_»size)}]
 ---
 kind: PrometheusRule
 spec: {groups: [{rules: [{record: r, expr: "sum(«|all_»size)"}]}]}

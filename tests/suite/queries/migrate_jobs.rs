@@ -47,15 +47,14 @@ fn the_targets_of_the_configs_other_jobs_show_what_a_rewrite_would_lose() {
     let broker = Target::serving(SCRAPE);
     for (body, keys, expected) in [
         ("threads 1\n", "rules: [other.yaml]", "rewritten history"),
-        (SCRAPE, "rules: []", "left left"),
+        (SCRAPE, "rules: []", "history history"),
         (SCRAPE, "rules: [rules.yaml]", "rewritten left"),
-        (SCRAPE, "rules: [], history: {}", "history history"),
+        (SCRAPE, "rules: [rules.yaml], history: {}", "rewritten history"),
     ] {
         let proxy = Target::serving(body);
         let folder = with_config(&broker, &proxy, keys);
         let (outcomes, printed) = migrate(&folder, "--config config.yaml --job broker", &QUERIES);
         assert_eq!(outcomes, expected, "{keys}\n{printed}");
-        assert_eq!(printed.contains("The job proxy has size too"), expected.contains("left"), "{printed}");
     }
 }
 
@@ -74,11 +73,14 @@ fn a_job_that_is_not_fetched_is_judged_by_its_rules() {
     let (broker, proxy) = (Target::serving(SCRAPE), Target::serving(""));
     proxy.script(|_, out| out.write_all(&response("503 Service Unavailable", "", "")));
     let folder = with_config(&broker, &proxy, "rules: [other.yaml]");
-    assert_eq!(migrate(&folder, "--config config.yaml --job broker --sample -", &QUERIES).0, "left left");
+    assert_eq!(
+        migrate(&folder, "--config config.yaml --job broker --sample -", &QUERIES).0,
+        "history history"
+    );
     assert!(proxy.requests().is_empty());
 
     let (outcomes, printed) = migrate(&folder, "--config config.yaml --job broker", &QUERIES);
-    assert_eq!(outcomes, "left left");
+    assert_eq!(outcomes, "history history");
     assert!(printed.contains("which metrics job proxy has") && printed.contains("503"), "{printed}");
 }
 
@@ -91,7 +93,10 @@ fn a_rule_on_a_histogram_names_its_parts() {
         "# TYPE size histogram\nsize_count{topic=\"a\"} 1\nsize_count{topic=\"b\"} 1\n",
     );
     let queries = ["sum(rate(size_count[5m]))", "max(rate(size_count[5m]))"];
-    assert_eq!(migrate(&folder, "--config config.yaml --job broker --sample -", &queries).0, "left left");
+    assert_eq!(
+        migrate(&folder, "--config config.yaml --job broker --sample -", &queries).0,
+        "history history"
+    );
 }
 
 #[test]
@@ -103,20 +108,6 @@ fn the_report_names_a_job_that_was_not_fetched() {
             migrate(&folder, format!("--config config.yaml --job broker {flags}").trim(), &QUERIES);
         assert_eq!(outcomes, "rewritten history");
         assert_eq!(printed.contains("The job proxy was not fetched"), is_named, "{printed}");
-    }
-}
-
-#[test]
-fn history_is_not_matched_on_an_instance_that_storage_lacks() {
-    let adds_instance = "relabel_configs: [{source_labels: [__address__], target_label: instance}]";
-    let queries = [r#"max(size{instance="$broker"})"#, "max(size)"];
-    for (keys, expected) in [("", "left history"), (adds_instance, "history history")] {
-        let job =
-            format!("{{name: a, targets: ['127.0.0.1:1'], rules: [rules.yaml], history: {{}}, {keys}}}");
-        let folder = folder().with("config.yaml", format!("state_dir: state\njobs: [{job}]"));
-        let (outcomes, printed) = migrate(&folder, "--config config.yaml --sample -", &queries);
-        assert_eq!(outcomes, expected, "{printed}");
-        assert!(printed.contains("Panels on history need only the last 6h"), "{printed}");
     }
 }
 
@@ -141,28 +132,21 @@ fn a_query_that_another_jobs_rules_affect_takes_a_second_migration() {
 }
 
 #[test]
-fn a_bracket_in_a_regex_is_no_range() {
-    for (query, has_range) in [(r#"max(size{topic=~"[ab]"})"#, false), ("max(max_over_time(size[5m]))", true)]
-    {
-        let (outcomes, printed) = migrate(&folder(), "--rules rules.yaml --history --sample -", &[query]);
-        assert_eq!(outcomes, "history");
-        assert_eq!(printed.contains("Each range on history"), has_range, "{printed}");
-    }
-}
-
-#[test]
 fn the_queries_show_other_jobs_and_the_report_says_what_they_cannot_show() {
-    let flags = "--rules rules.yaml --history --sample -";
-    let named = format!("{flags} --job broker");
-    let (outcomes, printed) = migrate(&folder(), &named, &QUERIES);
+    let named = "--rules rules.yaml --history --sample - --job broker";
+    let (outcomes, printed) = migrate(&folder(), named, &QUERIES);
     assert_eq!(outcomes, "rewritten history");
-    assert!(printed.contains("2 new queries would lose the series"), "{printed}");
+    assert!(printed.contains("1 new query would lose the series"), "{printed}");
 
     let queries = [r#"sum(size{job="broker"})"#, r#"sum(size{job="proxy"})"#, "sum(size)", "max(size)"];
-    assert_eq!(migrate(&folder(), &named, &queries).0, "rewritten undecided left left");
-    assert_eq!(migrate(&folder(), &named, &[r#"max(size{job=~"broker|a-proxy"})"#]).0, "left");
+    assert_eq!(migrate(&folder(), named, &queries).0, "rewritten undecided history history");
+    assert_eq!(migrate(&folder(), named, &[r#"sum(size{job=~"broker|a-proxy"})"#]).0, "history");
 
-    let (outcomes, printed) = migrate(&folder(), flags, &queries);
+    let (outcomes, printed) = migrate(&folder(), "--rules rules.yaml --job broker --sample -", &queries);
+    assert_eq!(outcomes, "rewritten undecided left left");
+    assert!(printed.contains("The job proxy has size too"), "{printed}");
+
+    let (outcomes, printed) = migrate(&folder(), "--rules rules.yaml --sample -", &queries);
     assert_eq!(outcomes, "left left left left");
     assert!(printed.contains("say which is this one with --job NAME"), "{printed}");
 }

@@ -6,5 +6,6 @@ mod live;
 mod migrate;
 mod migrate_files;
 mod migrate_jobs;
+mod migrate_keep;
 mod run;
 mod suggest;

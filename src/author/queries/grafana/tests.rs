@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{lookback, reads};
+use super::reads;
 use crate::author::queries::sources::parse;
 use crate::query_check::needs::{Quantity, Read};
 
@@ -216,21 +216,6 @@ fn a_label_that_the_query_writes_is_not_expected_of_the_series() {
         let dashboard = json!({"panels": [{"targets": [{"expr": query}]}]});
         let reads = reads(&parse("d.json", &dashboard.to_string())[0], &BTreeSet::new()).unwrap();
         assert_eq!(Vec::from_iter(reads[0].named_labels()), ["instance"], "{query}");
-    }
-}
-
-#[test]
-fn a_look_back_adds_up_along_each_branch() {
-    for (query, hours) in [
-        ("rate(x[1h] offset 2h) + rate(x[2h])", 3),
-        ("max_over_time(max_over_time(rate(x[1h])[2h:])[3h:] offset 4h)", 10),
-        ("rate(x[2 * 1h])", 2),
-        ("rate(x[${__range_s}s])", 24),
-        ("rate(x[$__rate_interval] offset -1h)", 0),
-    ] {
-        let dashboard = json!({"time": {"from": "now-24h"}, "panels": [{"targets": [{"expr": query}]}]});
-        let found = lookback(&parse("d.json", &dashboard.to_string())[0]).unwrap();
-        assert_eq!(found.as_secs(), hours * 3600, "{query}");
     }
 }
 

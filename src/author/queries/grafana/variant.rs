@@ -111,17 +111,17 @@ impl Variant {
         &self.expansion.text[self.promql.clone()]
     }
 
-    pub fn reads(&self) -> Result<Vec<Read>, String> {
+    fn reads(&self) -> Result<Vec<Read>, String> {
         needs::reads(&self.tree, self.need.clone())
     }
 
     /// Where a span of the tree stands in the query as it is written. `None` if a variable holds it.
-    pub fn span_as_written(&self, span: &Span) -> Option<Span> {
+    fn span_as_written(&self, span: &Span) -> Option<Span> {
         self.expansion.as_written(self.promql.start + span.start..self.promql.start + span.end)
     }
 
     /// `None` if the edit would replace an option of a variable.
-    pub fn edit_as_written(&self, query: &Query, edit: Edit) -> Option<Edit> {
+    fn edit_as_written(&self, query: &Query, edit: Edit) -> Option<Edit> {
         let range = self.span_as_written(&edit.range)?;
         let written = query.text.as_ref().ok()?;
         (written[range.clone()] == self.text()[edit.range]).then(|| Edit::new(range, edit.text))

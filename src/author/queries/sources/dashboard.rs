@@ -39,15 +39,7 @@ pub(super) fn queries(file: &str, root: &Value, role: Role, path: &[Step]) -> Ve
     };
     dashboard.declare_variables_of(root);
     dashboard.walk_layout(Step::Key("layout".into()), &root["layout"]);
-    let around = Around {
-        role,
-        title: "",
-        is_promql: true,
-        source_uid: None,
-        panel_depth: None,
-        time_range: root["time"]["from"].as_str().or(root["timeSettings"]["from"].as_str()),
-        time_shift: None,
-    };
+    let around = Around { role, title: "", is_promql: true, source_uid: None };
     dashboard.walk(root, around);
     dashboard.queries
 }
@@ -71,21 +63,13 @@ struct Around<'a> {
     title: &'a str,
     is_promql: bool,
     source_uid: Option<&'a str>,
-    /// The length of the path to the panel.
-    panel_depth: Option<usize>,
-    time_range: Option<&'a str>,
-    time_shift: Option<&'a str>,
 }
 
 impl<'a> Dashboard<'a> {
     fn query(&self, kind: Role, name: &str, text: Result<String, Unreadable>) -> Query {
         let group = text_of(&self.root["title"]).into();
         let place = Place { file: self.file.into(), group, kind, name: name.into() };
-        Query {
-            variables: Arc::clone(&self.scope.variables),
-            opening_values: Arc::clone(&self.scope.opening_values),
-            ..Query::new(place, text)
-        }
+        Query { variables: Arc::clone(&self.scope.variables), ..Query::new(place, text) }
     }
 
     /// Brings the variables of a dashboard, a tab or a row into scope, and adds their queries.
@@ -126,8 +110,10 @@ impl<'a> Dashboard<'a> {
             return;
         }
         let text = found.map(|(text, _)| text.to_owned()).ok_or("the variable's query is not text".into());
-        let site =
-            |(_, keys)| Site { text: joined(&variable.path, keys), owner: Some(variable.path.clone()) };
+        let site = |(_, keys): (_, &[&str])| Site {
+            text: joined(&variable.path, keys),
+            copy: (keys != ["definition"]).then(|| joined(&variable.path, &["definition"])),
+        };
         let regex = variable.fields["regex"].as_str().filter(|regex| !regex.is_empty()).map(str::to_owned);
         let query = self.query(Role::Variable, variable.name(), text);
         self.queries.push(Query { regex, site: found.map(site), ..query });
@@ -150,15 +136,6 @@ impl<'a> Dashboard<'a> {
         } else if is_rule_query_for_loki(node) {
             around.is_promql = false;
         }
-        if around.role == Role::Panel && (node["targets"].is_array() || node["vizConfig"].is_object()) {
-            around.panel_depth = Some(self.path.len());
-        }
-        let time_option = |key| {
-            let places = [&node[key], &node["queryOptions"][key]];
-            places.into_iter().find_map(Value::as_str).filter(|text| !text.trim().is_empty())
-        };
-        around.time_range = time_option("timeFrom").or(around.time_range);
-        around.time_shift = time_option("timeShift").or(around.time_shift);
         // Before Grafana 9, an alert was part of the panel whose queries it ran.
         if node["alert"]["conditions"].is_array() {
             around.role = Role::Alert;
@@ -214,15 +191,10 @@ impl<'a> Dashboard<'a> {
             Value::Number(number) => Ok(number.to_string()),
             other => Err(Unreadable { problem: "its `expr` is not text".into(), content: other.to_string() }),
         };
-        let owner = around.panel_depth.map(|depth| self.path[..depth].to_vec());
-        let site = Some(Site { text: joined(&self.path, &[key]), owner });
-        let time_range = around.time_range.map(|from| from.trim_start_matches("now-").to_owned());
-        let time_shift = around.time_shift.map(str::to_owned);
+        let site = Some(Site { text: joined(&self.path, &[key]), copy: None });
         self.queries.push(Query {
             site,
             filter_labels: self.filter_labels(around),
-            time_range,
-            time_shift,
             ..self.query(around.role, around.title, text)
         });
     }

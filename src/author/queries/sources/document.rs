@@ -120,7 +120,7 @@ impl<'a> Search<'a> {
 
     fn add(&mut self, kind: Role, name: &str, key: &str, text: Result<String, Unreadable>) {
         if !text.as_ref().is_ok_and(|text| text.trim().is_empty()) {
-            let site = Site { text: [&self.path[..], &[Step::Key(key.into())]].concat(), owner: None };
+            let site = Site { text: [&self.path[..], &[Step::Key(key.into())]].concat(), copy: None };
             self.queries.push(Query { site: Some(site), ..Query::new(self.place(kind, name), text) });
         }
     }

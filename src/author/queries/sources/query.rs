@@ -18,31 +18,16 @@ pub struct Query {
     /// A Grafana variable's `regex`, which picks its options out of the answer.
     pub regex: Option<String>,
     pub variables: Arc<Variables>,
-    /// The value that each variable has when the dashboard opens.
-    pub opening_values: Arc<BTreeMap<String, String>>,
     /// The labels of the dashboard's saved ad hoc filters. Grafana adds a matcher on each to every selector, and
     /// a viewer can give it any value.
     pub filter_labels: Vec<String>,
-    /// The time range that its panel opens with, such as `7d`, and by how much the panel shifts that back.
-    pub time_range: Option<String>,
-    pub time_shift: Option<String>,
     /// `None` if the query cannot be edited where it stands.
     pub site: Option<Site>,
 }
 
 impl Query {
     pub fn new(place: Place, text: Result<String, Unreadable>) -> Query {
-        Query {
-            place,
-            text,
-            regex: None,
-            variables: Arc::default(),
-            opening_values: Arc::default(),
-            filter_labels: Vec::new(),
-            time_range: None,
-            time_shift: None,
-            site: None,
-        }
+        Query { place, text, regex: None, variables: Arc::default(), filter_labels: Vec::new(), site: None }
     }
 
     /// Stands for a file that may hold queries, and that could not be read.
@@ -140,8 +125,8 @@ impl fmt::Display for Role {
 #[derive(Clone, Debug)]
 pub struct Site {
     pub text: Vec<Step>,
-    /// The panel or the variable that the query belongs to.
-    pub owner: Option<Vec<Step>>,
+    /// Where Grafana may keep a copy of a variable's query, to show in its list of variables.
+    pub copy: Option<Vec<Step>>,
 }
 
 /// One step from the top of a document to a value.

@@ -14,7 +14,6 @@ pub(super) struct Scope<'a> {
     /// By name. A tab's variable hides the dashboard's of the same name.
     pub declared: BTreeMap<&'a str, Declared<'a>>,
     pub variables: Arc<Variables>,
-    pub opening_values: Arc<BTreeMap<String, String>>,
 }
 
 impl<'a> Scope<'a> {
@@ -23,14 +22,7 @@ impl<'a> Scope<'a> {
         let mut declared = self.declared.clone();
         declared.extend(inner.iter().map(|variable| (variable.name(), variable.clone())));
         let variables = declared.values().map(|variable| (variable.name().to_owned(), variable.values()));
-        let opening_values = declared
-            .values()
-            .filter_map(|variable| Some((variable.name().to_owned(), variable.opening_value()?)));
-        Scope {
-            variables: Arc::new(variables.collect()),
-            opening_values: Arc::new(opening_values.collect()),
-            declared,
-        }
+        Scope { variables: Arc::new(variables.collect()), declared }
     }
 }
 

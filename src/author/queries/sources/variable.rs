@@ -57,16 +57,6 @@ impl<'a> Declared<'a> {
         PLACES.into_iter().find_map(|keys| Some((text_at(keys)?, keys)))
     }
 
-    /// The saved value, or else the first option.
-    pub fn opening_value(&self) -> Option<String> {
-        match (self.kind.as_str(), self.fields["current"]["value"].as_str()) {
-            ("constant", _) | ("custom" | "interval" | "textbox", None) => {
-                custom_options(self.query()?).into_iter().next()
-            }
-            (_, saved) => saved.map(str::to_owned),
-        }
-    }
-
     /// The labels that Grafana adds to panels' queries, if this is a saved ad hoc filter or grouping.
     pub fn filter_labels(&self) -> Vec<&'a str> {
         let mut labels: Vec<&str> = match self.kind.as_str() {
