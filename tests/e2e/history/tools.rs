@@ -152,7 +152,11 @@ fn the_manuals_remote_read_block_answers_its_queries_and_no_others() {
         let answered = || exporter.own(r#"promprune_history_queries_answered_total{job_name="broker"}"#);
         let before = answered();
         assert_eq!((prometheus.value("pulsar_storage_backlog_size"), answered()), (None, before));
-        assert_eq!(prometheus.value(&example("promql", "topk")), Some(180.0));
+        let query = example("promql", "topk");
+        assert_eq!(prometheus.value(&query.replace(')', r#"{history="true"})"#)), Some(180.0));
+        let url = url::Url::parse_with_params(&format!("{}/api/v1/query", exporter.url), [("query", query)]);
+        crate::support::http::Page::of(crate::support::http::request(url.unwrap().as_str()))
+            .has(200, r#","180"]"#);
 
         // A refusal reaches the user as a warning.
         let query = format!(r#"{{history="true"{}}}"#, r#",a=~"b|c.+""#.repeat(17));
