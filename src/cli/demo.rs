@@ -157,6 +157,11 @@ Status page   http://{exporter}/
 Slim scrape   http://{exporter}/metrics
 A raw broker  {broker}
 One topic     http://{exporter}/history/pulsar?q={query}
+Query API     http://{exporter}
+
+Give the query API's URL to Grafana as a Prometheus data source, or ask it about any raw series:
+
+curl http://{exporter}/api/v1/query -d 'query=topk(3, pulsar_msg_backlog)'
 
 To scrape it, add to prometheus.yml:
 

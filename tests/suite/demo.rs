@@ -6,7 +6,7 @@ use std::process::Command;
 use regex::Regex;
 
 use crate::support::exporter::Folder;
-use crate::support::http::{Page, request};
+use crate::support::http::{Page, client, request};
 
 fn demo(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_promprune"));
@@ -40,6 +40,14 @@ fn prints_what_it_serves_and_counts_the_traffic() {
     assert_eq!(after("from the brokers").replace(',', "").parse().ok(), slim.value("promprune_series_read"));
     Page::of(request(&after("A raw broker"))).has(200, "-partition-");
     assert!(!slim.text.contains("-partition-"));
+
+    let example = Regex::new(r"curl (\S+) -d '(.+)'").unwrap().captures(&printed).unwrap();
+    assert_eq!(example[1], format!("{}/api/v1/query", after("Query API")));
+    crate::support::eventually("the example gives three partitions", || {
+        let form = client().build().unwrap().post(&example[1]).body(example[2].to_owned());
+        let answer = Page::of(form.header("Content-Type", "application/x-www-form-urlencoded"));
+        answer.text.matches("-partition-").count() == 3
+    });
     crate::support::eventually("a merged counter grows", || {
         exporter.get("/metrics").value(r#"global_pulsar_in_messages_total{cluster="us-east"}"#) > Some(0.0)
     });
