@@ -219,3 +219,18 @@ tests:
           - exp_labels: {severity: warning, job_name: pulsar}
             exp_annotations:
               summary: The history of job pulsar has room for only 1d 5h 0m 0s. The status page says what it needs.
+
+  - name: the store has affected rules for a moment and later for good, and both replicas see it
+    interval: 1m
+    input_series:
+      - {series: 'promprune_affected_rules{instance="a", pod="a"}', values: 0 1x4 0x14 3x20}
+      - {series: 'promprune_affected_rules{instance="b", pod="b"}', values: 0 1x4 0x14 3x20}
+    alert_rule_test:
+      - {alertname: PrompruneAffectsStoreRules, eval_time: 18m, exp_alerts: []}
+      - {alertname: PrompruneAffectsStoreRules, eval_time: 30m, exp_alerts: []}
+      - alertname: PrompruneAffectsStoreRules
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Pruning affects 3 of the rules that the store evaluates itself, so they may never fire. The status page lists them. Move them to an evaluator that queries promprune.

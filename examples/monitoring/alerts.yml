@@ -111,3 +111,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The history of job {{ $labels.job_name }} has room for only {{ $value | humanizeDuration }}. The status page says what it needs.
+
+      - alert: PrompruneAffectsStoreRules
+        expr: max without (instance, pod) (promprune_affected_rules) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pruning affects {{ $value }} of the rules that the store evaluates itself, so they may never fire. The status page lists them. Move them to an evaluator that queries promprune.

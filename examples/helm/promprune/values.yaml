@@ -34,6 +34,12 @@ brokers:
 # A change is picked up without a restart. values-proxy.yaml has an example.
 jobs: []
 
+# The store that scrapes promprune, for the query API: the `prometheus` of the config file.
+# It also takes basic_auth, authorization and tls_config, whose files come from `secrets`.
+prometheus:
+  # The URL that Grafana's data source has had so far.
+  url: ""
+
 # Keeps every job's `history` in an S3 bucket. The pods then need no volumes.
 objectStore:
   # s3://BUCKET/PREFIX. A job's own `history.object_store` comes first.

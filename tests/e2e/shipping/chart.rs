@@ -28,6 +28,11 @@ fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
     found.unwrap_or_else(|| panic!("there is no {kind} {name}"))
 }
 
+fn config_file(objects: &[Value]) -> Value {
+    let encoded = find(objects, "Secret", "a-promprune")["data"]["promprune.yaml"].as_str().unwrap();
+    serde_saphyr::from_slice(&BASE64_STANDARD.decode(encoded).unwrap()).unwrap()
+}
+
 /// Refuses unknown fields, and pods that break the `restricted` Pod Security Standard.
 fn apply(cluster: &Kubernetes) -> Command {
     let mut kubectl = cluster.kubectl();
@@ -99,12 +104,19 @@ fn kubernetes_accepts_the_chart_and_the_sidecar() {
         r#"--set-json=jobs=[{"name":"a","targets":["broker:8080"],"rules":["./mine.yaml","./inline","pulsar"]}]"#,
         "--set=secrets={broker.token},nodeSelector.pool=metrics,priorityClassName=low,podLabels.team=data",
     ];
+    let user = format!("--set=web.basic_auth_users.grafana={}", bcrypt::hash("password", 4).unwrap());
+    let store = [
+        "--set=prometheus.url=http://127.0.0.1:1/prometheus,prometheus.basic_auth.username=reader",
+        "--set=prometheus.basic_auth.password=secret",
+        &user,
+    ];
     for (name, kind, options) in [
         ("central", "deployment", &[MONITOR][..]),
         ("history", "statefulset", &history),
         ("bucket", "deployment", &bucket),
         ("proxy", "deployment", &[&proxy_values, MONITOR]),
         ("own", "deployment", &own_rules),
+        ("store", "deployment", &store),
     ] {
         let arguments = [&[name, CHART, "--namespace=locked"], options].concat();
         let rendered = succeed(cluster.helm().arg("template").args(&arguments), "");
@@ -181,8 +193,7 @@ fn with_a_bucket_the_pods_need_no_volumes() {
     assert_eq!(pod["containers"][0]["envFrom"], json!([{"secretRef": {"name": "keys"}}]));
     assert_eq!(pod["containers"][0]["env"], json!([{"name": "AWS_REGION", "value": "eu-west-1"}]));
     assert_eq!(find(&objects, "ServiceAccount", "a-promprune")["metadata"]["annotations"]["role"], "writer");
-    let config = find(&objects, "Secret", "a-promprune")["data"]["promprune.yaml"].as_str().unwrap();
-    let config: Value = serde_saphyr::from_slice(&BASE64_STANDARD.decode(config).unwrap()).unwrap();
+    let config = config_file(&objects);
     assert_eq!([0, 1].map(|job| &config["jobs"][job]["history"]["object_store"]), ["s3://all", "s3://own"]);
 
     let asked_for = render(CHART, &[&jobs, bucket, "--set=historyVolume.size=20Gi"]);
@@ -228,6 +239,49 @@ fn an_upgrade_that_would_change_the_volume_is_refused_whole() {
     succeed(cluster.kubectl().args(["delete", "statefulset/a-promprune", "--namespace=locked"]), "");
     succeed(&mut upgrade(with_bucket), "");
     assert_eq!(get(&cluster, "deployment/a-promprune")["spec"]["replicas"], 2);
+}
+
+#[test]
+fn the_store_is_in_the_config_only_with_its_url() {
+    let store =
+        |values: &str| config_file(&render(CHART, &[&format!("--set={values}")]))["prometheus"].take();
+    assert_eq!(store("prometheus.url="), Value::Null);
+    assert_eq!(store("prometheus=null"), Value::Null);
+    let token = "prometheus.authorization.credentials_file=token";
+    assert_eq!(
+        store(&format!("prometheus.url=http://store.test,{token}")),
+        json!({"url": "http://store.test", "authorization": {"credentials_file": "token"}})
+    );
+    let without_url = output(tool("deploy", "helm").args(["template", CHART, "--set", token]), "");
+    assert!(String::from_utf8_lossy(&without_url.stderr).contains("--set prometheus.url=URL"));
+}
+
+#[test]
+fn the_notes_point_both_stacks_at_the_query_api() {
+    let cluster = Kubernetes::start();
+    let notes = |values: &str| {
+        let arguments = ["install", "a", CHART, "--namespace=pulsar", "--dry-run=client", "--set", values];
+        succeed(cluster.helm().args(arguments), "").split_once("\nNOTES:\n").unwrap().1.to_owned()
+    };
+    let without_store = notes("prometheus.url=");
+    assert!(without_store.contains("set prometheus.url") && !without_store.contains("isDefault"));
+
+    for (web, scheme) in [("", "http"), (",web.tls_server_config.cert_file=a", "https")] {
+        let notes = notes(&format!("prometheus.url=http://store.test{web}"));
+        assert_eq!(notes.contains("queryConfig"), scheme == "https");
+        let indented = Vec::from_iter(notes.lines().filter(|line| line.starts_with("  ")));
+        let values: Value = serde_saphyr::from_str(&indented.join("\n")).unwrap();
+        for place in [
+            "/victoria-metrics-k8s-stack/defaultDatasources/extra/0/url",
+            "/victoria-metrics-k8s-stack/vmalert/spec/datasource/url",
+            "/grafana/sidecar/datasources/url",
+            "/thanosRuler/thanosRulerSpec/queryEndpoints/0",
+        ] {
+            assert_eq!(values.pointer(place).unwrap(), &format!("{scheme}://a-promprune.pulsar.svc:9779"));
+        }
+        // Grafana refuses two default data sources.
+        assert_eq!(notes.matches("isDefault: true").count(), 1);
+    }
 }
 
 #[test]

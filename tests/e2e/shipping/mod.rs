@@ -39,12 +39,14 @@ fn the_alerts_and_the_dashboard_ask_for_series_that_exist() {
     let broker =
         Server::start(&SharedCluster::new(Cluster::new(Config { topics: 8, ..Config::default() })), 0)
             .unwrap();
-    // Some of the series exist only in a replica, or with history in a bucket.
+    // Some of the series exist only in a replica, with history in a bucket, or with a store.
+    let store = Prometheus::start(Release::Three, "{}");
     let s3 = S3::start();
     let api = ApiServer::start();
     let history = json!({"object_store": s3::URL});
     let job = job(&format!("targets: ['{}'], rules: [pulsar], history: {history}", broker.url()));
     let config = format!("replicas: {{lease: promprune, kubeconfig_file: kube}}\nstate_dir: state\n{job}");
+    let config = format!("prometheus: {{url: '{}'}}\n{config}", store.url());
     let exporter = Folder::new().with("kube", api.kubeconfig()).serve_with_s3(&config, s3.address);
     let jobs = json!([
         scrape_config("pulsar", exporter.address(), "/metrics"),

@@ -5,6 +5,11 @@
 {{- $config := dict "jobs" (include "promprune.jobs" . | fromJsonArray) }}
 {{- $_ := set $config "replicas" (dict "lease" (include "promprune.name" .) "port" 9780) }}
 {{- if include "promprune.hasHistory" . }}{{ $_ := set $config "state_dir" "/var/lib/promprune" }}{{ end }}
+{{- if (.Values.prometheus).url }}
+{{- $_ := set $config "prometheus" .Values.prometheus }}
+{{- else if omit (.Values.prometheus | default dict) "url" }}
+{{- fail "prometheus has settings, but no URL. Add --set prometheus.url=URL." }}
+{{- end }}
 {{- with .Values.web }}{{ $_ := set $config "web" . }}{{ end }}
 # A Secret, because a job may hold a password.
 apiVersion: v1
