@@ -14,7 +14,7 @@ use super::values::Crossing;
 use super::walk::Paths;
 use crate::model::Labels;
 use crate::promql::Matcher;
-use crate::rules::{Merge, OTHER, ROLLUP, Top, rollup_label};
+use crate::rules::{Action, Merge, OTHER, ROLLUP, Rule, Selector, Top, rollup_label};
 
 pub(super) struct Comparer<'c> {
     pub scenario: &'c Scenario<'c>,
@@ -292,7 +292,23 @@ impl<'c> Comparer<'c> {
 
     /// Whether the query asks only for series that `top` never folds.
     fn is_answered_by(&self, top: &Top) -> bool {
-        asks_only_for_always_named(self.new, top) || asks_for_the_leaders(self.new, self.served_name, top)
+        asks_only_for_always_named(self.new, top)
+            || (asks_for_the_leaders(self.new, self.served_name, top) && !self.is_ranked_in_part(top))
+    }
+
+    /// Whether an earlier rule may take some series of a value, such as one partition of a topic. `top` then ranks
+    /// the rest of that value alone, and may fold it.
+    fn is_ranked_in_part(&self, top: &Top) -> bool {
+        let has_top = |rule: &&Rule| rule.action.aggregate().is_some_and(|own| own.top.as_ref() == Some(top));
+        let takes_a_part = |rule: &Rule| {
+            let selectors = rule.selectors.iter().filter(|selector| selector.matches_name(self.served_name));
+            let mut matchers = selectors.flat_map(Selector::matchers);
+            rule.condition.is_some() || matchers.any(|matcher| ![&top.of, JOB].contains(&matcher.label()))
+        };
+        let rules = self.scenario.job.plan.rules.iter().filter(|rule| rule.matches_name(self.served_name));
+        // What a `drop` takes is reported as lost.
+        let is_served = |rule: &&Rule| rule.decides() && !matches!(rule.action, Action::Drop);
+        rules.take_while(|rule| !has_top(rule)).filter(is_served).any(takes_a_part)
     }
 
     fn add(&mut self, rule: Option<usize>, change: Change, assumption: Option<String>) {

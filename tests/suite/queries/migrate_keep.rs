@@ -117,6 +117,23 @@ fn no_rule_is_written_for_an_alert_that_it_would_not_save() {
 }
 
 #[test]
+fn a_cheaper_rule_is_passed_over_if_it_harms_a_panel() {
+    let rules =
+        "rules: [{aggregate: size, by: [namespace], top: {count: 100, of: namespace, rank_by: [size]}}]";
+    // Keeping one topic would leave the rest of its namespace to be ranked without it.
+    for (alert, panel, series) in [
+        (r#"size{topic="t3"} > 1"#, "sum(size)", 1),
+        (r#"size{topic="t3"} > 1"#, "topk(5, sum by (namespace) (size))", 20),
+        (r#"size{namespace="n0"} > 1"#, "topk(5, sum by (namespace) (size))", 10),
+    ] {
+        let folder = folder(&[alert]).with("rules.yaml", rules).with("in/d.json", dashboard("P", panel));
+        let (_, report) = migrate(&folder, "--rules rules.yaml --queries in --out new");
+        assert_eq!(report["losses"][1], "in/d.json (Topics): loses nothing");
+        assert_eq!(report["keep"]["series"], series, "{alert} {panel}");
+    }
+}
+
+#[test]
 fn a_panel_gets_no_rule() {
     let folder = folder(&["vector(1)"]).with("in/d.json", dashboard("P", "max(size)"));
     assert_eq!(migrate(&folder, "--rules rules.yaml --queries in --out new").0, 1);
