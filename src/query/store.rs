@@ -31,6 +31,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_RESPONSE_BYTES: usize = 1 << 30;
 /// A response takes this many times its size while it is parsed.
 const PARSED_SIZE: usize = 4;
+/// VictoriaMetrics gives this type to the samples of a query such as `up[5m]`.
+const RAW_SAMPLES_TYPE: &str = "application/stream+json";
 
 /// It marks our requests, so that a URL which leads back to promprune is an error and no endless loop.
 pub(super) const SENDER_HEADER: &str = "x-promprune-sender";
@@ -49,6 +51,8 @@ pub(super) struct Stored {
     pub warnings: Vec<String>,
     pub infos: Vec<String>,
     pub memory: SpareShare,
+    /// VictoriaMetrics stores no other NaN, and leaves these among a range selector's samples.
+    nan_is_stale_marker: bool,
 }
 
 #[derive(Deserialize)]
@@ -140,6 +144,9 @@ impl Store {
             memory.try_resize(PARSED_SIZE * body.len()).map_err(|_| ApiError::no_memory(&self.memory))?;
         }
         let status = response.status();
+        let content_type = response.headers().get(header::CONTENT_TYPE).map(HeaderValue::as_bytes);
+        let nan_is_stale_marker =
+            content_type.is_some_and(|kind| kind.starts_with(RAW_SAMPLES_TYPE.as_bytes()));
         let envelope: Envelope = serde_json::from_slice(&body).map_err(|_| self.not_an_api(status))?;
         let (true, Some(data)) = (envelope.status == "success", envelope.data) else {
             return Err(ApiError::Refused {
@@ -152,7 +159,7 @@ impl Store {
         if envelope.is_partial == Some(true) {
             warnings.push("the store's answer is partial".to_owned());
         }
-        Ok(Stored { data, warnings, infos: envelope.infos.unwrap_or_default(), memory })
+        Ok(Stored { data, warnings, infos: envelope.infos.unwrap_or_default(), memory, nan_is_stale_marker })
     }
 
     pub(super) async fn evaluate(
@@ -221,11 +228,8 @@ impl Store {
     }
 }
 
-/// VictoriaMetrics gives the second type to the raw samples of a query such as `up[5m]`.
 fn is_json(content_type: &[u8]) -> bool {
-    ["application/json", "application/stream+json"]
-        .iter()
-        .any(|json| content_type.starts_with(json.as_bytes()))
+    ["application/json", RAW_SAMPLES_TYPE].iter().any(|json| content_type.starts_with(json.as_bytes()))
 }
 
 #[derive(Deserialize)]
@@ -251,7 +255,12 @@ impl Stored {
     }
 
     pub fn series(&self) -> Result<Vec<ResultSeries>, ApiError> {
-        series_of(&self.data)
+        let mut all = series_of(&self.data)?;
+        if self.nan_is_stale_marker {
+            all.iter_mut().for_each(|series| series.samples.retain(|(_, value)| !value.is_nan()));
+            all.retain(|series| !series.samples.is_empty());
+        }
+        Ok(all)
     }
 }
 
