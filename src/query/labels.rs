@@ -22,6 +22,11 @@ use crate::promql::{EvalError, Matcher, Operator, SeriesLabels, Steps, label_nam
 use crate::query_check::needs::{LabelSet, Need};
 use crate::rules::OTHER;
 
+/// VictoriaMetrics lists series by the day.
+const LISTED_TOGETHER: Duration = Duration::from_hours(24);
+/// VictoriaMetrics refuses a query of over 16 KiB.
+const MAX_SELECTOR_BYTES: usize = 15 << 10;
+
 #[derive(Clone)]
 pub enum Call {
     LabelNames,
@@ -170,15 +175,19 @@ impl Plan {
                 .annotations
                 .add(vec![format!("{before}this is not the raw answer: {}", difference.reason)], Vec::new());
         }
-        let Call::LabelValues(label) = &self.call else {
-            return lists.add_stored(self.selectors.iter(), older);
+        // A store lists by the block or by the day, which would bring in what the rules have made since.
+        let is_just_before_adoption = |&job: &usize| {
+            let since = lists.context.jobs[job].stored.since;
+            in_store == InStore::Raw && since.is_some_and(|since| since <= older.end + LISTED_TOGETHER)
         };
-        let mut values: Vec<String> = lists.ask(self.selectors.iter(), older)?.unwrap_or_default();
-        values.retain(|value| value != OTHER && !lists.texts.contains(value.as_str()));
-        if !values.is_empty() && !matches!(in_store, InStore::Differs(_)) && self.in_history.is_some() {
-            values = lists.with_samples(&self.selectors, label, &values, older)?;
+        let needs_samples = !matches!(in_store, InStore::Differs(_))
+            && (self.in_history.is_some() || self.verdicts.jobs.iter().any(is_just_before_adoption));
+        match &self.call {
+            Call::LabelValues(label) => lists.add_older_values(&self.selectors, label, older, needs_samples),
+            Call::LabelNames if needs_samples => lists.add_names_with_samples(&self.selectors, older),
+            Call::Series if needs_samples => lists.add_series_with_samples(&self.selectors, older),
+            _ => lists.add_stored(self.selectors.iter(), older),
         }
-        values.iter().try_for_each(|value| lists.add_text(value))
     }
 }
 
@@ -265,31 +274,90 @@ impl Lists<'_> {
         Ok(list)
     }
 
-    /// Those of `values` that have a sample in the range. A store lists values by the block or by the day, which
-    /// would bring in the names that the rules have made since.
+    fn add_older_values(
+        &mut self,
+        selectors: &[Vec<Matcher>],
+        label: &str,
+        range: TimeRange,
+        needs_samples: bool,
+    ) -> Result<(), ApiError> {
+        let mut values: Vec<String> = self.ask(selectors.iter(), range)?.unwrap_or_default();
+        values.retain(|value| value != OTHER && !self.texts.contains(value.as_str()));
+        if values.is_empty() || !needs_samples {
+            return values.iter().try_for_each(|value| self.add_text(value));
+        }
+        let narrowing = [one_of(label, Operator::Matches, values)];
+        let grouping = format!("group by ({})", label_name(label));
+        let found = self.with_samples(selectors, &narrowing, &grouping, range)?;
+        found.into_iter().try_for_each(|labels| self.add(labels))
+    }
+
+    fn add_names_with_samples(
+        &mut self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+    ) -> Result<(), ApiError> {
+        let names: Vec<String> = self.ask(selectors.iter(), range)?.unwrap_or_default();
+        for name in names {
+            let narrowing = [one_of(&name, Operator::NotMatches, [""])];
+            if !self.texts.contains(name.as_str())
+                && !self.with_samples(selectors, &narrowing, "group", range)?.is_empty()
+            {
+                self.add_text(&name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_series_with_samples(
+        &mut self,
+        selectors: &[Vec<Matcher>],
+        range: TimeRange,
+    ) -> Result<(), ApiError> {
+        let listed: Vec<BTreeMap<String, String>> = self.ask(selectors.iter(), range)?.unwrap_or_default();
+        let listed = listed.into_iter().map(|labels| SeriesLabels::from(&Labels::from_iter(labels)));
+        let new = Vec::from_iter(listed.filter(|labels| !self.series.contains(labels)));
+        if new.is_empty() {
+            return Ok(());
+        }
+        let names = BTreeSet::from_iter(new.iter().flat_map(|labels| labels.iter()).map(|(name, _)| name));
+        let narrowing = Vec::from_iter(names.into_iter().map(|name| {
+            one_of(name, Operator::Matches, BTreeSet::from_iter(new.iter().map(|labels| labels.get(name))))
+        }));
+        let found = self.with_samples(selectors, &narrowing, "", range)?;
+        found.into_iter().try_for_each(|labels| self.add(labels))
+    }
+
+    /// The store's series that have a sample in the range, as `aggregation` leaves them. `narrowing` only spares the
+    /// store work, so a matcher that would make the query too long is left out.
     fn with_samples(
         &self,
         selectors: &[Vec<Matcher>],
-        label: &str,
-        values: &[String],
+        narrowing: &[Matcher],
+        aggregation: &str,
         range: TimeRange,
-    ) -> Result<Vec<String>, ApiError> {
+    ) -> Result<Vec<SeriesLabels>, ApiError> {
         const LONGEST: Duration = Duration::from_hours(365 * 24);
         let length = range.end.since(range.start).clamp(Duration::from_millis(1), LONGEST).as_millis();
-        let mut found = BTreeSet::new();
+        let mut found = Vec::new();
         for matchers in selectors {
-            let selector =
-                selector_text("", matchers.iter().chain([&one_of(label, Operator::Matches, values)]));
-            let query = format!("group by ({}) (last_over_time({selector}[{length}ms]))", label_name(label));
+            let mut matchers = Vec::from_iter(matchers);
+            for matcher in narrowing {
+                matchers.push(matcher);
+                if selector_text("", &matchers).len() > MAX_SELECTOR_BYTES {
+                    matchers.pop();
+                }
+            }
+            let query = format!("{aggregation}(last_over_time({}[{length}ms]))", selector_text("", matchers));
             let Timestamp(end) = range.end;
             let stored = self.turn.wait_for(self.context.store()?.evaluate(
                 &self.context.request,
                 &query,
                 Steps::instant(end)?,
             ))?;
-            found.extend(stored.series()?.iter().map(|series| series.labels.get(label).to_owned()));
+            found.extend(stored.series()?.into_iter().map(|series| series.labels));
         }
-        Ok(found.into_iter().collect())
+        Ok(found)
     }
 
     fn into_reply(self, source: Source) -> Reply {
