@@ -67,7 +67,9 @@ struct Batches<'a> {
 struct StreamEnd {
     holes: Vec<Hole>,
     last_round: Option<Timestamp>,
-    rounds_in_last_window: usize,
+    rounds_in_last_window: Vec<Timestamp>,
+    /// Between its rounds at the end of the last window.
+    interval: Option<Duration>,
 }
 
 impl Reader {
@@ -128,7 +130,7 @@ impl Reader {
         ends: &[StreamEnd],
     ) -> Result<(), String> {
         let lacking: Duration = gaps.iter().map(|gap| gap.end.since(gap.start.max(window.start))).sum();
-        let has_a_rate = ends.iter().any(|end| end.rounds_in_last_window >= 2);
+        let has_a_rate = ends.iter().any(|end| end.rounds_in_last_window.len() >= 2);
         if let Some(gap) = gaps.last().filter(|gap| gap.end > window.start)
             && (2 * lacking > window.end.since(window.start) || !has_a_rate)
         {
@@ -136,6 +138,12 @@ impl Reader {
                 "history lacks most of the window: it has no rounds from {} to {}",
                 gap.start, gap.end
             ));
+        }
+        let lacks_rounds = |end: &StreamEnd| {
+            end.interval.map(|interval| gaps::lacks_rounds(window, &end.rounds_in_last_window, interval))
+        };
+        if ends.iter().filter_map(lacks_rounds).reduce(|all, one| all && one) == Some(true) {
+            return Err(format!("history lacks most of the rounds from {} to {}", window.start, window.end));
         }
         let in_last_round = ends.iter().find_map(|end| {
             end.holes.iter().find(|hole| hole.times.last() == end.last_round.as_ref()).map(Hole::summary)
@@ -175,7 +183,8 @@ impl Batches<'_> {
                 Ok(self.give(rounds, &mut has_begun)?.map(|()| self.end_of(rounds)))
             });
             let (end, own_runs) = outcome.map_err(QueryError::from)?;
-            ends.push(end?);
+            let interval = own_runs.iter().rfind(|run| run.start <= range.end).and_then(|run| run.interval);
+            ends.push(StreamEnd { interval, ..end? });
             runs.extend(own_runs);
         }
         let mut joined = Vec::from_iter(self.joined);
@@ -266,7 +275,9 @@ impl Batches<'_> {
         StreamEnd {
             holes: holes::in_rounds(rounds, self.query),
             last_round: rounds.times.last().copied(),
-            rounds_in_last_window: rounds.times.iter().rev().take_while(|time| time.0 > start).count(),
+            rounds_in_last_window: rounds.times[rounds.times.partition_point(|time| time.0 <= start)..]
+                .to_vec(),
+            interval: None,
         }
     }
 }

@@ -24,6 +24,8 @@ pub struct Run {
     pub missed: Vec<TimeRange>,
     /// The time of the first round that is missing. `None` if the run may go on.
     pub end: Option<Timestamp>,
+    /// The median distance between its last rounds. `None` if they keep no interval.
+    pub interval: Option<Duration>,
 }
 
 /// Splits a stream's rounds wherever they stopped.
@@ -58,7 +60,9 @@ pub fn runs(rounds: &[Timestamp], unreadable: &[Timestamp], known_until: Timesta
         let end = stopped.into_iter().chain(damaged).min();
         if end.is_some() || next.is_none() {
             missed.pop_if(|last| last.start > time);
-            runs.push(Run { start: run_start, missed: std::mem::take(&mut missed), end });
+            let first = rounds.partition_point(|&round| round < run_start);
+            let interval = recent_interval(&distances[first..at]);
+            runs.push(Run { start: run_start, missed: std::mem::take(&mut missed), end, interval });
             start = None;
         }
     }
@@ -76,6 +80,25 @@ fn interval_before_miss(distances: &[Duration], at: usize) -> Option<Duration> {
     let was_steady = before.iter().all(|earlier| earlier.abs_diff(interval) <= interval / 10);
     let is_new_interval = distances.get(at + 1).is_some_and(|next| next.abs_diff(distance) <= distance / 10);
     (was_steady && !is_new_interval).then_some(interval)
+}
+
+fn recent_interval(distances: &[Duration]) -> Option<Duration> {
+    let mut recent = distances[distances.len().saturating_sub(4 * NEIGHBOURS)..].to_vec();
+    recent.sort_unstable();
+    let median = *recent.get(recent.len().checked_sub(1)? / 2)?;
+    (median >= MIN_STEADY_INTERVAL).then_some(median)
+}
+
+/// Whether a window lacks most of the rounds that it has at this interval, or the two that a rate needs. A silence
+/// that is too short for a gap can do that to a short window. `rounds` are those in the window.
+pub fn lacks_rounds(window: TimeRange, rounds: &[Timestamp], interval: Duration) -> bool {
+    let length = window.end.since(window.start);
+    if length < 2 * interval - interval / 20 {
+        return false;
+    }
+    let times = || [window.start].into_iter().chain(rounds.iter().copied()).chain([window.end]);
+    let longest_silence = times().zip(times().skip(1)).map(|(earlier, later)| later.since(earlier)).max();
+    rounds.len() < 2 || longest_silence > Some(length / 2 + interval)
 }
 
 /// The second longest. The longest may be a gap, and two Prometheus servers make short and long ones in turn.
@@ -146,6 +169,28 @@ mod tests {
         assert!(missed(&[0, 15, 30, 45, 60, 90, 120]).is_empty());
         assert!(missed(&[0, 15, 30, 45, 60, 600, 615]).is_empty());
         assert!(missed(&[0, 5, 30, 35, 60, 65, 90, 95]).is_empty());
+    }
+
+    #[test]
+    fn a_silence_that_makes_no_gap_can_empty_a_short_window() {
+        let lacks = |rounds: &[i64], start: i64, end: i64| {
+            let mut rounds = Vec::from_iter(rounds.iter().map(|second| Timestamp(second * 1000)));
+            let window = TimeRange { start: Timestamp(start * 1000), end: Timestamp(end * 1000) };
+            let [Run { interval, end: None, .. }] = runs(&rounds, &[], window.end)[..] else {
+                panic!("a gap")
+            };
+            rounds.retain(|&round| round > window.start);
+            lacks_rounds(window, &rounds, interval.unwrap())
+        };
+        assert!(!lacks(&[0, 15, 30, 45, 60], 25, 85));
+        assert!(lacks(&[0, 15, 30, 45, 60], 46, 106));
+        assert!(lacks(&[0, 15, 30, 45, 60, 120], 61, 121));
+        assert!(!lacks(&[0, 15, 30, 45, 60, 120, 135], 76, 136));
+        assert!(lacks(&[0, 5, 10, 15, 20], 0, 60));
+        assert!(!lacks(&[0, 30, 60], 29, 89));
+        assert!(lacks(&[0, 30, 60], 31, 91));
+        // Such a window has one round on any store.
+        assert!(!lacks(&[0, 60, 120], 90, 150));
     }
 
     #[test]
