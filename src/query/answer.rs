@@ -24,6 +24,8 @@ use crate::query_check::needs::Need;
 
 /// A rule evaluator asks for a time that is at most this long ago.
 const PRESENT: Duration = Duration::from_mins(10);
+/// A longer window of a merged series hardly feels a hand-over, and would cost history more.
+const SHORT_WINDOW: Duration = Duration::from_mins(5);
 /// In a query that cannot be parsed, so many words are looked at.
 const MAX_WORDS: usize = 100;
 
@@ -126,7 +128,34 @@ impl Plan {
             infos: verdicts.infos,
         };
         plan.check_present(context, range, history_start)?;
+        if steps.is_instant() && is_for_present && range.end.since(range.start) <= SHORT_WINDOW {
+            plan.prefer_history_for_merged_windows(text, range, context);
+        }
         Ok(plan)
+    }
+
+    /// The store lacks merged counters while a replica takes over from one that was killed. That can empty a short
+    /// window, and so resolve an alert. History has those rounds, or else fails.
+    fn prefer_history_for_merged_windows(&mut self, text: &str, range: TimeRange, context: &Context) {
+        let (Some(tree), [run]) = (&self.tree, &mut self.runs[..]) else { return };
+        if !self.has_history || !matches!(run.route, Route::Stored | Route::Rewritten(_)) {
+            return;
+        }
+        let mut verdicts = Verdicts::unaffected();
+        for selector in tree.selectors().filter(|selector| selector.range.is_some()) {
+            let text = &text[selector.span.clone()];
+            let Ok(tree) = parse(text) else { return };
+            let need = Need::everything();
+            verdicts.add(&Question { text, tree: &tree, need, range, may_be_rewritten: false }, context);
+        }
+        if verdicts.jobs.is_empty() || !verdicts.history_can_answer {
+            return;
+        }
+        let jobs = &verdicts.jobs | &self.jobs;
+        if context.history_start(&jobs).is_some_and(|start| start <= range.start) {
+            self.jobs = jobs;
+            run.route = Route::History;
+        }
     }
 
     /// A rule evaluator does not read warnings. So it must not get the store's answer where it usually gets history's.
