@@ -17,6 +17,7 @@ mod migrate;
 mod pages;
 mod promql;
 mod queries;
+mod query_api;
 mod replicas;
 mod shipping;
 mod simulator;

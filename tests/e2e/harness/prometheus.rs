@@ -92,14 +92,6 @@ impl Prometheus {
         &self.url
     }
 
-    /// Stores the samples of a remote write request, which is given as protobuf.
-    #[track_caller]
-    pub fn write(&self, request: &[u8]) {
-        let body = snap::raw::Encoder::new().compress_vec(request).unwrap();
-        let response = self.client.post(format!("{}/api/v1/write", self.url)).body(body).send().unwrap();
-        assert!(response.status().is_success(), "{:?}", response.text());
-    }
-
     /// The whole answer from `/api/v1/PATH`, which may be an error.
     #[track_caller]
     pub fn ask(&self, path: &str, parameters: &[(&str, &str)]) -> Value {

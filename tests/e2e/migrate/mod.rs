@@ -6,8 +6,6 @@ mod outage;
 mod servers;
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,6 +13,7 @@ use promprune::author::queries::{Collection, Role};
 use promprune::simulate::{Cluster, Config};
 use serde_json::json;
 
+use crate::harness::captured;
 use crate::queries::generate;
 use crate::support::exporter::Folder;
 use grafana::{Answer, Grafana};
@@ -128,27 +127,6 @@ fn answers_stay_with_pulsar() {
     our_dashboard_and_generated_queries_keep_their_answers("pulsar", true);
 }
 
-/// A capture of one real broker as two: each topic on one of them or on both, and every value growing.
-fn captured(fixture: &str, topics_are_on_both: bool) -> Vec<Vec<String>> {
-    let mut text = String::new();
-    let file = std::fs::File::open(format!("tests/fixtures/{fixture}.prom.gz")).unwrap();
-    flate2::read::GzDecoder::new(file).read_to_string(&mut text).unwrap();
-    let topic = regex::Regex::new(r#"topic="[^"]*"(,partition="[^"]*")?"#).unwrap();
-    let sample = regex::Regex::new(r"^([^#].*?[}\w]) (\d[\d.eE+-]*)( \d+)?$").unwrap();
-    let body = |round: usize, broker: u64| {
-        let hash =
-            |topic: regex::Match| BuildHasherDefault::<DefaultHasher>::default().hash_one(topic.as_str());
-        let is_here =
-            |line: &&str| topics_are_on_both || topic.find(line).is_none_or(|it| hash(it) % 2 == broker);
-        let grown = |line: &str| match sample.captures(line) {
-            Some(it) => format!("{} {}\n", &it[1], it[2].parse::<f64>().unwrap() * (round + 1) as f64),
-            None => format!("{line}\n"),
-        };
-        String::from_iter(text.lines().filter(is_here).map(grown))
-    };
-    (0..ROUNDS).map(|round| vec![body(round, 0), body(round, 1)]).collect()
-}
-
 fn dashboards(variable: &str) -> std::path::PathBuf {
     std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}: see docs/queries.md")).into()
 }
@@ -160,7 +138,7 @@ fn the_apache_charts_dashboards() {
         [("pulsar-top", "4.2.4-every-switch"), ("pulsar-top", "3.0.7"), ("pulsar", "4.2.4-every-switch")]
     {
         let labels = |number| vec![("kubernetes_pod_name", format!("broker-{number}"))];
-        let rounds = captured(&format!("pulsar/{fixture}"), false);
+        let rounds = captured(&format!("pulsar/{fixture}"), false, ROUNDS);
         println!("{pack} on Pulsar {fixture}");
         let tally = compare(
             &Servers::start(&Job { name: "broker", pack, labels, rounds }),
@@ -183,7 +161,8 @@ fn strimzis_dashboards() {
         let pod = ("kubernetes_pod_name", format!("c-kafka-{number}"));
         fixed.into_iter().map(|(name, value)| (name, value.to_owned())).chain([pod]).collect()
     };
-    let job = Job { name: "kafka", pack: "kafka", labels, rounds: captured("kafka/broker-totals", true) };
+    let job =
+        Job { name: "kafka", pack: "kafka", labels, rounds: captured("kafka/broker-totals", true, ROUNDS) };
     let tally = compare(&Servers::start(&job), &dashboards("STRIMZI_DASHBOARDS"));
     assert!(tally.with_data() > 20, "{tally:?}");
 }

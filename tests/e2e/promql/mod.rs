@@ -6,7 +6,7 @@ mod compare;
 mod data;
 mod exceptions;
 mod grammar;
-mod server;
+pub mod server;
 
 use std::collections::BTreeMap;
 

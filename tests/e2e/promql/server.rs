@@ -1,60 +1,16 @@
 //! A real Prometheus that holds given series, and its answers in the form in which they are compared.
 
-use prost::Message;
 use serde_json::Value;
 
-use crate::harness::{Prometheus, Release};
+use crate::harness::{Prometheus, Release, remote_write};
 use crate::support::promql::{Answer, Outcome, Refusal, Series, Times};
-
-/// Remote write, since nothing else loads stale markers.
-mod wire {
-    use prost::Message;
-
-    #[derive(Message)]
-    pub struct WriteRequest {
-        #[prost(message, repeated, tag = "1")]
-        pub series: Vec<TimeSeries>,
-    }
-
-    #[derive(Message)]
-    pub struct TimeSeries {
-        #[prost(message, repeated, tag = "1")]
-        pub labels: Vec<Label>,
-        #[prost(message, repeated, tag = "2")]
-        pub samples: Vec<Sample>,
-    }
-
-    #[derive(Message)]
-    pub struct Label {
-        #[prost(string, tag = "1")]
-        pub name: String,
-        #[prost(string, tag = "2")]
-        pub value: String,
-    }
-
-    #[derive(Message)]
-    pub struct Sample {
-        /// Required, or -0 would be left out and lose its sign.
-        #[prost(double, required, tag = "1")]
-        pub value: f64,
-        #[prost(int64, tag = "2")]
-        pub timestamp: i64,
-    }
-}
 
 pub struct Server(Prometheus);
 
 impl Server {
     pub fn holding(series: &[Series]) -> Server {
-        let series = series.iter().cloned().map(|Series { labels, samples }| wire::TimeSeries {
-            labels: labels.into_iter().map(|(name, value)| wire::Label { name, value }).collect(),
-            samples: samples
-                .into_iter()
-                .map(|(timestamp, value)| wire::Sample { value, timestamp })
-                .collect(),
-        });
         let prometheus = Prometheus::start(Release::Three, "{}");
-        prometheus.write(&wire::WriteRequest { series: series.collect() }.encode_to_vec());
+        remote_write(prometheus.url(), series.to_vec());
         Server(prometheus)
     }
 
@@ -80,7 +36,7 @@ impl Server {
     }
 }
 
-fn answer(response: &Value) -> Answer {
+pub fn answer(response: &Value) -> Answer {
     let result = &response["data"]["result"];
     let mut answer = Answer {
         result_type: text(&response["data"]["resultType"]),

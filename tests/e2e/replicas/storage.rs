@@ -1,12 +1,12 @@
 //! A deduplicating VictoriaMetrics, and the pair of Prometheus servers that write to it.
 
 use std::collections::BTreeMap;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::harness::{Daemon, Prometheus, Release, scrape_config, tool};
+use crate::harness::{Prometheus, Release, VictoriaMetrics, scrape_config};
 use crate::support::http::{self, Page};
 
 /// Seconds between scrapes, and their time-out.
@@ -14,8 +14,7 @@ pub const INTERVAL: u64 = 3;
 
 pub struct Storage {
     pub pair: [Prometheus; 2],
-    address: SocketAddr,
-    _victoria_metrics: Daemon,
+    victoria_metrics: VictoriaMetrics,
 }
 
 /// A stored series. Its times are in milliseconds, and a stale marker has no value.
@@ -36,13 +35,8 @@ impl Stored {
 
 impl Storage {
     pub fn scraping(service: SocketAddr) -> Storage {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let mut command = tool("victoria", "victoria-metrics");
-        command.args([format!("-httpListenAddr={address}"), format!("-dedup.minScrapeInterval={INTERVAL}s")]);
-        command.args(["-storageDataPath=data", "-memory.allowedBytes=256MiB", "-search.disableCache"]);
-        let mut daemon = Daemon::start(&mut command, tempfile::tempdir().unwrap());
-        daemon
-            .wait_for("VictoriaMetrics", |_| http::request(&format!("http://{address}/health")).send().ok());
+        let deduplication = format!("-dedup.minScrapeInterval={INTERVAL}s");
+        let victoria_metrics = VictoriaMetrics::start_in(&[&deduplication], tempfile::tempdir().unwrap());
         let pair = [Release::Two, Release::Three].map(|release| {
             let interval = format!("{INTERVAL}s");
             let name = format!("{release:?}");
@@ -51,25 +45,22 @@ impl Storage {
                 "global": {"scrape_interval": interval, "scrape_timeout": interval, "external_labels": {"server": name}},
                 "scrape_configs": [scrape_config("slim", service, "/metrics")],
                 "remote_write": [{
-                    "url": format!("http://{address}/api/v1/write"),
+                    "url": format!("{}/api/v1/write", victoria_metrics.url()),
                     "write_relabel_configs": [{"action": "labeldrop", "regex": "server"}],
                     "queue_config": {"batch_send_deadline": "1s"},
                 }],
             });
             Prometheus::start(release, &config.to_string())
         });
-        Storage { pair, address, _victoria_metrics: daemon }
-    }
-
-    fn get(&self, path: &str, parameters: &[(&str, &str)]) -> String {
-        let url = url::Url::parse_with_params(&format!("http://{}{path}", self.address), parameters).unwrap();
-        Page::of(http::request(url.as_str())).has(200, "").text
+        Storage { pair, victoria_metrics }
     }
 
     /// What is left of these series after deduplication.
     pub fn export(&self, selector: &str) -> Vec<Stored> {
-        self.get("/internal/force_flush", &[]);
-        let lines = self.get("/api/v1/export", &[("match[]", selector)]).replace("NaN", "null");
+        self.victoria_metrics.flush();
+        let export = format!("{}/api/v1/export", self.victoria_metrics.url());
+        let url = url::Url::parse_with_params(&export, [("match[]", selector)]).unwrap();
+        let lines = Page::of(http::request(url.as_str())).has(200, "").text.replace("NaN", "null");
         lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }
