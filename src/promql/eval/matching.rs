@@ -23,15 +23,17 @@ const LEFT_OUT: f64 = f64::from_bits(STALE.to_bits() + 1);
 /// The series of the "one" side that have the same matching labels. At any step only one may have a value.
 struct MatchGroup {
     members: SmallVec<[SeriesLabels; 1]>,
-    steps: Vec<Partner>,
+    /// For each step.
+    values: Vec<f64>,
+    is_matched: Vec<bool>,
+    /// For each step, a position in `members`. It is empty while there is only one, which nearly halves a group.
+    member_of_step: Vec<u32>,
 }
 
-#[derive(Clone, Copy)]
-struct Partner {
-    value: f64,
-    /// A position in `members`.
-    member: u32,
-    is_matched: bool,
+impl MatchGroup {
+    fn member(&self, step: usize) -> u32 {
+        self.member_of_step.get(step).copied().unwrap_or(0)
+    }
 }
 
 struct OneSide<'a> {
@@ -74,25 +76,30 @@ impl Evaluator<'_> {
             }
             let key = grouping.key(&labels);
             let (group, charge) = groups.get_or_insert(key, |charge| {
-                let steps =
-                    charge.row(Partner { value: STALE, member: 0, is_matched: false }, steps.count)?;
-                Ok(MatchGroup { members: SmallVec::new(), steps })
+                let values = charge.row(STALE, steps.count)?;
+                let is_matched = charge.row(false, steps.count)?;
+                Ok(MatchGroup { members: SmallVec::new(), values, is_matched, member_of_step: Vec::new() })
             })?;
+            charge.add(labels.bytes())?;
+            if group.members.is_empty() {
+                group.values.copy_from_slice(row);
+                group.members.push(labels);
+                return Ok(());
+            }
+            if group.member_of_step.is_empty() {
+                group.member_of_step = charge.row(0, steps.count)?;
+            }
             for (step, value) in present(row) {
-                let partner = &mut group.steps[step];
-                if is_stale(partner.value) {
-                    *partner = Partner { value, member: group.members.len() as u32, is_matched: false };
+                if is_stale(group.values[step]) {
+                    group.values[step] = value;
+                    group.member_of_step[step] = group.members.len() as u32;
                 } else if duplicates[step].is_none() {
-                    let message = duplicate_error(
-                        &key.to_labels(),
-                        side,
-                        [&group.members[partner.member as usize], &labels],
-                    );
+                    let other = &group.members[group.member(step) as usize];
+                    let message = duplicate_error(&key.to_labels(), side, [other, &labels]);
                     charge.add_steps::<u8>(message.len())?;
                     duplicates[step] = Some(message);
                 }
             }
-            charge.add(labels.bytes())?;
             group.members.push(labels);
             Ok(())
         })?;
@@ -111,6 +118,7 @@ impl Evaluator<'_> {
     ) -> Evaluated {
         let is_one_to_one = matches!(binary.cardinality, Cardinality::OneToOne);
         let is_many_right = matches!(binary.cardinality, Cardinality::OneToMany(_));
+        let is_filter = binary.is_filter();
         let has_duplicates = one.duplicates.iter().any(Option::is_some);
         let mut grouping = grouping_of(binary.matching.as_ref(), false);
         let mut result_grouping = result_grouping(binary);
@@ -121,18 +129,19 @@ impl Evaluator<'_> {
                 return EvalError::invalid(message);
             }
             let Some(group) = one.groups.get(grouping.key(&labels)) else { return Ok(()) };
-            for (value, partner) in row.iter_mut().zip(&mut group.steps) {
-                if is_stale(*value) || is_stale(partner.value) {
+            for ((value, &partner), is_matched) in
+                row.iter_mut().zip(&group.values).zip(&mut group.is_matched)
+            {
+                if is_stale(*value) || is_stale(partner) {
                     *value = STALE;
                     continue;
                 }
-                if is_one_to_one && std::mem::replace(&mut partner.is_matched, true) {
+                if is_one_to_one && std::mem::replace(is_matched, true) {
                     return EvalError::invalid(NEEDS_GROUP_MODIFIER);
                 }
-                let (left, right) =
-                    if is_many_right { (partner.value, *value) } else { (*value, partner.value) };
+                let (left, right) = if is_many_right { (partner, *value) } else { (*value, partner) };
                 *value = match binary.operator.apply(left, right) {
-                    result if !binary.is_filter() => result,
+                    result if !is_filter => result,
                     1.0 => left,
                     _ => left_out,
                 };
@@ -154,7 +163,7 @@ impl Evaluator<'_> {
         group: &MatchGroup,
         sink: Sink,
     ) -> Evaluated {
-        let mut members = Vec::from_iter(present(row).map(|(step, _)| group.steps[step].member));
+        let mut members = Vec::from_iter(present(row).map(|(step, _)| group.member(step)));
         members.sort_unstable();
         members.dedup();
         for member in members {
@@ -167,7 +176,7 @@ impl Evaluator<'_> {
                 .map(|label| (label.value.as_str(), partner.get(&label.value)));
             let result = SeriesLabels::from(&labels.iter().chain(copied).collect());
             let mut part = row.to_vec();
-            change_values(&mut part, |step, value| (group.steps[step].member == member).then_some(value));
+            change_values(&mut part, |step, value| (group.member(step) == member).then_some(value));
             sink(if binary.returns_bool { result.without_name() } else { result }, &mut part)?;
         }
         Ok(())

@@ -57,7 +57,7 @@ impl Default for Options {
             subquery_step: Duration::from_mins(1),
             memory: MemoryLimit::default(),
             cancellation: CancellationToken::new(),
-            slice_bytes: 32 << 20,
+            slice_bytes: 128 << 20,
         }
     }
 }

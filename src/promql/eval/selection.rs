@@ -39,8 +39,15 @@ impl Evaluator<'_> {
         self.select(selector, windows, &mut |batch| {
             latest.clear();
             latest.extend(windows.positions(batch.times).map(|mut inside| inside.next_back()));
+            // The fast path: the source has given one time for each step.
+            let is_one_each = !needs_only_time && latest.iter().copied().eq((0..batch.times.len()).map(Some));
             for (labels, values) in batch.series() {
                 self.allowance.work(steps.count)?;
+                if is_one_each {
+                    row.copy_from_slice(values);
+                    sink(labels.clone(), &mut row)?;
+                    continue;
+                }
                 for (cell, position) in row.iter_mut().zip(&latest) {
                     *cell = match *position {
                         Some(at) if needs_only_time && !is_stale(values[at]) => {
@@ -128,7 +135,7 @@ impl Evaluator<'_> {
             for (labels, values) in batch.series() {
                 self.allowance.work(values.len() + windows.count)?;
                 // The fast path: all series without a stale marker have their windows at the same positions.
-                if !values.iter().copied().any(is_stale) {
+                if !values.iter().fold(false, |is_any, &value| is_any | is_stale(value)) {
                     take(RangeSeries {
                         labels,
                         times: batch.times,

@@ -12,7 +12,7 @@ impl Evaluator<'_> {
     pub fn all_steps(&self, query: &Expr) -> Evaluated<Vec<ResultSeries>> {
         let steps = self.query_steps;
         let fewest = self.fewest_steps_in_slice(query);
-        let slice_limit = self.options.slice_bytes.min(self.allowance.limit() / 4);
+        let slice_limit = self.options.slice_bytes.min(self.allowance.limit() / 2);
         let mut answer = Table::<Vec<(i64, f64)>>::new(&self.allowance);
         let mut done = 0;
         let mut most = steps.count;
@@ -39,7 +39,7 @@ impl Evaluator<'_> {
             });
             match outcome {
                 Ok(()) => done += slice.count,
-                Err(EvalError::SliceTooLarge) => most = fewest.max(slice.count / 4),
+                Err(EvalError::SliceTooLarge) => most = fewest.max(slice.count.div_ceil(2)),
                 Err(error) => return Err(error),
             }
         }
