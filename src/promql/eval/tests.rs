@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use super::*;
 use crate::model::{Labels, NAME_LABEL};
+use crate::promql::error::Evaluated;
 use crate::promql::source::{Batch, Windows};
 use crate::promql::{MAX_DEPTH, Matcher, parse};
 
@@ -78,10 +79,16 @@ fn a_join_is_evaluated_in_slices_that_fit() {
 fn the_source_is_told_which_times_are_needed() {
     let source = Generated::new(1);
     source.answer("x offset 1m + last_over_time(x[1h] @ 30)", 3).unwrap();
-    let range =
-        Windows { first_end: 30_000, interval: 0, count: 3, length: 60 * MINUTE, needs_only_last: false };
+    let range = Windows {
+        first_end: 30_000,
+        interval: 0,
+        count: 3,
+        length: 60 * MINUTE,
+        needs_only_last: false,
+        needs_only_time: false,
+    };
     let instant =
-        Windows { first_end: 0, interval: MINUTE, count: 3, length: 5 * MINUTE, needs_only_last: true };
+        Windows { first_end: 0, interval: MINUTE, length: 5 * MINUTE, needs_only_last: true, ..range };
     assert_eq!(source.asked.take(), [range, instant]);
 }
 
