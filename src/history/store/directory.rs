@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufWriter};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
@@ -34,6 +34,8 @@ pub struct Store {
     is_listed: AtomicBool,
     /// `Some` if it must change nothing in the directory.
     pub(super) temporary: Option<Mutex<Temporary>>,
+    /// A query holds it while it converts a block, which may be before the threads have tidied the directory.
+    pub(super) converting: RwLock<()>,
     /// What the volume left to history when it was last measured.
     pub(super) volume_limit: AtomicU64,
     pub(super) has_filled_volume: AtomicBool,
@@ -52,6 +54,7 @@ impl Store {
             catalog: Mutex::default(),
             is_listed: false.into(),
             temporary: None,
+            converting: RwLock::default(),
             volume_limit: u64::MAX.into(),
             has_filled_volume: false.into(),
         }
@@ -119,8 +122,9 @@ impl Store {
         Ok(())
     }
 
-    /// Deletes what earlier processes left half written. Nothing may be writing.
+    /// Deletes what earlier processes left half written. No thread of history may be writing.
     pub fn delete_unfinished(&self) {
+        let _no_conversion = self.converting.write();
         let unfinished =
             list(&self.directory, |name| name.starts_with(TEMPORARY_PREFIX).then(|| name.to_owned()));
         for name in unfinished.unwrap_or_default() {

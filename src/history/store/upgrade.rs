@@ -118,6 +118,7 @@ impl Store {
         bytes: u64,
         write: impl FnOnce(&mut BufWriter<&File>) -> Result<()>,
     ) -> Result<()> {
+        let _converting = self.converting.read();
         let Some(temporary) = &self.temporary else { return self.write_own(name, bytes, write) };
         let bytes = lock(temporary).write(name, write);
         let bytes = bytes.with_context(|| format!("cannot write to {}", std::env::temp_dir().display()))?;
