@@ -113,6 +113,16 @@ impl Exporter {
         self.get("/-/metrics").value(series)
     }
 
+    /// Returns once no round is due or in flight.
+    pub fn wait_until_idle(&self) {
+        eventually("the jobs are idle", || {
+            let own = self.get("/-/metrics").text;
+            let mut waiting =
+                own.lines().filter(|line| line.starts_with("promprune_job_waiting_requests{")).peekable();
+            waiting.peek().is_some() && waiting.all(|line| line.ends_with(" 0"))
+        });
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }

@@ -7,7 +7,6 @@ use promprune::history::job_directory;
 
 use super::cluster::Cluster;
 use crate::history::rig::{block_name, files};
-use crate::history::unasked::wait_until_idle;
 use crate::support::clock::Clock;
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder};
@@ -88,9 +87,9 @@ jobs:
         if self.exporter.has_exited() {
             return self.clock.advance(time);
         }
-        wait_until_idle(&self.exporter);
+        self.exporter.wait_until_idle();
         self.clock.advance(time);
-        wait_until_idle(&self.exporter);
+        self.exporter.wait_until_idle();
     }
 
     /// A planned stop. Time passes while it waits for a stalled disk, or for a bucket.

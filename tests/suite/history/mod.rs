@@ -9,4 +9,4 @@ mod model;
 pub mod rig;
 mod rules_in_force;
 mod serving;
-pub mod unasked;
+mod unasked;

@@ -8,13 +8,6 @@ use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::target::Target;
 
-/// Returns once no round of job `a` is due or in flight.
-pub fn wait_until_idle(exporter: &Exporter) {
-    eventually("the job is idle", || {
-        exporter.own(r#"promprune_job_waiting_requests{job_name="a"}"#) == Some(0.0)
-    });
-}
-
 struct Rig {
     target: Target,
     clock: Clock,
@@ -38,7 +31,7 @@ impl Rig {
         let before = self.target.requests().len();
         for _ in 0..seconds / 5 {
             self.clock.advance(Duration::from_secs(5));
-            wait_until_idle(&self.exporter);
+            self.exporter.wait_until_idle();
         }
         self.target.requests().len() - before
     }

@@ -8,8 +8,8 @@ use super::tally::{Tally, requests_of};
 use crate::harness::captured;
 use crate::query_api::store::{Kind, with_each_store};
 
-/// The last five minutes, and before them a window of five.
-const ROUNDS: usize = 44;
+/// The last five minutes, and before them a window and a look-back of five each.
+const ROUNDS: usize = 64;
 /// Some of the Pulsar dashboards have windows of a day.
 const SPARSE_ROUNDS: usize = 125;
 

@@ -108,6 +108,8 @@ impl Rig {
         for (round, bodies) in scenario.rounds.iter().enumerate().skip(adoption) {
             brokers.iter().zip(bodies).for_each(|(broker, body)| broker.serve(body));
             advance_to(&clock, time_of(round) + SECOND);
+            // After a long step the job scrapes by itself, and the scrape must not join that round.
+            exporter.wait_until_idle();
             let asked = wall(&clock);
             let served = exporter.scrape_within(120.0).has(200, "").text;
             let time = recorded_time(&exporter, asked);
@@ -140,7 +142,7 @@ impl Rig {
 fn start_exporter(scenario: &Scenario, brokers: &[Target], store: &Store, clock: &Clock) -> Exporter {
     let group = |(number, broker): (usize, &Target)| json!({"targets": [broker.address], "labels": Value::from_iter((scenario.labels)(number))});
     let job = json!({
-        "name": OWN_JOB, "rules": ["rules.yaml"], "timeout": "2m", "history": {"retention": "2d"},
+        "name": OWN_JOB, "rules": ["rules.yaml"], "timeout": "2m", "history": {"retention": "2d", "min_interval": "0s"},
         "static_configs": Vec::from_iter(brokers.iter().enumerate().map(group)),
     });
     let config = json!({"state_dir": "state", "prometheus": {"url": store.url()}, "jobs": [job]});
