@@ -92,7 +92,7 @@ rules:
       - pulsar_broker_replication_message_backlog_age_seconds{pulsar_topic!=""}
     by: [pulsar_cluster, pulsar_tenant, pulsar_namespace, pulsar_replication_remote_cluster_name]
 
-  # A family that a newer broker prints for each topic would break the budget. Nothing says how to
+  # A family that a newer broker prints for each topic would undo the saving. Nothing says how to
   # merge it, so it is dropped, and named in the log and on the status page.
   - name: pulsar-namespace-unknown
     drop: ['{topic!=""}', '{pulsar_topic!=""}', '{pulsar_managed_ledger_name!=""}']

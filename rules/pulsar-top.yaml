@@ -1,7 +1,11 @@
-# Pulsar on a budget: the 500 busiest or most backlogged topics by name, the rest as __other__.
+# Pulsar at a fixed size: the 500 busiest or most backlogged topics by name, the rest as __other__.
 #
 # The same series as the `pulsar` pack, at a cost that does not grow with the number of topics.
 # Each namespace has its own __other__, so sums by namespace or cluster are still whole.
+
+# `top` bounds the topics. This folds any other flood, such as one of subscriptions.
+budget: auto
+
 rules:
   # Says who uses the disks. It comes before the rules that drop a topic's size, so the name is free.
   - name: pulsar-top-storage-by-namespace
@@ -124,7 +128,7 @@ rules:
       rank_by: [pulsar_broker_topic_storage_backlog_size_bytes, pulsar_broker_topic_message_incoming_count_total]
       fold: [pulsar_subscription_name]
 
-  # A family that a newer broker prints for each topic would break the budget. Nothing says how to
+  # A family that a newer broker prints for each topic would undo the saving. Nothing says how to
   # merge it, so it is dropped, and named in the log and on the status page.
   - name: pulsar-top-unknown
     drop: ['{topic!=""}', '{pulsar_topic!=""}', '{pulsar_managed_ledger_name!=""}']

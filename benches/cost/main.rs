@@ -3,6 +3,7 @@
 #![expect(clippy::disallowed_methods, reason = "it waits for other processes, in real time")]
 
 mod baselines;
+mod budget;
 mod dashboards;
 mod exporter;
 mod growth;
@@ -78,6 +79,8 @@ enum Part {
     Commands,
     /// Ten times the topics, and the first scrape with many labels or rules
     Scale,
+    /// A budget with room to spare, far too little, and in a flood
+    Budget,
     /// A real Prometheus, with and without promprune
     Storage,
     /// Replicas beside a lone process, a hand-over, and discovery of 5,000 pods. `all` leaves it out
@@ -125,10 +128,11 @@ fn main() -> Result<()> {
         println!("\n{peer} is not on PATH or in --peers, so its figures are missing.");
     }
     type Run = fn(&Bench, &Input) -> Result<()>;
-    let parts: [(Part, Run); 8] = [
+    let parts: [(Part, Run); 9] = [
         (Part::Headline, headline::run),
         (Part::Commands, commands),
         (Part::Scale, growth::run),
+        (Part::Budget, budget::run),
         (Part::Storage, storage::run),
         (Part::Shapes, shapes::run),
         (Part::Kubernetes, kubernetes::run),

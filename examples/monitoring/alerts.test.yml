@@ -234,3 +234,25 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Pruning affects 3 of the rules that the store evaluates itself, so they may never fire. The status page lists them. Move them to an evaluator that queries promprune.
+
+  - name: a flood comes and goes, in a job that has become too large
+    interval: 1m
+    input_series:
+      - series: 'promprune_budget_folded_series{job="pulsar", reason="flood", metric="pulsar_*", label="subscription", within="topic=\"a\""}'
+        values: _x4 900x5 0x60
+      - {series: 'promprune_budget_folded_series{job="pulsar", reason="size", metric="pulsar_*", label="topic"}', values: 50x90}
+    alert_rule_test:
+      - alertname: PrompruneFlood
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pulsar, reason: flood, metric: pulsar_*, label: subscription, within: 'topic="a"'}
+            exp_annotations:
+              summary: Job pulsar has a flood of subscription in pulsar_* topic="a"
+      - {alertname: PrompruneFlood, eval_time: 15m, exp_alerts: []}
+      - alertname: PrompruneOverBudget
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: info, job: pulsar}
+            exp_annotations:
+              summary: Job pulsar is over its budget, so its largest metrics are folded.
+      - {alertname: PrompruneOverBudget, eval_time: 70m, exp_alerts: []}

@@ -63,6 +63,22 @@ groups:
         annotations:
           summary: Two rules of job {{ $labels.job_name }} write the same series, and the later one loses.
 
+      # These two are served with the job. Sums are still whole, and the query API has the single series.
+      - alert: PrompruneFlood
+        expr: promprune_budget_folded_series{reason="flood"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.job }} has a flood of {{ $labels.label }} in {{ $labels.metric }} {{ $labels.within }}"
+
+      # A job may be over its budget on purpose, so this tells only of a change.
+      - alert: PrompruneOverBudget
+        expr: |
+          sum by (job) (promprune_budget_folded_series{reason="size"})
+          unless sum by (job) (last_over_time(promprune_budget_folded_series{reason="size"}[1h] offset 1h))
+        labels: {severity: info}
+        annotations:
+          summary: Job {{ $labels.job }} is over its budget, so its largest metrics are folded.
+
       - alert: PrompruneInvalidLines
         expr: promprune_fetch_invalid_lines > 0
         for: 30m

@@ -1,7 +1,7 @@
-# More topics than the budget need a simulated cluster: see tests/suite/packs/top.rs.
+# More topics than `top` names need a simulated cluster: see tests/suite/packs/top.rs.
 rule_files: [pulsar-top]
 tests:
-  - name: within the budget, each topic has its name
+  - name: with few topics, each topic has its name
     input: |
       pulsar_msg_backlog{cluster="c",namespace="t/n",topic="a-partition-0"} 1
       pulsar_msg_backlog{cluster="c",namespace="t/n",topic="a-partition-1"} 2
@@ -24,7 +24,7 @@ tests:
       pulsar_subscription_blocked_on_unacked_messages{cluster="c",namespace="t/n",topic="__other__",subscription="__other__"} 1
       pulsar_replication_backlog{cluster="c",namespace="t/n",topic="__other__",remote_cluster="east"} 3
 
-  - name: a custom label survives, and an unknown family of a topic does not break the budget
+  - name: a custom label survives, and an unknown family of a topic is dropped
     input: |
       pulsar_rate_in{cluster="c",namespace="t/n",topic="a-partition-0",tier="gold"} 5
       pulsar_novelty{cluster="c",namespace="t/n",topic="a-partition-0"} 1

@@ -13,9 +13,10 @@ use super::input::{self, Input, Source};
 use super::output;
 use super::subject::{JobFlags, ServingFlags, Subject};
 use super::workbench::{WebFlags, rules_of_job};
-use crate::author::analyze::{Analysis, HtmlPage, Paging, Report, SampledJob, Storage};
+use crate::author::analyze::{Analysis, HtmlPage, Paging, Report, SampledJob, Storage, fold_rules};
 use crate::author::queries::Targets;
 use crate::model::parse_duration;
+use crate::rules::Budget;
 
 /// Show where the series of a scrape come from, and what rules save
 #[derive(clap::Args)]
@@ -23,6 +24,9 @@ pub struct Args {
     /// A built-in pack or a rule file. Several act as one, in the order given
     #[arg(long, short, value_name = "PACK|FILE")]
     rules: Vec<String>,
+    /// The most series to serve, such as 50k. What does not fit is folded into __other__
+    #[arg(long, value_name = "SERIES")]
+    budget: Option<Budget>,
     /// Raw scrapes, one for each target: a file (plain or gzip), a URL, HOST:PORT, or -. The default is the
     /// targets of the config's job, or else standard input
     #[arg(value_name = "SOURCE")]
@@ -31,9 +35,9 @@ pub struct Args {
     job: JobFlags,
     #[command(flatten)]
     serving: ServingFlags,
-    /// What to write to standard output
-    #[arg(long, value_enum, default_value = "table", conflicts_with = "web")]
-    format: Format,
+    /// What to write to standard output [default: table, or with --budget its folds as a rule file]
+    #[arg(long, value_enum, conflicts_with = "web")]
+    format: Option<Format>,
     /// The rows shown of each table, or 0 for all of them. JSON always has all rows
     #[arg(long, value_name = "ROWS", default_value_t = 20)]
     limit: usize,
@@ -84,7 +88,7 @@ impl Args {
                 .map(|(number, source)| source.target(number, subject))
                 .collect(),
             merges_targets: subject.job.targets == Some(Targets::Merged),
-            options: subject.options(),
+            options: subject.options(self.budget),
         };
         Ok((sources, job))
     }
@@ -97,7 +101,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn print(args: &Args) -> Result<()> {
     let mut subject = args.job.subject(&args.rules)?;
     let (sources, job) = args.sample(&mut subject)?;
-    let plan = (!args.rules.is_empty() || subject.spec.is_some()).then_some(&subject.job.plan);
+    let plan = (!args.rules.is_empty() || subject.spec.is_some() || args.budget.is_some())
+        .then_some(&subject.job.plan);
     let analysis = Analysis::new(job, plan, args.storage(), |number, reader| {
         let Input { name, body, framing } = open(&sources[number])?;
         reader.read(body, framing).context(name)
@@ -105,9 +110,14 @@ fn print(args: &Args) -> Result<()> {
     let report = Report::new(&analysis, analysis.after.as_ref(), &Paging::first(args.rows()));
     let mut out = BufWriter::new(output::stdout());
     match args.format {
-        Format::Table => write!(out, "{report}")?,
-        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&analysis)?)?,
-        Format::Html => {
+        None if args.budget.is_some() => {
+            write!(output::stderr(), "{report}")?;
+            let folds = analysis.after.iter().flat_map(|saving| &saving.folds);
+            write!(out, "{}", fold_rules::rule_file(folds.map(|fold| &**fold)))?;
+        }
+        None | Some(Format::Table) => write!(out, "{report}")?,
+        Some(Format::Json) => writeln!(out, "{}", serde_json::to_string_pretty(&analysis)?)?,
+        Some(Format::Html) => {
             let mut page = HtmlPage::new(report, name_of(&sources), Timestamp::now());
             if let Some(plan) = plan {
                 let names =

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, ValueEnum};
 
 use super::input::{self, Source};
@@ -15,18 +15,21 @@ use super::subject::{JobFlags, ServingFlags, Subject};
 use crate::author::queries::{self, Baseline, Detail, Report, Sample, Targets, Verdict};
 use crate::config::Period;
 use crate::engine::{Counters, Engine, Options, Time};
-use crate::rules::{Action, Aggregate, Rule};
+use crate::rules::{Action, Aggregate, Budget, Rule};
 use crate::text::{printable, printable_path};
 
 /// Validate a config or rules, try them on a sample, and list the queries that they would break
 #[derive(clap::Args)]
-#[command(group(ArgGroup::new("what").args(["config", "rules"]).required(true).multiple(true)))]
+#[command(group(ArgGroup::new("what").args(["config", "rules", "budget"]).required(true).multiple(true)))]
 pub struct Args {
     #[command(flatten)]
     job: JobFlags,
     /// Built-in packs or rule files, which act as one in this order
     #[arg(long, short, num_args = 1.., value_name = "PACK|FILE")]
     rules: Vec<String>,
+    /// The most series to serve, such as 50k. What does not fit is folded into __other__
+    #[arg(long, value_name = "SERIES")]
+    budget: Option<Budget>,
     /// Raw scrapes, one for each target: a file (plain or gzip), a URL, HOST:PORT, or -. With no SOURCE, the
     /// targets of the config's job are fetched
     #[arg(long, num_args = 0.., value_name = "SOURCE")]
@@ -80,15 +83,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut fine = true;
     let mut remarks = String::new();
     let mut sample = (has_queries && sources.is_some()).then(Sample::default);
-    for (number, subject) in subjects.iter().enumerate() {
+    for (number, subject) in subjects.iter_mut().enumerate() {
         let count = subject.job.plan.rules.len();
         remarks += &format!("{}: valid, {count} rule{}\n", subject.title, if count == 1 { "" } else { "s" });
         for rule in subject.job.plan.rules.iter().filter(|rule| rule.has_expired(now.wall)) {
             remarks += &note(rule, "has expired");
         }
+        let options = subject.options(args.budget);
         if let Some(sources) = &sources {
             let sample = if number == 0 { sample.as_mut() } else { None };
-            fine &= try_sample(subject, sources, sample, now, &mut remarks)?;
+            fine &= try_sample(subject, options, sources, sample, now, &mut remarks)?;
+        } else if has_queries && let Some(Budget::Series(_)) = options.budget.or(subject.job.plan.budget) {
+            bail!("{} has a budget, and what that folds depends on the series: add --sample", subject.title);
         }
     }
     if !has_queries {
@@ -172,17 +178,18 @@ impl Args {
     }
 }
 
-/// Runs the rules on the sources, and adds what it reads to `sample`. False if two rules write the same series.
+/// Runs the rules on the sources, adds what it reads to `sample`, and gives the job the folds of its budget. False if
+/// two rules write the same series.
 fn try_sample(
-    subject: &Subject,
+    subject: &mut Subject,
+    options: Options,
     sources: &[Source],
     mut sample: Option<&mut Sample>,
     now: Time,
     remarks: &mut String,
 ) -> Result<bool> {
-    let plan = &subject.job.plan;
-    let options =
-        Options { counters: Counters::PlainSums, stage_dropped: sample.is_some(), ..subject.options() };
+    let plan = subject.job.plan.clone();
+    let options = Options { counters: Counters::PlainSums, stage_dropped: sample.is_some(), ..options };
     let mut series_in = 0;
     let mut series_out = 0;
     let mut fine = true;
@@ -205,6 +212,9 @@ fn try_sample(
         }
         let snapshot = engine.commit(round, scrapes, now);
         let report = snapshot.report();
+        report.budget.check().context(subject.title.clone())?;
+        report.budget.findings.iter().for_each(|finding| *remarks += &format!("note: {finding}\n"));
+        subject.job.folds.extend(report.budget.folds.iter().map(|fold| fold.without_kept_values()));
         series_out += report.series_out;
         series_by_rule.iter_mut().zip(&report.rules).for_each(|(series, flow)| *series += flow.series_in);
         report.conflicts.iter().for_each(|conflict| output::say(format!("error: {conflict}")));

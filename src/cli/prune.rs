@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::subject::implied_job;
 use super::{input, output};
 use crate::engine::{Counters, Engine, Options, Time};
-use crate::rules;
+use crate::rules::{self, Budget};
 
 /// Apply rules to one scrape: the result goes to standard output, and a summary to standard error
 ///
@@ -18,8 +18,11 @@ use crate::rules;
 #[derive(clap::Args)]
 pub struct Args {
     /// A built-in pack or a rule file. Several act as one, in the order given
-    #[arg(long, short, required = true, value_name = "PACK|FILE")]
+    #[arg(long, short, required_unless_present = "budget", value_name = "PACK|FILE")]
     rules: Vec<String>,
+    /// The most series to serve, such as 50k. What does not fit is folded into __other__
+    #[arg(long, value_name = "SERIES")]
+    budget: Option<Budget>,
     /// The value of the label `job`, for rules that read it
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
@@ -30,13 +33,16 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let plan = Arc::new(rules::load(&args.rules, Path::new(""))?);
-    let mut engine =
-        Engine::new(Arc::clone(&plan), Options { counters: Counters::PlainSums, ..Options::default() });
+    let mut engine = Engine::new(
+        Arc::clone(&plan),
+        Options { counters: Counters::PlainSums, budget: args.budget, ..Options::default() },
+    );
     let now = Time::now();
     let round = engine.start_round(now);
     let staged = input::open(&args.source)?.read(round.reader("", &implied_job(args.job.as_deref())))?;
     let read = staged.report();
     let snapshot = engine.commit(round, [staged], now);
+    snapshot.report().budget.check()?;
 
     let mut stdout = output::stdout();
     snapshot.write_to(&mut stdout)?;
@@ -48,6 +54,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     for warning in &report.warnings {
         output::say(format!("warning: {warning}"));
+    }
+    for finding in &report.budget.findings {
+        output::say(format!("note: {finding}"));
     }
     for pack in plan.idle_packs(report.series_by_rule(), now.wall) {
         output::say(format!("warning: {pack}"));

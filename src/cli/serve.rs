@@ -17,6 +17,7 @@ use crate::config::Period;
 use crate::config::address::Address;
 use crate::history::{BucketUrl, HistoryConfig};
 use crate::query::StoreConfig;
+use crate::rules::Budget;
 use crate::scrape::{Allowed, JobConfig};
 use crate::serve::{Config, LogFormat, Origin, ParsedConfig, Server, Settings, SettingsLayer};
 
@@ -25,7 +26,7 @@ use crate::serve::{Config, LogFormat, Origin, ParsedConfig, Server, Settings, Se
 #[command(group(ArgGroup::new("what").args(["config", "target", "allow"]).required(true).multiple(true)))]
 pub struct Args {
     /// The config file, in place of the flags for one job
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "job", "rules", "allow", "timeout", "interval", "history", "object_store", "prometheus"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["target", "job", "rules", "budget", "allow", "timeout", "interval", "history", "object_store", "prometheus"])]
     config: Option<PathBuf>,
     /// What to scrape: a URL, or HOST:PORT. Several are merged
     #[arg(long, value_name = "URL", num_args = 1.., value_parser = Unquoted(Address::from_str))]
@@ -36,6 +37,9 @@ pub struct Args {
     /// Built-in packs or rule files, which act as one in this order. With none, every series passes
     #[arg(long, short, value_name = "PACK|FILE", num_args = 1..)]
     rules: Vec<String>,
+    /// The most series to serve, such as 50k. What does not fit is folded into __other__
+    #[arg(long, value_name = "SERIES")]
+    budget: Option<Budget>,
     /// Host patterns or CIDRs that ?target= and proxy requests may name
     #[arg(long, value_name = "PATTERN", num_args = 1..)]
     allow: Vec<Allowed>,
@@ -97,6 +101,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         name: args.job.unwrap_or_else(|| "default".to_owned()),
         targets: args.target,
         rules: args.rules,
+        budget: args.budget,
         allow: args.allow,
         timeout: args.timeout,
         interval: args.interval,

@@ -10,7 +10,7 @@ use crate::author::queries::{History, INSTANCE, JOB, Job, Targets};
 use crate::config::Period;
 use crate::engine::{Options, TargetLabels};
 use crate::history::HistorySettings;
-use crate::rules;
+use crate::rules::{self, Budget};
 use crate::scrape::JobSpec;
 use crate::serve::{Origin, Setup};
 use crate::text::printable;
@@ -65,7 +65,8 @@ impl JobFlags {
         if !rules.is_empty() || self.config.is_none() {
             let job =
                 Job { name: self.job.clone(), ..Job::new(rules::load(rules, Path::new(""))?.into(), None) };
-            let title = printable(&rules.join(", ")).into_owned();
+            let title =
+                if rules.is_empty() { "no rules".into() } else { printable(&rules.join(", ")).into_owned() };
             subjects.push(Subject { title, job, spec: None, other_specs: Vec::new() });
         }
         Ok(subjects)
@@ -127,8 +128,10 @@ impl Subject {
         self.other_specs.iter().map(|spec| Subject::of_job(spec, &[]))
     }
 
-    pub fn options(&self) -> Options {
-        self.spec.as_ref().map(|spec| spec.options.clone()).unwrap_or_default()
+    /// `budget` takes the place of the job's own.
+    pub fn options(&self, budget: Option<Budget>) -> Options {
+        let options = self.spec.as_ref().map(|spec| spec.options.clone()).unwrap_or_default();
+        Options { budget: budget.or(options.budget), ..options }
     }
 }
 

@@ -5,7 +5,7 @@
 //! 1. `ingest` reads each body, on any thread, and stages its values. It asks `routing` what the rules do with a
 //!    series, once, and caches the answer.
 //! 2. [`Engine::commit`] takes the scrapes that were read whole, so each applies whole or not at all. `aggregate`
-//!    has `counters` turn values into increases, and merges them.
+//!    has `counters` turn values into increases, and merges them. `budget` folds what does not fit.
 //! 3. The result is a [`Snapshot`].
 //!
 //! ```
@@ -22,6 +22,7 @@
 //! ```
 
 mod aggregate;
+mod budget;
 mod checkpoint;
 mod counters;
 mod ingest;
@@ -41,6 +42,8 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 
 use self::aggregate::{Aggregation, Observer, Selections};
+pub use self::budget::{BudgetReport, Finding, Protected, TooSmall};
+use self::budget::{BudgetState, Gate, Terms};
 pub use self::checkpoint::{Checkpoint, DecodeError, Decoder, TooOld};
 use self::counters::{CounterState, Expendable};
 pub use self::ingest::raw::{Cause, Names, Omission, RawMetric, RawScrape, TimeLimit, first_word};
@@ -84,6 +87,7 @@ pub struct Engine {
     timeline: Timeline,
     counters: CounterState,
     selections: Selections,
+    budget: BudgetState,
     /// The memory of the labels and the counters. Each target has a share of its own for the rest.
     memory: Share,
     /// The part of it that is for members that have been absent for a while. It gives way to scrapes.
@@ -99,6 +103,8 @@ pub struct Round {
     /// The addresses whose scrapes it expects.
     asked: Arc<Mutex<HashSet<String>>>,
     is_hasty: bool,
+    own_series: usize,
+    protected: Protected,
     gapless_since: RoundNumber,
     /// How many members each target has. The engine holds their memory, even if the target's cache is gone.
     known_members: Arc<HashMap<Box<str>, usize>>,
@@ -122,6 +128,13 @@ impl Round {
 
     pub fn has_the_rules_of(&self, other: &Round) -> bool {
         Arc::ptr_eq(&self.context, &other.context)
+    }
+
+    /// Tells a budget how many series the caller adds to the response, apart from one for each [`Finding`], and
+    /// which names to fold last.
+    pub fn inform_budget(&mut self, own_series: usize, protected: Protected) {
+        self.own_series = own_series;
+        self.protected = protected;
     }
 
     /// Says that it was cut short for a client with a short time-out, while a more patient one scrapes too. So that
@@ -151,6 +164,7 @@ impl Engine {
             timeline: Timeline::default(),
             counters: CounterState::default(),
             selections: Selections::default(),
+            budget: BudgetState::default(),
             memory: options.memory.share(),
             absent_memory: options.memory.yielding_share(),
             options,
@@ -197,6 +211,8 @@ impl Engine {
             caches: self.caches.clone(),
             asked: Arc::default(),
             is_hasty: false,
+            own_series: 0,
+            protected: Protected::default(),
             gapless_since: self.timeline.last_patient_round(),
             known_members: Arc::new(known_members.collect()),
         }
@@ -224,7 +240,23 @@ impl Engine {
             let newest = self.newest_reads.entry(scrape.address().clone()).or_default();
             *newest = scrape.round.max(*newest);
         }
+        let budget = round.context.budget();
+        if budget.is_none() {
+            self.budget = BudgetState::default();
+        }
+        let terms = |budget| Terms {
+            budget,
+            own_series: round.own_series,
+            targets: scrapes.len(),
+            router: &round.context.router,
+            protected: &round.protected,
+            now: moment,
+        };
         let (families, report) = Aggregation {
+            // A round that has read nothing says nothing about room.
+            gate: budget
+                .filter(|_| !scrapes.is_empty())
+                .map(|budget| Gate::open(&mut self.budget, terms(budget))),
             context: &round.context,
             table: &mut lock(&self.labels),
             counters: &mut self.counters,
@@ -264,7 +296,8 @@ impl Engine {
     }
 
     fn hold_memory(&mut self, now: Time) {
-        let held = lock(&self.labels).bytes() + self.counters.bytes() + self.timeline.bytes();
+        let held =
+            lock(&self.labels).bytes() + self.counters.bytes() + self.timeline.bytes() + self.budget.bytes();
         let absent = self.counters.expendable_bytes(&self.expendable()).min(held);
         self.absent_memory.resize(absent);
         self.memory.hold(held - absent, now.monotonic);
@@ -283,6 +316,7 @@ impl Engine {
         let mut marks = table.no_marks();
         if self.caches.mark(&mut marks) {
             marks.extend(in_use.chain(self.counters.output_labels()).chain(self.selections.output_labels()));
+            self.budget.sweep(&mut marks);
             table.sweep(marks);
             self.rounds_since_sweep = 0;
             // No cache is lent out, so no older read is left to come.
@@ -319,13 +353,14 @@ impl Engine {
         self.timeline.retention()
     }
 
-    /// The baselines, totals and selections after the last commit. The rest of the engine is freed.
+    /// The baselines, totals, selections and folds after the last commit. The rest of the engine is freed.
     pub fn into_checkpoint(self, now: Time) -> Checkpoint {
         Checkpoint {
             time: self.timeline.time(now.monotonic),
             timeline: self.timeline,
             counters: self.counters,
             selections: self.selections,
+            budget: self.budget,
             labels: std::mem::take(&mut lock(&self.labels)),
         }
     }
@@ -333,7 +368,7 @@ impl Engine {
     /// Carries on from a checkpoint that was taken `age` ago. A pause before that costs nothing, as it would not
     /// have without the restart.
     pub fn restore(mut self, checkpoint: Checkpoint, age: Duration, now: Time) -> Result<Engine, TooOld> {
-        let Checkpoint { mut timeline, time, counters, selections, labels } = checkpoint;
+        let Checkpoint { mut timeline, time, counters, selections, budget, labels } = checkpoint;
         if age > timeline.retention() {
             return Err(TooOld { age, retention: timeline.retention() });
         }
@@ -345,6 +380,7 @@ impl Engine {
         self.timeline = timeline;
         self.counters = counters;
         self.selections = selections;
+        self.budget = budget;
         self.hold_memory(now);
         Ok(self)
     }

@@ -6,12 +6,15 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::routing::SharedRouter;
 use crate::memory::MemoryLimit;
+use crate::rules::Budget;
 
 /// How an engine reads and merges, apart from its rules.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     pub counters: Counters,
     pub limits: Limits,
+    /// In place of the plan's.
+    pub budget: Option<Budget>,
     pub memory: MemoryLimit,
     /// Clones of the options share it.
     pub router: SharedRouter,

@@ -31,7 +31,7 @@ impl OutputLabels {
     }
 
     #[inline]
-    fn entry(self) -> EntryId {
+    pub fn entry(self) -> EntryId {
         (self.0 as usize >> 1).into()
     }
 
@@ -90,8 +90,18 @@ impl LabelTexts {
         buffer
     }
 
+    /// Without the rollup label. It outlives changes of the table.
+    pub fn shared_text(&self, id: EntryId) -> Arc<str> {
+        self.entry(id).text.clone()
+    }
+
+    /// Without the rollup label.
+    pub fn entry_labels(&self, labels: OutputLabels) -> Labels<'_> {
+        parse_labels(&self.entry(labels.entry()).text).unwrap_or_default()
+    }
+
     pub fn labels(&self, labels: OutputLabels) -> Labels<'_> {
-        let mut parsed = parse_labels(&self.entry(labels.entry()).text).unwrap_or_default();
+        let mut parsed = self.entry_labels(labels);
         if labels.is_rolled_up() {
             parsed.set(rollup_label(&parsed), ROLLUP.1);
         }
@@ -156,6 +166,12 @@ pub struct LabelTable {
 
 /// The entries that are still in use.
 pub struct Marks(TiVec<EntryId, bool>);
+
+impl Marks {
+    pub fn has(&self, id: EntryId) -> bool {
+        self.0[id]
+    }
+}
 
 impl Extend<OutputLabels> for Marks {
     fn extend<I: IntoIterator<Item = OutputLabels>>(&mut self, used: I) {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::iter::Sum;
 use std::sync::Arc;
 
+use super::budget::BudgetReport;
 use crate::rules::{Plan, RuleId, Writer};
 use crate::text::printable;
 
@@ -24,6 +25,8 @@ pub struct MergeReport {
     pub rules: Vec<Flow>,
     pub conflicts: Vec<Conflict>,
     pub warnings: Vec<Warning>,
+    /// It is empty without a budget.
+    pub budget: BudgetReport,
 }
 
 impl MergeReport {

@@ -63,6 +63,17 @@ impl Matcher {
         Matcher::new(self.label.clone(), self.operator, value, patterns)
     }
 
+    /// Matches exactly these values of the label, or all others.
+    pub fn one_of(
+        label: &str,
+        operator: Operator,
+        values: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Matcher {
+        let values = Vec::from_iter(values.into_iter().map(|value| regex::escape(value.as_ref())));
+        Matcher::new(label.to_owned(), operator, values.join("|"), &mut Patterns::default())
+            .expect("a list needs no compiling")
+    }
+
     pub fn label(&self) -> &str {
         &self.label
     }

@@ -117,17 +117,22 @@ impl QueryApi {
         response
     }
 
-    /// Call it each minute.
-    pub async fn check_store_rules(self: Arc<Self>, running: Running) {
+    /// Call it each minute. Gives the names that the store's own rules read, unless the store did not answer.
+    pub async fn check_store_rules(self: Arc<Self>, running: Running) -> Option<BTreeSet<String>> {
         let check = async move {
-            let mut rules = None;
-            if running.store.is_some() {
-                let context = self.context(running, Request::internal(&HeaderMap::new())).await;
-                rules = Some(store_rules::affected_rules(context).await.map_err(|error| error.to_string()));
+            if running.store.is_none() {
+                lock(&self.status).store_rules = None;
+                return Some(BTreeSet::new());
             }
-            lock(&self.status).store_rules = rules;
+            let context = self.context(running, Request::internal(&HeaderMap::new())).await;
+            let (rules, names) = match store_rules::affected_rules(context).await {
+                Ok((affected, names)) => (Ok(affected), Some(names)),
+                Err(error) => (Err(error.to_string()), None),
+            };
+            lock(&self.status).store_rules = Some(rules);
+            names
         };
-        RUNTIME.spawn(check).await.ok();
+        RUNTIME.spawn(check).await.ok().flatten()
     }
 
     async fn dispatch(&self, running: Running, request: Request) -> Result<Response, ApiError> {

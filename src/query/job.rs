@@ -18,6 +18,7 @@ use crate::history::{History, RuleFileName, RuleLog, RulePeriod, StoreLabels, Ti
 use crate::memory::MemoryLimit;
 use crate::promql::Matcher;
 use crate::query_check::{self, JOB, Judge, KnownQueries, Sample};
+use crate::rules::Fold;
 use crate::scrape::{Job, JobSpec};
 use crate::sync::lock;
 
@@ -39,6 +40,8 @@ pub struct Facts {
     pub outline: Arc<Outline>,
     /// For all time.
     periods: Vec<RulePeriod>,
+    /// All since the process started. They stand in where no record tells the folds of a time.
+    folds: Arc<[Fold]>,
     /// The last round that the outline has.
     read_until: Option<Timestamp>,
     seen_chunks: Arc<Mutex<HashSet<u64>>>,
@@ -55,7 +58,7 @@ struct JudgeKey {
 }
 
 pub struct Judged {
-    job: [query_check::Job; 1],
+    pub job: [query_check::Job; 1],
     pub sample: Option<Sample>,
 }
 
@@ -71,9 +74,10 @@ self_cell!(
 impl Facts {
     pub async fn of(job: &Arc<Job>, known: &Refreshed<Facts>) -> Arc<Facts> {
         let spec = job.spec();
+        let folds = job.folds();
         let last_round = job.history().map(|history| history.range().map(|range| range.end));
         let freshness = |facts: &Facts, age| match last_round {
-            _ if !Arc::ptr_eq(&facts.spec, &spec) => Freshness::Outdated,
+            _ if !Arc::ptr_eq(&facts.spec, &spec) || facts.folds != folds => Freshness::Outdated,
             Some(last) if last.is_none() || last != facts.read_until || age > MAX_AGE => Freshness::Outdated,
             None if facts.next_fetch <= Some(Instant::now()) => Freshness::Aging,
             _ => Freshness::Fresh,
@@ -98,6 +102,7 @@ impl Facts {
             spec,
             outline: Arc::default(),
             periods: Vec::new(),
+            folds: Arc::default(),
             read_until: None,
             seen_chunks: Arc::default(),
             next_fetch: None,
@@ -110,6 +115,7 @@ impl Facts {
         let mut outline = None;
         let outcome = match job.history() {
             Some(history) => self.read_history(&history, &mut outline),
+            None if Arc::ptr_eq(&spec, &self.spec) && self.next_fetch > Some(Instant::now()) => Ok(()),
             None => {
                 let outcome =
                     outline.insert((*self.outline).clone()).fetch(&spec, &job.discovery().current().targets);
@@ -122,7 +128,8 @@ impl Facts {
             debug!(job = spec.name, "the query API cannot tell which metrics the job has: {error:#}");
         }
         outline.take_if(|outline| *outline == *self.outline);
-        if outline.is_some() || !Arc::ptr_eq(&spec, &self.spec) {
+        let former_folds = std::mem::replace(&mut self.folds, job.folds());
+        if outline.is_some() || !Arc::ptr_eq(&spec, &self.spec) || former_folds != self.folds {
             self.judges = Arc::default();
         }
         self.outline = outline.map_or_else(|| self.outline.clone(), Arc::new);
@@ -218,8 +225,14 @@ impl JobView {
         let spec = &self.facts.spec;
         let text = recorded.zip(self.rule_log.as_ref()).map(|(name, log)| log.text(name)).transpose()?;
         let mut job = match text {
-            Some(text) if text != spec.record_of_rules => query_check::Job::from_record(&text, &self.memory)?,
-            _ => query_check::Job::of_spec(spec),
+            Some(text) if !spec.has_the_rules_of_record(&text) => {
+                query_check::Job::from_record(&text, &self.memory)?
+            }
+            Some(text) => query_check::Job {
+                folds: query_check::Job::folds_of_record(&text)?,
+                ..query_check::Job::of_spec(spec)
+            },
+            None => query_check::Job { folds: self.facts.folds.to_vec(), ..query_check::Job::of_spec(spec) },
         };
         self.add_store_labels(&mut job);
         let when = UNIX_EPOCH + since.since(Timestamp(0));
@@ -240,6 +253,14 @@ impl JobView {
         let labels = job.target_labels.get_or_insert_default();
         labels.extend(self.facts.outline.target_labels());
         let added = self.stored.labels.all_added().flat_map(|added| added.iter()).map(|(label, _)| label);
+        // Where the store adds a label that the series have too, its own value is the one that queries see.
+        for fold in &mut job.folds {
+            if let Fold::Values(fold) = fold {
+                fold.within.retain(|label, _| {
+                    self.stored.labels.all_added().all(|added| added.get(label).is_empty())
+                });
+            }
+        }
         let is_scraped = |label: &str| self.facts.outline.has_label(label);
         for label in added.filter(|label| *label != JOB && !is_scraped(label)) {
             labels.insert(label.to_owned());

@@ -12,7 +12,6 @@ use super::reply::{Annotations, Data, Reply};
 use super::route::{InStore, Source};
 use super::source::{Readers, forces_history};
 use super::store::Parameters;
-use super::survey::one_of;
 use super::threads::{Turn, run_blocking, take_turns};
 use super::verdict::{Question, Verdicts};
 use crate::history::{Listing, Query, TimeRange, Timestamp};
@@ -286,7 +285,7 @@ impl Lists<'_> {
         if values.is_empty() || !needs_samples {
             return values.iter().try_for_each(|value| self.add_text(value));
         }
-        let narrowing = [one_of(label, Operator::Matches, values)];
+        let narrowing = [Matcher::one_of(label, Operator::Matches, values)];
         let grouping = format!("group by ({})", label_name(label));
         let found = self.with_samples(selectors, &narrowing, &grouping, range)?;
         found.into_iter().try_for_each(|labels| self.add(labels))
@@ -299,7 +298,7 @@ impl Lists<'_> {
     ) -> Result<(), ApiError> {
         let names: Vec<String> = self.ask(selectors.iter(), range)?.unwrap_or_default();
         for name in names {
-            let narrowing = [one_of(&name, Operator::NotMatches, [""])];
+            let narrowing = [Matcher::one_of(&name, Operator::NotMatches, [""])];
             if !self.texts.contains(name.as_str())
                 && !self.with_samples(selectors, &narrowing, "group", range)?.is_empty()
             {
@@ -322,7 +321,11 @@ impl Lists<'_> {
         }
         let names = BTreeSet::from_iter(new.iter().flat_map(|labels| labels.iter()).map(|(name, _)| name));
         let narrowing = Vec::from_iter(names.into_iter().map(|name| {
-            one_of(name, Operator::Matches, BTreeSet::from_iter(new.iter().map(|labels| labels.get(name))))
+            Matcher::one_of(
+                name,
+                Operator::Matches,
+                BTreeSet::from_iter(new.iter().map(|labels| labels.get(name))),
+            )
         }));
         let found = self.with_samples(selectors, &narrowing, "", range)?;
         found.into_iter().try_for_each(|labels| self.add(labels))

@@ -10,7 +10,6 @@ use super::error::ApiError;
 use super::job::{JobView, Rules};
 use super::reply::Annotations;
 use super::store::Store;
-use super::survey::one_of;
 use super::threads::Turn;
 use super::verdict::other_jobs;
 use crate::history::{BatchError, Demands, Query, Reader, TimeRange};
@@ -22,6 +21,7 @@ use crate::promql::{
 };
 use crate::query_check::needs::HISTORY;
 use crate::query_check::{JOB, TARGET_UP};
+use crate::scrape::FOLDED_SERIES;
 
 /// Prometheus refuses more in one request.
 const MAX_STEPS: usize = 11_000;
@@ -102,8 +102,13 @@ fn rest_in_store(matchers: &[Matcher], has_one_name: bool, jobs: &[&JobView]) ->
     let with = |more: Vec<Matcher>| [matchers, &more].concat();
     let mut all = Vec::from_iter(other_jobs(matchers, &ours).map(|others| with(vec![others])));
     if !has_one_name {
-        let own_names =
-            ["promprune_series_read", "promprune_series_written", "promprune_invalid_lines", TARGET_UP];
+        let own_names = [
+            "promprune_series_read",
+            "promprune_series_written",
+            "promprune_invalid_lines",
+            FOLDED_SERIES,
+            TARGET_UP,
+        ];
         let mut served = BTreeSet::from_iter(own_names.map(str::to_owned));
         for job in jobs {
             served.extend(job.facts.outline.metrics.keys().cloned());
@@ -114,8 +119,8 @@ fn rest_in_store(matchers: &[Matcher], has_one_name: bool, jobs: &[&JobView]) ->
             }
         }
         all.push(with(vec![
-            one_of(JOB, Operator::Matches, ours),
-            one_of(NAME_LABEL, Operator::NotMatches, served),
+            Matcher::one_of(JOB, Operator::Matches, ours),
+            Matcher::one_of(NAME_LABEL, Operator::NotMatches, served),
         ]));
     }
     all

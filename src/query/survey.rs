@@ -15,7 +15,6 @@ use super::request::Request;
 use super::store::Store;
 use crate::history::{StoreLabels, TimeRange, Timestamp};
 use crate::model::{Labels, NAME_LABEL};
-use crate::promql::regex::Patterns;
 use crate::promql::{Matcher, Operator, ResultSeries, selector_text};
 use crate::query_check::{INSTANCE, JOB, TARGET_UP};
 use crate::text::printable;
@@ -184,13 +183,6 @@ fn in_common(one: Labels<'static>, other: &Labels) -> Labels<'static> {
     one.pairs.into_iter().filter(|(label, value)| other.get(label) == value).collect()
 }
 
-/// Matches exactly these values of the label, or all others.
-pub fn one_of(label: &str, operator: Operator, values: impl IntoIterator<Item = impl AsRef<str>>) -> Matcher {
-    let values = Vec::from_iter(values.into_iter().map(|value| regex::escape(value.as_ref())));
-    Matcher::new(label.to_owned(), operator, values.join("|"), &mut Patterns::default())
-        .expect("a list needs no compiling")
-}
-
 struct Asker<'a> {
     store: &'a Store,
     caller: &'a Request,
@@ -207,7 +199,7 @@ impl Asker<'_> {
     /// It looks in steps of five minutes, and then of one second. VictoriaMetrics takes 100,000 steps at most.
     async fn first_scrape(&self, jobs: &BTreeSet<String>) -> Option<Timestamp> {
         const LONGEST: Duration = Duration::from_hours(299 * 24);
-        let selector = selector_text(TARGET_UP, [one_of(JOB, Operator::Matches, jobs)]);
+        let selector = selector_text(TARGET_UP, [Matcher::one_of(JOB, Operator::Matches, jobs)]);
         let mut first = self.caller.now;
         for steps in ["300d:5m", "6m:1s"] {
             let found = self
@@ -224,8 +216,8 @@ impl Asker<'_> {
     async fn shared_names(&self, outline: &Outline, jobs: &BTreeSet<String>) -> Option<BTreeSet<String>> {
         outline.metrics.first_key_value()?;
         let matchers = [
-            one_of(NAME_LABEL, Operator::Matches, outline.metrics.keys()),
-            one_of(JOB, Operator::NotMatches, jobs),
+            Matcher::one_of(NAME_LABEL, Operator::Matches, outline.metrics.keys()),
+            Matcher::one_of(JOB, Operator::NotMatches, jobs),
         ];
         let query = format!("group by ({NAME_LABEL}) ({})", selector_text("", matchers));
         let found = self.query(&query, self.caller.now).await.ok()?;

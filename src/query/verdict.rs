@@ -4,9 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use super::api::Context;
-use super::job::{JobView, Rules};
+use super::job::{JobView, Judged, Rules};
 use super::route::{Difference, InStore, Timeline};
-use super::survey::one_of;
 use super::threads::RUNTIME;
 use crate::history::{TimeRange, Timestamp};
 use crate::model::NAME_LABEL;
@@ -15,6 +14,7 @@ use crate::promql::{Matcher, Operator, edited, selector_text};
 use crate::query_check::equal::{Asked, EqualKind, Search};
 use crate::query_check::needs::{Need, Read};
 use crate::query_check::{Asker, JOB, Judge, Verdict, is_never_scraped};
+use crate::rules::{Fold, Sum};
 use crate::text::printable;
 
 /// A query, or one selector of a call that lists labels.
@@ -99,7 +99,15 @@ impl Verdicts {
             let unsure = |query, reason: String| {
                 InStore::Differs(Difference { closest: query, reason: reason.into(), is_total: false })
             };
+            let follows_a_record = periods[..at].iter().any(|(_, rules)| matches!(rules, Rules::Recorded(_)));
             let in_store = match (finding.in_store, rules) {
+                (InStore::Same | InStore::SameWhileFolded, Rules::Unknown)
+                    if follows_a_record
+                        && job.facts.spec.budget().is_some()
+                        && reads_known_metric(job, question.tree) =>
+                {
+                    unsure(None, format!("the folds of job {name} from {start} on are not known"))
+                }
                 (InStore::Same, Rules::Unknown) if reads_known_metric(job, question.tree) => {
                     self.infos.push(format!(
                         "the rules of job {name} before {end} are taken to be the present ones"
@@ -154,7 +162,7 @@ pub fn other_jobs(matchers: &[Matcher], ours: &BTreeSet<&String>) -> Option<Matc
     let mut listed =
         matchers.iter().filter(|matcher| matcher.label() == JOB).filter_map(Matcher::listed_values);
     let asks_only_for_ours = listed.any(|jobs| jobs.iter().all(|job| ours.contains(job)));
-    (!asks_only_for_ours).then(|| one_of(JOB, Operator::NotMatches, ours))
+    (!asks_only_for_ours).then(|| Matcher::one_of(JOB, Operator::NotMatches, ours))
 }
 
 fn reads_known_metric(job: &JobView, tree: &Expr) -> bool {
@@ -166,9 +174,7 @@ fn find(job: &JobView, rules: Rules, since: Timestamp, question: &Question) -> F
     let finding = job
         .judge(rules, since)
         .map_err(|error| format!("its rules of that time cannot be read: {error:#}"))
-        .and_then(|judge| {
-            judge.with_dependent(|judged, judge| find_with(job, judge, judged.sample.as_ref(), question))
-        });
+        .and_then(|judge| judge.with_dependent(|judged, judge| find_with(job, judge, judged, question)));
     finding.unwrap_or_else(|reason| Finding {
         in_store: InStore::Differs(Difference {
             closest: None,
@@ -180,12 +186,8 @@ fn find(job: &JobView, rules: Rules, since: Timestamp, question: &Question) -> F
     })
 }
 
-fn find_with(
-    job: &JobView,
-    judge: &Judge,
-    sample: Option<&crate::query_check::Sample>,
-    question: &Question,
-) -> Result<Finding, String> {
+fn find_with(job: &JobView, judge: &Judge, judged: &Judged, question: &Question) -> Result<Finding, String> {
+    let sample = judged.sample.as_ref();
     let is_ours = |read: &Read| {
         let is_our_own = read.selection.name.as_ref().is_some_and(|name| name.starts_with("promprune_"));
         !is_our_own && job.may_be_asked_for(read.selection.matchers.iter())
@@ -201,7 +203,9 @@ fn find_with(
     // With no outline, only the rules can tell our metrics from those of other jobs.
     affected.retain(|read| is_ours(read) && (sample.is_some() || may_be_scraped(judge, read)));
     if affected.is_empty() {
-        return Ok(Finding { in_store: InStore::Same, is_about_the_scrape: false, renamed: Vec::new() });
+        let reads_folded = judged.job[0].folds.iter().any(|fold| folds_counter_of(fold, question.tree));
+        let in_store = if reads_folded { InStore::SameWhileFolded } else { InStore::Same };
+        return Ok(Finding { in_store, is_about_the_scrape: false, renamed: Vec::new() });
     }
     let names = || affected.iter().filter_map(|read| read.selection.name.as_deref());
     let is_about_the_scrape = names().any(|name| name != "up" && is_never_scraped(name));
@@ -230,6 +234,18 @@ fn find_with(
         in_store: InStore::Differs(Difference { closest, reason, is_total }),
         is_about_the_scrape,
         renamed: Vec::new(),
+    })
+}
+
+fn folds_counter_of(fold: &Fold, tree: &Expr) -> bool {
+    let Fold::Values(fold) = fold else { return false };
+    tree.selectors().any(|selector| {
+        let matchers = selector.matchers_with_name();
+        let may_be = |label: &str, value: &str| {
+            matchers.iter().all(|matcher| matcher.label() != label || matcher.matches(value))
+        };
+        fold.metrics.iter().any(|(name, sum)| *sum == Sum::SameIncrease && may_be(NAME_LABEL, name))
+            && fold.within.iter().all(|(label, values)| values.iter().any(|value| may_be(label, value)))
     })
 }
 

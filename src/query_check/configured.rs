@@ -27,6 +27,7 @@ impl Job {
             honor_labels: spec.config.honor_labels,
             keeps_timestamps: spec.options.keep_timestamps,
             history: spec.history.map_or(History::Off, |history| History::Retention(history.retention)),
+            folds: Vec::new(),
         };
         if let Some(targets) = spec.labels_of_fixed_targets() {
             job.set_labels_from(targets.iter());

@@ -8,7 +8,7 @@ use super::needs::{HISTORY, Read};
 use super::sample::Sample;
 use crate::discovery::SharedLabels;
 use crate::model::BOUND_LABELS;
-use crate::rules::{Grouping, Plan, ROLLUP, is_part_label};
+use crate::rules::{Fold, Grouping, Plan, ROLLUP, is_part_label};
 
 pub const INSTANCE: &str = "instance";
 pub const JOB: &str = "job";
@@ -59,6 +59,8 @@ pub struct Job {
     /// Series that pass through keep the timestamps that the target prints.
     pub keeps_timestamps: bool,
     pub history: History,
+    /// What its budget does to the series that the rules leave.
+    pub folds: Vec<Fold>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,6 +80,7 @@ impl Job {
             honor_labels: false,
             keeps_timestamps: false,
             history: History::Off,
+            folds: Vec::new(),
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use super::effect::{Change, Effect};
+use super::folds;
 use super::job::{JOB, Job, TARGET_UP, Targets, is_never_scraped};
 use super::needs::{Join, MatcherFacts, Read};
 use super::sample::Sample;
@@ -96,6 +97,7 @@ impl<'a> Judge<'a> {
     /// Whether the sample shows that `new` finds among the rules' output what `old` finds in the scrape.
     pub fn is_replacement(&self, old: &Read, new: &Read) -> bool {
         self.selector_judges().all(|judge| judge.is_replacement(old, new))
+            && self.jobs.iter().all(|judge| folds::findings(&judge.job.folds, new).next().is_none())
     }
 
     /// Whom the read asks for, as the first job sees it.
@@ -177,6 +179,7 @@ impl JobJudge<'_> {
         for (selector, (read, found)) in stored.iter().zip(&all) {
             let of_rules =
                 found.effects.0.iter().filter_map(|effect| self.finding(judge, effect, read, &all));
+            let of_rules = of_rules.chain(folds::findings(&self.job.folds, read));
             match selector.asks_for {
                 AsksFor::OtherJob if !found.is_in_sample => {}
                 AsksFor::OtherJob => {

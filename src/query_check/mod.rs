@@ -9,7 +9,8 @@
 //!    [`Sample`], each path also has the sampled series that take it, summed up by `similar`.
 //! 3. `branch` answers questions about the series on one path: from the sample if it has them, else from the rules.
 //! 4. `compare` asks those questions, and notes each `effect` on the selector. An effect knows its verdict.
-//! 5. `serving` adds what follows from how the job is scraped, and `judge` puts the findings together.
+//! 5. `serving` adds what follows from how the job is scraped, `folds` what its budget does, and `judge` puts the
+//!    findings together.
 //!
 //! Every step errs towards reporting a query. `docs/query-check.md` follows one query through them.
 
@@ -18,6 +19,7 @@ mod compare;
 mod configured;
 mod effect;
 pub mod equal;
+mod folds;
 mod job;
 mod judge;
 mod metric;

@@ -12,13 +12,20 @@ use serde::{Deserialize, Serialize};
 use super::job::{History, Job, Targets};
 use crate::discovery::{SharedLabels, Sharing};
 use crate::memory::MemoryLimit;
-use crate::rules::{self, Source, Sources};
+use crate::rules::{self, Fold, Source, Sources};
 
 const VERSION: u32 = 1;
+const INVALID: &str = "this is not a record of rules";
 
 #[derive(Deserialize)]
 struct Versioned {
     version: u32,
+}
+
+#[derive(Deserialize)]
+struct Folds {
+    #[serde(default)]
+    folds: Vec<Fold>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +73,7 @@ struct StoredFile {
 }
 
 impl Job {
+    /// Without the folds. A running job puts those before the other keys.
     pub fn to_record(&self) -> String {
         let Job {
             name,
@@ -76,6 +84,7 @@ impl Job {
             honor_labels,
             keeps_timestamps,
             history,
+            folds: _,
         } = self;
         let stored_file = |file: &Source| StoredFile { name: file.name.clone(), text: file.text.to_string() };
         let record = Record {
@@ -103,7 +112,6 @@ impl Job {
 
     /// Reads no file and no pack of this release. The plan is charged to `memory` for as long as it lives.
     pub fn from_record(text: &str, memory: &MemoryLimit) -> Result<Job> {
-        const INVALID: &str = "this is not a record of rules";
         let Versioned { version } = serde_json::from_str(text).context(INVALID)?;
         ensure!(
             version == VERSION,
@@ -132,7 +140,12 @@ impl Job {
                 .retention_seconds
                 .map(Duration::from_secs)
                 .map_or(History::Off, History::Retention),
+            folds: Job::folds_of_record(text)?,
         })
+    }
+
+    pub fn folds_of_record(text: &str) -> Result<Vec<Fold>> {
+        Ok(serde_json::from_str::<Folds>(text).context(INVALID)?.folds)
     }
 }
 

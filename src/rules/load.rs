@@ -9,6 +9,7 @@ use std::time::SystemTime;
 
 use bytesize::ByteSize;
 
+use super::budget::Budget;
 use super::built_in::{self, pack, packs};
 use super::compile::{Compiler, Entry};
 use super::order::mark_rules_before_totals;
@@ -102,6 +103,7 @@ enum Origin {
 struct Loader {
     rules: Vec<Rule>,
     merge_policies: Vec<MergePolicy>,
+    budget: Option<Budget>,
     paths: Vec<PathBuf>,
     blank_paths: Vec<PathBuf>,
     patterns: Patterns,
@@ -217,6 +219,7 @@ impl Loader {
     fn add(&mut self, file: File, used_until: Option<SystemTime>) -> Result<(), Error> {
         let document = Document::new(&file.label, &file.text);
         let written = parse_rule_file(&document)?;
+        self.budget = self.budget.or(written.budget);
         let mut compiler = Compiler { document, patterns: &mut self.patterns };
         for entry in written.metrics.iter().flatten() {
             self.merge_policies.push(compiler.policy(entry)?);
@@ -289,6 +292,7 @@ impl Loader {
         Ok(Plan {
             rules: self.rules,
             merge_policies: self.merge_policies,
+            budget: self.budget,
             files: self.paths,
             blank_files: self.blank_paths,
             sources: Arc::new(Sources { tables, ..self.sources }),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::budget::Budget;
 use super::comparison::Comparison;
 use super::relabel::Relabel;
 use super::selector::Selector;
@@ -27,6 +28,8 @@ pub struct Plan {
     pub rules: Vec<Rule>,
     /// The user's `metrics`, then the built-in tables. The first match wins.
     pub merge_policies: Vec<MergePolicy>,
+    /// For a job that gives none.
+    pub budget: Option<Budget>,
     /// Every file that was read.
     pub files: Vec<PathBuf>,
     /// Those of them that have nothing but blanks and comments.
@@ -243,7 +246,7 @@ impl fmt::Display for Rename {
     }
 }
 
-/// A budget: `count` values of the label `of` keep their own series.
+/// `count` values of the label `of` keep their own series.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Top {
     pub count: usize,

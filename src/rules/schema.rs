@@ -5,6 +5,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
+use super::budget::Budget;
 use crate::config::yaml::{At, Strings};
 
 pub(super) const MERGES: [&str; 6] = ["sum", "counter", "min", "max", "mean", "count"];
@@ -37,6 +38,8 @@ pub(super) struct RuleFile {
     pub metrics: Option<Vec<At<MetricEntry>>>,
     /// What to keep. The first rule that matches a series wins, and a series that none matches passes through.
     pub rules: Option<Vec<At<RuleEntry>>>,
+    /// The budget of a job that gives none. The first file that has one decides.
+    pub budget: Option<Budget>,
     /// A list pasted from a Prometheus scrape config, in place of `rules`.
     pub metric_relabel_configs: Option<At<Vec<At<RelabelConfig>>>>,
 }
@@ -110,13 +113,13 @@ pub(super) struct RuleEntry {
     pub weight: Option<At<String>>,
     /// As in Prometheus. An aggregate applies them before it groups.
     pub relabel_configs: Option<At<Vec<At<RelabelConfig>>>>,
-    /// A budget for an aggregate: the largest values of a label keep their series, and the rest become `__other__`.
+    /// For an aggregate: the largest values of a label keep their series, and the rest become `__other__`.
     pub top: Option<TopEntry>,
     /// For `use`: selectors that are added to the `always` of each `top` in the rules used.
     pub always: Option<Strings>,
 }
 
-/// A budget on the values of one label.
+/// A limit on the values of one label.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TopEntry {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Sources {
     /// A job's list, as YAML.
     pub metric_relabel_configs: Option<String>,
@@ -12,7 +12,7 @@ pub struct Sources {
     pub tables: Vec<Source>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Source {
     /// A path, or the name of a pack or a table.
     pub name: String,

@@ -13,7 +13,7 @@ use crate::config::tls::TlsConfig;
 use crate::config::{Period, Size, or_default};
 use crate::discovery::{DnsSd, FileSd, HttpSd, KubernetesSd, StaticConfig};
 use crate::history::HistoryConfig;
-use crate::rules::RelabelConfigs;
+use crate::rules::{Budget, RelabelConfigs};
 
 /// A set of targets and the rules for them.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -31,6 +31,8 @@ pub struct JobConfig {
     /// Built-in packs, or paths relative to this file. They act as one file, in this order.
     #[serde(default, deserialize_with = "or_default")]
     pub rules: Vec<String>,
+    /// The most series in a response. What does not fit is folded into `__other__`. The default is that of the rules.
+    pub budget: Option<Budget>,
     /// Targets with labels of their own.
     #[serde(default, deserialize_with = "or_default")]
     pub static_configs: Vec<StaticConfig>,

@@ -2,12 +2,14 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use arc_swap::ArcSwapOption;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::error;
 
+use super::folds::JobFolds;
 use super::process::Process;
 use super::spec::JobSpec;
 use super::status::JobRecord;
@@ -28,6 +30,7 @@ pub(super) struct JobContext {
     pub response_memory: Account,
     pub targets: TargetRecords,
     pub record: Mutex<JobRecord>,
+    pub folds: Mutex<JobFolds>,
     pub history: ArcSwapOption<History>,
     /// `None` without a `state_dir`.
     pub rule_log: Option<Arc<RuleLog>>,
@@ -49,6 +52,7 @@ impl JobContext {
             process,
             targets: TargetRecords::default(),
             record: Mutex::default(),
+            folds: Mutex::default(),
             history: ArcSwapOption::empty(),
             has_named_targets: false.into(),
             unasked_round_due: Mutex::default(),
@@ -83,6 +87,16 @@ impl JobContext {
 
     pub fn spec(&self) -> Arc<JobSpec> {
         self.spec.borrow().clone()
+    }
+
+    /// Records the rules and the folds of a round that began at `started`.
+    pub fn note_rules(&self, spec: &Arc<JobSpec>, started: SystemTime) {
+        // A round that ends after a reload must not bring the former rules back into force.
+        if let Some(log) = &self.rule_log
+            && Arc::ptr_eq(spec, &self.spec())
+        {
+            log.note(started.into(), &lock(&self.folds).added_to(&spec.record_of_rules));
+        }
     }
 
     /// Logs and counts a panic. The panic hook has logged its message and its place.

@@ -23,6 +23,7 @@ use crate::config::address::HostPort;
 use crate::discovery::{Discovery, Target, too_many_targets};
 use crate::engine::{Checkpoint, Time};
 use crate::history::{History, RuleLog};
+use crate::rules::Fold;
 use crate::sync::lock;
 
 type Loops = HashMap<Scope, LoopHandle>;
@@ -72,6 +73,11 @@ impl Job {
     /// `None` without a `state_dir`.
     pub fn rule_log(&self) -> Option<Arc<RuleLog>> {
         self.context.rule_log.clone()
+    }
+
+    /// All that have been in force since the process started, without their kept values.
+    pub fn folds(&self) -> Arc<[Fold]> {
+        lock(&self.context.folds).since_start()
     }
 
     pub fn discovery(&self) -> &Discovery {

@@ -9,10 +9,12 @@ use super::fetch::{FetchError, Fetcher};
 use super::response::{Failure, Outcome, Response};
 use super::spec::JobSpec;
 use super::status::{Coverage, RoundRecord};
-use crate::engine::{MergeReport, OwnFamily, ReadReport, Snapshot};
+use crate::engine::{Finding, MergeReport, OwnFamily, ReadReport, Snapshot};
 use crate::memory::Account;
 use crate::model::{Labels, MetricType};
 use crate::text::printable;
+
+pub const FOLDED_SERIES: &str = "promprune_budget_folded_series";
 
 pub(super) struct Summary {
     pub spec: Arc<JobSpec>,
@@ -31,6 +33,9 @@ impl Summary {
     pub fn outcome(&self, snapshot: Snapshot) -> Outcome {
         if self.reports().next().is_none() {
             return Err(self.failure());
+        }
+        if let Some(too_small) = snapshot.report().budget.too_small {
+            return Err(Failure::OverLimit(too_small.to_string()));
         }
         let own = self.own_series(snapshot.report());
         Ok(Arc::new(Response::new(snapshot, own, self.started, self.memory.clone())))
@@ -71,6 +76,15 @@ impl Summary {
         if any_timed_out { Failure::TimedOut(causes.join("\n")) } else { Failure::Down(causes.join("\n")) }
     }
 
+    /// Apart from the budget's findings.
+    pub fn own_series_count(&self) -> usize {
+        self.targets.len() + 3 + usize::from(self.serves_older_data())
+    }
+
+    fn serves_older_data(&self) -> bool {
+        self.spec.interval.is_some() || !self.spec.reuse_for.is_zero()
+    }
+
     fn own_series(&self, merged: &MergeReport) -> Vec<OwnFamily> {
         // With the labels of the target's own series, so that Prometheus treats it as it treats them.
         let up = self
@@ -90,11 +104,23 @@ impl Summary {
                 sum(|report| report.invalid_lines),
             ),
         ];
-        if self.spec.interval.is_some() || !self.spec.reuse_for.is_zero() {
+        if self.serves_older_data() {
             let millis = self.started_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
             let help = "When the fetch of this data began. Subtract it from time() for the data's age.";
             own.push(single("promprune_fetch_timestamp_seconds", help, millis as f64 / 1000.0));
         }
+        debug_assert_eq!(own.iter().map(|own| own.series.len()).sum::<usize>(), self.own_series_count());
+        if !merged.budget.findings.is_empty() {
+            let help = "Scraped series that the budget has folded into __other__, or dropped.";
+            own.push(gauge(FOLDED_SERIES, help, merged.budget.findings.iter().map(series_of).collect()));
+        }
         own
     }
+}
+
+fn series_of(finding: &Finding) -> (Labels<'static>, f64) {
+    let Finding { reason, metric, label, within, series } = finding.clone();
+    let labels =
+        [("metric", metric), ("label", label), ("within", within), ("reason", reason.as_str().to_owned())];
+    (Labels::from_iter(labels), series as f64)
 }

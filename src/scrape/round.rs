@@ -14,6 +14,7 @@ use super::spec::JobSpec;
 use super::status::{Coverage, RoundRecord};
 use crate::engine::{self, Engine, StagedScrape, TargetLabels, Time};
 use crate::history::{Recorder, ScrapedTarget};
+use crate::sync::lock;
 
 /// If the bodies and the engine's state add up to no more, a commit is too short to need `block_in_place`.
 const SMALL_COMMIT_BYTES: u64 = 256 << 10;
@@ -24,7 +25,7 @@ pub(super) struct Round {
     context: Arc<FetchContext>,
     engine_round: engine::Round,
     pub started: Instant,
-    started_at: SystemTime,
+    pub started_at: SystemTime,
     fetchers: Arc<[Arc<Fetcher>]>,
     /// One for each fetcher.
     fetches: Vec<Fetch>,
@@ -164,8 +165,10 @@ impl Round {
     }
 
     /// Applies the fetches that were read whole. The other targets count as down.
-    pub fn commit(self, engine: &mut Engine, coverage: Coverage) -> (Outcome, RoundRecord) {
+    pub fn commit(mut self, engine: &mut Engine, coverage: Coverage) -> (Outcome, RoundRecord) {
         let summary = self.summary();
+        let protected = lock(&self.context.job.process.protected).clone();
+        self.engine_round.inform_budget(summary.own_series_count(), protected);
         let read = |fetch| if let Fetch::Read(staged) = fetch { Some(staged) } else { None };
         let staged: Vec<_> = self.fetches.into_iter().filter_map(read).collect();
         let body_bytes: u64 = staged.iter().map(|scrape| scrape.report().bytes).sum();
@@ -184,12 +187,6 @@ impl Round {
 
     pub fn record_history(&self, recorder: &mut Recorder) {
         let spec = &self.context.spec;
-        // A round that ends after a reload must not bring the former rules back into force.
-        if let Some(log) = &self.context.job.rule_log
-            && Arc::ptr_eq(spec, &self.context.job.spec())
-        {
-            log.note(self.started_at.into(), &spec.record_of_rules);
-        }
         // A round that began before history was turned on has made no raw copies.
         let history = if spec.history.is_some() { self.context.job.history.load_full() } else { None };
         let Some(history) = history else {

@@ -334,10 +334,15 @@ impl<'a> ScrapeLoop<'a> {
         }
         // A scraper that returns gets what it would have got without history.
         if clients.is_only_history() {
+            self.job.note_rules(&spec, round.started_at);
             return round.discard(&mut self.engine);
         }
         let coverage = self.coverage();
         let (outcome, record) = round.commit(&mut self.engine, coverage);
+        if record.targets_up > 0 {
+            lock(&self.job.folds).note_round(self.scope, &record.report.budget.folds, started);
+        }
+        self.job.note_rules(&spec, record.started_at);
         self.note_newest(&outcome);
         let outcome = outcome.map_err(|failure| self.explain(failure));
 

@@ -16,7 +16,7 @@ use crate::discovery;
 use crate::engine::{Limits, Options, SharedRouter};
 use crate::history::{BucketSettings, HistorySettings};
 use crate::memory::MemoryLimit;
-use crate::rules::{self, Plan};
+use crate::rules::{self, Budget, Plan};
 
 pub struct JobSpec {
     pub name: String,
@@ -90,6 +90,7 @@ impl JobSpec {
             plan,
             options: Options {
                 limits: limits(&config.limits)?,
+                budget: config.budget,
                 fail_on_invalid_line: config.on_invalid_line == OnInvalidLine::Fail,
                 keep_timestamps: config.timestamps == Timestamps::Keep,
                 copy_raw: config.history.is_some(),
@@ -117,6 +118,15 @@ impl JobSpec {
     fn has_the_rules_of(&self, config: &JobConfig) -> bool {
         self.config.rules == config.rules
             && self.config.metric_relabel_configs == config.metric_relabel_configs
+    }
+
+    /// Whether a text that history has kept is [`record_of_rules`](Self::record_of_rules), with any folds.
+    pub fn has_the_rules_of_record(&self, record: &str) -> bool {
+        self.record_of_rules.strip_prefix('{').is_some_and(|keys| record.ends_with(keys))
+    }
+
+    pub fn budget(&self) -> Option<Budget> {
+        self.options.budget.or(self.plan.budget)
     }
 
     /// False for a job that has only `allow`.

@@ -5,14 +5,15 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
-use tracing::{debug, warn};
+use tracing::{debug, info, warn};
 
 use super::spec::JobSpec;
 use super::target_status::TargetStatus;
-use crate::engine::MergeReport;
+use crate::engine::{BudgetReport, Finding, MergeReport};
 use crate::fault::Fault;
 use crate::history::HistoryStatus;
 use crate::rules::{IdlePack, Plan, Rule};
+use crate::text::printable;
 
 /// Each of thousands of named targets can have a problem in words of its own.
 const MAX_PROBLEMS: usize = 50;
@@ -109,6 +110,7 @@ pub(super) struct JobRecord {
     logged_for: Weak<Plan>,
     conflicts: Fault,
     warnings: Fault,
+    too_small: Fault,
     idle_packs: BTreeSet<&'static str>,
 }
 
@@ -118,6 +120,7 @@ impl JobRecord {
         let job = &*spec.name;
         match round.targets_up {
             0 => self.totals.failed += 1,
+            _ if round.report.budget.too_small.is_some() => self.totals.failed += 1,
             up if up == round.targets => self.totals.complete += 1,
             _ => self.totals.partial += 1,
         }
@@ -146,14 +149,33 @@ impl JobRecord {
         for warning in report.warnings.iter().filter(|warning| self.warnings.is_new(&warning.to_string())) {
             warn!(job, %warning, "a rule that warns has taken series");
         }
-        // Targets that are down say nothing about a pack.
+        // Targets that are down say nothing about a pack or a budget.
         if round.series_in > 0 {
+            self.log_budget(job, &report.budget, previous.map(|previous| &previous.report.budget));
             let idle = spec.plan.idle_packs(report.series_by_rule(), round.started_at);
             for pack in idle.into_iter().filter(|pack| self.idle_packs.insert(pack.0)) {
                 warn!(job, "{pack}");
             }
         }
         debug!(job, took = ?round.took, series_in = round.series_in, series_out = report.series_out, "merged");
+    }
+
+    fn log_budget(&mut self, job: &str, budget: &BudgetReport, previous: Option<&BudgetReport>) {
+        let former = previous.map_or(&[][..], |previous| &previous.findings);
+        let is_among =
+            |finding: &Finding, others: &[Finding]| others.iter().any(|other| other.is_like(finding));
+        for finding in budget.findings.iter().filter(|finding| !is_among(finding, former)) {
+            warn!(job, budget = budget.series, "{finding}");
+        }
+        for lifted in former.iter().filter(|finding| !is_among(finding, &budget.findings)) {
+            let [label, within] = [&lifted.label, &lifted.within].map(|text| printable(text));
+            info!(job, %label, %within, "the budget has lifted a fold");
+        }
+        match budget.too_small {
+            Some(error) if self.too_small.is_new(&error.to_string()) => warn!(job, "{error}"),
+            Some(_) => {}
+            None => drop(self.too_small.clear()),
+        }
     }
 
     /// Writes the totals, and the figures of the loops' last `rounds`, into `status`.
@@ -209,7 +231,11 @@ impl JobStatus {
         }
         self.conflicting_series += report.conflicts.iter().map(|conflict| conflict.series).sum::<u64>();
         let conflicts = report.conflicts.iter().map(ToString::to_string);
-        for problem in conflicts.chain(report.warnings.iter().map(ToString::to_string)) {
+        let too_small = report.budget.too_small.iter().map(ToString::to_string);
+        let folds = report.budget.findings.iter().map(ToString::to_string);
+        for problem in
+            too_small.chain(folds).chain(conflicts).chain(report.warnings.iter().map(ToString::to_string))
+        {
             if self.problems.len() < MAX_PROBLEMS && !self.problems.contains(&problem) {
                 self.problems.push(problem);
             }

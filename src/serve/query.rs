@@ -49,7 +49,9 @@ pub(super) async fn watch_store_rules(app: Arc<App>) {
             checked.is_none_or(|(time, loaded)| now - time >= RULES_INTERVAL || loaded != running.loaded);
         if is_due && (running.store.is_some() || checked.is_some()) {
             checked = Some((now, running.loaded));
-            app.queries.clone().check_store_rules(running).await;
+            if let Some(names) = app.queries.clone().check_store_rules(running).await {
+                *lock(&app.process.protected) = names.into();
+            }
         }
     }
 }

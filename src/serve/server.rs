@@ -74,7 +74,13 @@ impl Server {
         // Nothing is scraped until it is known which totals to continue.
         let is_standing_by = Arc::new(true.into());
         let is_replica = setup.replicas.is_some();
-        let process = Process { memory, state_dir: settings.state_dir.clone(), is_replica, is_standing_by };
+        let process = Process {
+            memory,
+            state_dir: settings.state_dir.clone(),
+            is_replica,
+            is_standing_by,
+            ..Process::default()
+        };
         // Each target and each client takes a file, and the usual soft limit is only 1,024.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             warn!(%error, "cannot raise the limit on open files");

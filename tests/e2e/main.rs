@@ -7,6 +7,7 @@ pub mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod budget;
 mod churn;
 mod differential;
 mod discovery;

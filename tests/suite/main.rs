@@ -4,6 +4,7 @@
 
 mod author;
 mod bucket;
+mod budget;
 mod closed_pipe;
 #[cfg(target_os = "linux")]
 mod combined;

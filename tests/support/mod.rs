@@ -5,6 +5,7 @@ pub mod api_server;
 #[cfg(target_os = "linux")]
 pub mod clock;
 pub mod exporter;
+pub mod flood;
 pub mod http;
 pub mod pki;
 pub mod promql;

@@ -28,6 +28,8 @@ brokers:
   # A series' own `cluster` wins over the pod's.
   honor_labels: true
   rules: [pulsar]
+  # The most series to serve. What does not fit is folded into __other__.
+  # budget: 300k
   timeout: 55s
 
 # The `jobs` of promprune's config file. If there are any, they take the place of `brokers`.

@@ -57,7 +57,10 @@ impl Analysis {
             first_invalid,
             storage,
             estimate: storage.cost(census.total()),
-            after: plan.map(|plan| Saving::new(plan, &census, &staged.commit(), storage, job.now.wall)),
+            after: match plan {
+                Some(plan) => Some(Saving::new(plan, &census, &staged.commit()?, storage, job.now.wall)),
+                None => None,
+            },
             census,
             job,
         })
@@ -69,7 +72,7 @@ impl Analysis {
         plan: &Arc<Plan>,
         read: impl FnMut(usize, TargetReader) -> Result<StagedScrape>,
     ) -> Result<(Saving, Vec<Snapshot>)> {
-        let snapshots = self.job.stage(plan, false, read)?.commit();
+        let snapshots = self.job.stage(plan, false, read)?.commit()?;
         Ok((Saving::new(plan, &self.census, &snapshots, self.storage, self.job.now.wall), snapshots))
     }
 }

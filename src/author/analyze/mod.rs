@@ -5,6 +5,7 @@
 mod analysis;
 mod census;
 pub mod estimate;
+pub mod fold_rules;
 mod html;
 mod label_index;
 mod problem;

@@ -80,10 +80,12 @@ impl Staged {
         self.rounds.iter().flat_map(|staged| &staged.scrapes)
     }
 
-    pub fn commit(self) -> Vec<Snapshot> {
-        let rounds = self.rounds.into_iter();
-        rounds
-            .map(|StagedRound { mut engine, round, scrapes }| engine.commit(round, scrapes, self.now))
-            .collect()
+    pub fn commit(self) -> Result<Vec<Snapshot>> {
+        let commit = |StagedRound { mut engine, round, scrapes }| {
+            let snapshot = engine.commit(round, scrapes, self.now);
+            snapshot.report().budget.check()?;
+            Ok(snapshot)
+        };
+        self.rounds.into_iter().map(commit).collect()
     }
 }

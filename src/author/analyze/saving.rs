@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use foldhash::HashMap;
@@ -12,7 +13,7 @@ use super::estimate::{Cost, Storage};
 use super::problem::Problem;
 use crate::config::Location;
 use crate::engine::{Flow, SeriesView, Snapshot};
-use crate::rules::Plan;
+use crate::rules::{Fold, Plan};
 
 /// The series that a plan leaves.
 #[derive(Debug, Serialize)]
@@ -32,8 +33,10 @@ pub struct Saving {
     pub unmatched: Vec<Unmatched>,
     /// Pairs of rules that write the same series.
     pub conflicts: BTreeSet<String>,
-    /// From the rules with `warn` that took series.
+    /// From the rules with `warn` that took series, and from the budget.
     pub warnings: BTreeSet<String>,
+    #[serde(skip)]
+    pub folds: Vec<Arc<Fold>>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -117,6 +120,7 @@ impl Saving {
         };
         let conflicts = reports().flat_map(|report| &report.conflicts).map(ToString::to_string);
         let warnings = reports().flat_map(|report| &report.warnings).map(ToString::to_string);
+        let findings = reports().flat_map(|report| &report.budget.findings).map(ToString::to_string);
         let rules: Vec<_> = (0..plan.rules.len()).map(rule).collect();
         let idle_packs = plan.idle_packs(rules.iter().map(|rule| rule.figures.series_in), now);
         Saving {
@@ -128,7 +132,8 @@ impl Saving {
             served,
             unmatched,
             conflicts: conflicts.collect(),
-            warnings: warnings.chain(idle_packs.iter().map(ToString::to_string)).collect(),
+            warnings: warnings.chain(findings).chain(idle_packs.iter().map(ToString::to_string)).collect(),
+            folds: reports().flat_map(|report| report.budget.folds.clone()).collect(),
         }
     }
 }

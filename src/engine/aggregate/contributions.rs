@@ -4,25 +4,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use typed_index_collections::{TiSlice, TiVec};
+use typed_index_collections::TiSlice;
 
 use super::accumulator::Operation;
-use super::families::FinishedName;
 use super::inputs::{InputId, Inputs, Scraped, ScrapedId};
+use super::schedule::Schedule;
 use super::top::Selections;
+use crate::engine::budget::{Destination, Folds};
 use crate::engine::counters::MetricTotals;
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 use crate::engine::report::Tally;
 use crate::engine::routing::{Effect, Slot, unfolded};
 use crate::engine::snapshot::RawLine;
-use crate::model::{MetricType, id_type};
+use crate::model::MetricType;
 use crate::rules::{Claim, Plan, Writer};
-
-/// Targets are taken name by name, so that each output name is soon complete and its contributions can go. With
-/// fewer series than this for each name, it is faster to take one target after another.
-const FEW_SERIES: usize = 16;
-
-id_type!(OutputId);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Membership {
@@ -32,9 +27,9 @@ pub enum Membership {
         kind: MetricType,
     },
     Member,
-    /// `top` has sent the samples to `__other__`, whose total takes their increases even if it is new.
+    /// `top` or the budget has sent the samples to `__other__`, whose total takes their increases even if it is new.
     Folded,
-    /// `top` has only just named the samples. Their own total takes no increase yet.
+    /// The samples have only just been named. Their own total takes no increase yet.
     NewlyNamed,
 }
 
@@ -45,6 +40,8 @@ pub struct Contribution {
     pub input: InputId,
     pub writer: Writer,
     pub membership: Membership,
+    /// The budget has folded it.
+    pub is_over_budget: bool,
     start: u32,
     end: u32,
 }
@@ -59,110 +56,24 @@ impl Contribution {
     pub fn claim(&self) -> Claim {
         Claim { writer: self.writer, aggregated: !matches!(self.membership, Membership::AsIs { .. }) }
     }
-}
 
-struct PendingOutput<'a> {
-    name: &'a Arc<str>,
-    /// `Some` while there are contributions.
-    finished: Option<FinishedName>,
-    contributions: Vec<Contribution>,
-    /// The last metric in the schedule that reaches it.
-    last_metric: ScrapedId,
-}
-
-/// The order in which metrics are taken, and the output names that wait for more of them.
-pub struct Schedule<'a> {
-    inputs: &'a Inputs<'a>,
-    order: Vec<ScrapedId>,
-    outputs: TiVec<OutputId, PendingOutput<'a>>,
-    output_of: TiVec<InputId, OutputId>,
-    /// Empty lists of finished outputs, to be used again.
-    spare: Vec<Vec<Contribution>>,
-}
-
-impl<'a> Schedule<'a> {
-    pub fn new(inputs: &'a Inputs<'a>) -> Schedule<'a> {
-        let mut order: Vec<ScrapedId> = inputs.scraped.keys().collect();
-        let series: usize = inputs.scraped.iter().map(|scraped| scraped.samples.values().len()).sum();
-        if inputs.target_count() > 1 && series >= FEW_SERIES * order.len() {
-            let mut first_with_name: HashMap<&str, ScrapedId> = HashMap::default();
-            order.sort_by_cached_key(|&id| {
-                *first_with_name.entry(inputs.scraped[id].described.name()).or_insert(id)
-            });
-        }
-        let mut outputs = TiVec::new();
-        let mut by_name = HashMap::default();
-        let mut output_of: TiVec<InputId, OutputId> = vec![0.into(); inputs.count()].into();
-        for &metric in &order {
-            for input in inputs.scraped[metric].inputs() {
-                let name = &inputs.output(input).name;
-                let new = || {
-                    outputs.push_and_get_key(PendingOutput {
-                        name,
-                        finished: None,
-                        contributions: Vec::new(),
-                        last_metric: metric,
-                    })
-                };
-                output_of[input] = *by_name.entry(name).or_insert_with(new);
-                outputs[output_of[input]].last_metric = metric;
-            }
-        }
-        Schedule { inputs, order, outputs, output_of, spare: Vec::new() }
+    /// What the budget folds goes into one series, whichever rules wrote it.
+    #[inline]
+    pub fn is_admitted_by(&self, winner: Claim) -> bool {
+        winner.admits(self.claim()) || (self.is_over_budget && winner.aggregated)
     }
 
-    pub fn metrics(&mut self) -> Vec<ScrapedId> {
-        std::mem::take(&mut self.order)
-    }
-
-    /// The output name that an input reaches, ready for the input's next contribution.
+    /// Whether `next` has the next samples, and is the same in all else.
     #[inline(always)]
-    fn output(&mut self, input: InputId) -> (&mut FinishedName, &mut Vec<Contribution>) {
-        let PendingOutput { name, finished, contributions, .. } = &mut self.outputs[self.output_of[input]];
-        let scraped = || self.inputs.scraped_of(input).described;
-        let finished = finished.get_or_insert_with(|| {
-            *contributions = self.spare.pop().unwrap_or_default();
-            FinishedName::new(name, scraped().name())
-        });
-        if contributions.last().is_none_or(|last| last.input != input) {
-            finished.describe(scraped().help(), self.inputs.output(input));
-        }
-        (finished, contributions)
+    pub fn is_followed_by(&self, next: &Contribution) -> bool {
+        (self.labels, self.end, self.input) == (next.labels, next.start, next.input)
+            && (self.writer, self.membership) == (next.writer, next.membership)
+            && self.is_over_budget == next.is_over_budget
     }
 
     #[inline(always)]
-    fn add(&mut self, new: Contribution) {
-        let (_, list) = self.output(new.input);
-        match list.last_mut() {
-            Some(last)
-                if (last.labels, last.end, last.input) == (new.labels, new.start, new.input)
-                    && (last.writer, last.membership) == (new.writer, new.membership) =>
-            {
-                last.end = new.end;
-            }
-            _ => list.push(new),
-        }
-    }
-
-    #[inline(always)]
-    fn add_as_is(&mut self, sample: Contribution, raw_value: &[u8], kind: MetricType) {
-        let (output, list) = self.output(sample.input);
-        let line = output.add_raw_value(raw_value);
-        list.push(Contribution { membership: Membership::AsIs { line, kind }, ..sample });
-    }
-
-    /// Calls `finish` for each output name that has all of its contributions once `metric` is collected.
-    pub fn finish_after(&mut self, metric: ScrapedId, mut finish: impl FnMut(FinishedName, &[Contribution])) {
-        for input in self.inputs.scraped[metric].inputs() {
-            let output = &mut self.outputs[self.output_of[input]];
-            if output.last_metric == metric
-                && let Some(finished) = output.finished.take()
-            {
-                finish(finished, &output.contributions);
-                output.contributions.clear();
-                self.spare.push(std::mem::take(&mut output.contributions));
-            }
-        }
+    pub fn extend_over(&mut self, next: &Contribution) {
+        self.end = next.end;
     }
 }
 
@@ -174,6 +85,7 @@ pub struct Collector<'a> {
     pub selections: &'a mut Selections,
     /// See [`Grouper::others`](super::groups::Grouper::others).
     pub others: &'a mut HashMap<OutputLabels, OutputLabels>,
+    pub folds: &'a mut Folds,
     pub tally: &'a mut Tally,
 }
 
@@ -229,10 +141,15 @@ impl Collector<'_> {
         let start = stretch.samples.start as u32;
         let end = stretch.samples.end as u32;
         let labels = stretch.labels[output.labels];
-        let contribution = Contribution { labels, input, writer, membership: Membership::Member, start, end };
+        let membership = Membership::Member;
+        let contribution =
+            Contribution { labels, input, writer, membership, is_over_budget: false, start, end };
         let metric = stretch.scraped.output(output.key);
         if let Effect::Serve(_) = effect {
-            return schedule.add_as_is(contribution, stretch.raw_value, metric.role.kind);
+            if self.fold(contribution, schedule).is_some() {
+                schedule.add_as_is(contribution, stretch.raw_value, metric.role.kind);
+            }
+            return;
         }
         if self.inputs.operation(input).is_none() {
             return self.tally.count_unmergeable(writer, stretch.samples.len());
@@ -240,7 +157,7 @@ impl Collector<'_> {
         let rolls_up = metric.rolls_up;
         let member = Contribution { labels: labels.rolled_up_if(rolls_up), ..contribution };
         let Effect::AccumulateTop { top, candidate, folded, is_always_named, .. } = effect else {
-            return schedule.add(member);
+            return self.add(member, schedule);
         };
         let other = Contribution { membership: Membership::Folded, ..member };
         if is_always_named {
@@ -257,7 +174,7 @@ impl Collector<'_> {
             // As with a new name, the counter is served, and this round's increase goes to `__other__`.
             (unfolded(self.table, labels, candidate, folded), true)
         } else {
-            return schedule.add(other);
+            return self.add(other, schedule);
         };
         self.add_named(
             Contribution { labels: own.rolled_up_if(rolls_up), ..member },
@@ -267,13 +184,59 @@ impl Collector<'_> {
         );
     }
 
+    #[inline(always)]
+    fn add(&mut self, contribution: Contribution, schedule: &mut Schedule) {
+        if let Some(named) = self.fold(contribution, schedule) {
+            schedule.add(named);
+        }
+    }
+
+    /// Files what the budget takes of a contribution, and gives what is left for the series' own name.
+    #[inline(always)]
+    fn fold(&mut self, own: Contribution, schedule: &mut Schedule) -> Option<Contribution> {
+        if self.folds.list.is_empty() || schedule.folds_of(own.input).is_empty() {
+            return Some(own);
+        }
+        let (destination, former) =
+            self.folds.send(schedule.folds_of(own.input), own.labels, own.samples().len(), self.table);
+        let operation = self.inputs.operation(own.input);
+        let folded = |own: Contribution, labels: OutputLabels| Contribution {
+            labels: labels.rolled_up_if(self.inputs.output(own.input).rolls_up),
+            membership: if own.membership == Membership::NewlyNamed {
+                own.membership
+            } else {
+                Membership::Folded
+            },
+            is_over_budget: true,
+            ..own
+        };
+        let mut own = own;
+        // As when `top` names a value, this round's increase still goes to `__other__`.
+        if let Some(former) = former
+            && operation == Some(Operation::Increase)
+        {
+            schedule.add(folded(own, former));
+            own.membership = Membership::NewlyNamed;
+        }
+        match destination {
+            Destination::Named => return Some(own),
+            Destination::Folded(labels) if operation.is_some() => schedule.add(folded(own, labels)),
+            Destination::Folded(_) | Destination::Dropped => {}
+        }
+        None
+    }
+
     /// A counter that Prometheus has not seen in the last scrape would lose its first increase. That goes to
     /// `__other__`, so that every increase is counted exactly once.
     fn add_named(&mut self, own: Contribution, other: Contribution, is_new: bool, schedule: &mut Schedule) {
         if self.inputs.operation(own.input) != Some(Operation::Increase) {
-            return schedule.add(own);
+            return self.add(own, schedule);
         }
-        let key = self.table.series_key(own.labels);
+        let served = match self.folds.send(schedule.folds_of(own.input), own.labels, 0, self.table).0 {
+            Destination::Folded(labels) => labels,
+            Destination::Named | Destination::Dropped => own.labels,
+        };
+        let key = self.table.series_key(served);
         let total =
             self.totals.get(&self.inputs.output(own.input).name).and_then(|totals| totals.series.get(&key));
         let gaps = self.inputs.gaps(own.input, own.samples());
@@ -281,7 +244,7 @@ impl Collector<'_> {
             self.others.insert(key, self.table.series_key(other.labels));
         }
         if !is_new && total.is_some() {
-            return schedule.add(own);
+            return self.add(own, schedule);
         }
         let last_served = total.and_then(|total| total.last_served);
         for (position, operand) in self.inputs.operands(own.input, own.samples()).enumerate() {
@@ -290,12 +253,12 @@ impl Collector<'_> {
             // A value that had its name when its member went absent gets what that member has counted since.
             let gap = gaps.and_then(|gaps| gaps[position]);
             if operand.increase.amount().is_some() && gap.is_some_and(|gap| last_served >= Some(gap.after)) {
-                schedule.add(sample(own));
+                self.add(sample(own), schedule);
                 continue;
             }
-            schedule.add(Contribution { membership: Membership::NewlyNamed, ..sample(own) });
+            self.add(Contribution { membership: Membership::NewlyNamed, ..sample(own) }, schedule);
             if operand.is_skipped || operand.increase.amount().is_some() {
-                schedule.add(sample(other));
+                self.add(sample(other), schedule);
             }
         }
     }

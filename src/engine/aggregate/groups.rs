@@ -11,11 +11,11 @@ use super::accumulator::{Accumulator, Operand, Operation};
 use super::contributions::{Contribution, Membership};
 use super::families::FinishedName;
 use super::inputs::Inputs;
-use super::order::Orders;
+use super::order::Order;
 use crate::engine::counters::{Growth, Increase, MetricTotals, Missed, Update};
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 use crate::engine::report::Tally;
-use crate::engine::retention::{Gap, Moment};
+use crate::engine::retention::{Gap, Moment, RoundNumber};
 use crate::engine::snapshot::SeriesValue;
 use crate::model::MetricType;
 use crate::rules::{Claim, Writer};
@@ -48,7 +48,8 @@ struct Buffers {
 pub struct Grouper<'a> {
     inputs: &'a Inputs<'a>,
     now: Moment,
-    orders: Orders,
+    /// A series that this round or a later one has served has had no gap.
+    gapless_since: RoundNumber,
     unit: Vec<Contribution>,
     groups: Vec<Group>,
     buffers: Buffers,
@@ -57,11 +58,11 @@ pub struct Grouper<'a> {
 }
 
 impl<'a> Grouper<'a> {
-    pub fn new(inputs: &'a Inputs<'a>, now: Moment) -> Grouper<'a> {
+    pub fn new(inputs: &'a Inputs<'a>, now: Moment, gapless_since: RoundNumber) -> Grouper<'a> {
         Grouper {
             inputs,
             now,
-            orders: Orders::default(),
+            gapless_since,
             unit: Vec::new(),
             groups: Vec::new(),
             buffers: Buffers::default(),
@@ -74,16 +75,27 @@ impl<'a> Grouper<'a> {
         &mut self,
         mut output: FinishedName,
         contributions: &[Contribution],
+        order: &Order,
         totals: &mut MetricTotals,
         table: &LabelTable,
         tally: &mut Tally,
     ) -> Option<FinishedName> {
-        let Grouper { inputs, now, orders, unit, groups, buffers, others } = self;
-        let order = orders.of(contributions, table);
+        let Grouper { inputs, now, gapless_since, unit, groups, buffers, others } = self;
         output.reserve(order.series_count());
         let name = &output.name().clone();
-        let mut merger =
-            Merger { name, inputs, now: *now, totals, table, tally, groups, buffers, others, output };
+        let mut merger = Merger {
+            name,
+            inputs,
+            now: *now,
+            gapless_since: *gapless_since,
+            totals,
+            table,
+            tally,
+            groups,
+            buffers,
+            others,
+            output,
+        };
 
         for places in order.units() {
             if let [place] = places
@@ -110,6 +122,7 @@ struct Merger<'a> {
     name: &'a Arc<str>,
     inputs: &'a Inputs<'a>,
     now: Moment,
+    gapless_since: RoundNumber,
     totals: &'a mut MetricTotals,
     table: &'a LabelTable,
     tally: &'a mut Tally,
@@ -173,7 +186,7 @@ impl Merger<'_> {
     #[inline]
     fn group(&mut self, series: &[Contribution], winner: Claim) -> Option<Group> {
         let inputs = self.inputs;
-        let admitted = || series.iter().filter(|member| winner.admits(member.claim()));
+        let admitted = || series.iter().filter(|member| member.is_admitted_by(winner));
         // Of members with different merges, counters win: a plain sum in their place would be a spike.
         let rank = |member: &&Contribution| {
             (inputs.operation(member.input) != Some(Operation::Increase), member.writer)
@@ -190,7 +203,7 @@ impl Merger<'_> {
         for contribution in series {
             let is_first = first.is_some_and(|first| std::ptr::eq(first, contribution));
             let joins = merges
-                && winner.admits(contribution.claim())
+                && contribution.is_admitted_by(winner)
                 && inputs.operation(contribution.input) == operation;
             if !is_first && !joins {
                 let winner = first.map_or(winner.writer, |first| first.writer);
@@ -302,6 +315,11 @@ impl Merger<'_> {
                 group.missed = first_missed..missed.len();
             }
         }
+        // Prometheus sees no increase in a series' first sample, and the members' own series have just ended.
+        let holds_back = groups.last().is_some_and(|highest| {
+            highest.first.is_over_budget
+                && self.totals.last_served(table.series_key(labels(highest))) < Some(self.gapless_since)
+        });
         let others = self.others;
         let updates = groups.iter().map(|group| {
             let key = table.series_key(labels(group));
@@ -316,6 +334,7 @@ impl Merger<'_> {
                 },
                 is_served: group.members == members,
                 has_folded: group.has_folded,
+                held_back: if holds_back { increase } else { 0.0 },
                 other: if group.missed.is_empty() { None } else { others.get(&key).copied() },
             }
         });

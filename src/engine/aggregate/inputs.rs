@@ -116,7 +116,9 @@ impl<'a> Inputs<'a> {
         if outputs.is_empty() && !metric.is_weight() {
             return;
         }
-        let merges = router.aggregates || router.relabels;
+        // A budget may fold a counter in any round, and needs its last value then.
+        let may_merge_any = router.relabels || context.budget().is_some();
+        let merges = router.aggregates || may_merge_any;
         let overriding = counters.types.overriding_role(described.name(), described.role());
         let outputs = match overriding {
             Some(role) if merges => Cow::Owned(router.output_metrics_as(described, role, &routes.keys)),
@@ -124,7 +126,7 @@ impl<'a> Inputs<'a> {
         };
         let first_input = self.list.next_key();
         for (key, output) in outputs.iter_enumerated() {
-            let may_merge = output.key.aggregate.is_some() || output.key.ranks || router.relabels;
+            let may_merge = output.key.aggregate.is_some() || output.key.ranks || may_merge_any;
             let takes_increases = may_merge && context.options.counters == Counters::Increases;
             let weights = match &output.merge {
                 Some(Merge::Mean { weight: Some(name) }) if may_merge => {

@@ -1,5 +1,7 @@
 //! Sorts the contributions to one output name into the order of the output. Knows no values.
 
+use std::sync::Arc;
+
 use super::contributions::Contribution;
 use crate::engine::output_labels::{LabelTable, OutputLabels};
 
@@ -30,6 +32,8 @@ pub struct Order {
     /// How many places each series, or each histogram's buckets, take.
     unit_lengths: Vec<u32>,
     series_count: usize,
+    /// Made when it is first needed.
+    series: Option<Arc<[OutputLabels]>>,
 }
 
 impl Order {
@@ -43,13 +47,33 @@ impl Order {
         self.unit_lengths.iter().filter_map(move |&length| rest.split_off(..length as usize))
     }
 
+    /// The key of each series, with the places of the contributions that differ from it in the rollup label at most.
+    pub fn each_series(&self, table: &LabelTable) -> impl Iterator<Item = (OutputLabels, &[Place])> {
+        self.places.chunk_by(|a, b| a.position() == b.position()).flat_map(move |places| {
+            let labels = || places.iter().map(|place| self.labels[place.index()]);
+            let with = |is_rolled_up| labels().find(|labels| labels.is_rolled_up() == is_rolled_up);
+            [with(false), with(true)]
+                .into_iter()
+                .flatten()
+                .map(move |labels| (table.series_key(labels), places))
+        })
+    }
+
+    /// The key of each series.
+    pub fn series(&mut self, table: &LabelTable) -> Arc<[OutputLabels]> {
+        let series =
+            self.series.take().unwrap_or_else(|| self.each_series(table).map(|(key, _)| key).collect());
+        self.series.insert(series).clone()
+    }
+
     fn fits(&self, contributions: &[Contribution]) -> bool {
         self.labels.len() == contributions.len()
             && self.labels.iter().zip(contributions).all(|(&labels, member)| labels == member.labels)
     }
 
     fn sort(&mut self, contributions: &[Contribution], table: &LabelTable) {
-        let Order { labels, places, unit_lengths, series_count } = self;
+        let Order { labels, places, unit_lengths, series_count, series } = self;
+        *series = None;
         labels.clear();
         labels.extend(contributions.iter().map(|member| member.labels));
         places.clear();
@@ -76,13 +100,13 @@ impl Order {
 pub struct Orders([Order; 2]);
 
 impl Orders {
-    pub fn of(&mut self, contributions: &[Contribution], table: &LabelTable) -> &Order {
+    pub fn of(&mut self, contributions: &[Contribution], table: &LabelTable) -> &mut Order {
         if !self.0[0].fits(contributions) {
             self.0.swap(0, 1);
             if !self.0[0].fits(contributions) {
                 self.0[0].sort(contributions, table);
             }
         }
-        &self.0[0]
+        &mut self.0[0]
     }
 }

@@ -301,6 +301,8 @@ fn best_first(
 }
 
 /// Fills `chosen` up to `count`: the best of the first ranking that is not in it yet, then of the second, and so on.
+///
+/// Scores above 0 go first, so that an idle value in one ranking takes no place from a busy one in another.
 fn take_round_robin(
     rankings: &mut [Vec<Candidate>],
     score: impl Fn(&Candidate) -> Option<f64>,
@@ -308,23 +310,30 @@ fn take_round_robin(
     count: usize,
     texts: &LabelTexts,
 ) -> Vec<OutputLabels> {
-    let best_first = &best_first(score, texts);
-    let mut queues = Vec::new();
+    let best_first = &best_first(&score, texts);
+    let mut busy = Vec::new();
+    let mut idle = Vec::new();
     for ranking in rankings {
         let reach = count.min(ranking.len());
         if reach < ranking.len() {
             ranking.select_nth_unstable_by(reach, best_first);
         }
-        ranking[..reach].sort_unstable_by(best_first);
-        queues.push(ranking[..reach].iter());
+        let best = &mut ranking[..reach];
+        best.sort_unstable_by(best_first);
+        let (above_zero, rest) =
+            best.split_at(best.partition_point(|candidate| score(candidate) > Some(0.0)));
+        busy.push(above_zero.iter());
+        idle.push(rest.iter());
     }
     let mut taken: HashSet<OutputLabels> = chosen.iter().copied().collect();
-    while chosen.len() < count && !queues.is_empty() {
-        queues.retain_mut(|queue| {
-            let best = queue.find(|candidate| chosen.len() < count && taken.insert(candidate.labels));
-            chosen.extend(best.map(|best| best.labels));
-            best.is_some()
-        });
+    for mut queues in [busy, idle] {
+        while chosen.len() < count && !queues.is_empty() {
+            queues.retain_mut(|queue| {
+                let best = queue.find(|candidate| chosen.len() < count && taken.insert(candidate.labels));
+                chosen.extend(best.map(|best| best.labels));
+                best.is_some()
+            });
+        }
     }
     chosen
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::encoding::{DecodeError, Decoder};
-use super::format_2::{self, Record};
+use super::format_3::{self, Record};
 
 #[derive(Deserialize)]
 struct Timeline {
@@ -105,7 +105,7 @@ fn read_totals(input: &mut Decoder<impl Read>, apply: Apply) -> Result<(), Decod
 
 impl From<Timeline> for Record {
     fn from(old: Timeline) -> Record {
-        Record::Timeline(format_2::Timeline {
+        Record::Timeline(format_3::Timeline {
             taken_at: old.taken_at,
             last_round: old.last_round,
             last_round_at: old.last_round_at,
@@ -121,24 +121,24 @@ impl From<Timeline> for Record {
 impl From<CounterType> for Record {
     fn from(CounterType { name, kind, part, targets, round, last_seen }: CounterType) -> Record {
         let kind = match kind {
-            Kind::Counter => format_2::Kind::Counter,
-            Kind::Gauge => format_2::Kind::Gauge,
-            Kind::Histogram => format_2::Kind::Histogram,
-            Kind::Summary => format_2::Kind::Summary,
-            Kind::Untyped => format_2::Kind::Untyped,
+            Kind::Counter => format_3::Kind::Counter,
+            Kind::Gauge => format_3::Kind::Gauge,
+            Kind::Histogram => format_3::Kind::Histogram,
+            Kind::Summary => format_3::Kind::Summary,
+            Kind::Untyped => format_3::Kind::Untyped,
         };
         let part = match part {
-            Part::Whole => format_2::Part::Whole,
-            Part::Bucket => format_2::Part::Bucket,
-            Part::Sum => format_2::Part::Sum,
-            Part::Count => format_2::Part::Count,
+            Part::Whole => format_3::Part::Whole,
+            Part::Bucket => format_3::Part::Bucket,
+            Part::Sum => format_3::Part::Sum,
+            Part::Count => format_3::Part::Count,
         };
-        Record::CounterType(format_2::CounterType { name, kind, part, targets, round, last_seen })
+        Record::CounterType(format_3::CounterType { name, kind, part, targets, round, last_seen })
     }
 }
 
 impl From<Selection> for Record {
     fn from(Selection { count, of, rank_by, fold, named, rounds_in_top }: Selection) -> Record {
-        Record::Selection(format_2::Selection { count, of, rank_by, fold, named, rounds_in_top })
+        Record::Selection(format_3::Selection { count, of, rank_by, fold, named, rounds_in_top })
     }
 }

@@ -1,11 +1,11 @@
-//! An engine's counters and selections on their way to the next process. Knows no file and no network.
+//! An engine's counters, selections and folds on their way to the next process. Knows no file and no network.
 //!
 //! A [`Checkpoint`] is the state itself, moved out of an engine. It is written and read a record at a time, so
-//! it is never held twice. Only [`format_2`] and [`format_1`] say what is stored, in types of their own.
+//! it is never held twice. Only [`format_3`] and [`format_1`] say what is stored, in types of their own.
 
 mod encoding;
 mod format_1;
-mod format_2;
+mod format_3;
 mod read;
 mod write;
 
@@ -13,6 +13,7 @@ use std::time::Duration;
 
 pub use self::encoding::{DecodeError, Decoder};
 use super::aggregate::Selections;
+use super::budget::BudgetState;
 use super::counters::CounterState;
 use super::output_labels::LabelTable;
 use super::retention::Timeline;
@@ -25,6 +26,7 @@ pub struct Checkpoint {
     pub(super) time: Duration,
     pub(super) counters: CounterState,
     pub(super) selections: Selections,
+    pub(super) budget: BudgetState,
     pub(super) labels: LabelTable,
 }
 
@@ -44,7 +46,7 @@ fn whole_seconds(duration: Duration) -> String {
 
 impl Checkpoint {
     /// The format that [`write_to`](Self::write_to) writes.
-    pub const FORMAT: u32 = 2;
+    pub const FORMAT: u32 = 3;
 
     /// For how long its engine had had no round when it was taken.
     pub fn idle_time(&self) -> Duration {
@@ -62,6 +64,6 @@ impl Checkpoint {
 
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
-        self.labels.bytes() + self.counters.bytes()
+        self.labels.bytes() + self.counters.bytes() + self.budget.bytes()
     }
 }

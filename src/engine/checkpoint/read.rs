@@ -6,9 +6,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::encoding::{DecodeError, Decoder};
-use super::format_2::{self, LabelsPosition, Record};
+use super::format_3::{self, LabelsPosition, Record};
 use super::{Checkpoint, format_1};
 use crate::engine::aggregate::{SavedSelection, Selections};
+use crate::engine::budget::{ALWAYS, ActiveFold, ServedName};
 use crate::engine::counters::{Baseline, Baselines, CatchUp, Declaration, Flapping, MetricTotals, Total};
 use crate::engine::output_labels::OutputLabels;
 use crate::engine::retention::{RoundNumber, ScrapeInterval};
@@ -24,7 +25,7 @@ impl Checkpoint {
         let mut builder = Builder { room, ..Builder::default() };
         match format {
             1 => format_1::read(input, &mut |record| builder.apply(record))?,
-            2 => loop {
+            2 | 3 => loop {
                 match input.take()? {
                     Record::End => break,
                     record => builder.apply(record)?,
@@ -67,6 +68,11 @@ enum Section {
     Totals {
         name: Arc<str>,
         totals: MetricTotals,
+    },
+    Served {
+        name: Arc<str>,
+        present: Vec<OutputLabels>,
+        served: ServedName,
     },
 }
 
@@ -141,8 +147,39 @@ impl Builder {
                 totals.collisions.insert(labels(position)?, RoundNumber(round));
             }
             (Record::Selection(stored), _) => {
-                let format_2::Selection { count, of, rank_by, fold, named, rounds_in_top } = stored;
+                let format_3::Selection { count, of, rank_by, fold, named, rounds_in_top } = stored;
                 self.selections.push(SavedSelection { count, of, rank_by, fold, named, rounds_in_top });
+            }
+            (Record::Budget { rules_hash, targets, size_when_chosen, protected_hash }, _) => {
+                let budget = &mut checkpoint.budget;
+                budget.rules_hash = rules_hash;
+                budget.targets = targets as usize;
+                budget.size_when_chosen = size_when_chosen as usize;
+                budget.protected_hash = protected_hash;
+            }
+            (Record::Fold { fold, room_since, is_lifted }, _) => {
+                let mut active = ActiveFold::new(fold);
+                active.room_since = room_since;
+                active.is_lifted = is_lifted;
+                checkpoint.budget.folds.add(active);
+            }
+            (Record::ServedName { name }, _) => {
+                self.open(Section::Served {
+                    name: name.into(),
+                    present: Vec::new(),
+                    served: ServedName::default(),
+                });
+            }
+            (
+                Record::Served { labels: position, since, left_at },
+                Section::Served { present, served, .. },
+            ) => {
+                let labels = labels(position)?;
+                match left_at {
+                    Some(time) => drop(served.absent.insert(labels, time)),
+                    None => present.push(labels),
+                }
+                served.since.extend((since != ALWAYS).then_some((labels, since)));
             }
             _ => return Err(DecodeError::Damaged),
         }
@@ -162,11 +199,15 @@ impl Builder {
                 counters.baselines.entry(address).or_default().histogram_resets.insert(family, rounds);
             }
             Section::Totals { name, totals } => drop(counters.totals.insert(name, totals)),
+            Section::Served { name, present, mut served } => {
+                served.present = present.into();
+                self.checkpoint.budget.served.by_name.insert(name, served);
+            }
         }
     }
 }
 
-fn set_timeline(checkpoint: &mut Checkpoint, stored: format_2::Timeline) {
+fn set_timeline(checkpoint: &mut Checkpoint, stored: format_3::Timeline) {
     checkpoint.time = stored.taken_at;
     let timeline = &mut checkpoint.timeline;
     timeline.last_round = RoundNumber(stored.last_round);
@@ -181,19 +222,19 @@ fn set_timeline(checkpoint: &mut Checkpoint, stored: format_2::Timeline) {
     };
 }
 
-fn declaration(stored: format_2::CounterType) -> Declaration {
+fn declaration(stored: format_3::CounterType) -> Declaration {
     let kind = match stored.kind {
-        format_2::Kind::Counter => MetricType::Counter,
-        format_2::Kind::Gauge => MetricType::Gauge,
-        format_2::Kind::Histogram => MetricType::Histogram,
-        format_2::Kind::Summary => MetricType::Summary,
-        format_2::Kind::Untyped => MetricType::Untyped,
+        format_3::Kind::Counter => MetricType::Counter,
+        format_3::Kind::Gauge => MetricType::Gauge,
+        format_3::Kind::Histogram => MetricType::Histogram,
+        format_3::Kind::Summary => MetricType::Summary,
+        format_3::Kind::Untyped => MetricType::Untyped,
     };
     let part = match stored.part {
-        format_2::Part::Whole => Part::Whole,
-        format_2::Part::Bucket => Part::Bucket,
-        format_2::Part::Sum => Part::Sum,
-        format_2::Part::Count => Part::Count,
+        format_3::Part::Whole => Part::Whole,
+        format_3::Part::Bucket => Part::Bucket,
+        format_3::Part::Sum => Part::Sum,
+        format_3::Part::Count => Part::Count,
     };
     Declaration {
         role: Role { kind, part },
@@ -203,7 +244,7 @@ fn declaration(stored: format_2::CounterType) -> Declaration {
     }
 }
 
-fn catch_up(stored: &format_2::CatchUp, other: Option<OutputLabels>) -> CatchUp {
+fn catch_up(stored: &format_3::CatchUp, other: Option<OutputLabels>) -> CatchUp {
     CatchUp {
         served: stored.served,
         other,

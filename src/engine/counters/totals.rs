@@ -47,6 +47,8 @@ pub struct Update<'a> {
     pub is_served: bool,
     /// The increase counts even if the total is new.
     pub has_folded: bool,
+    /// The part of the growth that shows only in the next round.
+    pub held_back: f64,
     /// Under a `top`, the key of the series of `__other__`. It is needed only with a missed increase.
     pub other: Option<OutputLabels>,
 }
@@ -145,7 +147,12 @@ impl MetricTotals {
                 bucket_below = total.value;
                 total.last_served = Some(now.round);
             }
-            served.push((total.labels, total.value));
+            let value = match served.last() {
+                _ if update.held_back == 0.0 => total.value,
+                Some(&(_, below)) => below.max(total.value - update.held_back),
+                None => total.value - update.held_back,
+            };
+            served.push((total.labels, value));
 
             if !update.growth.missed.is_empty() || !self.catching_up.is_empty() {
                 let total = total.value;

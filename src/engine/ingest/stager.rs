@@ -16,7 +16,7 @@ use crate::engine::routing::{NameInfo, Router, UnknownJob};
 use crate::exposition::reader::{Consumer, Framing, Interner, KnownSample, MetricId, ReaderCache, Refusal};
 use crate::memory::Quota;
 use crate::model::{Labels, Role};
-use crate::rules::{Merge, merge_by_type};
+use crate::rules::{Budget, Merge, merge_by_type};
 
 /// Names that the rules drop count against no limit, so they are cached only while the target has fewer than this.
 const MAX_CACHED_NAMES: usize = 100_000;
@@ -33,6 +33,12 @@ pub struct ReadContext {
     /// `limits.series`.
     pub series: Quota,
     pub labels: Arc<Mutex<LabelTable>>,
+}
+
+impl ReadContext {
+    pub fn budget(&self) -> Option<Budget> {
+        self.options.budget.or(self.router.plan.budget)
+    }
 }
 
 pub struct Stager<'a> {

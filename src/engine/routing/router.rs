@@ -1,10 +1,12 @@
 //! A plan as it stands at one time, and what it makes of each metric name.
 
+use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::SystemTime;
 
 use foldhash::{HashMap, HashSet};
 use typed_index_collections::TiVec;
+use xxhash_rust::xxh3::Xxh3DefaultBuilder;
 
 use super::catalog::{Catalog, NameTestId};
 use super::class::{Class, ClassKey};
@@ -29,6 +31,8 @@ pub struct Router {
     /// Some rule relabels, so series that pass through can collide.
     pub(in crate::engine) relabels: bool,
     pub(in crate::engine) aggregates: bool,
+    /// Of the rules in force. It is the same in another process.
+    pub(in crate::engine) hash: u64,
     pub(super) rules: Catalog<RuleId>,
     pub(super) policies: Catalog<PolicyId>,
     pub(super) reads_job: bool,
@@ -105,7 +109,6 @@ impl Router {
         let active = || rules().filter(|(_, rule)| !rule.has_expired(now));
         let aggregates = || active().filter_map(|(id, rule)| Some((id, rule.action.aggregate()?)));
         let relabels = active().any(|(_, rule)| matches!(rule.action, Action::Relabel(_)));
-        let has_aggregates = aggregates().next().is_some();
 
         let mut tops: TiVec<TopId, (Top, RuleId)> = TiVec::new();
         for (id, top) in aggregates().filter_map(|(id, aggregate)| Some((id, aggregate.top.as_ref()?))) {
@@ -117,15 +120,16 @@ impl Router {
         let merges =
             aggregates().map(|(_, aggregate)| &aggregate.merge).chain(policies().map(|policy| &policy.merge));
         let weights = merges.filter_map(|merge| match merge {
-            Some(Merge::Mean { weight }) if relabels || has_aggregates => weight.clone(),
+            Some(Merge::Mean { weight }) => weight.clone(),
             _ => None,
         });
         let mut policy_matchers =
             policies().flat_map(|policy| &policy.selectors).flat_map(|selector| selector.matchers());
         Router {
+            hash: Xxh3DefaultBuilder.hash_one((&plan.sources, active().count())),
             tops,
             relabels,
-            aggregates: has_aggregates,
+            aggregates: aggregates().next().is_some(),
             rules: Catalog::new(active().map(|(id, rule)| (id, &rule.selectors[..]))),
             policies: Catalog::new(
                 policies().enumerate().map(|(index, policy)| (index.into(), &policy.selectors[..])),

@@ -61,7 +61,7 @@ impl JobRules {
             return Ok(None);
         };
         let text = log.text(rules)?;
-        let plan = if text == self.spec.record_of_rules {
+        let plan = if self.spec.has_the_rules_of_record(&text) {
             self.spec.plan.clone()
         } else {
             Job::from_record(&text, &self.memory)?.plan

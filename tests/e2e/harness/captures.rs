@@ -11,26 +11,35 @@ pub fn captured(fixture: &str, topics_are_on_both: bool, rounds: usize) -> Vec<V
     let file = std::fs::File::open(format!("tests/fixtures/{fixture}.prom.gz")).unwrap();
     flate2::read::GzDecoder::new(file).read_to_string(&mut text).unwrap();
     let topic = Regex::new(r#"topic="[^"]*"(,partition="[^"]*")?"#).unwrap();
-    let sample = Regex::new(r"^([^#].*?[}\w]) (\d[\d.eE+-]*)( \d+)?$").unwrap();
-
-    let mut bodies = vec![vec![String::new(); 2]; rounds];
-    for line in text.lines() {
-        let brokers = match topic.find(line) {
-            Some(topic) if !topics_are_on_both => {
-                let broker = BuildHasherDefault::<DefaultHasher>::default().hash_one(topic.as_str()) % 2;
-                vec![broker as usize]
+    let split = |body: String| {
+        let mut bodies = vec![String::new(); 2];
+        for line in body.split_inclusive('\n') {
+            match topic.find(line) {
+                Some(topic) if !topics_are_on_both => {
+                    let broker = BuildHasherDefault::<DefaultHasher>::default().hash_one(topic.as_str()) % 2;
+                    bodies[broker as usize].push_str(line);
+                }
+                _ => bodies.iter_mut().for_each(|body| body.push_str(line)),
             }
-            _ => vec![0, 1],
-        };
+        }
+        bodies
+    };
+    grown(&text, rounds).into_iter().map(split).collect()
+}
+
+/// A body for each round, in which every value is that of the scrape times the round's number.
+pub fn grown(scrape: &str, rounds: usize) -> Vec<String> {
+    let sample = Regex::new(r"^([^#].*?[}\w]) (\d[\d.eE+-]*)( \d+)?$").unwrap();
+    let mut bodies = vec![String::new(); rounds];
+    for line in scrape.lines() {
         let parts = sample.captures(line);
-        for (round, bodies) in bodies.iter_mut().enumerate() {
-            let grown = match &parts {
+        for (round, body) in bodies.iter_mut().enumerate() {
+            *body += &match &parts {
                 Some(parts) => {
                     format!("{} {}\n", &parts[1], parts[2].parse::<f64>().unwrap() * (round + 1) as f64)
                 }
                 None => format!("{line}\n"),
             };
-            brokers.iter().for_each(|&broker| bodies[broker].push_str(&grown));
         }
     }
     bodies

@@ -96,6 +96,10 @@ impl Kubernetes {
         self.http.request(method, format!("https://{}{path}", self.address)).bearer_auth(TOKEN)
     }
 
+    pub fn metrics(&self) -> String {
+        self.request(Method::GET, "/metrics").send().unwrap().text().unwrap()
+    }
+
     /// Sends a request as the administrator, and demands that it succeeds. A `PATCH` is a merge patch.
     #[track_caller]
     pub fn call(&self, method: Method, path: &str, body: &Value) -> Value {

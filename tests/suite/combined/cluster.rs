@@ -46,6 +46,8 @@ pub struct Broker {
     pub target: Target,
     pub is_failing: bool,
     pub flood: Option<Flood>,
+    /// How many series of `session_open` it has. No rule takes them, and they are new at each scrape.
+    pub sessions: usize,
 }
 
 pub struct Partition {
@@ -96,7 +98,7 @@ impl Cluster {
     pub fn new(rng: &mut Rng) -> Cluster {
         // Making the texts takes so long that, in the midst of a run, the job would scrape by itself meanwhile.
         Flood::Names.text();
-        let broker = |_| Broker { target: Target::serving(""), is_failing: false, flood: None };
+        let broker = |_| Broker { target: Target::serving(""), is_failing: false, flood: None, sessions: 0 };
         let partition = |position| Partition {
             topic: position / PARTITIONS,
             number: position % PARTITIONS,
@@ -175,6 +177,9 @@ impl Cluster {
 
     fn body(&self, broker: usize) -> String {
         let mut body = "broker_info 1\n# TYPE messages_total counter\n# TYPE latency histogram\n".to_owned();
+        for session in 0..self.brokers[broker].sessions {
+            writeln!(body, "session_open{{id=\"{}-{session}\"}} 1", self.time).unwrap();
+        }
         for partition in self.readable().filter(|partition| partition.broker == broker) {
             let topic = format!("topic=\"{}\"", partition.name());
             let messages = partition.messages;

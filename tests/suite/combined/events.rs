@@ -24,6 +24,7 @@ pub const EVENTS: &[(&str, Event)] = &[
     ("a partition moves", Simulation::move_a_partition),
     ("a broker restarts", Simulation::restart_a_broker),
     ("dropped series flood", Simulation::flood),
+    ("served series flood", Simulation::flood_the_budget),
     ("Prometheus pauses", Simulation::pause),
     ("a reload", Simulation::reload),
     ("a bad reload", Simulation::reload_a_bad_file),
@@ -106,6 +107,9 @@ impl Simulation {
         for broker in &mut self.cluster.brokers {
             broker.is_failing &= self.rng.f64() >= chance;
             broker.flood.take_if(|_| self.rng.f64() < 2.0 * chance);
+            if self.rng.f64() < chance {
+                broker.sessions = 0;
+            }
         }
         for partition in &mut self.cluster.partitions {
             partition.is_hidden &= self.rng.f64() >= chance;
@@ -207,6 +211,11 @@ impl Simulation {
     fn flood(&mut self) {
         self.cluster.brokers[self.rng.usize(..BROKERS)].flood = self.rng.choice(Flood::ALL);
         self.scrape();
+    }
+
+    fn flood_the_budget(&mut self) {
+        self.cluster.brokers[self.rng.usize(..BROKERS)].sessions = self.rng.choice([40, 150, 600]).unwrap();
+        self.scrape_some_times();
     }
 
     fn pause(&mut self) {

@@ -1,4 +1,4 @@
-//! The exporter under test, with history, `top`, a state directory, a tight memory limit and perhaps a bucket.
+//! The exporter under test, with history, `top`, a budget, a state directory, a tight memory limit and perhaps a bucket.
 
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -13,6 +13,7 @@ use crate::support::exporter::{Exporter, Folder};
 use crate::support::s3::{self, S3};
 
 const MEMORY_LIMIT_MIB: u64 = 64;
+pub const BUDGET: usize = 200;
 
 /// What an operator may change in the rule file. No total of the whole cluster depends on it.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +73,7 @@ jobs:
   - name: a
     targets: [{}]
     rules: [./rules.yaml]
+    budget: {BUDGET}
     timeout: 10m
     limits: {{metric_names: 1000}}
     history: {{retention: 30d, min_interval: 0s{object_store}}}

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use promprune::history::{TimeRange, Timestamp};
 
 use super::cluster::{Cluster, TOPICS};
-use super::rig::Rules;
+use super::rig::{BUDGET, Rules};
 use crate::support::http::Page;
 
 const TOTAL: &str = "global_messages_total";
@@ -60,6 +60,7 @@ impl Served {
             assert_eq!(page.value(&broker.target.up_series()), Some(up), "{}", page.text);
         }
         assert!(!page.text.contains("junk") && !page.text.contains("ledger_size"), "{}", page.text);
+        judge_budget(page, cluster);
         if cluster.readable().next().is_none() {
             return assert_eq!(page.value(TOTAL), None);
         }
@@ -116,6 +117,17 @@ impl Served {
         assert!(increase <= raw + ROUNDING, "the topics grew by {increase}, and the truth by {raw}");
         assert!(self.may_lag || increase == raw, "with no gap, the topics grew by {increase} and not {raw}");
     }
+}
+
+fn judge_budget(page: &Page, cluster: &Cluster) {
+    assert!(page.text.lines().filter(|line| !line.starts_with('#')).count() <= BUDGET, "{}", page.text);
+    let readable = || cluster.brokers.iter().filter(|broker| !broker.is_failing);
+    let sessions: usize = readable().map(|broker| broker.sessions).sum();
+    assert_eq!(series_of(page, "session_open{").map(|(_, value)| value).sum::<f64>(), sessions as f64);
+    assert_eq!(series_of(page, "broker_info{").count(), readable().count(), "{}", page.text);
+    let is_named =
+        series_of(page, "promprune_budget_folded_series{").any(|(series, _)| series.contains(r#"label="id"#));
+    assert!(is_named || sessions < BUDGET, "{}", page.text);
 }
 
 fn judge_gauges(page: &Page, cluster: &Cluster, rules: Rules) {

@@ -6,7 +6,7 @@ mod collisions;
 mod counters;
 mod gaps;
 mod histograms;
-mod job;
+pub mod job;
 mod limits;
 mod packs;
 mod reading;

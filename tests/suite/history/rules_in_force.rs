@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use promprune::history::{RuleFiles, RuleLog, TimeRange, job_directory};
 use promprune::memory::MemoryLimit;
 use promprune::query_check::{History, Job, Targets};
-use promprune::rules::{self, Action};
+use promprune::rules::{self, Action, Fold, FoldReason, Sum};
 
 use super::rig::read;
 use super::serving::{EVERY_ROUND, config, start};
@@ -132,4 +132,14 @@ fn the_first_version_of_the_record_opens() {
     assert_eq!(own.until, Some(UNIX_EPOCH + Duration::from_secs(1_767_312_000)));
     assert_eq!(of_pack.location.file, "zookeeper");
     assert!(job.plan.merge_policies.iter().any(|policy| policy.built_in));
+}
+
+#[test]
+fn the_folds_of_a_record_open() {
+    let folds = Job::folds_of_record(include_str!("../../fixtures/history/folds-1.json")).unwrap();
+    let [Fold::Names(names), Fold::Values(values)] = &folds[..] else { panic!("{folds:?}") };
+    assert_eq!(["mq_client_1", "mq_client_count"].map(|name| names.drops(name)), [true, false]);
+    assert_eq!((values.reason, values.metrics["mq_acks_total"]), (FoldReason::Flood, Sum::SameIncrease));
+    assert_eq!(Vec::from_iter(values.labels()), ["subscription", "consumer"]);
+    assert!(values.within["topic"].contains("t3"));
 }

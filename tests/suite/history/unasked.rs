@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::rig::read;
 use crate::support::clock::Clock;
-use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::target::Target;
 

@@ -334,3 +334,17 @@ fn a_stored_debt_is_paid() {
     });
     assert_eq!(totals, [320.0, 1050.0]);
 }
+
+/// The fixture is from a clean stop after two scrapes, under a budget of 30. The first had the ids 0 and 1, and the
+/// second those up to 99, with 1 for each value.
+#[test]
+fn a_stored_fold_goes_on() {
+    let state = Folder::new();
+    let proxy = Target::serving("");
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/checkpoint-3-folded");
+    state.write("checkpoint", taken_at(&fs::read(fixture).unwrap(), SystemTime::now()));
+    proxy.serve(&String::from_iter((0..10).map(|id| format!("sent_total{{id=\"{id}\"}} 3\n"))));
+    let keys = format!("targets: ['broker.invalid:8080'], budget: 30, proxy_url: {}", proxy.yaml());
+    let page = start(&state, "rules: []", &keys).get("/metrics");
+    page.has(200, "{id=\"1\"} 3\nsent_total{id=\"__other__\",rollup=\"true\"} 16\n");
+}

@@ -1,5 +1,6 @@
 //! An unedited dashboard gets the raw answer from promprune. The tests replay what Grafana would send.
 
+mod budget;
 mod compare;
 mod grafana;
 mod published;

@@ -9,11 +9,11 @@ use crate::harness::captured;
 use crate::query_api::store::{Kind, with_each_store};
 
 /// The last five minutes, and before them a window and a look-back of five each.
-const ROUNDS: usize = 64;
+pub const ROUNDS: usize = 64;
 /// Some of the Pulsar dashboards have windows of a day.
 const SPARSE_ROUNDS: usize = 125;
 
-fn path_in(variable: &str) -> PathBuf {
+pub fn path_in(variable: &str) -> PathBuf {
     std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}: see docs/query-api.md")).into()
 }
 
@@ -22,7 +22,7 @@ fn other_job(round: usize) -> String {
     format!("jvm_memory_bytes_used{{area=\"heap\"}} {}\n", 1000 + round)
 }
 
-fn replay(kind: Kind, scenario: &Scenario, dashboards: &[PathBuf], least_with_data: usize) {
+pub fn replay(kind: Kind, scenario: &Scenario, dashboards: &[PathBuf], least_with_data: usize) {
     let rig = Rig::start(kind, scenario);
     let end = scenario.rounds.len();
     let comparison = Comparison { rig: &rig, range: rig.times_of(end - 20..=end), churn: None };

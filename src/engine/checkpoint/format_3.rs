@@ -1,4 +1,4 @@
-//! Format 2: a list of records, each in postcard's encoding.
+//! Format 3: a list of records, each in postcard's encoding. Format 2 is the same, without the budget's records.
 //!
 //! Postcard stores no names, so the order and the types of the fields and the variants here are the format. A
 //! change to any of them is a new format, in a new file. This file uses no type of the engine.
@@ -6,6 +6,8 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use crate::rules::Fold;
 
 /// Rounds are numbered from 1.
 pub type Round = u32;
@@ -61,6 +63,28 @@ pub enum Record {
         round: Round,
     },
     Selection(Selection),
+    Budget {
+        rules_hash: u64,
+        targets: u64,
+        size_when_chosen: u64,
+        protected_hash: u64,
+    },
+    /// Times are in seconds, here and below.
+    Fold {
+        fold: Fold,
+        room_since: Option<u32>,
+        is_lifted: bool,
+    },
+    /// Starts the series of one output name that the budget counts.
+    ServedName {
+        name: String,
+    },
+    /// Those that have not left are in the order of the output.
+    Served {
+        labels: LabelsPosition,
+        since: u32,
+        left_at: Option<u32>,
+    },
 }
 
 /// Times count from the first round.
