@@ -9,7 +9,7 @@ use serde::Deserialize;
 /// How many series a response may have: a number such as 50000 or `50k`, or `auto`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
-#[schemars(with = "Written")]
+#[schemars(inline, with = "Written")]
 pub enum Budget {
     /// It follows the job's usual size, and only floods are folded.
     Auto,
@@ -18,6 +18,7 @@ pub enum Budget {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a number of series, such as 50000 or 50k, or auto")]
+#[schemars(inline)]
 enum Written {
     Number(u64),
     Text(String),

@@ -107,7 +107,8 @@ impl Watch {
         for metric in GAUGES {
             assert_eq!(self.served.sum(metric), self.raw.sum(metric), "{metric}");
         }
-        let had_new_folds = std::mem::replace(&mut self.has_new_folds, former.folds != self.report.folds);
+        let is_new = former.folds != self.report.folds || former.findings.len() != self.report.findings.len();
+        let had_new_folds = std::mem::replace(&mut self.has_new_folds, is_new);
         for metric in COUNTERS {
             let [raw, served] =
                 [&self.raw, &self.served].map(|store| store.increases.get(metric).unwrap_or(&0.0));

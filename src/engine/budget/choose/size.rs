@@ -147,8 +147,8 @@ pub fn shrink(group: &[&Family], cap: usize, texts: &LabelTexts) -> Option<Value
     let values = Vec::from_iter(table.rows().map(|(cells, _)| value_of(cells)));
     let untouched = values.iter().filter(|value| value.is_none()).count();
     // Series without the label may need a fold of their own, and get their share for it.
-    let room =
-        cap - untouched.min(cap * untouched / values.len()).max(if within.is_some() { untouched } else { 0 });
+    let share = if within.is_some() { untouched } else { untouched.min(cap * untouched / values.len()) };
+    let room = cap.saturating_sub(share);
 
     let size_of_other = |folded: &[u32]| {
         let taken = table.rows().zip(&values).filter(|(_, value)| value.is_some());
