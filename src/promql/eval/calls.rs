@@ -5,10 +5,11 @@ use smallvec::SmallVec;
 use super::evaluator::{
     Evaluator, SAME_LABELS, Sink, change_values, has_one_name, is_empty, present, wrong_type,
 };
+use super::selection::RangeSeries;
 use super::table::Table;
 use crate::promql::ast::{Call, Expr, ValueType};
 use crate::promql::error::{EvalError, Evaluated};
-use crate::promql::functions::{Advice, Body, Window, date_of};
+use crate::promql::functions::{Advice, Body, Change, Extrapolation, Window, date_of};
 use crate::promql::labels::SeriesLabels;
 use crate::promql::source::STALE;
 use crate::promql::steps::Steps;
@@ -42,6 +43,7 @@ impl Evaluator<'_> {
                 self.map_values(vector, steps, part, sink)
             }
             (Body::OfWindow(body), Some(vector)) => self.window_call(call, body, vector, steps, sink),
+            (Body::OfChange(change), Some(vector)) => self.change_call(call, change, vector, steps, sink),
             (Body::OfBuckets(body), Some(vector)) => self.histogram_call(call, body, vector, steps, sink),
             _ => wrong_type(),
         }
@@ -61,11 +63,7 @@ impl Evaluator<'_> {
         sink: Sink,
     ) -> Evaluated {
         let scalars = self.scalars(call, steps)?;
-        let may_be_equal = !call.function.keeps_name && !has_one_name(range_vector);
-        let mut seen = Table::new(&self.allowance);
-        let mut advised_name = String::new();
-        let mut row = vec![STALE; steps.count];
-        self.range_vector(range_vector, steps, &mut |series| {
+        self.map_range_vector(call, &scalars, range_vector, steps, sink, |series, row| {
             // Under `@` every step has the same window.
             let is_constant = series.windows.interval == 0 && scalars.0.is_empty();
             for (step, inside) in series.positions.iter().enumerate() {
@@ -75,17 +73,62 @@ impl Evaluator<'_> {
                     row[0]
                 } else {
                     self.allowance.work(inside.len())?;
-                    let end = series.windows.end(step);
                     let window = Window {
                         times: &series.times[inside.clone()],
                         values: &series.values[inside.clone()],
-                        start: end - series.windows.length,
-                        end,
                         now: steps.time(step),
                     };
                     body(&window, &scalars.at(step)).unwrap_or(STALE)
                 };
             }
+            Ok(())
+        })
+    }
+
+    fn change_call(
+        &self,
+        call: &Call,
+        change: Change,
+        range_vector: &Expr,
+        steps: Steps,
+        sink: Sink,
+    ) -> Evaluated {
+        let mut charge = self.allowance.charge();
+        charge.add_steps::<[u8; Extrapolation::BYTES_PER_STEP]>(steps.count)?;
+        let mut extrapolation = Extrapolation::new(change);
+        self.map_range_vector(call, &Scalars(Vec::new()), range_vector, steps, sink, |series, row| {
+            extrapolation.set_times(series.times, series.windows, series.positions);
+            let at = |step, has_reset| extrapolation.at(step, series.values, has_reset);
+            if series.windows.interval == 0 {
+                row.fill(at(0, extrapolation.has_reset(series.values)));
+            } else if extrapolation.has_reset(series.values) {
+                for (step, inside) in series.positions.iter().enumerate() {
+                    self.allowance.work(inside.len())?;
+                    row[step] = at(step, true);
+                }
+            } else {
+                row.iter_mut().enumerate().for_each(|(step, cell)| *cell = at(step, false));
+            }
+            Ok(())
+        })
+    }
+
+    /// `fill` gives one series' value at each step.
+    fn map_range_vector(
+        &self,
+        call: &Call,
+        scalars: &Scalars,
+        range_vector: &Expr,
+        steps: Steps,
+        sink: Sink,
+        mut fill: impl FnMut(&RangeSeries, &mut [f64]) -> Evaluated,
+    ) -> Evaluated {
+        let may_be_equal = !call.function.keeps_name && !has_one_name(range_vector);
+        let mut seen = Table::new(&self.allowance);
+        let mut advised_name = String::new();
+        let mut row = vec![STALE; steps.count];
+        self.range_vector(range_vector, steps, &mut |series| {
+            fill(&series, &mut row)?;
             if is_empty(&row) {
                 return Ok(());
             }

@@ -7,6 +7,7 @@
 //! | [`of_value`] | One value, and the scalar arguments | `values` |
 //! | [`of_date`] | One value as a date | |
 //! | [`of_window`] | One series' samples in the range, and the scalar arguments | `windows` |
+//! | [`of_change`] | The same, for `rate` and its kind | `extrapolation` |
 //! | [`of_buckets`] | One classic histogram, and the scalar arguments | `buckets` |
 //! | [`special`] | Nothing: `eval/special.rs` has a method for it | |
 //!
@@ -16,6 +17,7 @@
 //! on merged series are listed by name in `query_check/needs/tree.rs`.
 
 mod buckets;
+mod extrapolation;
 mod table;
 mod values;
 mod windows;
@@ -23,6 +25,7 @@ mod windows;
 use std::ops::RangeInclusive;
 
 pub(super) use buckets::{Bucket, Histogram};
+pub(super) use extrapolation::{Change, Extrapolation};
 use jiff::civil::DateTime;
 pub(super) use values::date_of;
 pub(super) use windows::Window;
@@ -49,6 +52,7 @@ pub(super) enum Body {
     OfValue(fn(f64, &[f64]) -> Option<f64>),
     OfDate(fn(DateTime) -> i16),
     OfWindow(fn(&Window, &[f64]) -> Option<f64>),
+    OfChange(Change),
     OfBuckets(fn(&mut Histogram, &[f64]) -> f64),
     Special(Special),
     /// With the end of a sentence that says why.
@@ -95,7 +99,10 @@ impl Function {
             parameters,
             argument_counts: parameters.len()..=parameters.len(),
             returns: InstantVector,
-            is_per_series: matches!(body, Body::OfValue(_) | Body::OfDate(_) | Body::OfWindow(_)),
+            is_per_series: matches!(
+                body,
+                Body::OfValue(_) | Body::OfDate(_) | Body::OfWindow(_) | Body::OfChange(_)
+            ),
             keeps_name: false,
             advice: None,
             body,
@@ -144,6 +151,10 @@ const fn of_window(
     body: fn(&Window, &[f64]) -> Option<f64>,
 ) -> Function {
     Function::new(name, parameters, Body::OfWindow(body))
+}
+
+const fn of_change(name: &'static str, change: Change) -> Function {
+    Function::new(name, &[ValueType::RangeVector], Body::OfChange(change))
 }
 
 const fn of_buckets(

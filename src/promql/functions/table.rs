@@ -2,7 +2,8 @@
 
 use super::Advice::{ExpectsCounter, ExpectsQuantile};
 use super::{
-    Function, Special, buckets, of_buckets, of_date, of_value, of_window, refused, special, values, windows,
+    Change, Function, Special, buckets, of_buckets, of_change, of_date, of_value, of_window, refused,
+    special, values, windows,
 };
 use crate::promql::ast::ValueType;
 use crate::promql::statistics::{Average, Maximum, Minimum, Statistic, Sum, Variance, quantile};
@@ -53,9 +54,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     of_date("hour", |date| date.hour().into()),
     of_date("minute", |date| date.minute().into()),
     // Ranges.
-    of_window("rate", &[RANGE], windows::rate).advising(ExpectsCounter),
-    of_window("increase", &[RANGE], windows::increase).advising(ExpectsCounter),
-    of_window("delta", &[RANGE], windows::delta),
+    of_change("rate", Change::Rate).advising(ExpectsCounter),
+    of_change("increase", Change::Increase).advising(ExpectsCounter),
+    of_change("delta", Change::Delta),
     of_window("irate", &[RANGE], windows::irate),
     of_window("idelta", &[RANGE], windows::idelta),
     of_window("changes", &[RANGE], windows::changes),

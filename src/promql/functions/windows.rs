@@ -6,26 +6,12 @@ use crate::promql::statistics::{Statistic, Sum};
 pub struct Window<'a> {
     pub times: &'a [i64],
     pub values: &'a [f64],
-    pub start: i64,
-    pub end: i64,
-    /// The time of the step, which differs from `end` under `offset` and `@`.
+    /// The time of the step, which differs from the window's end under `offset` and `@`.
     pub now: i64,
 }
 
-fn seconds(milliseconds: i64) -> f64 {
+pub(super) fn seconds(milliseconds: i64) -> f64 {
     milliseconds as f64 / 1000.0
-}
-
-pub fn rate(window: &Window, _: &[f64]) -> Option<f64> {
-    window.extrapolated_change(true, seconds(window.end - window.start))
-}
-
-pub fn increase(window: &Window, _: &[f64]) -> Option<f64> {
-    window.extrapolated_change(true, 1.0)
-}
-
-pub fn delta(window: &Window, _: &[f64]) -> Option<f64> {
-    window.extrapolated_change(false, 1.0)
 }
 
 pub fn irate(window: &Window, _: &[f64]) -> Option<f64> {
@@ -65,30 +51,6 @@ struct Line {
 impl Window<'_> {
     fn pairs(&self) -> impl Iterator<Item = (f64, f64)> {
         self.values.windows(2).map(|pair| (pair[0], pair[1]))
-    }
-
-    /// The change from the first sample to the last, stretched over the time in which the series seems to have
-    /// existed, and divided by `divisor`.
-    #[inline]
-    fn extrapolated_change(&self, is_counter: bool, divisor: f64) -> Option<f64> {
-        let (&[first, .., last], &[first_time, .., last_time]) = (self.values, self.times) else {
-            return None;
-        };
-        let mut change = last - first;
-        if is_counter {
-            self.pairs().filter(|(before, after)| after < before).for_each(|(before, _)| change += before);
-        }
-        let sampled = seconds(last_time - first_time);
-        let interval = sampled / (self.times.len() - 1) as f64;
-        // Where a sample is missing at an edge, the series is taken to reach half an interval further.
-        let reach = |gap: f64| if gap >= interval * 1.1 { interval / 2.0 } else { gap };
-        let mut before = reach(seconds(first_time - self.start));
-        if is_counter && change > 0.0 && first >= 0.0 {
-            // A counter was never below zero.
-            before = before.min(sampled * (first / change));
-        }
-        let after = reach(seconds(self.end - last_time));
-        Some(change * ((sampled + before + after) / sampled / divisor))
     }
 
     /// By least squares. Its intercept is its value at `origin`.
