@@ -1,5 +1,6 @@
 //! Prometheus 3 or VictoriaMetrics, in the place of the user's store.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::Path;
 
@@ -81,8 +82,17 @@ impl Store {
 
     pub fn write(&self, series: Vec<Series>) {
         match self {
-            // Prometheus takes only the last hour in a later request, and VictoriaMetrics no large one.
-            Store::Prometheus(server) => remote_write(server.url(), series),
+            // Neither takes a large request, and Prometheus only the last hour in a later one.
+            Store::Prometheus(server) => {
+                let times = series.iter().flat_map(|series| &series.samples).map(|&(time, _)| time);
+                for times in Vec::from_iter(BTreeSet::from_iter(times)).chunks(100) {
+                    let mut part = series.clone();
+                    let range = times[0]..=times[times.len() - 1];
+                    part.iter_mut()
+                        .for_each(|series| series.samples.retain(|(time, _)| range.contains(time)));
+                    remote_write(server.url(), part);
+                }
+            }
             Store::VictoriaMetrics(server) => {
                 series.chunks(4000).for_each(|part| remote_write(server.url(), part.to_vec()));
                 server.flush();

@@ -128,10 +128,11 @@ fn the_promises_hold_through_any_mix_of_floods_restarts_and_budgets() {
         watch.may_lose_an_increase = true;
         let mut members = [const { 0..0 }; 5];
         for round in 0..60 {
+            let names = members[4].len();
             let changed = &mut members[random.usize(..5)];
             match random.u8(..12) {
                 0 => watch.restart(),
-                1 => watch.set_budget(random.usize(150..1500)),
+                1 => watch.set_budget(random.usize(150..1500) + names),
                 2..=4 => *changed = changed.end..changed.end,
                 5..=8 => changed.end += random.usize(..40),
                 _ => *changed = changed.end..changed.end + random.usize(..400),
