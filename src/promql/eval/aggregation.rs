@@ -1,6 +1,6 @@
 //! Aggregations that make one series of each group. They take in each series as it is read.
 
-use super::evaluator::{Evaluator, Sink, is_empty, present, string, wrong_type};
+use super::evaluator::{Evaluator, Sink, has_stale, present, string, wrong_type};
 use super::table::Table;
 use crate::model::plain_bound;
 use crate::promql::ast::{Aggregation, AggregationOperator, Expr, LabelFilter};
@@ -44,25 +44,33 @@ impl Evaluator<'_> {
         let mut grouping = grouping_of(aggregation.grouping.as_ref(), true);
         let mut groups = Table::new(&self.allowance);
         self.series(&aggregation.expr, steps, &mut |labels, row| {
-            if is_empty(row) {
+            let is_present = |value: &f64| !is_stale(*value);
+            let Some((first, last)) = row.iter().position(is_present).zip(row.iter().rposition(is_present))
+            else {
                 return Ok(());
-            }
-            let (group, _) = groups.get_or_insert(grouping.key(&labels), |charge| {
-                charge.row((S::default(), 0.0), steps.count)
+            };
+            let ((statistics, counts), _) = groups.get_or_insert(grouping.key(&labels), |charge| {
+                Ok((charge.row(S::default(), steps.count)?, charge.row(0.0, steps.count)?))
             })?;
-            for ((statistic, count), &value) in group.iter_mut().zip(&*row) {
-                if !is_stale(value) {
-                    statistic.add(value);
-                    *count += 1.0;
-                }
+            let values = &row[first..=last];
+            let cells = statistics[first..].iter_mut().zip(&mut counts[first..]).zip(values);
+            let add = |((statistic, count), &value): ((&mut S, &mut f64), &f64)| {
+                statistic.add(value);
+                *count += 1.0;
+            };
+            // Without the filter, the processor takes several steps at once.
+            if has_stale(values) {
+                cells.filter(|(_, value)| is_present(value)).for_each(add);
+            } else {
+                cells.for_each(add);
             }
             Ok(())
         })?;
         let result =
-            |(statistic, count): (S, f64)| if count > 0.0 { finish(statistic.result(count)) } else { STALE };
-        groups
-            .drain()
-            .try_for_each(|(labels, group)| sink(labels, &mut Vec::from_iter(group.into_iter().map(result))))
+            |(statistic, count): (&S, f64)| if count > 0.0 { finish(statistic.result(count)) } else { STALE };
+        groups.drain().try_for_each(|(labels, (statistics, counts))| {
+            sink(labels, &mut Vec::from_iter(statistics.iter().zip(counts).map(result)))
+        })
     }
 
     fn quantile(&self, aggregation: &Aggregation, parameter: &Expr, steps: Steps, sink: Sink) -> Evaluated {

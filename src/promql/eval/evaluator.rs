@@ -141,6 +141,11 @@ pub fn present(row: &[f64]) -> impl Iterator<Item = (usize, f64)> {
     row.iter().copied().enumerate().filter(|(_, value)| !is_stale(*value))
 }
 
+/// It does not stop at the first, since that would be slower where there is none.
+pub fn has_stale(row: &[f64]) -> bool {
+    row.iter().fold(false, |is_any, &value| is_any | is_stale(value))
+}
+
 pub fn is_empty(row: &[f64]) -> bool {
     present(row).next().is_none()
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::ResultSeries;
-use super::evaluator::{Evaluator, Sink, present, wrong_type};
+use super::evaluator::{Evaluator, Sink, has_stale, present, wrong_type};
 use crate::promql::ast::{At, DurationExpr, Expr, ExprKind, TimeModifiers, VectorSelector};
 use crate::promql::error::{EvalError, Evaluated};
 use crate::promql::labels::SeriesLabels;
@@ -135,7 +135,7 @@ impl Evaluator<'_> {
             for (labels, values) in batch.series() {
                 self.allowance.work(values.len() + windows.count)?;
                 // The fast path: all series without a stale marker have their windows at the same positions.
-                if !values.iter().fold(false, |is_any, &value| is_any | is_stale(value)) {
+                if !has_stale(values) {
                     take(RangeSeries {
                         labels,
                         times: batch.times,
