@@ -44,7 +44,7 @@ pub struct Spec {
     /// By a name that is unique in the job.
     pub(super) providers: BTreeMap<String, Arc<Provider>>,
     pub max_targets: usize,
-    /// Series get their target's `instance`: the job may have several targets, or relabels them.
+    /// Series get their target's `instance`: the job may have several targets, relabels them, or has a store.
     pub adds_instance: bool,
 }
 

@@ -159,8 +159,7 @@ impl Facts {
     }
 
     pub fn for_survey(&self) -> Surveyed {
-        let hides_instance = self.spec.has_targets() && !self.spec.discovery.adds_instance;
-        Surveyed { name: self.spec.name.clone(), outline: self.outline.clone(), hides_instance }
+        Surveyed { name: self.spec.name.clone(), outline: self.outline.clone() }
     }
 }
 

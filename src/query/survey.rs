@@ -28,8 +28,6 @@ const SHORT_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Surveyed {
     pub name: String,
     pub outline: Arc<Outline>,
-    /// It has one fixed target, so the store has promprune's address in `instance`.
-    pub hides_instance: bool,
 }
 
 #[derive(Clone, Default)]
@@ -117,7 +115,7 @@ impl Survey {
         }
         for job in jobs {
             let earlier = self.jobs.get(&job.name);
-            let (mut stored, is_scraped) = match (find(job, &targets, jobs.len() == 1), earlier) {
+            let (mut stored, is_scraped) = match (find(job, &targets), earlier) {
                 (Some(found), _) => (found, true),
                 (None, Some(earlier)) if earlier.since.is_some() => ((**earlier).clone(), true),
                 (None, _) => (StoredJob::unseen(&job.outline), false),
@@ -140,15 +138,12 @@ impl Survey {
 }
 
 /// Finds the job among the store's `promprune_target_up`.
-fn find(job: &Surveyed, stored: &[Labels], is_only_job: bool) -> Option<StoredJob> {
+fn find(job: &Surveyed, stored: &[Labels]) -> Option<StoredJob> {
     let outline = &job.outline;
-    let own_target = |labels: &Labels| match job.hides_instance {
-        true => outline.targets.values().next(),
-        false => outline.targets.get(labels.get(INSTANCE)),
-    };
+    let own_target = |labels: &Labels| outline.targets.get(labels.get(INSTANCE));
     let mut ours = Vec::from_iter(stored.iter().filter_map(|labels| Some((labels, own_target(labels)?))));
     let has_our_name = |(labels, _): &(&Labels, _)| outline.jobs.contains(labels.get(JOB));
-    if ours.iter().any(has_our_name) || (job.hides_instance && !is_only_job) {
+    if ours.iter().any(has_our_name) {
         ours.retain(has_our_name);
     }
     let mut by_instance = BTreeMap::<String, Labels<'static>>::new();

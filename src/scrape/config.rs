@@ -25,6 +25,9 @@ pub struct JobConfig {
     /// The job was given by flags with no `--job`, so rules cannot read a `job` label.
     #[serde(skip)]
     pub unnamed: bool,
+    /// The query API joins the store's series with history's, so both need the target's `instance`.
+    #[serde(skip)]
+    pub has_store: bool,
     /// URLs, or `host:port`.
     #[serde(default, deserialize_with = "or_default")]
     pub targets: Vec<Address>,

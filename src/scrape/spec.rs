@@ -181,7 +181,9 @@ fn discovery_spec(config: &JobConfig, files: &mut Files) -> anyhow::Result<disco
         metrics_path: config.metrics_path.as_deref().unwrap_or("/metrics"),
         max_targets: at_least_one("targets", config.limits.targets, 10_000)?,
     };
-    discovery::Spec::new(keys, files)
+    let mut spec = discovery::Spec::new(keys, files)?;
+    spec.adds_instance |= config.has_store && spec.has_targets();
+    Ok(spec)
 }
 
 fn limits(given: &LimitsConfig) -> anyhow::Result<Limits> {

@@ -55,7 +55,7 @@ impl Setup {
         memory: &MemoryLimit,
     ) -> anyhow::Result<Setup> {
         let in_file = parsed.in_file();
-        let ParsedConfig { origin, config, label, base, bytes, settings } = parsed;
+        let ParsedConfig { origin, mut config, label, base, bytes, settings } = parsed;
         ensure!(!config.jobs.is_empty(), "{in_file}jobs is empty: give at least one");
         let mut reservation = Reservation::new(memory);
         let mut inherited_bytes = inherited.bytes;
@@ -71,6 +71,7 @@ impl Setup {
             files.watch(path);
         }
 
+        config.jobs.iter_mut().for_each(|job| job.value.has_store = config.prometheus.is_some());
         let mut jobs: Vec<Arc<JobSpec>> = Vec::new();
         let mut loaded = inherited.rules;
         for job in &config.jobs {

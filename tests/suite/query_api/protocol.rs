@@ -2,10 +2,12 @@
 
 use serde_json::json;
 
+use super::store::{Samples, Store};
 use super::world::{Response, Story, World};
 use crate::support::eventually;
 use crate::support::exporter::{Folder, job};
 use crate::support::http::{self, Page};
+use crate::support::target::Target;
 
 #[test]
 fn parameters_are_read_and_refused_as_by_prometheus() {
@@ -116,6 +118,16 @@ fn credentials_of_its_own_need_a_listener_that_asks_for_some() {
         .iter()
         .rfind(|asked| asked.parameters.iter().any(|(_, value)| value == "node_load"));
     assert_eq!(asked.unwrap().headers["authorization"], "Bearer hunter2");
+}
+
+#[test]
+fn a_job_s_only_target_has_the_same_instance_in_the_store_as_in_history() {
+    let store = Store::start(Samples::default());
+    let target = Target::serving("x 1\n");
+    let jobs = job(&format!("targets: ['{}']", target.address));
+    Folder::new().serve(&jobs).get("/metrics").has(200, "\nx 1\n");
+    let exporter = Folder::new().serve(&format!("prometheus: {{url: '{}'}}\n{jobs}", store.address));
+    exporter.get("/metrics").has(200, &format!("\nx{{instance=\"{}\"}} 1\n", target.address));
 }
 
 #[test]

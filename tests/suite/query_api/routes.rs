@@ -129,15 +129,13 @@ fn without_history_a_query_is_forwarded_or_rewritten_and_warned_of() {
     let target = Target::serving(
         "# TYPE q_size gauge\nq_size{cluster=\"c\",topic=\"t\"} 1\n# TYPE q_lag gauge\nq_lag{topic=\"t\"} 1\n",
     );
-    let arguments = ["--job", "a", "--rules", "rules.yaml", "--listen", "127.0.0.1:0"];
-    let exporter = Folder::new().with("rules.yaml", super::world::RULES).serve_with(|command| {
-        command.args(arguments).args([
-            "--target",
-            &target.address.to_string(),
-            "--prometheus",
-            &world.store.address.to_string(),
-        ])
-    });
+    // The store knows the job by its targets.
+    let group =
+        format!("{{targets: ['{}'], labels: {{instance: '{}'}}}}", target.address, world.brokers[0].address);
+    let exporter = Folder::new().with("rules.yaml", super::world::RULES).serve(&format!(
+        "prometheus: {{url: '{}'}}\njobs: [{{name: a, rules: [rules.yaml], static_configs: [{group}]}}]\n",
+        world.store.address
+    ));
     let total = ask(&exporter, "sum(q_size)", world.range(0, NOW));
     assert_eq!(
         (&*total.source, world.compare(&total.series(), "sum(q_size)", world.range(0, NOW))),

@@ -63,7 +63,7 @@ pub struct World {
     pub raw: Samples,
     start: Timestamp,
     pub state_dir: TempDir,
-    _brokers: [Closed; 2],
+    pub brokers: [Closed; 2],
 }
 
 #[derive(Debug)]
@@ -182,7 +182,7 @@ impl World {
             state_dir.path().display(),
             job("now.yaml")
         ));
-        World { exporter, store, raw, start, state_dir, _brokers: brokers }
+        World { exporter, store, raw, start, state_dir, brokers }
     }
 
     /// In milliseconds.

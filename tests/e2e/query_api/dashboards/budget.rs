@@ -79,8 +79,16 @@ fn replay_on_a_tenth(scrape: &str, dashboards: &Path, least_with_data: usize) {
 #[test]
 #[ignore = "needs API_SERVER_DASHBOARDS, the file k8s-system-api-server.json of dotdc/grafana-dashboards-kubernetes"]
 fn a_kubernetes_api_server_on_a_tenth_of_its_series() {
-    let scrape = Kubernetes::start().metrics();
-    replay_on_a_tenth(&scrape, &path_in("API_SERVER_DASHBOARDS"), 8);
+    let cluster = Kubernetes::start();
+    let kubectl = |arguments: &[&str]| {
+        let output = cluster.kubectl().args(arguments).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    // As a cluster's controllers would. A tenth of an idle server's series is less than its names and buckets.
+    let kinds = kubectl(&["api-resources", "--verbs=list", "--output=name"]).trim().replace('\n', ",");
+    kubectl(&["get", &kinds, "--all-namespaces"]);
+    replay_on_a_tenth(&cluster.metrics(), &path_in("API_SERVER_DASHBOARDS"), 8);
 }
 
 #[test]

@@ -96,7 +96,11 @@ impl Comparison<'_> {
                 && ours.source == "stored"
                 && our_options == options(&request.send(self.rig.store.url(), &self.range))
         };
-        if our_options == raw_options || has_the_stores_order() {
+        // Prometheus promises no order here, and gives the one in which it has come across the groups.
+        let has_no_order =
+            matches!(request, Request::Instant(query) if !query.contains("sort") && !query.contains("topk"));
+        if our_options == raw_options || has_the_stores_order() || (has_no_order && ours.source == "history")
+        {
             return Ok(());
         }
         let first = our_options.iter().zip(&raw_options).find(|(ours, raw)| ours != raw);
