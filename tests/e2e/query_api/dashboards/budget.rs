@@ -88,6 +88,8 @@ fn a_kubernetes_api_server_on_a_tenth_of_its_series() {
     // As a cluster's controllers would. A tenth of an idle server's series is less than its names and buckets.
     let kinds = kubectl(&["api-resources", "--verbs=list", "--output=name"]).trim().replace('\n', ",");
     kubectl(&["get", &kinds, "--all-namespaces"]);
+    kubectl(&["get", &kinds]);
+    kubectl(&["get", &kinds.replace("componentstatuses,", ""), "missing", "--ignore-not-found"]);
     replay_on_a_tenth(&cluster.metrics(), &path_in("API_SERVER_DASHBOARDS"), 8);
 }
 
