@@ -8,10 +8,11 @@ use super::tally::{Tally, requests_of};
 use crate::harness::captured;
 use crate::query_api::store::{Kind, with_each_store};
 
-/// The last five minutes, and before them a window and a look-back of five each.
-pub const ROUNDS: usize = 64;
-/// Some of the Pulsar dashboards have windows of a day.
-const SPARSE_ROUNDS: usize = 125;
+/// The last five minutes, and before them a window, an offset and a look-back of five each.
+pub const ROUNDS: usize = 84;
+/// Some of the Pulsar dashboards have windows of a day. The counters must be large by its start, or VictoriaMetrics
+/// takes them to have started there.
+const SPARSE_ROUNDS: usize = 135;
 
 pub fn path_in(variable: &str) -> PathBuf {
     std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}: see docs/query-api.md")).into()
