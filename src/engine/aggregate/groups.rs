@@ -103,8 +103,12 @@ impl<'a> Grouper<'a> {
             {
                 continue;
             }
+            let members = places.iter().map(|place| &contributions[place.index()]);
+            if merger.serve_plain_sum(&contributions[places[0].index()], members.clone()) {
+                continue;
+            }
             unit.clear();
-            unit.extend(places.iter().map(|place| contributions[place.index()]));
+            unit.extend(members);
             unit.sort_by_key(|member| member.labels.is_rolled_up());
             let (plain, rolled_up) =
                 unit.split_at(unit.partition_point(|member| !member.labels.is_rolled_up()));
@@ -139,6 +143,30 @@ impl Merger<'_> {
         let is_it = !contribution.claim().aggregated && self.totals.is_empty();
         if is_it {
             self.serve_as_is(contribution);
+        }
+        is_it
+    }
+
+    /// The fast path of a merge: gauges that one rule sums into one series, such as a topic's partitions.
+    #[inline(always)]
+    fn serve_plain_sum<'c>(
+        &mut self,
+        first: &Contribution,
+        mut members: impl Iterator<Item = &'c Contribution>,
+    ) -> bool {
+        let mut sum = Accumulator::new(Operation::Sum);
+        let adds = |member: &Contribution| {
+            (member.labels, member.claim()) == (first.labels, first.claim())
+                && self
+                    .inputs
+                    .plain_values(member.input, member.samples())
+                    .is_some_and(|values| sum.add_to_sum(values))
+        };
+        let is_it = first.claim().aggregated && self.totals.is_empty() && members.all(adds);
+        if is_it {
+            let kind = self.inputs.output(first.input).role.kind;
+            self.output.push_merged(first.labels, first.writer, kind, sum.result(), false);
+            self.tally.count_out(first.writer);
         }
         is_it
     }

@@ -6,7 +6,7 @@ use super::accumulator::Operation;
 use super::contributions::Contribution;
 use super::inputs::Inputs;
 use super::order::{Order, Place};
-use crate::engine::budget::{Gate, Offer, Series};
+use crate::engine::budget::{Gate, Offer};
 use crate::engine::output_labels::LabelTable;
 use crate::rules::{Merge, Sum};
 
@@ -24,14 +24,16 @@ pub fn is_admitted(
     gate.admits(Offer { name, family, series }, table, || {
         let of_each_input = || contributions.chunk_by(|a, b| a.input == b.input).map(|same| &same[0]);
         let sums = of_each_input().map(|contribution| sum(contribution, inputs));
-        let weigh = |(labels, places): (_, &[Place])| {
+        let weigh = |(_, places): (_, &[Place])| {
             let weight: f64 = places.iter().map(|place| weight(&contributions[place.index()], inputs)).sum();
-            Series { labels, weight: (weight as f32).min(f32::MAX) }
+            (weight as f32).min(f32::MAX)
         };
+        let mut weights = Vec::with_capacity(series.len());
+        weights.extend(order.each_series(table).map(weigh));
         (
             sums.reduce(|one, other| if one == other { one } else { Sum::Differs }).unwrap_or(Sum::Differs),
             of_each_input().any(|contribution| inputs.operation(contribution.input).is_some()),
-            order.each_series(table).map(weigh).collect(),
+            weights,
         )
     })
 }

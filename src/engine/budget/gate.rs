@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3DefaultBuilder;
 
-use super::choose::{Chooser, Family, KnownName, Part, Room, Series, Steps};
+use super::choose::{Chooser, Family, KnownName, Part, Room, SeriesList, Steps};
 use super::folds::{ActiveFold, Folds};
 use super::lifting::is_for_size;
 use super::report::{self, BudgetReport, MAX_FINDINGS, TooSmall};
@@ -148,7 +148,7 @@ impl<'a> Gate<'a> {
         &mut self,
         offer: Offer,
         table: &LabelTable,
-        describe: impl FnOnce() -> (Sum, bool, Vec<Series>),
+        describe: impl FnOnce() -> (Sum, bool, Vec<f32>),
     ) -> bool {
         let arrivals = self.state.served.arrivals(offer.name, offer.series, table);
         // A histogram's parts must be folded alike, and a flood in all of its metrics or names at once.
@@ -163,7 +163,8 @@ impl<'a> Gate<'a> {
             Stage::First { .. } | Stage::FirstAllWait => {
                 self.waiting_series += offer.series.len();
                 self.waiting_new_series += arrivals.new;
-                let (sum, has_merge, series) = describe();
+                let (sum, has_merge, weights) = describe();
+                let series = SeriesList { labels: offer.series.clone(), weights };
                 self.add_waiting(
                     &offer,
                     Part { name: offer.name.clone(), sum, has_merge, series, known: Default::default() },

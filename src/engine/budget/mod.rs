@@ -16,7 +16,6 @@ mod served;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use self::choose::Series;
 pub use self::folds::{ActiveFold, Destination, Folds, NameFolds};
 pub use self::gate::{Gate, Offer, Terms};
 pub use self::report::{BudgetReport, Finding, TooSmall};

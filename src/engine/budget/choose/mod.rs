@@ -40,7 +40,7 @@ pub struct Part {
     pub sum: Sum,
     /// If not, what is folded is left out.
     pub has_merge: bool,
-    pub series: Vec<Series>,
+    pub series: SeriesList,
     /// The series that were served lately, present or not, with the time at which each came.
     pub known: HashMap<OutputLabels, u32>,
 }
@@ -50,6 +50,30 @@ pub struct Series {
     pub labels: OutputLabels,
     /// How large or busy it is.
     pub weight: f32,
+}
+
+/// Most names have the same label sets, and share the list of them.
+#[derive(Default)]
+pub struct SeriesList {
+    pub labels: Arc<[OutputLabels]>,
+    pub weights: Vec<f32>,
+}
+
+impl SeriesList {
+    fn len(&self) -> usize {
+        self.labels.len()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = Series> {
+        self.labels.iter().zip(&self.weights).map(|(&labels, &weight)| Series { labels, weight })
+    }
+}
+
+impl FromIterator<Series> for SeriesList {
+    fn from_iter<I: IntoIterator<Item = Series>>(series: I) -> SeriesList {
+        let (labels, weights): (Vec<_>, _) = series.into_iter().map(|one| (one.labels, one.weight)).unzip();
+        SeriesList { labels: labels.into(), weights }
+    }
 }
 
 /// A name that has been served lately.
@@ -102,7 +126,7 @@ fn may_be_folded(label: &str) -> bool {
 }
 
 impl Part {
-    fn new_series(&self) -> impl Iterator<Item = &Series> {
+    fn new_series(&self) -> impl Iterator<Item = Series> {
         self.series.iter().filter(|series| !self.known.contains_key(&series.labels))
     }
 
@@ -111,7 +135,7 @@ impl Part {
         let mut cursor = Cursor::default();
         let mut seen = HashSet::default();
         let mut others = Vec::new();
-        self.series.retain(|series| {
+        let named = Vec::from_iter(self.series.iter().filter(|series| {
             let destination = fold.send(series.labels, &mut cursor, table);
             if let Destination::Folded(labels) = destination
                 && self.has_merge
@@ -120,9 +144,8 @@ impl Part {
                 others.push(Series { labels, weight: 0.0 });
             }
             destination == Destination::Named
-        });
-        self.series.append(&mut others);
-        self.series.shrink_to_fit();
+        }));
+        self.series = named.into_iter().chain(others).collect();
         self.known.retain(|&labels, _| match fold.send(labels, &mut cursor, table) {
             Destination::Named => true,
             Destination::Folded(folded) => folded == labels,
@@ -197,7 +220,7 @@ impl Chooser<'_> {
                 Fold::Values(fold) if fold.metrics.contains_key(&*part.name) => {
                     part.apply(&mut active, self.table)
                 }
-                Fold::Names(fold) if fold.drops(&part.name) => part.series = Vec::new(),
+                Fold::Names(fold) if fold.drops(&part.name) => part.series = SeriesList::default(),
                 _ => {}
             }
         }

@@ -20,7 +20,7 @@ pub fn find(families: &[Family], room: usize, table: &LabelTable) -> Vec<ValueFo
     let mut positions = HashMap::default();
     for (family, cap) in families.iter().zip(caps).filter(|(family, cap)| family.size() > *cap) {
         let mut hasher = FixedState::default().build_hasher();
-        family.parts.iter().flat_map(|part| &part.series).for_each(|series| series.labels.hash(&mut hasher));
+        family.parts.iter().for_each(|part| part.series.labels.hash(&mut hasher));
         let position = *positions.entry((cap, hasher.finish())).or_insert(groups.len());
         if position == groups.len() {
             groups.push((cap, Vec::new()));

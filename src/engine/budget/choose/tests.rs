@@ -22,7 +22,7 @@ impl Case {
                 name: name.into(),
                 sum: Sum::SameValue,
                 has_merge: true,
-                series: Vec::new(),
+                series: SeriesList::default(),
                 known: HashMap::default(),
             };
             self.families.push(Family { name: name.into(), parts: vec![part], is_protected: false });
@@ -31,7 +31,8 @@ impl Case {
         let part = &mut family.parts[0];
         for text in label_sets {
             let labels = self.table.intern(&parse_labels(&format!("{{{text}}}")).unwrap(), |_| true);
-            part.series.push(Series { labels, weight: part.series.len() as f32 });
+            let new = Series { labels, weight: part.series.len() as f32 };
+            part.series = part.series.iter().chain([new]).collect();
             part.known.extend(since.map(|since| (labels, since)));
         }
         family
