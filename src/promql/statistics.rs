@@ -66,6 +66,15 @@ impl Statistic for Average {
             _ => self.scaled_down.total() / count * Self::SCALE,
         }
     }
+
+    fn of(values: &[f64]) -> f64 {
+        let mut average = Average::default();
+        values.iter().for_each(|&value| average.sum.add(value));
+        if !average.sum.total().is_finite() {
+            values.iter().for_each(|value| average.scaled_down.add(value / Self::SCALE));
+        }
+        average.result(values.len() as f64)
+    }
 }
 
 pub type Minimum = Extreme<false>;
@@ -81,17 +90,27 @@ impl<const IS_MAXIMUM: bool> Default for Extreme<IS_MAXIMUM> {
     }
 }
 
+impl<const IS_MAXIMUM: bool> Extreme<IS_MAXIMUM> {
+    /// A `value` that is NaN loses.
+    #[inline]
+    fn further(extreme: f64, value: f64) -> f64 {
+        let is_beyond = if IS_MAXIMUM { value > extreme } else { value < extreme };
+        if is_beyond { value } else { extreme }
+    }
+}
+
 impl<const IS_MAXIMUM: bool> Statistic for Extreme<IS_MAXIMUM> {
     #[inline]
     fn add(&mut self, value: f64) {
-        let is_beyond = if IS_MAXIMUM { value > self.0 } else { value < self.0 };
-        if is_beyond || self.0.is_nan() {
-            self.0 = value;
-        }
+        self.0 = if self.0.is_nan() { value } else { Self::further(self.0, value) };
     }
 
     fn result(&self, _: f64) -> f64 {
         self.0
+    }
+
+    fn of(values: &[f64]) -> f64 {
+        values.iter().copied().skip_while(|value| value.is_nan()).reduce(Self::further).unwrap_or(f64::NAN)
     }
 }
 
@@ -125,6 +144,14 @@ impl Statistic for Variance {
     fn result(&self, count: f64) -> f64 {
         self.squared_deviations.total() / count
     }
+
+    /// Two passes need no division for each value. They count from the first value, so that equal ones give exactly 0.
+    fn of(values: &[f64]) -> f64 {
+        let count = values.len() as f64;
+        let offsets = values.iter().map(|value| value - values[0]);
+        let mean = offsets.clone().sum::<f64>() / count;
+        offsets.map(|offset| (offset - mean).powi(2)).sum::<f64>() / count
+    }
 }
 
 /// What every quantile function gives for a φ that is not between 0 and 1.
@@ -138,9 +165,10 @@ pub fn quantile_out_of_range(phi: f64) -> Option<f64> {
 /// Interpolates between the two nearest values, of which there is at least one. NaN counts as the least.
 pub fn quantile(phi: f64, values: &mut [f64]) -> f64 {
     quantile_out_of_range(phi).unwrap_or_else(|| {
-        values.sort_unstable_by(|a, b| b.is_nan().cmp(&a.is_nan()).then(a.total_cmp(b)));
+        let order = |a: &f64, b: &f64| b.is_nan().cmp(&a.is_nan()).then(a.total_cmp(b));
         let rank = phi * (values.len() - 1) as f64;
-        let below = rank as usize;
-        values[below] * (1.0 - rank.fract()) + values[(below + 1).min(values.len() - 1)] * rank.fract()
+        let (_, &mut below, higher) = values.select_nth_unstable_by(rank as usize, order);
+        let above = higher.iter().copied().min_by(order).unwrap_or(below);
+        below * (1.0 - rank.fract()) + above * rank.fract()
     })
 }

@@ -59,19 +59,15 @@ impl Window<'_> {
         if first.is_finite() && self.values.iter().all(|&value| value == first) {
             return Some(Line { slope: 0.0, intercept: first });
         }
-        let sum_of = |term: fn(f64, f64) -> f64| {
-            let mut sum = Sum::default();
-            self.times
-                .iter()
-                .zip(self.values)
-                .for_each(|(time, y)| sum.add(term(seconds(time - origin), *y)));
-            sum.total()
-        };
+        let mut sums = <[Sum; 4]>::default();
+        for (time, &y) in self.times.iter().zip(self.values) {
+            let x = seconds(time - origin);
+            sums.iter_mut().zip([x, y, x * y, x * x]).for_each(|(sum, term)| sum.add(term));
+        }
+        let [sum_x, sum_y, sum_xy, sum_xx] = sums.map(|sum| sum.total());
         let count = self.values.len() as f64;
-        let sum_x = sum_of(|x, _| x);
-        let sum_y = sum_of(|_, y| y);
-        let covariance = sum_of(|x, y| x * y) - sum_x * sum_y / count;
-        let variance = sum_of(|x, _| x * x) - sum_x * sum_x / count;
+        let covariance = sum_xy - sum_x * sum_y / count;
+        let variance = sum_xx - sum_x * sum_x / count;
         let slope = covariance / variance;
         Some(Line { slope, intercept: sum_y / count - slope * sum_x / count })
     }
