@@ -83,6 +83,8 @@ enum Part {
     Budget,
     /// A real Prometheus, with and without promprune
     Storage,
+    /// promprune with history and a VictoriaMetrics, beside a VictoriaMetrics that stores everything
+    Whole,
     /// Replicas beside a lone process, a hand-over, and discovery of 5,000 pods. `all` leaves it out
     Kubernetes,
     /// Recording and compacting every series, queries of up to a month, and named targets. `all` leaves it out
@@ -94,7 +96,7 @@ enum Part {
 
 impl Bench {
     fn config(&self) -> Config {
-        Config { topics: self.topics, namespaces: 100, ..Config::default() }
+        Config { topics: self.topics, namespaces: 100, is_irregular: true, ..Config::default() }
     }
 
     fn peer(&self, program: &str) -> Option<PathBuf> {
@@ -128,12 +130,13 @@ fn main() -> Result<()> {
         println!("\n{peer} is not on PATH or in --peers, so its figures are missing.");
     }
     type Run = fn(&Bench, &Input) -> Result<()>;
-    let parts: [(Part, Run); 9] = [
+    let parts: [(Part, Run); 10] = [
         (Part::Headline, headline::run),
         (Part::Commands, commands),
         (Part::Scale, growth::run),
         (Part::Budget, budget::run),
         (Part::Storage, storage::run),
+        (Part::Whole, history::whole::run),
         (Part::Shapes, shapes::run),
         (Part::Kubernetes, kubernetes::run),
         (Part::History, history::run),

@@ -98,6 +98,7 @@ fn tenth_of_the_size(bench: &Bench) -> Result<()> {
     }
     for (name, config) in [
         ("Topics of one partition", Config { partitions_per_topic: 1, ..config.clone() }),
+        ("Partitions in order, and names alike", Config { is_irregular: false, ..config.clone() }),
         ("20 targets", Config { brokers: 20, ..config.clone() }),
         ("Interleaved order", Config { order: Some(Order::Interleaved), ..config.clone() }),
         ("Shuffled order", Config { order: Some(Order::Shuffled), ..config.clone() }),

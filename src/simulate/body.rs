@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::broker_series;
 use super::cluster::Cluster;
 use super::config::{Order, Version};
@@ -37,6 +39,12 @@ impl Cluster {
         let mut owned = vec![Vec::new(); self.config.namespaces];
         for partition in self.partitions.iter().filter(|partition| partition.broker == broker) {
             owned[partition.topic.namespace].push(partition);
+        }
+        if self.config.is_irregular {
+            // A broker keeps them in hash maps.
+            for partitions in &mut owned {
+                partitions.sort_by_cached_key(|partition| xxh3_64(partition.labels.as_bytes()));
+            }
         }
         let owned = owned.into_iter().enumerate().filter(|(_, partitions)| !partitions.is_empty());
         let namespaces: Namespaces = owned.map(|(index, owned)| (namespace_name(index), owned)).collect();

@@ -34,6 +34,8 @@ pub struct Config {
     pub version: Version,
     /// `None` is the version's own order.
     pub order: Option<Order>,
+    /// As on a real broker, a namespace's partitions stand in no order. Namespaces and names differ in size too.
+    pub is_irregular: bool,
     /// `topic="…/x",partition="3"` rather than `topic="…/x-partition-3"`.
     pub split_partition_label: bool,
     /// Without it, namespace-level series take the place of everything per topic.
@@ -59,6 +61,7 @@ impl Default for Config {
             brokers: 1,
             version: Version::V4_0,
             order: None,
+            is_irregular: false,
             split_partition_label: false,
             topic_level: true,
             consumer_series: false,

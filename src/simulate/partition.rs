@@ -46,12 +46,18 @@ pub(super) struct Topic {
 impl Topic {
     /// Rates follow a power law: most topics are quiet and a few carry most of the traffic.
     pub fn new(serial: usize, config: &Config, rng: &mut Rng) -> Arc<Topic> {
-        let namespace = serial % config.namespaces;
+        let (namespace, suffix) = if config.is_irregular {
+            let length = rng.usize(..24);
+            let suffix = String::from_iter(std::iter::repeat_with(|| rng.lowercase()).take(length));
+            (rng.usize(..config.namespaces).min(rng.usize(..config.namespaces)), suffix)
+        } else {
+            (serial % config.namespaces, String::new())
+        };
         let subject = SUBJECTS[rng.usize(..SUBJECTS.len())];
         let usual_rate = 2.0 / rng.f64().max(1e-4).powf(0.9);
         let lags = rng.f64() < 0.3;
         Arc::new(Topic {
-            name: format!("persistent://{}/{subject}-{serial:05}", namespace_name(namespace)),
+            name: format!("persistent://{}/{subject}{suffix}-{serial:05}", namespace_name(namespace)),
             namespace,
             subscription: SUBSCRIPTIONS[rng.usize(..SUBSCRIPTIONS.len())],
             message_size: 64 << rng.u32(..8) | rng.u64(..64),

@@ -13,6 +13,7 @@ mod recording;
 #[path = "../../../tests/support/s3.rs"]
 mod s3;
 mod victoria;
+pub mod whole;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

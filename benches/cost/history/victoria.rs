@@ -16,7 +16,7 @@ use crate::usage::{Process, free_address};
 pub struct Victoria {
     pub address: SocketAddr,
     client: Client,
-    _process: Process,
+    pub process: Process,
     _directory: TempDir,
 }
 
@@ -27,7 +27,7 @@ impl Victoria {
         let mut command = Command::new(program);
         command.arg(format!("-httpListenAddr={address}")).arg("-storageDataPath").arg(directory.path());
         let process = Process::serve(command.args(flags), address)?;
-        Ok(Victoria { address, client: client().build()?, _process: process, _directory: directory })
+        Ok(Victoria { address, client: client().build()?, process, _directory: directory })
     }
 
     pub fn post(&self, path: &str, body: String) -> Result<String> {
@@ -55,7 +55,7 @@ impl Victoria {
     }
 
     /// The sum of its own series that start so.
-    fn own(&self, start: &str) -> Result<f64> {
+    pub fn own(&self, start: &str) -> Result<f64> {
         let text = self.post("/metrics", String::new())?;
         let values = text.lines().filter(|line| line.starts_with(start)).map(|line| line.rsplit(' ').next());
         let values = values.flatten().map(str::parse::<f64>).collect::<Result<Vec<_>, _>>()?;

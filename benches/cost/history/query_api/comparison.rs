@@ -1,11 +1,11 @@
-//! Aggregates over all topics, from history and from a VictoriaMetrics that has the same samples.
+//! Queries over all topics, from history and from a VictoriaMetrics that has the same samples.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use promprune::history::{TimeRange, remote_read};
 use serde_json::{Value, json};
 
@@ -22,7 +22,7 @@ const NAMES: [&str; 3] = ["pulsar_throughput_in", "pulsar_rate_in", "pulsar_in_b
 
 struct Aggregate {
     name: &'static str,
-    /// Each `{}` gets the matcher that forces history, since the store could answer some of these.
+    /// Each `{` gets the matcher that forces history, since the store could answer some of these.
     query: &'static str,
     /// How far the answers may differ, as a share of the value.
     tolerance: f64,
@@ -47,6 +47,36 @@ const AGGREGATES: [Aggregate; 4] = [
     },
 ];
 
+/// One of each further class of query.
+const CLASSES: [Aggregate; 15] = [
+    exact("Functions of a value", "sum(clamp_max(sqrt(pulsar_rate_in{}), 5))"),
+    exact("`max_over_time`", "sum(max_over_time(pulsar_rate_in{}[30m]))"),
+    exact("`avg_over_time`", "sum(avg_over_time(pulsar_rate_in{}[30m]))"),
+    exact("`stddev_over_time`", "sum(stddev_over_time(pulsar_rate_in{}[30m]))"),
+    exact("`quantile_over_time`", "sum(quantile_over_time(0.9, pulsar_rate_in{}[30m]))"),
+    exact("`irate`", "sum(irate(pulsar_in_bytes_total{}[5m]))"),
+    exact("`deriv`", "sum(abs(deriv(pulsar_rate_in{}[30m])))"),
+    exact("`quantile`", "quantile(0.9, pulsar_rate_in{})"),
+    exact("A filter", "count(pulsar_rate_in{} > 10)"),
+    exact("`and`", "sum(pulsar_throughput_in{} and pulsar_rate_in{} > 10)"),
+    exact(
+        "`group_left`",
+        "max(pulsar_rate_in{} / on (namespace) group_left sum by (namespace) (pulsar_rate_in{}))",
+    ),
+    exact(
+        "`label_replace`",
+        r#"max(sum by (name) (label_replace(pulsar_rate_in{}, "name", "$1", "topic", "(.+)-partition-.+")))"#,
+    ),
+    exact("A subquery", "max(max_over_time(pulsar_rate_in{}[30m:1m]))"),
+    exact("A regex matcher", r#"sum(pulsar_rate_in{topic=~".*(order|payment).*-partition-[01]"})"#),
+    exact("Every series", "pulsar_rate_in{}"),
+];
+
+/// Both should give the same, but for the order of their arithmetic.
+const fn exact(name: &'static str, query: &'static str) -> Aggregate {
+    Aggregate { name, query, tolerance: 1e-6 }
+}
+
 pub fn run(bench: &Bench, setup: &Setup, program: &Path) -> Result<()> {
     let mut rows = Vec::new();
     for (length, time) in [("ten minutes", 10 * STEP), ("six hours", SIX_HOURS)] {
@@ -54,6 +84,7 @@ pub fn run(bench: &Bench, setup: &Setup, program: &Path) -> Result<()> {
             AGGREGATES.iter().map(|aggregate| (format!("{}, {length}", aggregate.name), aggregate, time)),
         );
     }
+    rows.extend(CLASSES.iter().map(|class| (format!("{}, an hour", class.name), class, HOUR)));
     rows.retain(|(name, ..)| bench.wants(name));
     if rows.is_empty() {
         return Ok(());
@@ -74,11 +105,14 @@ pub fn run(bench: &Bench, setup: &Setup, program: &Path) -> Result<()> {
     let theirs = Api::new(victoria.address)?;
     let mut table =
         Table::new("The query API", &["Over all topics", "promprune", "VictoriaMetrics", "Faster"]);
+    let mut errors = Vec::new();
     for (name, aggregate, time) in rows {
-        let [our_time, their_time] =
-            measure(aggregate, setup.last(time), &ours, &theirs, bench.turns).context(name.clone())?;
-        table.row(vec![name, seconds(our_time), seconds(their_time), times(their_time / our_time)]);
+        match measure(aggregate, setup.last(time), &ours, &theirs, bench.turns) {
+            Ok([ours, theirs]) => table.row(vec![name, seconds(ours), seconds(theirs), times(theirs / ours)]),
+            Err(error) => errors.push(format!("{name}: {error:#}")),
+        }
     }
+    ensure!(errors.is_empty(), "{}", errors.join("\n"));
     Ok(())
 }
 
@@ -107,7 +141,7 @@ fn copy(exporter: &Exporter, victoria: &Victoria, name: &str, range: TimeRange) 
 
 /// The median seconds of promprune and of VictoriaMetrics, after a first turn whose answers must agree.
 fn measure(aggregate: &Aggregate, range: TimeRange, ours: &Api, theirs: &Api, turns: u8) -> Result<[f64; 2]> {
-    let forced = aggregate.query.replace("{}", r#"{history="true"}"#);
+    let forced = aggregate.query.replace('{', r#"{history="true","#);
     let our_totals = totals(&ours.range(&forced, range)?.list_from("history")?)?;
     let their_totals = totals(&theirs.range(aggregate.query, range)?.list()?)?;
     let steps = range.end.since(range.start).div_duration_f64(STEP) as usize + 1;
