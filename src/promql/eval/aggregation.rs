@@ -42,6 +42,9 @@ impl Evaluator<'_> {
         sink: Sink,
     ) -> Evaluated {
         let mut grouping = grouping_of(aggregation.grouping.as_ref(), true);
+        // Each group has the place of its first step in these two. A list for each would leave the heap full of holes.
+        let mut statistics = Vec::new();
+        let mut counts = Vec::new();
         let mut groups = Table::new(&self.allowance);
         self.series(&aggregation.expr, steps, &mut |labels, row| {
             let is_present = |value: &f64| !is_stale(*value);
@@ -49,11 +52,15 @@ impl Evaluator<'_> {
             else {
                 return Ok(());
             };
-            let ((statistics, counts), _) = groups.get_or_insert(grouping.key(&labels), |charge| {
-                Ok((charge.row(S::default(), steps.count)?, charge.row(0.0, steps.count)?))
+            let (&mut start, _) = groups.get_or_insert(grouping.key(&labels), |charge| {
+                charge.add_steps::<(S, f64)>(steps.count)?;
+                let start = counts.len();
+                statistics.resize(start + steps.count, S::default());
+                counts.resize(start + steps.count, 0.0);
+                Ok(start)
             })?;
             let values = &row[first..=last];
-            let cells = statistics[first..].iter_mut().zip(&mut counts[first..]).zip(values);
+            let cells = statistics[start + first..].iter_mut().zip(&mut counts[start + first..]).zip(values);
             let add = |((statistic, count), &value): ((&mut S, &mut f64), &f64)| {
                 statistic.add(value);
                 *count += 1.0;
@@ -66,10 +73,13 @@ impl Evaluator<'_> {
             }
             Ok(())
         })?;
-        let result =
-            |(statistic, count): (&S, f64)| if count > 0.0 { finish(statistic.result(count)) } else { STALE };
-        groups.drain().try_for_each(|(labels, (statistics, counts))| {
-            sink(labels, &mut Vec::from_iter(statistics.iter().zip(counts).map(result)))
+        let mut row = vec![STALE; steps.count];
+        groups.drain().try_for_each(|(labels, start)| {
+            for ((cell, statistic), &count) in row.iter_mut().zip(&statistics[start..]).zip(&counts[start..])
+            {
+                *cell = if count > 0.0 { finish(statistic.result(count)) } else { STALE };
+            }
+            sink(labels, &mut row)
         })
     }
 
