@@ -48,6 +48,8 @@ pub struct Facts {
     next_fetch: Option<Instant>,
     /// They hold for this spec and this outline.
     judges: Arc<Mutex<HashMap<JudgeKey, Arc<JobJudge>>>>,
+    /// Held while a judge is made. A dashboard's queries come together, and each would load the same rules.
+    making_judge: Arc<Mutex<()>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -107,6 +109,7 @@ impl Facts {
             seen_chunks: Arc::default(),
             next_fetch: None,
             judges: Arc::default(),
+            making_judge: Arc::default(),
         }
     }
 
@@ -218,8 +221,13 @@ impl JobView {
     pub fn judge(&self, rules: Rules, since: Timestamp) -> anyhow::Result<Arc<JobJudge>> {
         let recorded = if let Rules::Recorded(name) = rules { Some(name) } else { None };
         let key = JudgeKey { rules: recorded, since, labels: self.stored.labels.clone() };
-        if let Some(judge) = lock(&self.facts.judges).get(&key) {
-            return Ok(judge.clone());
+        let known = || lock(&self.facts.judges).get(&key).cloned();
+        if let Some(judge) = known() {
+            return Ok(judge);
+        }
+        let _turn = lock(&self.facts.making_judge);
+        if let Some(judge) = known() {
+            return Ok(judge);
         }
         let spec = &self.facts.spec;
         let text = recorded.zip(self.rule_log.as_ref()).map(|(name, log)| log.text(name)).transpose()?;

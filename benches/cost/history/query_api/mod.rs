@@ -5,6 +5,7 @@ mod comparison;
 mod dashboard;
 mod single;
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -50,11 +51,11 @@ pub fn run(bench: &Bench, input: &Input) -> Result<()> {
 
 impl Setup {
     fn new(bench: &Bench, input: &Input, victoria: &Path) -> Result<Setup> {
-        let store = start_store(victoria)?;
         // The scrapes that are timed get bodies that were made beforehand.
         let mut bodies = Input::stream(&bench.config(), FIRST_LEVEL);
         bodies.targets[0].extend(input.targets[0].iter().cycle().take(1000).cloned());
         let mut job = Job::new(&bodies, RETENTION)?;
+        let store = start_store(victoria, job.upstream.addresses[0])?;
         let block = job.record_block(&job.start()?)?;
         let recorded = Recorded::take(&job.directory(), block)?;
         let mut end = Timestamp(0);
@@ -76,12 +77,14 @@ impl Setup {
 }
 
 /// It has only what shows that it has scraped promprune for longer than history reaches.
-fn start_store(program: &Path) -> Result<Victoria> {
+fn start_store(program: &Path, target: SocketAddr) -> Result<Victoria> {
     let store = Victoria::start(program, &[])?;
     let first = Timestamp::now() - RETENTION - HOUR;
     let lines = (0..(RETENTION + 2 * HOUR).div_duration_f64(STEP) as u32).map(|round| {
         let Timestamp(time) = first + STEP * round;
-        format!("promprune_target_up{{job=\"{JOB}\",instance=\"promprune:9779\"}} 1 {time}\n{OTHER_SERIES} 1 {time}\n")
+        format!(
+            "promprune_target_up{{job=\"{JOB}\",instance=\"{target}\"}} 1 {time}\n{OTHER_SERIES} 1 {time}\n"
+        )
     });
     store.post("/api/v1/import/prometheus", lines.collect())?;
     Ok(store)
