@@ -54,9 +54,9 @@ fn check(flood: Flood, new_series: usize) {
 
     let times = Vec::from_iter(prometheus.query("up[1h]")[0].points.iter().map(|&(time, _)| time));
     let at = |round: usize, name: &str| value(&format!("sum({name} @ {})", times[round]));
-    for round in 1..ROUNDS {
+    for (round, scraped) in bodies.iter().enumerate().skip(1) {
         for name in GAUGES {
-            assert_eq!(at(round, name), sum(&bodies[round], name), "{name} in round {round} of {flood:?}");
+            assert_eq!(at(round, name), sum(scraped, name), "{name} in round {round} of {flood:?}");
         }
         let staying = members(round).start..members(round - 1).end.max(members(round).start);
         let [before, after] = [round - 1, round].map(|round| body(round, flood, staying.clone()));
