@@ -110,9 +110,11 @@ fn across_the_day_of_adoption(kind: Kind) {
     let rig = Rig::start(kind, &simulated(ADOPTION, ADOPTION - 4));
     let of_rounds = |rounds| Comparison { rig: &rig, range: rig.times_of(rounds), churn: None };
     let before = of_rounds(LONGEST_WINDOW + 2..=ADOPTION - 1);
-    let first_windows = rig.times_of(ADOPTION..=ADOPTION + LONGEST_WINDOW + 1);
-    let across = Comparison { churn: Some(first_windows), ..of_rounds(LONGEST_WINDOW + 2..=ROUNDS) };
-    let after = of_rounds(ADOPTION + LONGEST_WINDOW + 2..=ROUNDS);
+    // Topics that lag for a moment take the second name until this round, and so start merged counters.
+    const LAST_NEW_NAME: usize = ADOPTION + 8;
+    let first_windows = Some(rig.times_of(ADOPTION..=LAST_NEW_NAME + LONGEST_WINDOW + 1));
+    let across = Comparison { churn: first_windows.clone(), ..of_rounds(LONGEST_WINDOW + 2..=ROUNDS) };
+    let after = Comparison { churn: first_windows, ..of_rounds(ADOPTION + LONGEST_WINDOW + 2..=ROUNDS) };
     for dashboards in [EXAMPLES, TOPICS].map(Path::new) {
         // A raw store would still list the topics that were deleted before this range.
         let panels = Requests { panels: requests_of(&after, dashboards).panels, ..Requests::default() };
