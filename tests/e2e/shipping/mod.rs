@@ -64,7 +64,10 @@ fn the_alerts_and_the_dashboard_ask_for_series_that_exist() {
     for alert in yaml("examples/monitoring/alerts.yml")["groups"][0]["rules"].as_array().unwrap() {
         let selectors: Vec<_> = selector.find_iter(alert["expr"].as_str().unwrap()).collect();
         assert!(!selectors.is_empty(), "{alert}");
-        for selector in selectors {
+        // Only a job that is over its budget has these, and the budget's own tests read them.
+        for selector in
+            selectors.iter().filter(|selector| !selector.as_str().starts_with("promprune_budget_folded"))
+        {
             assert_has_labels(selector.as_str(), alert["annotations"]["summary"].as_str().unwrap());
         }
     }
