@@ -142,6 +142,7 @@ impl Facts {
 
     /// `outline` stays `None` if there is no new round.
     fn read_history(&mut self, history: &History, outline: &mut Option<Outline>) -> anyhow::Result<()> {
+        history.list()?;
         let last_round = || history.range().map(|range| range.end);
         if self.read_until.is_some() && self.read_until == last_round() {
             return Ok(());

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use tokio_util::sync::CancellationToken;
 
 use super::api::Context;
 use super::error::ApiError;
@@ -12,7 +13,7 @@ use super::reply::Annotations;
 use super::store::Store;
 use super::threads::Turn;
 use super::verdict::other_jobs;
-use crate::history::{BatchError, Demands, Query, Reader, TimeRange};
+use crate::history::{BatchError, Demands, Listing, Query, Reader, TimeRange};
 use crate::model::NAME_LABEL;
 use crate::promql::ast::{Expr, Span};
 use crate::promql::{
@@ -28,6 +29,15 @@ const MAX_STEPS: usize = 11_000;
 /// Each try does without one more block.
 const MAX_TRIES: usize = 16;
 
+/// What promprune adds to every job's series.
+const OWN_NAMES: [&str; 5] = [
+    "promprune_series_read",
+    "promprune_series_written",
+    "promprune_invalid_lines",
+    FOLDED_SERIES,
+    TARGET_UP,
+];
+
 /// Where the series of one selector are.
 pub struct Place {
     /// Positions among the [`Readers`].
@@ -41,6 +51,7 @@ pub struct Place {
 /// The histories that one query reads.
 pub struct Readers<'a> {
     context: &'a Context,
+    stop: CancellationToken,
     pub all: Vec<(&'a JobView, RefCell<Reader>)>,
 }
 
@@ -55,6 +66,7 @@ impl<'a> Readers<'a> {
         let open = |job: &'a JobView| Some((job, job.history.as_ref()?.reader(turn.stop.clone()).into()));
         Ok(Readers {
             context,
+            stop: turn.stop.clone(),
             all: jobs.iter().filter_map(|&position| open(&context.jobs[position])).collect(),
         })
     }
@@ -76,7 +88,7 @@ impl<'a> Readers<'a> {
         let in_store = match &jobs[..] {
             _ if is_history_alone => Vec::new(),
             [] => vec![matchers.to_vec()],
-            jobs => rest_in_store(matchers, query.has_one_name(), jobs),
+            jobs => self.rest_in_store(matchers, &query, jobs)?,
         };
         let has_no_shared_name = |job: &&JobView| {
             let mut names = job.facts.outline.names_matching(matchers).peekable();
@@ -87,29 +99,28 @@ impl<'a> Readers<'a> {
         Ok(Place { histories, in_store, store_had_none })
     }
 
-    /// What history lacked, and what is odd about the store.
-    pub fn warnings(&self) -> Vec<String> {
-        let of_job = |(job, reader): &(&JobView, RefCell<Reader>)| {
-            reader.borrow().warnings().into_iter().chain(job.stored.warning.clone())
-        };
-        self.all.iter().flat_map(of_job).collect()
+    /// The series of other jobs, and those that have our `job` and that we never served, as recording rules write them.
+    fn rest_in_store(
+        &self,
+        matchers: &[Matcher],
+        query: &Query,
+        jobs: &[&JobView],
+    ) -> Result<Vec<Vec<Matcher>>, ApiError> {
+        let ours = BTreeSet::from_iter(jobs.iter().flat_map(|job| &job.stored.jobs));
+        let with = |more: Vec<Matcher>| [matchers, &more].concat();
+        let mut all = Vec::from_iter(other_jobs(matchers, &ours).map(|others| with(vec![others])));
+        if !query.has_one_name() {
+            all.push(with(vec![
+                Matcher::one_of(JOB, Operator::Matches, ours),
+                Matcher::one_of(NAME_LABEL, Operator::NotMatches, self.served_names(query, jobs)?),
+            ]));
+        }
+        Ok(all)
     }
-}
 
-/// The series of other jobs, and those that have our `job` and that we never served, as recording rules write them.
-fn rest_in_store(matchers: &[Matcher], has_one_name: bool, jobs: &[&JobView]) -> Vec<Vec<Matcher>> {
-    let ours = BTreeSet::from_iter(jobs.iter().flat_map(|job| &job.stored.jobs));
-    let with = |more: Vec<Matcher>| [matchers, &more].concat();
-    let mut all = Vec::from_iter(other_jobs(matchers, &ours).map(|others| with(vec![others])));
-    if !has_one_name {
-        let own_names = [
-            "promprune_series_read",
-            "promprune_series_written",
-            "promprune_invalid_lines",
-            FOLDED_SERIES,
-            TARGET_UP,
-        ];
-        let mut served = BTreeSet::from_iter(own_names.map(str::to_owned));
+    /// The store's series of a name that is not among these would count beside history's.
+    fn served_names(&self, query: &Query, jobs: &[&JobView]) -> Result<BTreeSet<String>, ApiError> {
+        let mut served = BTreeSet::from_iter(OWN_NAMES.map(str::to_owned));
         for job in jobs {
             served.extend(job.facts.outline.metrics.keys().cloned());
             if let Ok(judge) = job.judge(Rules::Present, job.loaded) {
@@ -117,13 +128,30 @@ fn rest_in_store(matchers: &[Matcher], has_one_name: bool, jobs: &[&JobView]) ->
                     served.extend(judge.all_other_names().into_iter().map(str::to_owned))
                 });
             }
+            // The outline lacks names that ended before this process started. The reader is one of its own, since
+            // a listing would add gaps to the warnings that no window has.
+            if let Some(history) = &job.history {
+                history.reader(self.stop.clone()).list(
+                    query,
+                    Listing::Names,
+                    &job.stored.labels,
+                    &mut |series| {
+                        served.insert(series.get(NAME_LABEL).to_owned());
+                        true
+                    },
+                )?;
+            }
         }
-        all.push(with(vec![
-            Matcher::one_of(JOB, Operator::Matches, ours),
-            Matcher::one_of(NAME_LABEL, Operator::NotMatches, served),
-        ]));
+        Ok(served)
     }
-    all
+
+    /// What history lacked, and what is odd about the store.
+    pub fn warnings(&self) -> Vec<String> {
+        let of_job = |(job, reader): &(&JobView, RefCell<Reader>)| {
+            reader.borrow().warnings().into_iter().chain(job.stored.warning.clone())
+        };
+        self.all.iter().flat_map(of_job).collect()
+    }
 }
 
 pub struct JoinedSource<'a> {

@@ -71,6 +71,11 @@ impl History {
         Ok(History { rounds: shared.start()?, peers, shared })
     }
 
+    /// Blocks until the files on disk are known. Just after a start, [`range`](Self::range) may lack some.
+    pub fn list(&self) -> std::io::Result<()> {
+        self.shared.store.list_once()
+    }
+
     pub fn settings(&self) -> HistorySettings {
         self.shared.store.settings()
     }

@@ -79,6 +79,9 @@ fn body(broker: i64, minute: i64) -> String {
     partitions.extend((broker == 0 && minute < 90).then(|| "gone-partition-0".to_owned()));
     partitions.extend((broker == minute / 50 % 2).then(|| "orders-partition-2".to_owned()));
     let mut body = format!("# TYPE q_threads gauge\nq_threads {}\n", 10 + broker + minute % 3);
+    if minute < 20 {
+        body += "# TYPE q_retired gauge\nq_retired 1\n";
+    }
     for (name, kind) in
         [("q_backlog", "gauge"), ("q_size", "gauge"), ("q_lag", "gauge"), ("q_sent_total", "counter")]
     {
