@@ -153,13 +153,14 @@ impl Facts {
         let start = self.read_until.map_or(TimeRange::ALL.start, |time| time - Duration::from_mins(1));
         let range = TimeRange { start: start.min(end).max(end - FIRST_OUTLINE), end };
         let outline = outline.insert((*self.outline).clone());
-        self.read_until = Some(end);
-        Ok(outline.read_history(
+        outline.read_history(
             &mut reader,
             range,
             &mut lock(&self.seen_chunks),
             self.spec.config.honor_labels,
-        )?)
+        )?;
+        self.read_until = Some(end);
+        Ok(())
     }
 
     pub fn for_survey(&self) -> Surveyed {

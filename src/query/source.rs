@@ -106,6 +106,15 @@ impl<'a> Readers<'a> {
         query: &Query,
         jobs: &[&JobView],
     ) -> Result<Vec<Vec<Matcher>>, ApiError> {
+        let has_rounds =
+            |job: &JobView| job.history.as_ref().is_some_and(|history| history.range().is_some());
+        // Without its `job`, the store's pruned series would pass for another job's, and count beside the raw ones.
+        if let Some(job) = jobs.iter().find(|job| job.stored.jobs.is_empty() && has_rounds(job)) {
+            return Err(ApiError::Unavailable(format!(
+                "in job {}, history has not been read yet",
+                job.name()
+            )));
+        }
         let ours = BTreeSet::from_iter(jobs.iter().flat_map(|job| &job.stored.jobs));
         let with = |more: Vec<Matcher>| [matchers, &more].concat();
         let mut all = Vec::from_iter(other_jobs(matchers, &ours).map(|others| with(vec![others])));

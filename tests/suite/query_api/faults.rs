@@ -1,8 +1,11 @@
 //! A failure is an error, and never an empty success.
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::world::{NOW, Story, World};
+use crate::history::rig::{block_name, files};
 use crate::support::eventually;
 use crate::support::promql::Times;
 
@@ -46,23 +49,49 @@ fn with_the_store_down_history_answers_what_no_other_job_had() {
     }
 }
 
+/// The block of the minutes from 76 to 91.
+fn second_block(folder: &Path) -> PathBuf {
+    let is_merged = |path: &PathBuf| block_name(path).is_some_and(|name| name.rounds == 16);
+    files(folder).into_iter().filter(is_merged).nth(1).unwrap()
+}
+
+#[test]
+fn a_read_that_fails_at_the_start_is_tried_again() {
+    let mut block = PathBuf::new();
+    let world = World::prepared(&Story::default(), |folder| {
+        block = second_block(folder);
+        fs::rename(&block, block.with_extension("aside")).unwrap();
+        fs::create_dir(&block).unwrap();
+    });
+    let query = "count({__name__=~'q_.*'})";
+    world.ask(query, world.now()).fails(503, "in job a, history has not been read yet");
+    fs::remove_dir(&block).unwrap();
+    fs::rename(block.with_extension("aside"), &block).unwrap();
+    eventually("the query is answered", || world.ask(query, world.now()).status == 200);
+    assert_eq!(world.source_of_raw_answer(query, world.now()), "history");
+}
+
 #[test]
 fn a_damaged_block_is_left_out_whole_with_a_warning() {
-    let world = World::new(&Story::default());
-    let files = crate::history::rig::files(&world.state_dir.path().join("history/a"));
-    let is_merged = |path: &&std::path::PathBuf| {
-        crate::history::rig::block_name(path).is_some_and(|name| name.rounds == 16)
-    };
-    let path = files.iter().filter(is_merged).nth(1).unwrap();
-    let mut bytes = std::fs::read(path).unwrap();
-    // The samples come first, so the header and the index are still sound.
-    bytes[4..600].fill(0);
-    std::fs::write(path, bytes).unwrap();
+    let world = World::prepared(&Story::default(), |folder| {
+        let path = second_block(folder);
+        let mut bytes = fs::read(&path).unwrap();
+        // The samples come first, so the header and the index are still sound.
+        bytes[4..600].fill(0);
+        fs::write(path, bytes).unwrap();
+    });
     let response = world.ask("count({__name__=~'q_.*', job='a'})", world.range(60, NOW));
     response.warns("is skipped");
     let counts = response.series().remove(0).samples;
     assert_eq!(counts.len(), 61 - 16);
     assert!(counts.iter().all(|(_, count)| *count >= 26.0), "{counts:?}");
+}
+
+#[test]
+fn a_metric_that_ended_long_before_the_start_counts_once() {
+    let world = World::new(&Story { history_starts: 0, ..Story::default() });
+    let query = "count({__name__=~'q_.*', job='a'})";
+    assert_eq!(world.source_of_raw_answer(query, world.range(10, 15)), "history");
 }
 
 #[test]

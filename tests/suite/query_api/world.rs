@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
@@ -62,7 +63,7 @@ pub struct World {
     pub store: Store,
     pub raw: Samples,
     start: Timestamp,
-    pub state_dir: TempDir,
+    _state_dir: TempDir,
     pub brokers: [Closed; 2],
 }
 
@@ -116,6 +117,11 @@ fn scraped(body: &str, added: &[(&str, &str)]) -> BTreeMap<SeriesLabels, f64> {
 
 impl World {
     pub fn new(story: &Story) -> World {
+        World::prepared(story, |_| ())
+    }
+
+    /// `prepare` gets the folder of the blocks before the exporter starts.
+    pub fn prepared(story: &Story, prepare: impl FnOnce(&Path)) -> World {
         let brokers = [Closed::new(), Closed::new()];
         let instances = brokers.each_ref().map(|broker| broker.address.to_string());
         let job = |rules| {
@@ -174,6 +180,7 @@ impl World {
         rig.wait_for_compaction();
         let Rig { state_dir, history, .. } = rig;
         drop(history);
+        prepare(&state_dir.path().join("history/a"));
         let store = Store::start(stored);
         let prometheus = if story.has_store {
             format!("prometheus: {{url: '{}'}}\n", store.address)
@@ -185,7 +192,7 @@ impl World {
             state_dir.path().display(),
             job("now.yaml")
         ));
-        World { exporter, store, raw, start, state_dir, brokers }
+        World { exporter, store, raw, start, _state_dir: state_dir, brokers }
     }
 
     /// In milliseconds.
