@@ -90,6 +90,16 @@ impl LabelTexts {
         buffer
     }
 
+    /// Brings the texts into the processor's cache, waiting for all of them at once.
+    pub fn prefetch(&self, labels: impl Iterator<Item = OutputLabels>) {
+        let touch = |labels: OutputLabels| {
+            let text = self.entry(labels.entry()).text.as_bytes();
+            let places = [0, 64, 128, usize::MAX].map(|at| at.min(text.len().saturating_sub(1)));
+            places.into_iter().fold(0, |bits, at| bits ^ text.get(at).unwrap_or(&0))
+        };
+        std::hint::black_box(labels.map(touch).fold(0, |bits, byte| bits ^ byte));
+    }
+
     /// Without the rollup label. It outlives changes of the table.
     pub fn shared_text(&self, id: EntryId) -> Arc<str> {
         self.entry(id).text.clone()

@@ -23,6 +23,11 @@ pub fn split_value(lines: &[u8]) -> Option<(Value<'_>, &[u8])> {
         return Some((Value { number: 0.0, raw, timestamp: None }, rest));
     }
     if let [b' ', text @ ..] = lines
+        && let Some((number, length)) = text.first_chunk().and_then(short_integer)
+    {
+        return Some((Value { number, raw: &text[..length], timestamp: None }, &text[length + 1..]));
+    }
+    if let [b' ', text @ ..] = lines
         && let Ok((number, length)) = fast_float2::parse_partial::<f64, _>(text)
         && let (raw, [b'\n', rest @ ..]) = text.split_at(length)
         && number.is_finite()
@@ -31,6 +36,18 @@ pub fn split_value(lines: &[u8]) -> Option<(Value<'_>, &[u8])> {
     }
     let end = memchr(b'\n', lines)?;
     Some((parse_value(&lines[..end]).ok()?, &lines[end + 1..]))
+}
+
+/// The number and its length, if a newline follows 1 to 15 digits. A float holds any such number exactly.
+#[inline(always)]
+fn short_integer(text: &[u8; 16]) -> Option<(f64, usize)> {
+    let mut number = 0;
+    let mut length = 0;
+    while length < 15 && text[length].is_ascii_digit() {
+        number = 10 * number + i64::from(text[length] - b'0');
+        length += 1;
+    }
+    (length > 0 && text[length] == b'\n').then_some((number as f64, length))
 }
 
 /// Reads the rest of a line after its labels, without the newline. An exemplar is passed over.
@@ -85,6 +102,19 @@ mod tests {
             assert_eq!(parse_value(text.as_bytes()), Ok(expected), "{text:?}");
         }
         assert!(parse_value(b" NaN").unwrap().number.is_nan());
+    }
+
+    #[test]
+    fn the_fast_paths_read_what_the_slow_one_reads() {
+        let digits = (1..20).map(|length| "9071992547409931234"[..length].to_owned());
+        for text in digits.chain(["", "0", "0.0", "007", "-1", "1.5", "1 2", "1\r", "1x"].map(String::from)) {
+            let line = format!(" {text}");
+            for rest in ["", "another_metric 1234\n"] {
+                let lines = format!("{line}\n{rest}");
+                let slow = parse_value(line.as_bytes()).ok().map(|value| (value, rest.as_bytes()));
+                assert_eq!(split_value(lines.as_bytes()), slow, "{text:?}");
+            }
+        }
     }
 
     #[test]

@@ -13,6 +13,12 @@ pub trait Statistic: Clone + Default {
     }
 }
 
+/// A statistic of which two parts give the whole.
+pub trait Mergeable: Statistic {
+    /// As if the values of `later` had been added too.
+    fn merge(&mut self, later: &Self);
+}
+
 /// Keeps what each addition rounds away, so that `1e100 + 1 - 1e100` is 1 (Kahan and Neumaier).
 #[derive(Clone, Default)]
 pub struct Sum {
@@ -41,6 +47,14 @@ impl Statistic for Sum {
     }
 }
 
+impl Mergeable for Sum {
+    #[inline]
+    fn merge(&mut self, later: &Sum) {
+        self.add(later.rounded);
+        self.lost += later.lost;
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Average {
     sum: Sum,
@@ -66,14 +80,13 @@ impl Statistic for Average {
             _ => self.scaled_down.total() / count * Self::SCALE,
         }
     }
+}
 
-    fn of(values: &[f64]) -> f64 {
-        let mut average = Average::default();
-        values.iter().for_each(|&value| average.sum.add(value));
-        if !average.sum.total().is_finite() {
-            values.iter().for_each(|value| average.scaled_down.add(value / Self::SCALE));
-        }
-        average.result(values.len() as f64)
+impl Mergeable for Average {
+    #[inline]
+    fn merge(&mut self, later: &Average) {
+        self.sum.merge(&later.sum);
+        self.scaled_down.merge(&later.scaled_down);
     }
 }
 
@@ -90,27 +103,22 @@ impl<const IS_MAXIMUM: bool> Default for Extreme<IS_MAXIMUM> {
     }
 }
 
-impl<const IS_MAXIMUM: bool> Extreme<IS_MAXIMUM> {
-    /// A `value` that is NaN loses.
-    #[inline]
-    fn further(extreme: f64, value: f64) -> f64 {
-        let is_beyond = if IS_MAXIMUM { value > extreme } else { value < extreme };
-        if is_beyond { value } else { extreme }
-    }
-}
-
 impl<const IS_MAXIMUM: bool> Statistic for Extreme<IS_MAXIMUM> {
     #[inline]
     fn add(&mut self, value: f64) {
-        self.0 = if self.0.is_nan() { value } else { Self::further(self.0, value) };
+        let is_beyond = if IS_MAXIMUM { value > self.0 } else { value < self.0 };
+        self.0 = if is_beyond || self.0.is_nan() { value } else { self.0 };
     }
 
     fn result(&self, _: f64) -> f64 {
         self.0
     }
+}
 
-    fn of(values: &[f64]) -> f64 {
-        values.iter().copied().skip_while(|value| value.is_nan()).reduce(Self::further).unwrap_or(f64::NAN)
+impl<const IS_MAXIMUM: bool> Mergeable for Extreme<IS_MAXIMUM> {
+    #[inline]
+    fn merge(&mut self, later: &Self) {
+        self.add(later.0);
     }
 }
 

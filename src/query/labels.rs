@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 
 use super::api::{Context, Outcome};
 use super::error::ApiError;
@@ -112,8 +113,8 @@ impl Plan {
             call: &self.call,
             context,
             turn,
-            texts: HashSet::default(),
-            series: HashSet::default(),
+            texts: IndexSet::default(),
+            series: IndexSet::default(),
             annotations: Annotations::default(),
             memory: context.memory.spare_share(Priority::Low),
             bytes: 0,
@@ -195,8 +196,9 @@ struct Lists<'a> {
     call: &'a Call,
     context: &'a Context,
     turn: &'a Turn,
-    texts: HashSet<Box<str>>,
-    series: HashSet<SeriesLabels>,
+    /// Both keep the order in which they came. That is nearly sorted, which makes sorting them cheap.
+    texts: IndexSet<Box<str>, RandomState>,
+    series: IndexSet<SeriesLabels, RandomState>,
     annotations: Annotations,
     memory: SpareShare,
     bytes: usize,
@@ -366,11 +368,11 @@ impl Lists<'_> {
     fn into_reply(self, source: Source) -> Reply {
         let data = if let Call::Series = self.call {
             let mut series = Vec::from_iter(self.series);
-            series.sort_unstable();
+            series.sort();
             Data::Series(series)
         } else {
             let mut texts = Vec::from_iter(self.texts);
-            texts.sort_unstable();
+            texts.sort();
             Data::Texts(texts)
         };
         Reply { source, data, annotations: self.annotations, memory: vec![self.memory] }

@@ -120,6 +120,15 @@ fn measure(config: &Config, retention: Duration) -> Result<Column> {
         "Requests to a bucket for a start and one series, all rounds",
         format!("{} / {}", requests()?, requests()?),
     );
+    drop(exporter);
+    for (name, ask) in [queries[0], queries[3]] {
+        let exporter = job.start()?;
+        let first = ask(&exporter)?;
+        row(
+            &format!("{name}, from the bucket"),
+            format!("{} / {}", seconds(first), seconds(ask(&exporter)?)),
+        );
+    }
     Ok(column)
 }
 

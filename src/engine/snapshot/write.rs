@@ -12,6 +12,7 @@ use crate::model::{Labels, MetricType};
 
 /// Text is handed to the writer in pieces of about this size.
 const PIECE: usize = 128 * 1024;
+const PREFETCHED: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Format {
@@ -86,7 +87,13 @@ impl TextWriter<'_> {
         };
         let names: Vec<String> = family.parts.iter().map(|(name, _)| part_name(&name.name)).collect();
         let mut label_names = None;
-        for (part, series) in family.series_by_part().filter(|(_, series)| is_wanted(series)) {
+        let all = || family.series_by_part().filter(|(_, series)| is_wanted(series));
+        let mut ahead = all().map(|(_, series)| series.labels);
+        for (number, (part, series)) in all().enumerate() {
+            // Texts lie in memory as they first came, which is not the order of the output.
+            if number % PREFETCHED == 0 {
+                self.texts.prefetch(ahead.by_ref().take(PREFETCHED));
+            }
             if self.format.escaping == NameEscaping::AllowUtf8 || self.texts.is_legacy(series.labels) {
                 write_series(&mut self.text, &names[part], self.texts.text(series.labels, &mut self.labels));
             } else {

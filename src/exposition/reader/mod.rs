@@ -14,6 +14,7 @@ mod lookahead;
 mod names;
 mod pushed;
 mod read;
+mod skip;
 
 pub use cache::{Compaction, Keep, ReaderCache};
 pub use consumer::{Consumer, KnownSample};

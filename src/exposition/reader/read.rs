@@ -9,6 +9,7 @@ use super::interner::RawLabelsId;
 use super::lines::{name_of, split_line};
 use super::lookahead::{LookedUp, look_ahead};
 use super::names::MetricId;
+use super::skip::skip_while;
 use crate::exposition::{
     Blocks, BlocksError, Line, SampleLine, SyntaxError, name_length, parse_line, split_value,
 };
@@ -201,17 +202,12 @@ impl<'a, C: Consumer> Reader<'a, C> {
     }
 
     #[inline(always)]
-    fn skip_lines<'b>(&mut self, id: MetricId, mut lines: &'b [u8], is_grouped: bool) -> (&'b [u8], u64) {
+    fn skip_lines<'b>(&mut self, id: MetricId, lines: &'b [u8], is_grouped: bool) -> (&'b [u8], u64) {
         let metric = &mut self.cache.names.list[id];
-        let mut count = 0;
-        loop {
-            lines = split_line(&lines[metric.name().len()..]).1;
-            count += 1;
-            if !is_grouped || !metric.starts(lines) {
-                metric.skipped_lines = Some(metric.skipped_lines() + count);
-                return (lines, count);
-            }
-        }
+        let after_first = split_line(&lines[metric.name().len()..]).1;
+        let (rest, others) = skip_while(after_first, |line| is_grouped && metric.starts(line));
+        metric.skipped_lines = Some(metric.skipped_lines() + 1 + others);
+        (rest, 1 + others)
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use super::selection::RangeSeries;
 use super::table::Table;
 use crate::promql::ast::{Call, Expr, ValueType};
 use crate::promql::error::{EvalError, Evaluated};
-use crate::promql::functions::{Advice, Body, Change, Extrapolation, Window, date_of};
+use crate::promql::functions::{Advice, Body, Change, Extrapolation, KeptForStep, OverTime, Window, date_of};
 use crate::promql::labels::SeriesLabels;
 use crate::promql::source::STALE;
 use crate::promql::steps::Steps;
@@ -43,6 +43,7 @@ impl Evaluator<'_> {
                 self.map_values(vector, steps, part, sink)
             }
             (Body::OfWindow(body), Some(vector)) => self.window_call(call, body, vector, steps, sink),
+            (Body::OverTime(body), Some(vector)) => self.over_time_call(call, body, vector, steps, sink),
             (Body::OfChange(change), Some(vector)) => self.change_call(call, change, vector, steps, sink),
             (Body::OfBuckets(body), Some(vector)) => self.histogram_call(call, body, vector, steps, sink),
             _ => wrong_type(),
@@ -81,6 +82,22 @@ impl Evaluator<'_> {
                     body(&window, &scalars.at(step)).unwrap_or(STALE)
                 };
             }
+            Ok(())
+        })
+    }
+
+    fn over_time_call(
+        &self,
+        call: &Call,
+        body: OverTime,
+        range_vector: &Expr,
+        steps: Steps,
+        sink: Sink,
+    ) -> Evaluated {
+        let mut charge = self.allowance.charge();
+        charge.add_steps::<KeptForStep>(steps.count)?;
+        self.map_range_vector(call, &Scalars(Vec::new()), range_vector, steps, sink, |series, row| {
+            body(series.values, series.positions, row);
             Ok(())
         })
     }

@@ -7,6 +7,7 @@
 //! | [`of_value`] | One value, and the scalar arguments | `values` |
 //! | [`of_date`] | One value as a date | |
 //! | [`of_window`] | One series' samples in the range, and the scalar arguments | `windows` |
+//! | [`over_time`] | The same, for a statistic that can be merged | `sliding` |
 //! | [`of_change`] | The same, for `rate` and its kind | `extrapolation` |
 //! | [`of_buckets`] | One classic histogram, and the scalar arguments | `buckets` |
 //! | [`special`] | Nothing: `eval/special.rs` has a method for it | |
@@ -18,6 +19,7 @@
 
 mod buckets;
 mod extrapolation;
+mod sliding;
 mod table;
 mod values;
 mod windows;
@@ -27,10 +29,12 @@ use std::ops::RangeInclusive;
 pub(super) use buckets::{Bucket, Histogram};
 pub(super) use extrapolation::{Change, Extrapolation};
 use jiff::civil::DateTime;
+pub(super) use sliding::{KeptForStep, OverTime};
 pub(super) use values::date_of;
 pub(super) use windows::Window;
 
 use super::ast::ValueType::{self, InstantVector};
+use super::statistics::Mergeable;
 
 #[derive(Debug)]
 pub struct Function {
@@ -52,6 +56,7 @@ pub(super) enum Body {
     OfValue(fn(f64, &[f64]) -> Option<f64>),
     OfDate(fn(DateTime) -> i16),
     OfWindow(fn(&Window, &[f64]) -> Option<f64>),
+    OverTime(OverTime),
     OfChange(Change),
     OfBuckets(fn(&mut Histogram, &[f64]) -> f64),
     Special(Special),
@@ -101,7 +106,11 @@ impl Function {
             returns: InstantVector,
             is_per_series: matches!(
                 body,
-                Body::OfValue(_) | Body::OfDate(_) | Body::OfWindow(_) | Body::OfChange(_)
+                Body::OfValue(_)
+                    | Body::OfDate(_)
+                    | Body::OfWindow(_)
+                    | Body::OverTime(_)
+                    | Body::OfChange(_)
             ),
             keeps_name: false,
             advice: None,
@@ -151,6 +160,10 @@ const fn of_window(
     body: fn(&Window, &[f64]) -> Option<f64>,
 ) -> Function {
     Function::new(name, parameters, Body::OfWindow(body))
+}
+
+const fn over_time<S: Mergeable>(name: &'static str) -> Function {
+    Function::new(name, &[ValueType::RangeVector], Body::OverTime(sliding::over_time::<S>))
 }
 
 const fn of_change(name: &'static str, change: Change) -> Function {

@@ -2,8 +2,8 @@
 
 use super::Advice::{ExpectsCounter, ExpectsQuantile};
 use super::{
-    Change, Function, Special, buckets, of_buckets, of_change, of_date, of_value, of_window, refused,
-    special, values, windows,
+    Change, Function, Special, buckets, of_buckets, of_change, of_date, of_value, of_window, over_time,
+    refused, special, values, windows,
 };
 use crate::promql::ast::ValueType;
 use crate::promql::statistics::{Average, Maximum, Minimum, Statistic, Sum, Variance, quantile};
@@ -63,10 +63,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
     of_window("resets", &[RANGE], windows::resets),
     of_window("deriv", &[RANGE], windows::deriv),
     of_window("predict_linear", &[RANGE, SCALAR], windows::predict_linear),
-    of_window("sum_over_time", &[RANGE], |window, _| Some(Sum::of(window.values))),
-    of_window("avg_over_time", &[RANGE], |window, _| Some(Average::of(window.values))),
-    of_window("min_over_time", &[RANGE], |window, _| Some(Minimum::of(window.values))),
-    of_window("max_over_time", &[RANGE], |window, _| Some(Maximum::of(window.values))),
+    over_time::<Sum>("sum_over_time"),
+    over_time::<Average>("avg_over_time"),
+    over_time::<Minimum>("min_over_time"),
+    over_time::<Maximum>("max_over_time"),
     of_window("stdvar_over_time", &[RANGE], |window, _| Some(Variance::of(window.values))),
     of_window("stddev_over_time", &[RANGE], |window, _| Some(Variance::of(window.values).sqrt())),
     of_window("count_over_time", &[RANGE], |window, _| Some(window.values.len() as f64)),

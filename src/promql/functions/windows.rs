@@ -1,7 +1,5 @@
 //! The arithmetic of functions that look at one series over a range.
 
-use crate::promql::statistics::{Statistic, Sum};
-
 /// The samples of one series in a range. There is at least one, and no stale marker. Times are in milliseconds.
 pub struct Window<'a> {
     pub times: &'a [i64],
@@ -56,19 +54,21 @@ impl Window<'_> {
     /// By least squares. Its intercept is its value at `origin`.
     fn fitted_line(&self, origin: i64) -> Option<Line> {
         let &[first, _, ..] = self.values else { return None };
-        if first.is_finite() && self.values.iter().all(|&value| value == first) {
-            return Some(Line { slope: 0.0, intercept: first });
+        // Counted from the first sample, the sums stay small, and equal values give a slope of exactly 0.
+        let [mut sum_x, mut sum_y, mut sum_xy, mut sum_xx] = [0.0; 4];
+        for (time, value) in self.times.iter().zip(self.values) {
+            let x = (time - self.times[0]) as f64;
+            let y = value - first;
+            sum_x += x;
+            sum_y += y;
+            sum_xy += x * y;
+            sum_xx += x * x;
         }
-        let mut sums = <[Sum; 4]>::default();
-        for (time, &y) in self.times.iter().zip(self.values) {
-            let x = seconds(time - origin);
-            sums.iter_mut().zip([x, y, x * y, x * x]).for_each(|(sum, term)| sum.add(term));
-        }
-        let [sum_x, sum_y, sum_xy, sum_xx] = sums.map(|sum| sum.total());
         let count = self.values.len() as f64;
         let covariance = sum_xy - sum_x * sum_y / count;
         let variance = sum_xx - sum_x * sum_x / count;
-        let slope = covariance / variance;
-        Some(Line { slope, intercept: sum_y / count - slope * sum_x / count })
+        let slope = 1000.0 * covariance / variance;
+        let from_middle = seconds(origin - self.times[0]) - sum_x / count / 1000.0;
+        Some(Line { slope, intercept: first + sum_y / count + slope * from_middle })
     }
 }

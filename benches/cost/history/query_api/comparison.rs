@@ -1,6 +1,6 @@
 //! Queries over all topics, from history and from a VictoriaMetrics that has the same samples.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use promprune::history::{TimeRange, remote_read};
 use serde_json::{Value, json};
 
-use super::client::Api;
+use super::client::{Answer, Api};
 use super::{SIX_HOURS, Setup};
 use crate::Bench;
 use crate::exporter::median;
@@ -72,6 +72,15 @@ const CLASSES: [Aggregate; 15] = [
     exact("Every series", "pulsar_rate_in{}"),
 ];
 
+/// The name of each row, with the path of its call. All ask about `LISTED`.
+const LISTS: [(&str, &str); 4] = [
+    ("The names of labels", "labels"),
+    ("The values of `namespace`", "label/namespace/values"),
+    ("The values of `topic`", "label/topic/values"),
+    ("The series of a name", "series"),
+];
+const LISTED: &str = "pulsar_rate_in";
+
 /// Both should give the same, but for the order of their arithmetic.
 const fn exact(name: &'static str, query: &'static str) -> Aggregate {
     Aggregate { name, query, tolerance: 1e-6 }
@@ -86,16 +95,20 @@ pub fn run(bench: &Bench, setup: &Setup, program: &Path) -> Result<()> {
     }
     rows.extend(CLASSES.iter().map(|class| (format!("{}, an hour", class.name), class, HOUR)));
     rows.retain(|(name, ..)| bench.wants(name));
-    if rows.is_empty() {
+    let lists = Vec::from_iter(LISTS.into_iter().filter(|(name, _)| bench.wants(name)));
+    if rows.is_empty() && lists.is_empty() {
         return Ok(());
     }
     let start = Instant::now();
-    let victoria = Victoria::start(program, &["-search.disableCache", "-search.latencyOffset=1ms"])?;
+    let victoria = Victoria::start(
+        program,
+        &["-search.disableCache", "-search.latencyOffset=1ms", "-search.maxSeries=1000000"],
+    )?;
     let exporter = setup.job.start()?;
     let mut samples = 0;
-    for name in
-        NAMES.into_iter().filter(|name| rows.iter().any(|(_, aggregate, _)| aggregate.query.contains(name)))
-    {
+    let is_needed =
+        |name: &&str| *name == LISTED || rows.iter().any(|(_, aggregate, _)| aggregate.query.contains(name));
+    for name in NAMES.into_iter().filter(is_needed) {
         samples += copy(&exporter, &victoria, name, setup.last(SIX_HOURS + 6 * STEP))?;
     }
     victoria.merge(samples, 2)?;
@@ -106,11 +119,16 @@ pub fn run(bench: &Bench, setup: &Setup, program: &Path) -> Result<()> {
     let mut table =
         Table::new("The query API", &["Over all topics", "promprune", "VictoriaMetrics", "Faster"]);
     let mut errors = Vec::new();
+    let mut add_row = |name: String, measured: Result<[f64; 2]>| match measured {
+        Ok([ours, theirs]) => table.row(vec![name, seconds(ours), seconds(theirs), times(theirs / ours)]),
+        Err(error) => errors.push(format!("{name}: {error:#}")),
+    };
     for (name, aggregate, time) in rows {
-        match measure(aggregate, setup.last(time), &ours, &theirs, bench.turns) {
-            Ok([ours, theirs]) => table.row(vec![name, seconds(ours), seconds(theirs), times(theirs / ours)]),
-            Err(error) => errors.push(format!("{name}: {error:#}")),
-        }
+        add_row(name, measure(aggregate, setup.last(time), &ours, &theirs, bench.turns));
+    }
+    for (name, path) in lists {
+        let measured = measure_list(path, setup.last(SIX_HOURS), &ours, &theirs, bench.turns);
+        add_row(format!("{name}, six hours"), measured);
     }
     ensure!(errors.is_empty(), "{}", errors.join("\n"));
     Ok(())
@@ -153,11 +171,29 @@ fn measure(aggregate: &Aggregate, range: TimeRange, ours: &Api, theirs: &Api, tu
             "a step adds up to {our_total}, but to {their_total} in VictoriaMetrics"
         );
     }
+    medians(turns, || Ok([ours.range(&forced, range)?, theirs.range(aggregate.query, range)?]))
+}
+
+/// As `measure`, for a call that lists labels or series.
+fn measure_list(path: &str, range: TimeRange, ours: &Api, theirs: &Api, turns: u8) -> Result<[f64; 2]> {
+    let forced = format!(r#"{LISTED}{{history="true"}}"#);
+    let ask = || {
+        Ok([
+            ours.get_in(path, &[("match[]", &forced)], range)?,
+            theirs.get_in(path, &[("match[]", LISTED)], range)?,
+        ])
+    };
+    let [our_answer, their_answer] = ask()?;
+    let lists = [our_answer.list_from("history")?, their_answer.list()?];
+    let [our_list, their_list] = lists.map(|list| BTreeSet::from_iter(list.iter().map(Value::to_string)));
+    ensure!(!our_list.is_empty() && our_list == their_list, "the lists differ");
+    medians(turns, ask)
+}
+
+fn medians(turns: u8, ask_both: impl Fn() -> Result<[Answer; 2]>) -> Result<[f64; 2]> {
     let mut times = [Vec::new(), Vec::new()];
     for _ in 0..turns {
-        for (times, answer) in
-            times.iter_mut().zip([ours.range(&forced, range)?, theirs.range(aggregate.query, range)?])
-        {
+        for (times, answer) in times.iter_mut().zip(ask_both()?) {
             answer.list()?;
             times.push(answer.seconds);
         }
