@@ -154,11 +154,12 @@ impl Plan {
         Ok(lists.into_reply(source))
     }
 
-    fn listing(&self) -> Listing {
+    fn listing(&self) -> Listing<'_> {
         match &self.call {
             Call::LabelValues(label) if label == NAME_LABEL => Listing::Names,
             Call::LabelValues(label) if BOUND_LABELS.contains(&label.as_str()) => Listing::Series,
-            Call::LabelValues(_) | Call::LabelNames => Listing::LabelSets,
+            Call::LabelValues(label) => Listing::Values(label),
+            Call::LabelNames => Listing::LabelNames,
             Call::Series => Listing::Series,
         }
     }

@@ -62,7 +62,7 @@ impl Outline {
         if honors_labels {
             reader.list(
                 &Query::of_matchers(&[], range),
-                Listing::LabelSets,
+                Listing::Values(JOB),
                 &as_recorded,
                 &mut |labels| {
                     self.add_job(labels.get(JOB));

@@ -77,6 +77,20 @@ impl LabelTable {
         label.is_some_and(|label| values.find(value, self.dictionary.pairs_of(label)).is_some())
     }
 
+    /// Leaves out each set that differs from the one before it only in values of labels that do not matter.
+    pub fn dedup(&self, sets: &mut Vec<u32>, matters: impl Fn(&str) -> bool) {
+        // For each pair, the one that stands for it.
+        let mut stand_ins = Vec::from_iter(0..self.dictionary.values.len());
+        for label in
+            (0..self.dictionary.names.len()).filter(|&label| !matters(self.dictionary.names.get(label)))
+        {
+            let pairs = self.dictionary.pairs_of(label);
+            stand_ins[pairs.start as usize..pairs.end as usize].fill(pairs.start);
+        }
+        let key = |set: u32| self.sets.get(set).iter().map(|&pair| stand_ins[pair as usize]);
+        sets.dedup_by(|later, earlier| key(*later).eq(key(*earlier)));
+    }
+
     /// A set, without a name. It is built once, and shared by all who ask.
     pub fn series_labels(&self, set: u32) -> SeriesLabels {
         let pages = self.pages.get_or_init(|| self.empty_cells(self.len().div_ceil(PAGE_SETS)));

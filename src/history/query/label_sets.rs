@@ -64,6 +64,12 @@ impl<'a> LabelSets<'a> {
         self.passes(&labels).then(|| labels.named(&metric.name))
     }
 
+    /// Whether this label's value decides which labels a series gets, or whether it passes.
+    pub fn depends_on(&self, label: &str) -> bool {
+        StoreLabels::DECIDED_BY.contains(&label)
+            || self.late_matchers.iter().any(|matcher| matcher.label() == label)
+    }
+
     /// Without a name, and with `le` and `quantile` as they were scraped.
     pub fn of_row(&self, row: u32) -> Option<SeriesLabels> {
         let labels = self.unchecked(row);

@@ -19,10 +19,14 @@ use crate::model::BOUND_LABELS;
 use crate::promql::{Matcher, SeriesLabels};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Listing {
+pub enum Listing<'a> {
     Series,
     /// The labels apart from the name. A series may come with its name all the same.
     LabelSets,
+    /// As `LabelSets`, but only enough of them to show each label's name.
+    LabelNames,
+    /// As `LabelSets`, but only enough of them to show each value of this label.
+    Values(&'a str),
     /// One series of each name.
     Names,
 }
@@ -39,7 +43,7 @@ impl Reader {
         let Reader { streams, allowance, .. } = self;
         let store = streams.store.clone();
         let has_bound = query.label_matchers().any(|matcher| BOUND_LABELS.contains(&matcher.label()));
-        let listing = if listing == Listing::LabelSets && has_bound { Listing::Series } else { listing };
+        let listing = if listing != Listing::Names && has_bound { Listing::Series } else { listing };
         let mut runs = Vec::new();
         for stream in streams.list(query.range)? {
             let (holes, own_runs) = streams.read(stream, query.range, |rounds| {
@@ -108,8 +112,14 @@ fn list(
     }
     let matches_name = |name: &str| query.selector().matches_name(name);
     let names = query.names(&matches_name);
-    if listing == Listing::LabelSets {
-        rows_with(names, rounds, sets, allowance)?.into_iter().filter_map(|row| sets.of_row(row)).all(take);
+    if !matches!(listing, Listing::Series | Listing::Names) {
+        let mut rows = rows_with(names, rounds, sets, allowance)?;
+        if listing != Listing::LabelSets {
+            sets.union
+                .table
+                .dedup(&mut rows, |label| listing == Listing::Values(label) || sets.depends_on(label));
+        }
+        rows.into_iter().filter_map(|row| sets.of_row(row)).all(take);
         return Ok(());
     }
     let mut metrics = BTreeMap::new();

@@ -6,6 +6,7 @@ use crate::model::{BOUND_LABELS, Labels};
 use crate::promql::{Matcher, SeriesLabels};
 
 const JOB: &str = "job";
+const INSTANCE: &str = "instance";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct StoreLabels {
@@ -20,6 +21,9 @@ pub struct StoreLabels {
 }
 
 impl StoreLabels {
+    /// The labels whose values decide what is added.
+    pub(super) const DECIDED_BY: [&str; 2] = [INSTANCE, JOB];
+
     pub(super) fn adds_nothing(&self) -> bool {
         self.added.is_empty() && self.added_by_instance.is_empty()
     }
@@ -29,7 +33,7 @@ impl StoreLabels {
     }
 
     pub(super) fn add_to(&self, mut labels: Labels) -> SeriesLabels {
-        let added = self.added_by_instance.get(labels.get("instance")).unwrap_or(&self.added);
+        let added = self.added_by_instance.get(labels.get(INSTANCE)).unwrap_or(&self.added);
         for (label, value) in added.iter() {
             if self.is_overwritten(label, labels.get(label)) {
                 labels.set(label.to_owned(), value.to_owned());

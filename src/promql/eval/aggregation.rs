@@ -42,7 +42,7 @@ impl Evaluator<'_> {
         sink: Sink,
     ) -> Evaluated {
         let mut grouping = grouping_of(aggregation.grouping.as_ref(), true);
-        // Each group has the place of its first step in these two. A list for each would leave the heap full of holes.
+        // Each group has the place of its first step in these two, which saves two allocations for each.
         let mut statistics = Vec::new();
         let mut counts = Vec::new();
         let mut groups = Table::new(&self.allowance);

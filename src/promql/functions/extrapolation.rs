@@ -18,13 +18,15 @@ pub enum Change {
 /// For all steps of the series that have samples at `times`.
 pub struct Extrapolation {
     change: Change,
+    /// The length of a window for `rate`, and otherwise 1.
+    divisor: f64,
     times: Vec<i64>,
     /// `None` where a window has fewer than two samples.
-    steps: Vec<Option<Stretch>>,
+    steps: Vec<Option<Sampled>>,
 }
 
-/// Times are in seconds.
-struct Stretch {
+/// What the samples of one window span. Times are in seconds.
+struct Sampled {
     first: usize,
     last: usize,
     /// From the first sample to the last.
@@ -32,15 +34,15 @@ struct Stretch {
     /// How far the series is taken to reach before the first sample, and after the last.
     before: f64,
     after: f64,
-    divisor: f64,
+    /// What the change is multiplied by, unless a counter would then have been below zero.
     factor: f64,
 }
 
 impl Extrapolation {
-    pub const BYTES_PER_STEP: usize = size_of::<Option<Stretch>>();
+    pub const BYTES_PER_STEP: usize = size_of::<Option<Sampled>>();
 
     pub fn new(change: Change) -> Extrapolation {
-        Extrapolation { change, times: Vec::new(), steps: Vec::new() }
+        Extrapolation { change, divisor: 1.0, times: Vec::new(), steps: Vec::new() }
     }
 
     /// `positions` are those in `times` of each window's samples. Every call must have the same `windows`.
@@ -49,7 +51,7 @@ impl Extrapolation {
             return;
         }
         times.clone_into(&mut self.times);
-        let divisor = if self.change == Change::Rate { seconds(windows.length) } else { 1.0 };
+        self.divisor = if self.change == Change::Rate { seconds(windows.length) } else { 1.0 };
         self.steps.clear();
         self.steps.extend(positions.iter().enumerate().map(|(step, inside)| {
             let &[first_time, .., last_time] = &times[inside.clone()] else { return None };
@@ -60,16 +62,8 @@ impl Extrapolation {
             let end = windows.end(step);
             let before = reach(seconds(first_time - (end - windows.length)));
             let after = reach(seconds(end - last_time));
-            let factor = (sampled + before + after) / sampled / divisor;
-            Some(Stretch {
-                first: inside.start,
-                last: inside.end - 1,
-                sampled,
-                before,
-                after,
-                divisor,
-                factor,
-            })
+            let factor = (sampled + before + after) / sampled / self.divisor;
+            Some(Sampled { first: inside.start, last: inside.end - 1, sampled, before, after, factor })
         }));
     }
 
@@ -81,19 +75,19 @@ impl Extrapolation {
 
     #[inline]
     pub fn at(&self, step: usize, values: &[f64], has_reset: bool) -> f64 {
-        let Some(stretch) = &self.steps[step] else { return STALE };
-        let &Stretch { sampled, before, after, divisor, factor, .. } = stretch;
-        let first = values[stretch.first];
-        let mut change = values[stretch.last] - first;
+        let Some(window) = &self.steps[step] else { return STALE };
+        let &Sampled { sampled, before, after, factor, .. } = window;
+        let first = values[window.first];
+        let mut change = values[window.last] - first;
         if has_reset {
-            let resets = values[stretch.first..=stretch.last].windows(2).filter(|pair| pair[1] < pair[0]);
+            let resets = values[window.first..=window.last].windows(2).filter(|pair| pair[1] < pair[0]);
             resets.for_each(|pair| change += pair[0]);
         }
         // A counter was never below zero.
         if sampled * first <= before * change && change > 0.0 && first >= 0.0 && self.change != Change::Delta
         {
             let before = before.min(sampled * (first / change));
-            return change * ((sampled + before + after) / sampled / divisor);
+            return change * ((sampled + before + after) / sampled / self.divisor);
         }
         change * factor
     }
