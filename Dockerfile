@@ -4,11 +4,12 @@ ARG BUILD_IMAGE=docker.io/library/rust:1.95-slim-trixie
 ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian13:nonroot
 
 FROM ${BUILD_IMAGE} AS build
+RUN apt-get update && apt-get install --yes --no-install-recommends curl && rustup component add llvm-tools
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --release --locked --bin promprune && cp target/release/promprune /promprune
+    scripts/build-with-pgo && cp target/release/promprune /promprune
 RUN mkdir /state
 
 FROM ${RUNTIME_IMAGE}

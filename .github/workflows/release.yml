@@ -42,8 +42,8 @@ jobs:
         run: |
           curl --proto '=https' --fail --silent --show-error https://sh.rustup.rs | sh -s -- -y --profile minimal
           echo "$HOME/.cargo/bin" >>"$GITHUB_PATH"
-      - run: rustup default stable && rustup update stable
-      - run: cargo build --release --locked
+      - run: rustup default stable && rustup update stable && rustup component add llvm-tools
+      - run: scripts/build-with-pgo
       - name: Pack
         run: |
           mkdir "$NAME"

@@ -8,7 +8,6 @@
 //! number in its low 52 bits.
 
 use anyhow::Result;
-use fearless_simd::{Level, dispatch};
 
 use super::delta::{from_zigzag, take, to_zigzag};
 
@@ -78,16 +77,11 @@ pub fn read(input: &mut &[u8], count: usize) -> Result<Vec<u64>> {
     for (shift, added) in (0..64).step_by(8).zip(ADDED) {
         let stream = take(input, count)?;
         if stream.first() != Some(&added) || stream[1..] != stream[..count - 1] {
-            dispatch!(Level::new(), _ => add_stream(&mut numbers, stream, added, shift));
+            numbers
+                .iter_mut()
+                .zip(stream)
+                .for_each(|(number, byte)| *number |= u64::from(byte ^ added) << shift);
         }
     }
     Ok(numbers)
-}
-
-/// It is compiled for each width of vector that a processor may have.
-#[inline(always)]
-fn add_stream(numbers: &mut [u64], stream: &[u8], added: u8, shift: u32) {
-    for (number, byte) in numbers.iter_mut().zip(stream) {
-        *number |= u64::from(byte ^ added) << shift;
-    }
 }
