@@ -95,6 +95,7 @@ impl Discovery {
             }
             state.providers.insert(name.clone(), running);
         }
+        state.differing_labels.forget_settled(spec.shared_labels());
         state.spec = spec;
         state.settle_by = Instant::now() + FIRST_UPDATE;
         state.publish();
@@ -181,6 +182,13 @@ impl State {
     }
 
     fn publish(&mut self) {
+        // Done in the entries, it lasts. Otherwise one pod's change would copy every target again.
+        let found = self.providers.values_mut().flat_map(|running| running.found.groups.values_mut());
+        for entry in found.flatten() {
+            if let Outcome::Kept(kept) = &mut entry.outcome {
+                self.differing_labels.unshare(&mut kept.target);
+            }
+        }
         let entries = self.entries();
         let bytes = entries.iter().map(|entry| entry.bytes()).sum();
         let mut targets: Vec<_> =
@@ -190,7 +198,8 @@ impl State {
             Outcome::Kept(_) | Outcome::Dropped => None,
         });
         self.memory.resize(bytes);
-        self.differing_labels.unshare(self.spec.shared_labels(), &mut targets);
+        self.differing_labels.compare(self.spec.shared_labels(), &targets);
+        targets.iter_mut().for_each(|target| self.differing_labels.unshare(target));
 
         let job = &self.spec.settings.job;
         let limit = self.spec.max_targets;

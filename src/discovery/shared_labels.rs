@@ -118,20 +118,25 @@ fn by_name(label: &str) -> Sharing {
 pub(super) struct DifferingLabels(BTreeSet<String>);
 
 impl DifferingLabels {
-    /// Compares the targets, and takes every label that has ever differed out of their shared ones.
-    pub fn unshare(&mut self, config: &SharedLabels, targets: &mut [Arc<Target>]) {
-        let is_judged_by_value = |label: &str| config.sharing(label) == Sharing::WhileEqual;
-        // A reload may have settled what a label is.
-        self.0.retain(|label| is_judged_by_value(label));
+    /// A reload may have settled what a label is.
+    pub fn forget_settled(&mut self, config: &SharedLabels) {
+        self.0.retain(|label| config.sharing(label) == Sharing::WhileEqual);
+    }
+
+    pub fn compare(&mut self, config: &SharedLabels, targets: &[Arc<Target>]) {
         for pair in targets.windows(2) {
             for label in pair[0].shared_labels.union(&pair[1].shared_labels) {
                 let differs = pair[0].labels.get(label) != pair[1].labels.get(label);
-                if differs && !self.0.contains(label) && is_judged_by_value(label) {
+                if differs && !self.0.contains(label) && config.sharing(label) == Sharing::WhileEqual {
                     self.0.insert(label.clone());
                 }
             }
         }
-        for target in targets.iter_mut().filter(|target| !target.shared_labels.is_disjoint(&self.0)) {
+    }
+
+    /// Takes them out of the target's shared labels. That copies the target only if it has one of them.
+    pub fn unshare(&self, target: &mut Arc<Target>) {
+        if !target.shared_labels.is_disjoint(&self.0) {
             Arc::make_mut(target).shared_labels.retain(|label| !self.0.contains(label));
         }
     }

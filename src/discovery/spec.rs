@@ -88,7 +88,9 @@ impl Spec {
         }
         let chosen = target_set::choose(&Vec::from_iter(&self.listed));
         let mut targets: Vec<_> = chosen.into_iter().map(|(_, target)| target).collect();
-        DifferingLabels::default().unshare(self.shared_labels(), &mut targets);
+        let mut differing = DifferingLabels::default();
+        differing.compare(self.shared_labels(), &targets);
+        targets.iter_mut().for_each(|target| differing.unshare(target));
         Some(targets)
     }
 
