@@ -20,6 +20,9 @@ pub enum ApiError {
     /// The same request may work later.
     #[error("{0}")]
     Unavailable(String),
+    /// Scrapes or other queries have the memory.
+    #[error("{0}")]
+    NoMemory(String),
     #[error("{0}")]
     Timeout(String),
     /// The store gave no answer, or one that is not that of a query API.
@@ -51,9 +54,11 @@ impl ApiError {
             ApiError::Execution(_) => (StatusCode::UNPROCESSABLE_ENTITY, "execution"),
             ApiError::Timeout(_) => (StatusCode::SERVICE_UNAVAILABLE, "timeout"),
             ApiError::Refused { status, kind, .. } => (*status, kind),
-            ApiError::Unavailable(_) | ApiError::StoreIsDown(_) | ApiError::Stopped | ApiError::Heavy => {
-                (StatusCode::SERVICE_UNAVAILABLE, "unavailable")
-            }
+            ApiError::Unavailable(_)
+            | ApiError::NoMemory(_)
+            | ApiError::StoreIsDown(_)
+            | ApiError::Stopped
+            | ApiError::Heavy => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         }
     }
 }
@@ -70,6 +75,7 @@ impl From<QueryError> for ApiError {
     fn from(error: QueryError) -> ApiError {
         match error {
             QueryError::Stopped => ApiError::Stopped,
+            QueryError::NoMemory(_) => ApiError::NoMemory(error.to_string()),
             QueryError::Invalid(cause) => ApiError::BadData(cause),
             QueryError::TooLarge { .. } | QueryError::PastAllowance | QueryError::TooManySeries(_) => {
                 ApiError::Execution(error.to_string())
@@ -83,7 +89,7 @@ impl From<EvalError> for ApiError {
     fn from(error: EvalError) -> ApiError {
         match error {
             EvalError::Canceled => ApiError::Stopped,
-            EvalError::NoMemory(_) => ApiError::Unavailable(error.to_string()),
+            EvalError::NoMemory(_) => ApiError::NoMemory(error.to_string()),
             _ => ApiError::Execution(error.to_string()),
         }
     }

@@ -21,7 +21,11 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 
 /// Light queries spend much of their time waiting for the store, so there may be more of them than cores.
 static LIGHT_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(4 * cores()));
-static HEAVY_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new((cores() / 2).max(2)));
+static HEAVY_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(heavy_turns()));
+
+fn heavy_turns() -> usize {
+    (cores() / 2).max(2)
+}
 
 fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
@@ -48,7 +52,8 @@ impl Turn {
 }
 
 /// Tries `work` as a light query. If it turns out to be heavy it starts again when its turn comes, so that it holds
-/// neither a thread nor memory while it waits. Dropping the future stops it.
+/// neither a thread nor memory while it waits. If other queries leave it no room, its last try is as the only heavy one.
+/// Dropping the future stops it.
 pub async fn take_turns<T: Send + 'static>(
     work: impl Fn(&Turn) -> Result<T, ApiError> + Send + Sync + 'static,
 ) -> Result<T, ApiError> {
@@ -67,8 +72,14 @@ pub async fn take_turns<T: Send + 'static>(
         }
     };
     match tokio::time::timeout(LIGHT_TIME, start(LIGHT_TURNS.acquire().await, LIGHT_SAMPLES)).await {
-        Ok(Err(ApiError::Heavy)) | Err(_) => start(HEAVY_TURNS.acquire().await, u64::MAX).await,
-        Ok(outcome) => outcome,
+        Ok(Err(ApiError::Heavy | ApiError::NoMemory(_))) | Err(_) => {}
+        Ok(outcome) => return outcome,
+    }
+    match start(HEAVY_TURNS.acquire().await, u64::MAX).await {
+        Err(ApiError::NoMemory(_)) => {
+            start(HEAVY_TURNS.acquire_many(heavy_turns() as u32).await, u64::MAX).await
+        }
+        outcome => outcome,
     }
 }
 
@@ -80,4 +91,18 @@ pub async fn run_blocking<T: Send + 'static>(
 
 pub fn crashed() -> ApiError {
     ApiError::Execution("the query crashed, which is a bug in promprune".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_query_without_room_is_tried_again_as_the_only_heavy_one() {
+        let no_room = || Err(ApiError::NoMemory(String::new()));
+        let needs_all_room =
+            move |_: &Turn| if HEAVY_TURNS.available_permits() == 0 { Ok(()) } else { no_room() };
+        assert!(take_turns(needs_all_room).await.is_ok());
+        assert!(matches!(take_turns(move |_| no_room()).await, Err(ApiError::NoMemory(_))));
+    }
 }
