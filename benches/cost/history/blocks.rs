@@ -132,8 +132,14 @@ fn imitate(recorded: &[f64], picks: &[usize], first_round: f64, values: &mut [f6
         return values.fill(first);
     }
     let steps = recorded.len() - 1;
-    let rate = if recorded.is_sorted() { ((recorded[steps] - first) / steps as f64).round() } else { 0.0 };
+    if !recorded.is_sorted() {
+        return values.iter_mut().zip(picks).for_each(|(value, &pick)| *value = recorded[pick]);
+    }
+    let rate = ((recorded[steps] - first) / steps as f64).round();
+    // A counter must not fall, since stores differ in what they take for a reset.
+    let most_noise = (rate / 2.0).floor();
     for (round, (value, &pick)) in values.iter_mut().zip(picks).enumerate() {
-        *value = recorded[pick] + rate * (first_round + round as f64 - pick as f64);
+        let noise = recorded[pick] - first - rate * pick as f64;
+        *value = first + rate * (first_round + round as f64) + noise.clamp(-most_noise, most_noise);
     }
 }

@@ -180,3 +180,23 @@ fn labels_are_built_and_counted_once() {
     assert!(std::ptr::eq(first.get("a"), named.get("a")));
     assert!((10_000..15_000).contains(&table.cached_bytes()));
 }
+
+#[test]
+fn dedup_keeps_each_label_s_name_and_each_value_that_matters() {
+    let mut rng = Rng::with_seed(1);
+    let mut left_out = 0;
+    for _ in 0..200 {
+        let (table, _) = build(&random_sets(&mut rng));
+        let label = pick(&mut rng, &NAMES);
+        let shown = |sets: &[u32]| {
+            let pairs = sets.iter().flat_map(|&set| table.pairs(set));
+            BTreeSet::from_iter(pairs.map(|(name, value)| (name, if name == label { value } else { "" })))
+        };
+        let all = Vec::from_iter((0..table.len() as u32).filter(|_| rng.bool()));
+        let mut kept = all.clone();
+        table.dedup(&mut kept, |name| name == label);
+        assert_eq!(shown(&kept), shown(&all));
+        left_out += all.len() - kept.len();
+    }
+    assert!(left_out > 0);
+}
