@@ -1,9 +1,9 @@
-//! Records raw scrapes in Parquet files, and reads them back. Knows no rules and no HTTP, and evaluates no PromQL.
+//! Records raw scrapes in Parquet files, and reads them back. Knows no rules and no HTTP.
 //!
 //! - A [`Recorder`] belongs to one scrape loop. It hands over the raw copies of each round.
 //! - A job's [`History`] compresses and writes those rounds on its own threads, compacts them, and deletes the
 //!   oldest.
-//! - A [`Reader`] selects series from the files. It needs only the directory, so it also serves for an
+//! - A [`Reader`] selects series from the files, or evaluates PromQL on them. It needs only the directory, so it also serves for an
 //!   exporter that has stopped.
 //! - [`Peers`] copies blocks between replicas.
 //! - [`remote_read`] and [`export`] put the selected series in the forms that other programs take.
@@ -43,8 +43,8 @@ pub use holes::Hole;
 pub use layout::{BlockName, Stream, job_directory, recorded_jobs};
 pub use peers::{MAX_PEER_RESPONSE_BYTES, Peer, PeerRequest, Peers, PeersStatus};
 pub use query::{
-    BatchError, Demands, Found, HISTORY_MATCHER, Listing, Query, QueryError, Reader, SearchResult,
-    StoreLabels,
+    BatchError, Change, Demands, Found, HISTORY_MATCHER, Listing, Query, QueryError, Question, Ranked,
+    RankedMetric, Ranking, Reader, Resolution, SearchResult, StoreLabels,
 };
 pub use recorder::{Recorder, ScrapedTarget};
 pub use rule_log::{RuleFileName, RuleFiles, RuleLog, RulePeriod};

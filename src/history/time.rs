@@ -5,12 +5,13 @@ use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{anyhow, ensure};
+use serde::{Deserialize, Serialize};
 
 use crate::config::Period;
 use crate::text::printable;
 
 /// Milliseconds since 1970. It displays as RFC 3339, to the second.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
@@ -75,16 +76,16 @@ impl TimeRange {
     pub const ALL: TimeRange = TimeRange { start: Timestamp(i64::MIN), end: Timestamp(i64::MAX) };
 
     /// Each end is a moment, or a duration before now. Where `until` is a moment, a duration in `since`
-    /// counts back from there. An empty `until` is now.
+    /// counts back from there. A time of day is the last one before that, in UTC. An empty `until` is now.
     pub fn parse(since: &str, until: &str, now: Timestamp) -> anyhow::Result<TimeRange> {
         let (end, origin) = match until.trim() {
             "" | "now" => (now, now),
-            until => match Typed::parse("until", until)? {
+            until => match Typed::parse("until", until, now)? {
                 Typed::Moment(end) => (end, end),
                 Typed::Ago(duration) => (now - duration, now),
             },
         };
-        let start = match Typed::parse("since", since.trim())? {
+        let start = match Typed::parse("since", since.trim(), end)? {
             Typed::Moment(start) => start,
             Typed::Ago(duration) => origin - duration,
         };
@@ -113,20 +114,31 @@ enum Typed {
 }
 
 impl Typed {
-    fn parse(key: &str, text: &str) -> anyhow::Result<Typed> {
+    fn parse(key: &str, text: &str, latest: Timestamp) -> anyhow::Result<Typed> {
         // A smaller number is a duration that lacks its unit, and a larger one counts milliseconds.
         let seconds = text.parse::<f64>().ok().filter(|seconds| (1e9..1e11).contains(seconds));
         let moment = seconds.map(|seconds| Timestamp((seconds * 1000.0).round() as i64));
         let moment = moment.or_else(|| crate::rules::parse_time(text).map(Timestamp::from));
+        let moment = moment.or_else(|| last_time_of_day(text, latest));
         let ago = || text.parse::<Period>().ok().map(|period| Typed::Ago(period.0));
         moment.map(Typed::Moment).or_else(ago).ok_or_else(|| {
             anyhow!(
-                "cannot read \"{}\" in {key}: write a duration such as 90m, a time with its zone such as \
-                 2027-03-01T03:00:00Z, or seconds since 1970",
+                "cannot read \"{}\" in {key}: write a duration such as 90m, a time of day in UTC such as 17:18, \
+                 a time with its zone such as 2027-03-01T03:00:00Z, or seconds since 1970",
                 printable(text)
             )
         })
     }
+}
+
+/// For `17:18` or `17:18:30`.
+fn last_time_of_day(text: &str, latest: Timestamp) -> Option<Timestamp> {
+    const DAY: i64 = 24 * 60 * 60 * 1000;
+    let time = ["%H:%M", "%H:%M:%S"]
+        .into_iter()
+        .find_map(|format| jiff::civil::Time::strptime(format, text).ok())?;
+    let after_midnight = time.duration_since(jiff::civil::Time::midnight()).as_millis() as i64;
+    Some(Timestamp(latest.0 - (latest.0 - after_midnight).rem_euclid(DAY)))
 }
 
 #[cfg(test)]
@@ -141,6 +153,8 @@ mod tests {
             ("1h", "", "2027-02-28T23:00:00Z", "2027-03-01T00:00:00Z"),
             (" 2h", "30m ", "2027-02-28T22:00:00Z", "2027-02-28T23:30:00Z"),
             ("1h", "2027-02-28T04:00:00+01:00", "2027-02-28T02:00:00Z", "2027-02-28T03:00:00Z"),
+            ("17:18", "", "2027-02-28T17:18:00Z", "2027-03-01T00:00:00Z"),
+            ("23:50", "0:10:30", "2027-02-27T23:50:00Z", "2027-02-28T00:10:30Z"),
             ("1803859140.5", "now", "2027-02-28T23:59:00Z", "2027-03-01T00:00:00Z"),
         ] {
             let range = TimeRange::parse(since, until, NOW).unwrap();

@@ -76,6 +76,7 @@ impl From<QueryError> for ApiError {
         match error {
             QueryError::Stopped => ApiError::Stopped,
             QueryError::NoMemory(_) => ApiError::NoMemory(error.to_string()),
+            QueryError::Evaluation(error) => error.into(),
             QueryError::Invalid(cause) => ApiError::BadData(cause),
             QueryError::TooLarge { .. } | QueryError::PastAllowance | QueryError::TooManySeries(_) => {
                 ApiError::Execution(error.to_string())

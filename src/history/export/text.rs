@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::exposition::{write_number, write_sample};
+use crate::history::query::{Change, Ranking};
 use crate::history::series::Series;
 use crate::history::time::Timestamp;
 use crate::model::{MetricType, NAME_LABEL};
@@ -28,8 +29,25 @@ pub fn number_text(value: f64) -> String {
     String::from_utf8_lossy(&text).into_owned()
 }
 
+/// Three digits, with a unit prefix for a large number.
+pub fn short_number(value: f64) -> String {
+    const PREFIXES: [(f64, &str); 5] = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    if !value.is_finite() || value == 0.0 {
+        return number_text(value);
+    }
+    if !(1e-3..1e18).contains(&value.abs()) {
+        return format!("{value:.2e}");
+    }
+    let (unit, prefix) = PREFIXES.into_iter().find(|&(unit, _)| value.abs() >= unit).unwrap_or((1.0, ""));
+    let rounded: f64 = format!("{:.2e}", value / unit).parse().unwrap_or(value);
+    format!("{rounded}{prefix}")
+}
+
 /// The series as a line of a scrape has it.
 fn series_text(series: &Series) -> String {
+    if series.metric.name.is_empty() {
+        return if series.label_text.is_empty() { "{}".to_owned() } else { series.label_text.to_string() };
+    }
     let mut line = Vec::new();
     write_sample(&mut line, &series.metric.name, &series.labels(), 0.0);
     line.truncate(line.len() - " 0\n".len());
@@ -92,7 +110,8 @@ pub fn write_json(out: &mut impl Write, all: &[Series]) -> io::Result<()> {
     write!(out, r#"{{"status":"success","data":{{"resultType":"matrix","result":["#)?;
     for (at, series) in all.iter().enumerate() {
         let labels = series.labels();
-        let metric: BTreeMap<_, _> = labels.iter().chain([(NAME_LABEL, &*series.metric.name)]).collect();
+        let name = (!series.metric.name.is_empty()).then_some((NAME_LABEL, &*series.metric.name));
+        let metric: BTreeMap<_, _> = labels.iter().chain(name).collect();
         let values: Vec<_> =
             series.values().map(|(time, value)| (time.seconds(), number_text(value))).collect();
         write!(out, "{}\n{}", if at == 0 { "" } else { "," }, json!({"metric": metric, "values": values}))?;
@@ -119,6 +138,26 @@ pub fn write_table(out: &mut impl Write, all: &[Series]) -> io::Result<()> {
     }
     writeln!(out, "{} series, from {first} to {last}\n", all.len())?;
     out.write_all(aligned(&[Number, Number, Number, Number, Text, Text], &rows).as_bytes())
+}
+
+/// The total's change, and a line for each value that explains some of it.
+pub fn write_ranking(out: &mut impl Write, ranking: &Ranking) -> io::Result<()> {
+    let Ranking { from, to, total, rest, .. } = ranking;
+    let query = printable(&ranking.query);
+    if total.amount() == 0.0 {
+        return writeln!(out, "{query} stayed at {}", short_number(total.before));
+    }
+    let [before, after] = [total.before, total.after].map(short_number);
+    writeln!(out, "{query} went from {before} at {from} to {after} at {to}\n")?;
+    let row = |change: &Change, name: &str| {
+        let [amount, before, after] = [change.amount(), change.before, change.after].map(short_number);
+        vec![ranking.share(change), amount, before, after, printable(name).into_owned()]
+    };
+    let label = printable(&ranking.label).to_uppercase();
+    let mut rows = vec![["SHARE", "CHANGE", "BEFORE", "AFTER", &label].map(str::to_owned).to_vec()];
+    rows.extend(ranking.rows.iter().map(|ranked| row(&ranked.change, &ranked.found.value)));
+    rows.push(row(rest, "(all others)"));
+    out.write_all(aligned(&[Number, Number, Number, Number, Text], &rows).as_bytes())
 }
 
 /// A bar for the greatest value in each of `columns` periods, and a space where there is none.

@@ -87,7 +87,7 @@ impl Reader {
         Ok(series)
     }
 
-    /// The metric names and label values that have `text` in them, in either case.
+    /// The metric names and label values that have `text` in them, in either case. A `*` stands for any text.
     pub fn search(&mut self, text: &str, range: TimeRange) -> Result<SearchResult, QueryError> {
         search(&mut self.streams, text, range, &self.allowance)
     }

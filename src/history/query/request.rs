@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 use crate::history::scan::{NameFilter, ReadError};
 use crate::history::time::TimeRange;
 use crate::memory::MemoryLimit;
-use crate::promql::{Matcher, Operator};
+use crate::promql::{EvalError, Matcher, Operator};
 use crate::rules::Selector;
 use crate::text::printable;
 
@@ -114,6 +114,10 @@ pub enum QueryError {
     Incomplete(String),
     #[error("history has no rounds from {} to {}, so {function}() would cover only a part of its window. Use a shorter window", gap.start, gap.end)]
     WindowTooLong { function: String, gap: TimeRange },
+    #[error("history has no rounds from {} to {}", .0.start, .0.end)]
+    NoRounds(TimeRange),
+    #[error("{0}")]
+    Evaluation(#[from] EvalError),
     #[error("{0}. Try again, or ask another replica")]
     NotCopied(String),
     #[error("cannot read history: {0}")]

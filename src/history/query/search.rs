@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use regex::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
 
 use super::request::QueryError;
 use super::stream::Streams;
@@ -18,7 +19,7 @@ use crate::rules::PartitionNaming;
 const MAX_FOUND: usize = 100;
 
 /// A label's value. A metric is a value of `__name__`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Found {
     pub label: String,
     /// Without its partition.
@@ -60,7 +61,8 @@ pub fn search(
     range: TimeRange,
     allowance: &Allowance,
 ) -> Result<SearchResult, QueryError> {
-    let text = RegexBuilder::new(&regex::escape(text)).case_insensitive(true).size_limit(1 << 20).build();
+    let parts = Vec::from_iter(text.split('*').map(regex::escape));
+    let text = RegexBuilder::new(&parts.join(".*")).case_insensitive(true).size_limit(1 << 20).build();
     let text = text.map_err(|_| QueryError::Invalid("the text to search for is too long".to_owned()))?;
     let mut search = Search { text, found: BTreeMap::new(), tables_read: HashSet::default(), allowance };
     for stream in streams.list(range)? {

@@ -1,10 +1,13 @@
-//! The series of one name as lines of a small SVG chart. Knows no rules.
+//! Series as lines of a small SVG chart. Knows no rules.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use crate::history::export::number_text;
-use crate::history::{Sample, Series, Timestamp};
+use serde_json::{Value, json};
+
+use super::time_axis::{TimeAxis, clock, share_of_span};
+use crate::history::export::short_number;
+use crate::history::{Series, Timestamp};
 use crate::rules::PartitionNaming;
 use crate::text::printable;
 
@@ -12,8 +15,10 @@ use crate::text::printable;
 const WIDTH: f64 = 300.0;
 const HEIGHT: f64 = 100.0;
 
-/// As many as the style sheet has colours. The lines that reach furthest from 0 are drawn.
-const MAX_LINES: usize = 8;
+/// The lines that move furthest are drawn.
+const MAX_LINES: usize = 12;
+/// Steps of this many degrees keep any few hues apart.
+const HUE_STEP: u64 = 137;
 
 pub struct Chart {
     pub name: String,
@@ -22,128 +27,146 @@ pub struct Chart {
     pub lines: Vec<Line>,
     /// Series that are 0 throughout, and others for which there was no room.
     pub zero_series: usize,
-    pub lower_series: usize,
-    /// The ends of the two axes.
+    pub calmer_series: usize,
+    /// The ends of the axis of values.
     pub top: String,
     pub bottom: String,
-    pub start: String,
-    pub end: String,
+    pub time_axis: TimeAxis,
 }
 
 pub struct Line {
     /// What tells the series from the others of its chart.
     pub legend: String,
     pub series: String,
+    pub hue: u64,
     pub path: String,
+    /// For the pointer, as JSON: the place, the time and the value of the highest point in each column.
+    pub points: String,
     pub last: String,
     pub peak: String,
+    pub peak_time: String,
 }
 
 /// `None` is a gap in the line.
 type Point = Option<(Timestamp, f64)>;
 
 impl Chart {
-    /// `all` have one name, and `span` holds all of their values.
-    pub fn new(all: &[Series], is_rate: bool, span: (Timestamp, Timestamp), promql: String) -> Chart {
-        let points = |series: &Series| if is_rate { rates(&series.samples) } else { levels(&series.samples) };
-        let reach =
-            |series: &Series| finite(&points(series)).fold(0.0, |reach, value| value.abs().max(reach));
-        let moving = all.iter().filter(|series| series.values().any(|(_, value)| value != 0.0));
-        let mut ranked: Vec<_> = moving.map(|series| (reach(series), series)).collect();
+    /// `span` holds all values of the series.
+    pub fn new(name: &str, all: &[Series], span: (Timestamp, Timestamp), promql: String) -> Chart {
+        let points = |series: &Series| {
+            Vec::from_iter(series.samples.iter().map(|sample| Some((sample.time, sample.value()?))))
+        };
+        let movement_and_reach = |series: &Series| {
+            let points = points(series);
+            let [least, most] = [f64::min, f64::max].map(|pick| finite(&points).reduce(pick).unwrap_or(0.0));
+            [most - least, most.abs().max(least.abs())]
+        };
+        let not_zero = all.iter().filter(|series| series.values().any(|(_, value)| value != 0.0));
+        let mut ranked: Vec<_> = not_zero.map(|series| (movement_and_reach(series), series)).collect();
         let zero_series = all.len() - ranked.len();
-        let lower_series = ranked.len().saturating_sub(MAX_LINES);
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let calmer_series = ranked.len().saturating_sub(MAX_LINES);
+        ranked.sort_by(|(a, _), (b, _)| b[0].total_cmp(&a[0]).then(b[1].total_cmp(&a[1])));
         ranked.truncate(MAX_LINES);
-        // In the order of the partitions, so that one keeps its colour from chart to chart.
-        let naming = PartitionNaming::built_in();
-        ranked.sort_by_cached_key(|(_, series)| (naming.number(&series.labels()), series.label_text.clone()));
+        let partition = |series: &Series| PartitionNaming::built_in().number(&series.labels());
+        ranked.sort_by_cached_key(|(_, series)| (partition(series), series.label_text.clone()));
 
         let drawn: Vec<_> = ranked.iter().map(|&(_, series)| (series, points(series))).collect();
         let values = drawn.iter().flat_map(|(_, points)| finite(points));
         let [bottom, top] = [f64::min, f64::max].map(|pick| values.clone().fold(0.0, pick));
+        let frame = Frame { span, bottom, top };
         let legend = Legend::new(all);
-        let line = |(series, points): &(&Series, Vec<Point>)| Line {
-            legend: legend.of(series),
-            series: printable(&format!("{}{}", series.metric.name, series.label_text)).into_owned(),
-            path: path(points, span, (bottom, top)),
-            last: points.last().copied().flatten().map_or_else(|| "–".to_owned(), |(_, value)| short(value)),
-            peak: finite(points).reduce(f64::max).map_or_else(|| "–".to_owned(), short),
+        let line = |(position, (series, points)): (u64, &(&Series, Vec<Point>))| {
+            let values = points.iter().flatten().copied().filter(|(_, value)| value.is_finite());
+            let peak = values.reduce(higher);
+            // A partition keeps its colour from chart to chart.
+            let number = partition(series).filter(|_| legend.is_one_topic).unwrap_or(position);
+            Line {
+                legend: legend.of(series),
+                series: printable(&format!("{}{}", series.metric.name, series.label_text)).into_owned(),
+                hue: (160 + number % 360 * HUE_STEP) % 360,
+                path: frame.path(points),
+                points: frame.points_json(points),
+                last: points
+                    .last()
+                    .copied()
+                    .flatten()
+                    .map_or_else(|| "–".to_owned(), |(_, value)| short_number(value)),
+                peak: peak.map_or_else(|| "–".to_owned(), |(_, value)| short_number(value)),
+                peak_time: peak.map(|(time, _)| clock(time, span)).unwrap_or_default(),
+            }
         };
-        let clock = |time: Timestamp| time.to_string().chars().skip("2027-03-01T".len()).take(8).collect();
         Chart {
-            name: printable(&all[0].metric.name).into_owned(),
-            is_rate,
+            name: printable(name).into_owned(),
+            is_rate: false,
             promql,
-            lines: drawn.iter().map(line).collect(),
+            lines: (0..).zip(&drawn).map(line).collect(),
             zero_series,
-            lower_series,
-            top: short(top),
-            bottom: short(bottom),
-            start: clock(span.0),
-            end: clock(span.1),
+            calmer_series,
+            top: short_number(top),
+            bottom: short_number(bottom),
+            time_axis: TimeAxis::new(span),
         }
     }
 }
 
-fn levels(samples: &[Sample]) -> Vec<Point> {
-    samples.iter().map(|sample| Some((sample.time, sample.value()?))).collect()
-}
-
-/// The increase a second from each sample to the next. A counter that falls has started again at 0.
-fn rates(samples: &[Sample]) -> Vec<Point> {
-    let rate = |pair: &[Sample]| {
-        let before = pair[0].value()?;
-        let after = pair[1].value()?;
-        let increase = if after < before { after } else { after - before };
-        Some((pair[1].time, increase / pair[1].time.since(pair[0].time).as_secs_f64()))
-    };
-    samples.windows(2).map(rate).collect()
+/// Of equal ones, the first.
+fn higher(one: (Timestamp, f64), other: (Timestamp, f64)) -> (Timestamp, f64) {
+    if other.1 > one.1 { other } else { one }
 }
 
 fn finite(points: &[Point]) -> impl Iterator<Item = f64> + Clone {
     points.iter().flatten().map(|&(_, value)| value).filter(|value| value.is_finite())
 }
 
-/// Of the points that share a column, the lowest and the highest are drawn, so that no spike is lost.
-fn path(points: &[Point], (start, end): (Timestamp, Timestamp), (bottom, top): (f64, f64)) -> String {
-    let place = |point: &Point| {
-        let (time, value) = point.filter(|(_, value)| value.is_finite())?;
-        let x = if end > start { (time.0 - start.0) as f64 / (end.0 - start.0) as f64 } else { 0.5 };
-        let y = if top > bottom { (top - value) / (top - bottom) } else { 1.0 };
-        Some(((x * WIDTH).round() as i32, (y * HEIGHT).round() as i32))
-    };
-    let places: Vec<_> = points.iter().map(place).collect();
-    let mut path = String::new();
-    for run in places.split(Option::is_none) {
-        let run: Vec<(i32, i32)> = run.iter().flatten().copied().collect();
-        // A run of one point shows as the dot that this draws.
-        if let Some((x, y)) = run.first() {
-            write!(path, "M{x} {y}h0").ok();
-        }
-        for column in run.chunk_by(|a, b| a.0 == b.0) {
-            let heights = column.iter().map(|&(_, y)| y);
-            let (x, last) = column[column.len() - 1];
-            write!(path, "L{x} {}", column[0].1).ok();
-            if let (Some(min), Some(max), true) = (heights.clone().min(), heights.max(), column.len() > 1) {
-                write!(path, "V{min}V{max}V{last}").ok();
-            }
-        }
-    }
-    path
+/// The times and the values at the edges of a chart.
+struct Frame {
+    span: (Timestamp, Timestamp),
+    bottom: f64,
+    top: f64,
 }
 
-/// Three digits, with a unit prefix for a large number.
-fn short(value: f64) -> String {
-    const PREFIXES: [(f64, &str); 5] = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
-    if !value.is_finite() || value == 0.0 {
-        return number_text(value);
+impl Frame {
+    fn place(&self, (time, value): (Timestamp, f64)) -> Option<(i32, i32)> {
+        let Frame { span, bottom, top } = *self;
+        let y = if top > bottom { (top - value) / (top - bottom) } else { 1.0 };
+        value
+            .is_finite()
+            .then(|| ((share_of_span(time, span) * WIDTH).round() as i32, (y * HEIGHT).round() as i32))
     }
-    if !(1e-3..1e18).contains(&value.abs()) {
-        return format!("{value:.2e}");
+
+    fn points_json(&self, points: &[Point]) -> String {
+        let placed =
+            Vec::from_iter(points.iter().flatten().filter_map(|&point| Some((self.place(point)?.0, point))));
+        let highest = placed.chunk_by(|a, b| a.0 == b.0).filter_map(|column| {
+            let (time, value) = column.iter().map(|&(_, point)| point).reduce(higher)?;
+            let (x, y) = self.place((time, value))?;
+            Some(json!([x, y, time.0, short_number(value)]))
+        });
+        Value::from_iter(highest).to_string()
     }
-    let (unit, prefix) = PREFIXES.into_iter().find(|&(unit, _)| value.abs() >= unit).unwrap_or((1.0, ""));
-    let rounded: f64 = format!("{:.2e}", value / unit).parse().unwrap_or(value);
-    format!("{rounded}{prefix}")
+
+    /// Of the points that share a column, the lowest and the highest are drawn, so that no spike is lost.
+    fn path(&self, points: &[Point]) -> String {
+        let places: Vec<_> = points.iter().map(|point| self.place((*point)?)).collect();
+        let mut path = String::new();
+        for run in places.split(Option::is_none) {
+            let run: Vec<(i32, i32)> = run.iter().flatten().copied().collect();
+            // A run of one point shows as the dot that this draws.
+            if let Some((x, y)) = run.first() {
+                write!(path, "M{x} {y}h0").ok();
+            }
+            for column in run.chunk_by(|a, b| a.0 == b.0) {
+                let heights = column.iter().map(|&(_, y)| y);
+                let (x, last) = column[column.len() - 1];
+                write!(path, "L{x} {}", column[0].1).ok();
+                if let (Some(min), Some(max), true) = (heights.clone().min(), heights.max(), column.len() > 1)
+                {
+                    write!(path, "V{min}V{max}V{last}").ok();
+                }
+            }
+        }
+        path
+    }
 }
 
 /// Names the series of a chart by the labels in which they differ.
@@ -156,7 +179,7 @@ struct Legend {
 impl Legend {
     fn new(all: &[Series]) -> Legend {
         let naming = PartitionNaming::built_in();
-        let first = all[0].labels();
+        let first = all.first().map(Series::labels).unwrap_or_default();
         let mut legend = Legend { differing: BTreeSet::new(), is_one_topic: true };
         for labels in all.iter().map(Series::labels) {
             let names = labels.iter().chain(first.iter()).map(|(name, _)| name);
@@ -190,25 +213,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_rate_survives_a_reset_and_stops_at_a_stale_marker() {
-        let at = |second: i64| Timestamp(second * 1000);
-        let samples =
-            [(0, 100.0), (10, 150.0), (20, 20.0)].map(|(second, value)| Sample::new(at(second), value));
-        let samples = [&samples[..], &[Sample::stale(at(30)), Sample::new(at(40), 9e9)]].concat();
-        assert_eq!(rates(&samples), [Some((at(10), 5.0)), Some((at(20), 2.0)), None, None]);
-    }
-
-    #[test]
     fn a_spike_within_one_column_is_drawn_and_a_gap_is_not() {
         let points = [Some((0, 1.0)), Some((1, 10.0)), Some((2, 1.0)), None, Some((30_000, 5.0))];
         let points = points.map(|point| point.map(|(time, value)| (Timestamp(time), value)));
-        let drawn = path(&points, (Timestamp(0), Timestamp(30_000)), (0.0, 10.0));
+        let drawn = Frame { span: (Timestamp(0), Timestamp(30_000)), bottom: 0.0, top: 10.0 }.path(&points);
         assert_eq!(drawn, "M0 90h0L0 90V0V90V90M300 50h0L300 50");
     }
 
     #[test]
     fn numbers_are_short() {
-        let shown = [0.0, -1.0, 0.012345, 12.345, 1_234_567.0, 1e-9, f64::NAN].map(short);
+        let shown = [0.0, -1.0, 0.012345, 12.345, 1_234_567.0, 1e-9, f64::NAN].map(short_number);
         assert_eq!(shown, ["0", "-1", "0.0123", "12.3", "1.23M", "1.00e-9", "NaN"]);
     }
 }

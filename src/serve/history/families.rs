@@ -6,9 +6,9 @@ use super::chart::Chart;
 use super::past_rules::{Caveat, JobRules, PastRules};
 use crate::engine::{Engine, Explanation, Options, Router, Time, Verdict};
 use crate::history::export::time_span;
-use crate::history::{HISTORY_MATCHER, Query, Series, TimeRange};
+use crate::history::{HISTORY_MATCHER, Query, QueryError, Reader, Series, TimeRange};
 use crate::model::Role;
-use crate::promql::{is_metric_name, quote};
+use crate::promql::{Matcher, metric_selector};
 use crate::rules::{Action, Merge, Plan, Selector, merge_by_type, stated_merge};
 use crate::text::printable;
 
@@ -41,10 +41,18 @@ pub struct Family {
 }
 
 impl Families {
-    pub fn new(all: &[Series], query: &Query, rules: &JobRules) -> Families {
+    /// `all` are the series of `query`. The reader evaluates the rates of counters.
+    pub fn new(
+        all: &[Series],
+        query: &Query,
+        rules: &JobRules,
+        reader: &mut Reader,
+    ) -> Result<Families, QueryError> {
         let mut families =
             Families { series: all.len(), charted: Vec::new(), zero: Vec::new(), left_out: 0, caveat: None };
-        let Some(span) = time_span(all) else { return families };
+        let (Some(span), Some(resolution)) = (time_span(all), reader.resolution(query.range)?) else {
+            return Ok(families);
+        };
         let PastRules { plan, time, caveat } = rules.at_end_of(TimeRange { start: span.0, end: span.1 });
         families.caveat = caveat;
         let mut by_family = BTreeMap::<&str, Vec<&[Series]>>::new();
@@ -66,12 +74,23 @@ impl Families {
                 continue;
             }
             let chart = |series: &&[Series]| {
-                let as_rate = is_counter(&series[0], &plan);
-                Chart::new(series, as_rate, span, promql(&series[0].metric.name, as_rate, query))
+                let name = &*series[0].metric.name;
+                let matchers = query.label_matchers().map(Matcher::to_string);
+                let selector =
+                    metric_selector(name, [HISTORY_MATCHER.to_owned()].into_iter().chain(matchers));
+                if !is_counter(&series[0], &plan) {
+                    return Ok(Chart::new(name, series, span, selector));
+                }
+                let rate = resolution.rate_of(&selector);
+                let mut rates = if is_zero { Vec::new() } else { reader.graph(&rate, resolution.steps)? };
+                rates
+                    .iter_mut()
+                    .for_each(|rate| rate.samples.retain(|sample| (span.0..=span.1).contains(&sample.time)));
+                Ok(Chart { is_rate: true, ..Chart::new(name, &rates, span, rate) })
             };
             let mut family = Family {
                 name: printable(name).into_owned(),
-                charts: names.iter().map(chart).collect(),
+                charts: names.iter().map(chart).collect::<Result<_, QueryError>>()?,
                 rules: Vec::new(),
                 outputs: Vec::new(),
                 more_outputs: false,
@@ -81,7 +100,7 @@ impl Families {
             }
             list.push(family);
         }
-        families
+        Ok(families)
     }
 }
 
@@ -140,14 +159,4 @@ fn is_counter(series: &Series, plan: &Plan) -> bool {
     let policy = plan.merge_policies.iter().find(|policy| policy.selectors.iter().any(matches));
     let by_type = || merge_by_type(name, role, !labels.get("quantile").is_empty());
     stated_merge(None, policy).cloned().or_else(by_type) == Some(Merge::Counter)
-}
-
-/// The query that draws the same chart in Prometheus.
-fn promql(name: &str, as_rate: bool, query: &Query) -> String {
-    let matchers = query.label_matchers().map(|matcher| format!(",{matcher}")).collect::<String>();
-    let selector = match is_metric_name(name) {
-        true => format!("{name}{{{HISTORY_MATCHER}{matchers}}}"),
-        false => format!("{{__name__={},{HISTORY_MATCHER}{matchers}}}", quote(name)),
-    };
-    if as_rate { format!("rate({selector}[5m])") } else { selector }
 }

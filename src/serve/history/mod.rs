@@ -2,8 +2,10 @@
 
 mod chart;
 mod families;
+mod look_up;
 mod page;
 mod past_rules;
 mod routes;
+mod time_axis;
 
 pub(super) use routes::routes;

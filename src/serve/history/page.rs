@@ -1,5 +1,6 @@
-//! `/history/JOB`: from what someone typed to a list of matches, or to charts. The address holds all state.
+//! `/history/JOB`: from what someone typed to a list of matches, a ranking or charts. The address holds all state.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use askama::Template;
@@ -7,25 +8,27 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use serde::Deserialize;
 
-use super::families::Families;
+use super::look_up::{LookUp, View};
 use super::past_rules::{Caveat, JobRules};
 use crate::author::explain::{Question, explain};
 use crate::engine::Time;
 use crate::exposition::{Line, parse_line, parse_series};
-use crate::history::{Found, History, Query, QueryError, Reader, SearchResult, TimeRange, Timestamp};
-use crate::model::{MetricType, NAME_LABEL};
+use crate::history::export::short_number;
+use crate::history::{Found, History, HistoryStatus, QueryError, Reader, TimeRange, Timestamp};
+use crate::model::{MetricType, NAME_LABEL, format_duration};
+use crate::promql::EvalError;
 use crate::rules::Plan;
 use crate::serve::plain::plain;
 use crate::text::printable;
 
-/// Enough for a Pulsar topic of 200 partitions.
-const MAX_SERIES: usize = 20_000;
-
 #[derive(Clone, Deserialize)]
 pub struct Parameters {
-    /// Part of a name, or a selector.
+    /// Part of a name, a selector or PromQL.
     #[serde(default)]
     q: String,
+    /// The label to rank by.
+    #[serde(default)]
+    by: String,
     #[serde(default)]
     since: String,
     #[serde(default)]
@@ -51,23 +54,19 @@ struct Recording {
 enum Content {
     Start,
     Refused(String),
-    Matches(SearchResult),
-    Charts(Charts),
+    Found(View, TimeRange),
     /// What the rules do with a series, for a job without history.
     Explanation(String),
 }
 
-struct Charts {
-    selector: String,
-    range: TimeRange,
-    families: Families,
-}
-
 pub fn status_of(error: &QueryError) -> StatusCode {
     match error {
-        QueryError::Invalid(_) => StatusCode::BAD_REQUEST,
+        QueryError::Invalid(_) | QueryError::Evaluation(EvalError::Invalid(_)) => StatusCode::BAD_REQUEST,
+        QueryError::Evaluation(EvalError::NoMemory(_)) => StatusCode::SERVICE_UNAVAILABLE,
         QueryError::TooLarge { .. }
         | QueryError::PastAllowance
+        | QueryError::Evaluation(_)
+        | QueryError::NoRounds(_)
         | QueryError::TooManySeries(_)
         | QueryError::Incomplete(_)
         | QueryError::WindowTooLong { .. } => StatusCode::UNPROCESSABLE_ENTITY,
@@ -85,6 +84,7 @@ pub async fn show(
     let since = if typed.since.trim().is_empty() { "1h" } else { typed.since.trim() };
     let parameters = Parameters {
         q: typed.q.trim().to_owned(),
+        by: typed.by.trim().to_owned(),
         since: since.to_owned(),
         until: typed.until.trim().to_owned(),
     };
@@ -99,9 +99,16 @@ pub async fn show(
             .map(|text| (Content::Explanation(text), Vec::new())),
     };
     let code = outcome.as_ref().err().map_or(StatusCode::OK, status_of);
-    let (content, warnings) =
-        outcome.unwrap_or_else(|error| (Content::Refused(error.to_string()), Vec::new()));
     let status = history.map(|history| history.status());
+    let (content, warnings) = outcome.unwrap_or_else(|error| {
+        let cause = match (&error, &status) {
+            (QueryError::NoRounds(asked), Some(status)) => {
+                format!("{error}: {}", why_no_rounds(*asked, status))
+            }
+            _ => printable(&error.to_string()).into_owned(),
+        };
+        (Content::Refused(cause), Vec::new())
+    });
     let recording_error = status.as_ref().and_then(|status| status.recording_error.clone());
     let page = Page {
         job,
@@ -124,19 +131,18 @@ pub async fn show(
 fn look_up(reader: &mut Reader, rules: &JobRules, asked: &Parameters) -> Result<Content, QueryError> {
     let range = TimeRange::parse(&asked.since, &asked.until, Timestamp::now());
     let range = range.map_err(|error| QueryError::Invalid(error.to_string()))?;
-    let selector = if asked.q.contains(['{', '*']) {
-        asked.q.clone()
-    } else {
-        let result = reader.search(&asked.q, range)?;
-        match &result.found[..] {
-            [only] => only.selector(),
-            _ => return Ok(Content::Matches(result)),
+    let by = (!asked.by.is_empty()).then_some(asked.by.as_str());
+    Ok(Content::Found(LookUp { reader, rules, range, by }.view(&asked.q)?, range))
+}
+
+fn why_no_rounds(asked: TimeRange, status: &HistoryStatus) -> String {
+    match status.range {
+        Some(_) if asked.end < Timestamp::now() - status.retention => {
+            format!("that is past its retention of {}", format_duration(status.retention))
         }
-    };
-    let mut query = Query::new(&selector, range)?;
-    query.max_series = Some(MAX_SERIES);
-    let families = Families::new(&reader.select(&query)?, &query, rules);
-    Ok(Content::Charts(Charts { selector, range, families }))
+        Some(kept) if asked.end < kept.start => format!("it reaches back only to {}", kept.start),
+        _ => "no scrape was recorded then".to_owned(),
+    }
 }
 
 fn explain_typed(job: &str, plan: &Arc<Plan>, text: &str) -> Result<String, QueryError> {
@@ -155,27 +161,36 @@ fn explain_typed(job: &str, plan: &Arc<Plan>, text: &str) -> Result<String, Quer
     Ok(lines.join("\n"))
 }
 
-fn address(q: &str, since: &str, until: &str) -> String {
-    let pairs =
-        [("q", q), ("since", since), ("until", until)].into_iter().filter(|(_, value)| !value.is_empty());
-    format!("?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
+fn address(q: &str, by: &str, since: &str, until: &str) -> String {
+    let pairs = [("q", q), ("by", by), ("since", since), ("until", until)];
+    let given = pairs.into_iter().filter(|(_, value)| !value.is_empty());
+    format!("?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish())
 }
 
 impl Page {
     fn link_to(&self, found: &Found) -> String {
-        address(&found.selector(), &self.parameters.since, &self.parameters.until)
+        address(&found.selector(), "", &self.parameters.since, &self.parameters.until)
+    }
+
+    fn link_by(&self, label: &str) -> String {
+        let Parameters { q, since, until, .. } = &self.parameters;
+        address(q, label, since, until)
     }
 
     /// An address that shows the same minutes tomorrow.
-    fn lasting_link(&self, charts: &Charts) -> String {
-        let end = charts.range.end + std::time::Duration::from_millis(999);
-        address(&charts.selector, &charts.range.start.to_string(), &end.to_string())
+    fn lasting_link(&self, q: &str, range: &TimeRange) -> String {
+        let end = range.end + std::time::Duration::from_millis(999);
+        address(q, &self.parameters.by, &range.start.to_string(), &end.to_string())
     }
 
     /// The same series until just before the rules changed.
-    fn link_before(&self, charts: &Charts, change: &Timestamp) -> String {
+    fn link_before(&self, selector: &str, range: &TimeRange, change: &Timestamp) -> String {
         let end = *change - std::time::Duration::from_millis(1);
-        address(&charts.selector, &charts.range.start.seconds().to_string(), &end.seconds().to_string())
+        address(selector, "", &range.start.seconds().to_string(), &end.seconds().to_string())
+    }
+
+    fn number(&self, value: impl Borrow<f64>) -> String {
+        short_number(*value.borrow())
     }
 
     fn kind_of<'a>(&self, found: &'a Found) -> &'a str {

@@ -9,12 +9,14 @@ use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::stream;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::page::{self, Parameters};
 use super::past_rules::JobRules;
-use crate::history::QueryError;
+use crate::history::export::Evaluated;
 use crate::history::remote_read::{self, Client, LEFT_OUT_HEADER, MAX_REQUEST_BYTES};
+use crate::history::{QueryError, TimeRange, Timestamp};
 use crate::serve::app::App;
 use crate::serve::body::read_body;
 use crate::serve::plain::plain;
@@ -23,11 +25,17 @@ pub fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/history", get(list_jobs))
         .route("/history/{job}", get(show_page))
+        .route("/history/{job}/evaluate", get(evaluate))
         .route("/history/{job}/read", post(read))
 }
 
 fn no_such_job() -> Response {
     plain(StatusCode::NOT_FOUND, "there is no such job: /history lists the jobs that have history")
+}
+
+fn no_history(job: &str) -> Response {
+    let advice = "add `history: {}` to it and set state_dir, or start promprune with --history 6h";
+    plain(StatusCode::NOT_FOUND, format!("job {job} has no history: {advice}"))
 }
 
 async fn list_jobs(State(app): State<Arc<App>>) -> Response {
@@ -51,6 +59,31 @@ async fn show_page(
     }
 }
 
+/// What `promprune history` sends.
+#[derive(Deserialize)]
+struct Evaluation {
+    query: String,
+    by: Option<String>,
+    start: Timestamp,
+    end: Timestamp,
+}
+
+async fn evaluate(
+    State(app): State<Arc<App>>,
+    Path(name): Path<String>,
+    Query(Evaluation { query, by, start, end }): Query<Evaluation>,
+) -> Response {
+    let Some(job) = app.job(&name) else { return no_such_job() };
+    let Some(history) = job.history() else { return no_history(&name) };
+    let outcome = history.read(move |reader| {
+        let evaluated = Evaluated::new(reader, &query, by.as_deref(), TimeRange { start, end })?;
+        let body = serde_json::to_vec(&evaluated).map_err(std::io::Error::from)?;
+        let body = Body::from_stream(stream::iter(reader.send_in_pieces(body)));
+        Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())
+    });
+    outcome.await.unwrap_or_else(|error| plain(page::status_of(&error), error.to_string()))
+}
+
 async fn read(
     State(app): State<Arc<App>>,
     Path(name): Path<String>,
@@ -58,10 +91,7 @@ async fn read(
     body: Body,
 ) -> Response {
     let Some(job) = app.job(&name) else { return no_such_job() };
-    let Some(history) = job.history() else {
-        let advice = "add `history: {}` to it and set state_dir, or start promprune with --history 6h";
-        return plain(StatusCode::NOT_FOUND, format!("job {name} has no history: {advice}"));
-    };
+    let Some(history) = job.history() else { return no_history(&name) };
     let (request, _charge) = match read_body(&app, body, MAX_REQUEST_BYTES, 1).await {
         Ok(read) => read,
         Err((status, cause)) => return plain(status, cause),

@@ -96,6 +96,46 @@ fn from_part_of_a_name_to_a_topics_charts_and_their_promql() {
 }
 
 #[test]
+fn from_a_total_to_the_topic_that_changed_it() {
+    let (exporter, topic) = recorded();
+    let browser = Browser::open(&exporter.url);
+    browser.type_into("input[name=q]", &format!("global_pulsar_msg_backlog{ENTER}"));
+    browser.wait_for("#ranked tbody a", &topic);
+    browser.assert_presentable("history-ranking");
+
+    browser.click("#ranking svg");
+    let pointed = browser.wait_for("#ranking output", " · ");
+    let date = browser.wait_for(".ticks + .axis", "-");
+    assert!(date.contains(&pointed[..10]), "{pointed} is not on {date}");
+
+    browser.click("#labels a[href*='by=namespace']");
+    browser.wait_for("#ranked th", "namespace");
+    browser.evaluate("history.back()");
+    browser.wait_for("#ranked th", "topic");
+    browser.click("#ranked tbody a");
+    browser.wait_for("#summary", "356 series match");
+}
+
+#[test]
+fn a_partition_that_falls_is_drawn_and_keeps_its_colour() {
+    let target = Target::serving("");
+    let job = json!({"name": "a", "targets": [target.address], "history": {"min_interval": "0s"}});
+    let exporter = Folder::new().serve(&json!({"state_dir": "state", "jobs": [job]}).to_string());
+    for last in [100, 5] {
+        let line = |name, partition, value| format!("{name}{{topic=\"t-partition-{partition}\"}} {value}\n");
+        let steady = String::from_iter((0..19).map(|partition| line("rate", partition, 1000)));
+        target.serve(&(steady + &line("rate", 19, last) + &line("size", 19, 1)));
+        exporter.get("/metrics").has(200, "");
+    }
+    let browser = Browser::open(&format!("{}/history/a?q=t-part", exporter.url));
+    browser.wait_for(".family .legend", "partition 19");
+    let colours =
+        browser.evaluate("[...document.querySelectorAll('path')].map(it => getComputedStyle(it).stroke)");
+    let [.., other, fallen, alone] = &colours.as_array().unwrap()[..] else { panic!("{colours}") };
+    assert!(fallen == alone && fallen != other, "{colours}");
+}
+
+#[test]
 fn with_history_off_the_search_box_explains_a_series() {
     let target = Target::serving("");
     let exporter = Exporter::job(&format!("targets: [{}], rules: [pulsar-top]", target.yaml()));

@@ -6,6 +6,7 @@ mod format;
 mod format1;
 mod limits;
 mod model;
+mod ranking;
 pub mod rig;
 mod rules_in_force;
 mod serving;
