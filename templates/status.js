@@ -6,10 +6,27 @@ const TIMEOUT_MS = 5000;
 const staleNotice = /** @type {HTMLElement} */ (document.getElementById("stale"));
 let loadedAt = new Date();
 
-/** The parts that are replaced. All else stays, such as what is typed into a form. @param {Document} page */
+/** The parts that are updated. All else stays, such as what is typed into a form. @param {Document} page */
 const liveParts = (page) => [...page.querySelectorAll("[data-live]")];
 /** @param {Element[]} parts */
 const names = (parts) => parts.map((part) => part.getAttribute("data-live")).join();
+
+/**
+ * Replaces only the nodes that differ, so that what is selected or scrolled elsewhere stays.
+ * @param {ChildNode} shown @param {ChildNode} fresh
+ */
+function update(shown, fresh) {
+  if (shown.isEqualNode(fresh)) return;
+  if (!shown.cloneNode().isEqualNode(fresh.cloneNode())) return shown.replaceWith(fresh);
+  const shownChildren = [...shown.childNodes];
+  const freshChildren = [...fresh.childNodes];
+  for (const [at, child] of freshChildren.entries()) {
+    const counterpart = shownChildren[at];
+    if (counterpart) update(counterpart, child);
+    else shown.appendChild(child);
+  }
+  shownChildren.slice(freshChildren.length).forEach((child) => child.remove());
+}
 
 /** @param {boolean} stale */
 function markStale(stale) {
@@ -27,7 +44,7 @@ async function refresh() {
     if (!response.ok || fresh.length === 0) throw new Error("not the status page");
     const shown = liveParts(document);
     if (names(fresh) === names(shown)) {
-      fresh.forEach((part, at) => shown[at]?.replaceWith(part));
+      fresh.forEach((part, at) => update(/** @type {Element} */ (shown[at]), part));
     } else {
       // A reload has added or removed a job.
       location.reload();

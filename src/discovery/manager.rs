@@ -57,6 +57,8 @@ struct Running {
 struct Found {
     groups: BTreeMap<String, Vec<Entry>>,
     has_answered: bool,
+    /// The provider has listed its groups, and there was none.
+    has_listed_none: bool,
     error: Option<String>,
     fault: Fault,
 }
@@ -149,6 +151,17 @@ impl Discovery {
         (state.failures, errors.flatten().cloned().collect())
     }
 
+    /// What is wrong now, and what may be: a file can also be yet to be written.
+    pub fn problems(&self) -> Vec<String> {
+        let (_, mut problems) = self.failures();
+        for (name, running) in &lock(&self.state).providers {
+            if running.found.has_listed_none && matches!(*running.provider, Provider::File(_)) {
+                problems.push(printable(&format!("{name}: no file matches")).into_owned());
+            }
+        }
+        problems
+    }
+
     /// Up to `limit` active and `limit` dropped targets, of those with `search` in the value of a label.
     pub fn report(&self, search: &str, limit: usize) -> Report {
         let state = lock(&self.state);
@@ -195,7 +208,7 @@ impl State {
             target_set::choose(&entries).into_iter().map(|(_, target)| target).collect();
         let first_unusable = entries.iter().find_map(|entry| match &entry.outcome {
             Outcome::Unusable(reason) => Some(printable(reason).into_owned()),
-            Outcome::Kept(_) | Outcome::Dropped => None,
+            Outcome::Kept(_) | Outcome::Dropped(_) => None,
         });
         self.memory.resize(bytes);
         self.differing_labels.compare(self.spec.shared_labels(), &targets);
@@ -236,6 +249,7 @@ impl Found {
     fn update(&mut self, update: Update, settings: &TargetSettings) -> bool {
         let mut changed = !std::mem::replace(&mut self.has_answered, true);
         if let Some(existing) = &update.existing {
+            self.has_listed_none = existing.is_empty();
             changed |= self.groups.extract_if(.., |name, _| !existing.contains(name)).count() > 0;
         }
         for (name, targets) in update.groups {

@@ -8,6 +8,9 @@ use super::discovered::ADDRESS;
 use super::target::{METRICS_PATH, Outcome, PARAM_PREFIX, Target, TargetSettings};
 use super::target_set::{self, Entry};
 use crate::config::address::shown;
+use crate::model::Labels;
+use crate::promql::quote;
+use crate::rules::Relabel;
 
 type ShownLabels = BTreeMap<String, String>;
 
@@ -58,7 +61,7 @@ impl Report {
         }
         let chosen: HashSet<usize> = chosen.iter().map(|(index, _)| *index).collect();
         for (_, entry) in entries.iter().enumerate().filter(|(index, _)| !chosen.contains(index)) {
-            let dropped = || DroppedTarget::new(&entry.outcome, discovered_labels(entry, settings));
+            let dropped = || DroppedTarget::new(&entry.outcome, discovered_labels(entry, settings), settings);
             if search.is_empty() || found(&dropped().discovered_labels) {
                 report.dropped_count += 1;
                 report.dropped_targets.extend((report.dropped_count <= limit).then(dropped));
@@ -82,9 +85,9 @@ impl ActiveTarget {
 }
 
 impl DroppedTarget {
-    fn new(outcome: &Outcome, discovered_labels: ShownLabels) -> DroppedTarget {
+    fn new(outcome: &Outcome, discovered_labels: ShownLabels, settings: &TargetSettings) -> DroppedTarget {
         let reason = match outcome {
-            Outcome::Dropped => "dropped by relabel_configs".to_owned(),
+            Outcome::Dropped(step) => why_dropped(&settings.relabel_configs, *step, &discovered_labels),
             Outcome::Unusable(reason) => reason.clone(),
             Outcome::Kept(_) => "another target has the same URL".to_owned(),
         };
@@ -92,6 +95,18 @@ impl DroppedTarget {
         let title = Vec::from_iter(parts.into_iter().flatten().map(String::as_str)).join(" ");
         DroppedTarget { title, discovered_labels, reason }
     }
+}
+
+/// The values come from the labels as they are shown, so that an earlier step cannot copy a secret into them.
+fn why_dropped(steps: &[Relabel], position: usize, discovered_labels: &ShownLabels) -> String {
+    let mut labels =
+        Labels::from_iter(discovered_labels.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+    let earlier = Vec::from_iter(steps[..position].iter().filter(|step| !step.may_drop()).cloned());
+    Relabel::apply_all(&earlier, &mut labels);
+    let (action, sources) = steps[position].filter().unwrap_or_default();
+    let values =
+        String::from_iter(sources.iter().map(|label| format!(", {label}={}", quote(labels.get(label)))));
+    format!("dropped by step {} of relabel_configs ({action}){values}", position + 1)
 }
 
 /// Empty for a target whose URL cannot be read, since nothing then tells which part is a password.

@@ -52,7 +52,8 @@ impl Target {
 /// What relabelling made of a discovered target.
 pub(super) enum Outcome {
     Kept(Candidate),
-    Dropped,
+    /// By the step at this position.
+    Dropped(usize),
     /// With the reason, which quotes no secret.
     Unusable(String),
 }
@@ -117,8 +118,8 @@ impl TargetSettings {
         let outcome = self.prepare(discovered.labels()).and_then(|mut prepared| {
             let phase = prepared.labels.get("__meta_kubernetes_pod_phase");
             let has_ended = matches!(phase, "Succeeded" | "Failed");
-            if !Relabel::apply_all(&self.relabel_configs, &mut prepared.labels) {
-                return Ok(Outcome::Dropped);
+            if let Some(step) = Relabel::apply_until_dropped(&self.relabel_configs, &mut prepared.labels) {
+                return Ok(Outcome::Dropped(step));
             }
             let target = Arc::new(self.target(prepared)?);
             Ok(Outcome::Kept(Candidate { address: target.address(), target, has_ended }))

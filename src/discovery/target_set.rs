@@ -58,7 +58,7 @@ impl Entry {
         const PER_LABEL: usize = 256;
         let kept = match &self.outcome {
             Outcome::Kept(kept) => PER_TARGET + PER_LABEL * kept.target.labels.len(),
-            Outcome::Dropped | Outcome::Unusable(_) => 0,
+            Outcome::Dropped(_) | Outcome::Unusable(_) => 0,
         };
         size_of::<Entry>() + self.discovered.bytes() + kept
     }

@@ -261,7 +261,8 @@ impl Job {
         let context = &self.context;
         let spec = self.spec();
         let set = context.discovery.current();
-        let (discovery_failures, problems) = context.discovery.failures();
+        let (discovery_failures, _) = context.discovery.failures();
+        let problems = context.discovery.problems();
         let loops = lock(&self.loops);
         let is_history_waiting = loops.contains_key(&Scope::Job)
             && lock(&context.unasked_round_due).is_some_and(|due| due <= tokio::time::Instant::now());

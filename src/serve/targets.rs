@@ -54,7 +54,8 @@ pub(super) async fn targets(State(app): State<Arc<App>>, Query(parameters): Quer
     if let Format::Json = parameters.format {
         return Json(report(MAX_IN_JSON)).into_response();
     }
-    let (spec, (_, problems)) = (job.spec(), job.discovery().failures());
+    let spec = job.spec();
+    let problems = job.discovery().problems();
     match (Page { job: &spec.name, search, problems, report: report(MAX_ON_PAGE) }).render() {
         Ok(page) => ([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(page)).into_response(),
         Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),

@@ -13,8 +13,11 @@ const right = element("right");
 const pages = {};
 /** The HTML in each part. One that has not changed is left alone, with what is selected in it. */
 const shown = new Map();
-/** A draft belongs to the text that it started from, so it never hides another file or a newer version. */
-const draftKey = `draft of ${rules.defaultValue}`;
+const DRAFT_PREFIX = "draft of ";
+/** A draft belongs to one tab and to the text that it started from, so it hides no other draft and no newer file. */
+const ownPrefix = `${DRAFT_PREFIX}${rules.defaultValue}\n#`;
+const newDraftKey = () => ownPrefix + Math.random();
+let draftKey = newDraftKey();
 let isDraftKept = true;
 
 /** Draws the line numbers, and the marks beside the text. @param {Mark[]} marks */
@@ -85,6 +88,8 @@ function keepDraft() {
   try {
     if (isEdited) localStorage.setItem(draftKey, rules.value);
     else localStorage.removeItem(draftKey);
+    sessionStorage.setItem("draft", draftKey);
+    offerOtherDrafts();
     isDraftKept = true;
   } catch {
     // The browser's storage is full or switched off.
@@ -93,11 +98,38 @@ function keepDraft() {
   element("draft").hidden = !(isEdited && isDraftKept);
 }
 
-function savedDraft() {
+/** Those of other tabs, of tabs that were closed, and of other versions of the file. */
+function offerOtherDrafts() {
+  const offers = Object.entries(localStorage)
+    .filter(([key, text]) => key.startsWith(DRAFT_PREFIX) && text !== rules.value)
+    .map(([key, text]) => {
+      const offer = /** @type {HTMLElement} */ (/** @type {HTMLTemplateElement} */ (element("offer")).content.children[0]?.cloneNode(true));
+      const [open, discard] = offer.querySelectorAll("button");
+      offer.querySelector("pre")?.append(text);
+      offer.querySelector("summary")?.append(key.startsWith(ownPrefix) ? "Another draft" : "A draft of another version of the file");
+      open?.addEventListener("click", () => {
+        // The text in the editor stays under its key, and is offered in turn.
+        draftKey = newDraftKey();
+        replaceRules(text);
+        if (isDraftKept) localStorage.removeItem(key);
+      });
+      discard?.addEventListener("click", () => {
+        localStorage.removeItem(key);
+        offerOtherDrafts();
+      });
+      return offer;
+    });
+  element("drafts").replaceChildren(...offers);
+}
+
+/** This tab's draft from before a reload. */
+function restoreDraft() {
   try {
-    return localStorage.getItem(draftKey);
+    const key = sessionStorage.getItem("draft");
+    if (key?.startsWith(ownPrefix)) draftKey = key;
+    rules.value = localStorage.getItem(draftKey) ?? rules.defaultValue;
   } catch {
-    return null;
+    rules.value = rules.defaultValue;
   }
 }
 
@@ -162,5 +194,11 @@ window.addEventListener("beforeunload", (event) => {
   if (!isDraftKept) event.preventDefault();
 });
 
-rules.value = savedDraft() ?? rules.defaultValue;
+window.addEventListener("storage", ({ key }) => {
+  // Another tab has taken this draft, or is a duplicate of this one and has its key.
+  if (key === draftKey) draftKey = newDraftKey();
+  keepDraft();
+});
+
+restoreDraft();
 edited();

@@ -35,7 +35,7 @@ const MISTAKES: &[(&str, &str)] = &[
     (r#"drop: 'a{b="c}'"#, r#"2:14: this " is never closed"#),
     (r#"drop: 'a{b=~"\d+"}'"#,
      r"2:16: unknown escape: as in PromQL, write a regex's \d as \\d, or put the regex in `backticks`"),
-    (r#"drop: 'a{b=~"订单(x"}'"#, r"2:18: invalid regex: this ( is never closed: write \( for the character"),
+    (r#"drop: 'a{b=~"订单(x"}'"#, "2:18: invalid regex: this ( is never closed: write [(] for the character"),
     (r#"drop: 'a{b=~"*x"}'"#,
      r"2:16: invalid regex: there is nothing to repeat here: write .* for any text, or \ before the"),
     ("{drop: a, keep: b}", r#"2:19: this rule already has "drop": start a new one with "- keep:""#),

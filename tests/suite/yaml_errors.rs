@@ -51,6 +51,30 @@ fn a_mistake_within_brackets_that_are_closed_is_shown_at_its_own_line() {
 }
 
 #[test]
+fn a_missing_colon_or_a_wrong_indent_is_told_in_plain_words() {
+    for (second_line, expected) in [
+        ("    by [topic]", "this key has no colon after it"),
+        ("      by: [topic]", "indent it like the key above"),
+        ("   by: [topic]", "does not line up"),
+        (" - drop: b", "does not line up"),
+    ] {
+        let error = error(&format!("rules:\n  - aggregate: a\n{second_line}\n"));
+        assert!(error.starts_with("r.yaml:3:") && error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn the_advice_for_a_character_in_a_selector_s_regex_works() {
+    for character in ["(", ")", "[", "*"] {
+        let rules = |regex: &str| format!("rules: [drop: 'a{{b=~\"{regex}x\"}}']");
+        let advice = format!("[{character}]");
+        assert!(error(&rules(character)).contains(&advice), "{character}");
+        let plan = parse("r.yaml", &rules(&advice)).unwrap();
+        assert!(plan.rules[0].selectors[0].matchers()[0].matches(&format!("{character}x")));
+    }
+}
+
+#[test]
 fn the_caret_allows_for_wide_characters() {
     let error = error("rules: [{name: 订单, dorp: a}]");
     assert!(error.ends_with(&format!("dorp: a}}]\n   | {}^", " ".repeat(21))), "{error}");

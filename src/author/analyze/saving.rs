@@ -51,6 +51,9 @@ pub struct Figures {
 pub struct RuleSaving {
     pub name: String,
     pub action: &'static str,
+    /// What it takes, if it has no name of its own to tell that.
+    #[serde(skip)]
+    pub selectors: Vec<String>,
     pub file: String,
     pub line: usize,
     #[serde(skip)]
@@ -159,9 +162,15 @@ impl From<&Flow> for Figures {
 impl RuleSaving {
     fn new(plan: &Plan, index: usize, flow: &Flow, census: &Census, now: SystemTime) -> RuleSaving {
         let rule = &plan.rules[index];
+        let is_unnamed = rule.name.starts_with(&format!("{}:{}", rule.location.file, rule.location.line));
         RuleSaving {
             name: rule.name.clone(),
             action: rule.action.keyword(),
+            selectors: if is_unnamed {
+                rule.selectors.iter().map(ToString::to_string).collect()
+            } else {
+                Vec::new()
+            },
             file: rule.location.file.clone(),
             line: rule.location.line,
             used_at: rule.used_at.clone(),

@@ -1,5 +1,7 @@
 //! The five tables of a report.
 
+use std::cmp::Reverse;
+
 use super::analysis::Analysis;
 use super::census::{Family, Label};
 use super::saving::{Figures, RuleSaving, Saving, ServedFamily, Unmatched};
@@ -11,6 +13,11 @@ const MAX_LABELS: usize = 3;
 /// A label value may be a megabyte long.
 const MAX_VALUE_CHARS: usize = 60;
 
+fn shortened(text: &str) -> String {
+    let shown: String = text.chars().take(MAX_VALUE_CHARS).collect();
+    if shown.len() < text.len() { shown + "…" } else { shown }
+}
+
 /// Every rule is shown, so that the column of savings adds up to the total.
 pub(super) fn rules(scraped: u64, saving: &Saving) -> Table {
     let longest = saving.rules.iter().map(|rule| rule.figures.saved).max().unwrap_or(0).max(1) as u64;
@@ -20,14 +27,21 @@ pub(super) fn rules(scraped: u64, saving: &Saving) -> Table {
     };
     let rule_row = |rule: &RuleSaving| {
         let problems: Vec<_> = rule.problems.iter().map(ToString::to_string).collect();
+        let action = match &rule.selectors[..] {
+            [] => rule.action.to_owned(),
+            [only] => format!("{} {}", rule.action, shortened(only)),
+            [first, others @ ..] => format!("{} {} and {} more", rule.action, shortened(first), others.len()),
+        };
         let remark = match (&problems[..], rule.figures.saved) {
-            ([], ..0) => format!("{}: adds series", rule.action),
-            ([], _) => rule.action.to_owned(),
-            _ => format!("{}: {}", rule.action, problems.join("; ")),
+            ([], ..0) => format!("{action}: adds series"),
+            ([], _) => action,
+            _ => format!("{action}: {}", problems.join("; ")),
         };
         Row { is_warning: !problems.is_empty(), ..row(&rule.name, rule.figures, &remark) }
     };
-    let mut rows: Vec<_> = saving.rules.iter().map(rule_row).collect();
+    let mut largest_first = Vec::from_iter(&saving.rules);
+    largest_first.sort_by_key(|rule| Reverse(rule.figures.saved));
+    let mut rows: Vec<_> = largest_first.into_iter().map(rule_row).collect();
     rows.push(row("Passed through", saving.passed_through, ""));
 
     let saved = scraped as i64 - saving.count.series as i64;
@@ -112,11 +126,9 @@ pub(super) fn labels(labels: &[Label], paging: &Paging) -> Table {
     let longest = labels.iter().map(|label| label.used.series).max().unwrap_or(0);
     let page = paging.page("labels", labels.len());
     let row = |Label { used, common_values, .. }: &Label| {
-        let remark = common_values.first().map(|common| {
-            let shown: String = common.value.chars().take(MAX_VALUE_CHARS).collect();
-            let dots = if shown.len() < common.value.len() { "…" } else { "" };
-            format!("{shown}{dots} ({})", grouped(common.series))
-        });
+        let remark = common_values
+            .first()
+            .map(|common| format!("{} ({})", shortened(&common.value), grouped(common.series)));
         let numbers = [used.adds, used.values, used.series].map(grouped).into();
         Row::new(&used.name, numbers, &remark.unwrap_or_default(), Bar::new(used.adds, None, longest))
     };

@@ -80,9 +80,6 @@ impl Word {
 
     fn is_in(&self, name: &str, line: &[u8]) -> bool {
         self.finder.find(line).is_some()
-            && self
-                .as_whole_value
-                .as_ref()
-                .is_none_or(|whole| whole.is_match(line) || name.contains(&self.text))
+            && self.as_whole_value.as_ref().is_none_or(|whole| whole.is_match(line) || name == self.text)
     }
 }

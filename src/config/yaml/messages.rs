@@ -79,6 +79,17 @@ pub(super) fn describe(error: &serde_saphyr::Error, has_secrets: bool) -> String
             message if message.split(' ').any(|word| word == "tab" || word == "tabs") => {
                 "a tab indents this line or the next: YAML needs spaces".to_owned()
             }
+            message if message.contains("simple key expected") => {
+                "this key has no colon after it: write \"key: value\"".to_owned()
+            }
+            message if message.contains("mapping values are not allowed") => {
+                "a key cannot stand here: indent it like the key above, or put a value that has \": \" in quotes".to_owned()
+            }
+            message if message.contains("while parsing a block") => {
+                "this does not line up with what is above: the keys of an entry start in one column, and so does \
+                 each \"- \" of a list. A value in quotes ends at the closing quote"
+                    .to_owned()
+            }
             message => message.into_owned(),
         },
     }

@@ -133,9 +133,14 @@ impl Relabel {
     /// Applies a `relabel_configs` list to `labels`, which hold the name as `__name__`. False means that
     /// the series is dropped.
     pub fn apply_all(steps: &[Relabel], labels: &mut Labels<'_>) -> bool {
+        Relabel::apply_until_dropped(steps, labels).is_none()
+    }
+
+    /// As [`apply_all`](Self::apply_all), but gives the position of the step that drops the series.
+    pub fn apply_until_dropped(steps: &[Relabel], labels: &mut Labels<'_>) -> Option<usize> {
         let order_matters = steps.iter().skip(1).any(|step| matches!(step.0, Step::MapLabels { .. }));
         let mut written = Written { positions: order_matters.then(HashMap::default), count: 0 };
-        steps.iter().all(|step| step.apply(labels, &mut written))
+        steps.iter().position(|step| !step.apply(labels, &mut written))
     }
 
     fn apply(&self, labels: &mut Labels<'_>, written: &mut Written) -> bool {
@@ -244,6 +249,20 @@ impl Relabel {
     /// Whether this is one of the actions that drop series.
     pub fn may_drop(&self) -> bool {
         matches!(self.0, Step::Filter { .. } | Step::FilterEqual { .. })
+    }
+
+    /// The action's name and the labels that it goes by, if it is one that drops series.
+    pub fn filter(&self) -> Option<(&'static str, Vec<&String>)> {
+        match &self.0 {
+            Step::Filter { input, keep, .. } => {
+                Some((if *keep { "keep" } else { "drop" }, input.labels.iter().collect()))
+            }
+            Step::FilterEqual { input, other, keep } => Some((
+                if *keep { "keepequal" } else { "dropequal" },
+                input.labels.iter().chain([other]).collect(),
+            )),
+            _ => None,
+        }
     }
 
     /// The one label that this writes, if its name is fixed.

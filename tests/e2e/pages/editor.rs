@@ -177,6 +177,33 @@ fn a_draft_outlives_a_reload_until_it_is_discarded() {
 }
 
 #[test]
+fn no_draft_is_lost_to_a_second_tab_or_to_a_change_of_the_file() {
+    let (_daemon, browser) = workbench(folder(SCRAPE, "rules:\n"), &[]);
+    browser.type_into("#editor", "  - drop: lag");
+    browser.evaluate("localStorage.setItem('draft of an older file', 'rules: [drop: old]')");
+    // A tab that is opened from this one starts with its session, as a duplicate does.
+    browser.evaluate("void (window.second = open(location.href))");
+    let second = "second.document.querySelector('#editor')";
+    eventually("the second tab is ready", || {
+        (browser.evaluate(&format!("{second}?.value ?? ''")) == "rules:\n  - drop: lag").then_some(())
+    });
+    browser.evaluate(&format!(
+        "({second}.value = 'rules: [drop: up]', {second}.dispatchEvent(new Event('input')), second.close())"
+    ));
+    browser.wait_for("#drafts", "drop: up");
+
+    browser.reload();
+    assert_eq!(text(&browser), "rules:\n  - drop: lag");
+    browser.wait_for("#drafts", "A draft of another version of the file");
+    let older =
+        "[...document.querySelectorAll('#drafts details')].find(it => it.textContent.includes('drop: old'))";
+    browser.evaluate(&format!("{older}.querySelector('button').click()"));
+    assert_eq!(text(&browser), "rules: [drop: old]");
+    let offered = browser.wait_for("#drafts", "drop: lag");
+    assert!(offered.contains("drop: up") && !offered.contains("drop: old"), "{offered}");
+}
+
+#[test]
 fn each_pack_is_listed_and_can_be_used() {
     let (_daemon, browser) = workbench(folder(&pulsar_scrape(), "# Mine.\n"), &[]);
     browser.click("#show-packs");

@@ -8,7 +8,9 @@ use memchr::memmem;
 use tempfile::TempDir;
 
 use super::browser::Browser;
-use super::setup::{MARKUP, RULES, analyze, assert_savings_add_up, folder, hostile_lines, pulsar_scrape};
+use super::setup::{
+    MARKUP, RULES, analyze, assert_savings_add_up, folder, hostile_lines, number, pulsar_scrape,
+};
 use crate::harness::succeed;
 
 fn open(folder: &TempDir, options: &[&str]) -> Browser {
@@ -45,6 +47,11 @@ fn it_says_when_and_with_which_rules_it_was_made_and_what_each_saves() {
     assert_eq!(browser.texts("#rule-files pre"), [own]);
     browser.wait_for("#totals", "keeping 90d.");
     assert_savings_add_up(&browser, "#rules");
+    browser.wait_for("#rules", "drop jvm_*");
+    let saved = Vec::from_iter(
+        browser.texts("#rules tbody tr > :nth-child(3 of .number)").iter().map(|cell| number(cell)),
+    );
+    assert!(saved.len() > 20 && saved[..20].is_sorted_by(|a, b| a >= b), "{saved:?}");
 }
 
 /// How many shapes a PDF fills.

@@ -94,6 +94,16 @@ fn a_search_shows_all_lines_of_a_topic_or_a_selector_before_beside_after() {
 }
 
 #[test]
+fn a_topic_s_name_finds_no_metric_that_has_the_word_in_its_own() {
+    let scrape =
+        "lag{topic=\"log\"} 1\nlag{topic=\"a\"} 1\nbacklog{topic=\"a\"} 1\nbacklog{topic=\"log\"} 1\n";
+    let (_daemon, browser) = workbench(folder(scrape, ""), &[]);
+    browser.click("#show-series");
+    assert_eq!(assert_finds(&browser, "log", scrape, |line| line.contains("\"log\"")), 2);
+    assert_eq!(assert_finds(&browser, "*log*", scrape, |line| line.starts_with("backlog")), 2);
+}
+
+#[test]
 fn what_each_rule_breaks_is_shown_as_it_is_typed() {
     let alerts = format!(
         "groups: [{{name: a, rules: [

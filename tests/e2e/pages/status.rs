@@ -38,6 +38,39 @@ fn it_shows_targets_errors_and_rules_as_text() {
 }
 
 #[test]
+fn an_error_that_is_selected_stays_so_through_a_refresh() {
+    let targets = [BODY, ""].map(Target::serving);
+    targets[1].send(response("500 Oops", "", ""));
+    let exporter = exporter(&targets, RULES);
+    exporter.get("/metrics");
+    let browser = Browser::open(&exporter.url);
+    let error = browser.wait_for("tr:has(.badge.bad) .note", "answered HTTP 500");
+    browser.evaluate("getSelection().selectAllChildren(document.querySelector('tr:has(.badge.bad) .note'))");
+    targets[0].serve(&BODY.repeat(100).replace("p=", "q="));
+    exporter.get("/metrics");
+    browser.wait_for(".tiles", "300");
+    assert_eq!(browser.evaluate("getSelection().toString().trim()"), error);
+}
+
+#[test]
+fn the_targets_page_says_which_step_dropped_a_target_and_which_path_has_no_file() {
+    let steps = json!([
+        {"source_labels": ["__param_token"], "target_label": "__tmp"},
+        {"source_labels": ["role", "__tmp"], "regex": "broker;.*", "action": "keep"},
+    ]);
+    let job = json!({"name": "a", "params": {"token": ["hunter2"]}, "relabel_configs": steps,
+        "static_configs": [{"targets": ["127.0.0.1:1"], "labels": {"role": MARKUP}}],
+        "file_sd_configs": [{"files": ["sd/*.json"]}]});
+    let exporter = Folder::new().serve(&json!({"jobs": [job]}).to_string());
+    let browser = Browser::open(&format!("{}/targets", exporter.url));
+    let reason = browser.wait_for("details.target summary", "dropped by step 2 of relabel_configs (keep)");
+    assert!(reason.contains("role=\"<") && reason.contains("__tmp=\"<hidden>\""), "{reason}");
+    assert_eq!(browser.evaluate("document.images.length"), 0);
+    browser.evaluate("location.assign('/')");
+    browser.wait_for("main", "file sd/*.json: no file matches");
+}
+
+#[test]
 fn the_savings_of_the_rules_add_up() {
     let targets = [Target::serving(&pulsar_scrape())];
     let exporter = exporter(&targets, "rules: [use: pulsar]");

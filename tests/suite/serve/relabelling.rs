@@ -52,7 +52,7 @@ jobs:
 
     exporter.get("/").has(200, "href=\"targets?job=a\"");
     let page = exporter.get("/targets?job=a").has(200, "__meta_role=\"proxy\"").has(200, "job=\"broker\"");
-    assert!(page.text.contains("dropped by relabel_configs"));
+    assert!(page.text.contains("dropped by step 1 of relabel_configs (keep), __meta_role="));
     assert!(!page.text.contains("<b>") && !page.text.contains("hunter2"));
     let found = targets(&exporter, "proxy");
     assert_eq!((&found["activeCount"], &found["droppedCount"]), (&json!(0), &json!(1)));

@@ -16,7 +16,7 @@ impl Parser<'_> {
         let mut class = String::from(if self.eat("^") { "[^" } else { "[" });
         loop {
             if self.rest.is_empty() {
-                return Err(Mistake::new(start, r"this [ is never closed: write \[ for the character"));
+                return Err(Mistake::new(start, "this [ is never closed: write [[] for the character"));
             }
             class += &self.class_item()?;
             if self.eat("]") {

@@ -38,7 +38,7 @@ pub fn translate(source: &str) -> Result<Translation, Mistake> {
     let mut parser = Parser { source, rest: source, flags, groups: Vec::new() };
     let alternatives = parser.alternatives(0)?;
     if !parser.rest.is_empty() {
-        return Err(Mistake::new(parser.offset(), r"this ) closes no group: write \) for the character"));
+        return Err(Mistake::new(parser.offset(), "this ) closes no group: write [)] for the character"));
     }
     Ok(Translation {
         pattern: format!(r"\A(?:{})\z", join(&alternatives)),
@@ -111,8 +111,7 @@ impl Parser<'_> {
                     ));
                 }
                 Some(bounds) => {
-                    let hint =
-                        r"there is nothing to repeat here: write .* for any text, or \ before the character";
+                    let hint = "there is nothing to repeat here: write .* for any text, or the character in brackets, as in [*]";
                     let atom = pieces.pop().ok_or_else(|| Mistake::new(start, hint))?;
                     pieces.push(self.repeat(atom, bounds, start)?);
                 }
@@ -207,7 +206,7 @@ impl Parser<'_> {
         }
         let alternatives = self.alternatives(depth)?;
         if !self.eat(")") {
-            return Err(Mistake::new(start, r"this ( is never closed: write \( for the character"));
+            return Err(Mistake::new(start, "this ( is never closed: write [(] for the character"));
         }
         self.flags = outer;
         let copies = alternatives.iter().flatten().map(|piece| piece.copies).max().unwrap_or(1);
