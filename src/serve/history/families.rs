@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use super::chart::Chart;
 use super::past_rules::{Caveat, JobRules, PastRules};
+use super::past_targets::PastTargets;
 use crate::engine::{Engine, Explanation, Options, Router, Time, Verdict};
 use crate::history::export::time_span;
-use crate::history::{HISTORY_MATCHER, Query, QueryError, Reader, Series, TimeRange};
+use crate::history::{HISTORY_MATCHER, Metric, Query, QueryError, Reader, Series, TimeRange};
 use crate::model::Role;
 use crate::promql::{Matcher, metric_selector};
+use crate::query_check::TARGET_UP;
 use crate::rules::{Action, Merge, Plan, Selector, merge_by_type, stated_merge};
 use crate::text::printable;
 
@@ -53,8 +55,10 @@ impl Families {
         let (Some(span), Some(resolution)) = (time_span(all), reader.resolution(query.range)?) else {
             return Ok(families);
         };
-        let PastRules { plan, time, caveat } = rules.at_end_of(TimeRange { start: span.0, end: span.1 });
+        let PastRules { plan, shared_labels, time, caveat } =
+            rules.at_end_of(TimeRange { start: span.0, end: span.1 });
         families.caveat = caveat;
+        let targets = PastTargets::read(reader, query.range, &shared_labels)?;
         let mut by_family = BTreeMap::<&str, Vec<&[Series]>>::new();
         for same_name in all.chunk_by(|a, b| a.metric.name == b.metric.name) {
             by_family
@@ -96,7 +100,11 @@ impl Families {
                 more_outputs: false,
             };
             for series in names.iter().flat_map(|series| series.iter().take(MAX_EXPLAINED)) {
-                family.add_explanation(&explain(&router, series), &plan);
+                if name == "up" {
+                    family.add_output(&format!("{TARGET_UP}{}", series.label_text));
+                } else {
+                    explain(&router, &targets, series).for_each(|one| family.add_explanation(&one, &plan));
+                }
             }
             list.push(family);
         }
@@ -122,13 +130,16 @@ impl Family {
         for output in &explanation.outputs {
             let folded =
                 output.folded.as_ref().map_or("", |_| ", or __other__ while it is not among the top");
-            let text = format!("{}{}{folded}", output.name, output.labels);
-            let text = printable(&text).into_owned();
-            match self.outputs.contains(&text) {
-                true => {}
-                false if self.outputs.len() == MAX_OUTPUTS => self.more_outputs = true,
-                false => self.outputs.push(text),
-            }
+            self.add_output(&format!("{}{}{folded}", output.name, output.labels));
+        }
+    }
+
+    fn add_output(&mut self, series: &str) {
+        let text = printable(series).into_owned();
+        match self.outputs.contains(&text) {
+            true => {}
+            false if self.outputs.len() == MAX_OUTPUTS => self.more_outputs = true,
+            false => self.outputs.push(text),
         }
     }
 }
@@ -142,9 +153,16 @@ fn role(series: &Series) -> Role {
     Role::of(&series.metric.name, series.metric.metric_type)
 }
 
-fn explain(router: &Router, series: &Series) -> Explanation {
-    let last = series.values().last().map(|(_, value)| value);
-    router.explain(&series.metric.name, series.metric.metric_type, &series.labels(), last)
+/// For the series' least value and its greatest, since a rule with `where` may have taken only some.
+fn explain(router: &Router, targets: &PastTargets, series: &Series) -> impl Iterator<Item = Explanation> {
+    let (target, labels) = targets.split(series.labels());
+    let mut extremes =
+        Vec::from([f64::min, f64::max].map(|pick| series.values().map(|(_, value)| value).reduce(pick)));
+    extremes.dedup();
+    let Metric { name, metric_type } = &series.metric;
+    extremes
+        .into_iter()
+        .filter_map(move |value| router.explain_for(&target, name, *metric_type, &labels, value).ok())
 }
 
 /// Goes by the merge that the series would get, since Pulsar declares its counters as gauges.

@@ -5,6 +5,7 @@ mod families;
 mod look_up;
 mod page;
 mod past_rules;
+mod past_targets;
 mod routes;
 mod time_axis;
 

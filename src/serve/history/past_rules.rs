@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 
+use crate::discovery::SharedLabels;
 use crate::history::{RuleLog, RulePeriod, TimeRange, Timestamp};
 use crate::memory::MemoryLimit;
 use crate::query_check::Job;
@@ -22,6 +23,7 @@ pub struct JobRules {
 
 pub struct PastRules {
     pub plan: Arc<Plan>,
+    pub shared_labels: SharedLabels,
     /// It decides which rules have expired.
     pub time: SystemTime,
     /// Why the plan does not hold for all of the range.
@@ -39,13 +41,22 @@ impl JobRules {
     /// It waits for the disk.
     pub fn at_end_of(&self, range: TimeRange) -> PastRules {
         let time = UNIX_EPOCH + Duration::from_millis(range.end.0.try_into().unwrap_or(0));
-        let present =
-            |cause| PastRules { plan: self.spec.plan.clone(), time, caveat: Some(Caveat::IsPresent(cause)) };
-        match self.last_plan(range) {
-            Ok(Some((plan, since))) => {
+        let present = |cause| PastRules {
+            plan: self.spec.plan.clone(),
+            shared_labels: self.spec.discovery.shared_labels().clone(),
+            time,
+            caveat: Some(Caveat::IsPresent(cause)),
+        };
+        match self.last_job(range) {
+            Ok(Some((Job { plan, shared_labels, .. }, since))) => {
                 let expiries = plan.rules.iter().filter_map(|rule| rule.until).filter(|until| *until <= time);
                 let since = expiries.map(Timestamp::from).fold(since, Timestamp::max);
-                PastRules { plan, time, caveat: (since > range.start).then_some(Caveat::HoldsSince(since)) }
+                PastRules {
+                    plan,
+                    shared_labels,
+                    time,
+                    caveat: (since > range.start).then_some(Caveat::HoldsSince(since)),
+                }
             }
             Ok(None) => present("History does not know the rules of that time".to_owned()),
             Err(error) => {
@@ -55,17 +66,17 @@ impl JobRules {
     }
 
     /// With the time in `range` from which it was in force.
-    fn last_plan(&self, range: TimeRange) -> Result<Option<(Arc<Plan>, Timestamp)>> {
+    fn last_job(&self, range: TimeRange) -> Result<Option<(Job, Timestamp)>> {
         let Some(log) = &self.log else { return Ok(None) };
         let Some(RulePeriod { range, rules: Some(rules) }) = log.periods(range)?.pop() else {
             return Ok(None);
         };
         let text = log.text(rules)?;
-        let plan = if self.spec.has_the_rules_of_record(&text) {
-            self.spec.plan.clone()
+        let job = if self.spec.has_the_rules_of_record(&text) {
+            Job::of_spec(&self.spec)
         } else {
-            Job::from_record(&text, &self.memory)?.plan
+            Job::from_record(&text, &self.memory)?
         };
-        Ok(Some((plan, range.start)))
+        Ok(Some((job, range.start)))
     }
 }

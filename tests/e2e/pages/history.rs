@@ -136,6 +136,34 @@ fn a_partition_that_falls_is_drawn_and_keeps_its_colour() {
 }
 
 #[test]
+fn what_prometheus_stores_is_what_was_served_at_the_time() {
+    let targets = [Target::serving(""), Target::serving("")];
+    let group = |number: usize| json!({"targets": [targets[number].address], "labels": {"pod": format!("b-{number}"), "env": "prod"}});
+    let job = json!({"name": "a", "static_configs": [group(0), group(1)], "rules": ["rules.yaml"], "history": {"min_interval": "0s"}});
+    let rules = "rules: [{aggregate: lag, by: [topic]}, {drop: blocked, where: '== 0'}]";
+    let exporter = Folder::new()
+        .with("rules.yaml", rules)
+        .serve(&json!({"state_dir": "state", "jobs": [job]}).to_string());
+    for blocked in [1, 0] {
+        targets.iter().for_each(|target| target.serve(&format!("lag{{topic=\"t\"}} 1\nblocked {blocked}\n")));
+        exporter.get("/metrics").has(200, "lag{env=\"prod\",topic=\"t\"} 2\n");
+    }
+    let browser = Browser::open(&format!("{}/history/a?q=*", exporter.url));
+    browser.wait_for("#summary", "6 series match");
+    let stored = |name| {
+        browser.evaluate(&format!(
+            "[...{}.querySelectorAll('.stored li')].map(it => it.textContent)",
+            family(name)
+        ))
+    };
+    assert_eq!(stored("lag"), json!([r#"lag{env="prod",job="a",topic="t"}"#]));
+    for (name, served) in [("blocked", "blocked{"), ("up", "promprune_target_up{")] {
+        let stored: Vec<String> = serde_json::from_value(stored(name)).unwrap();
+        assert!(stored.len() == 2 && stored.iter().all(|series| series.starts_with(served)), "{stored:?}");
+    }
+}
+
+#[test]
 fn with_history_off_the_search_box_explains_a_series() {
     let target = Target::serving("");
     let exporter = Exporter::job(&format!("targets: [{}], rules: [pulsar-top]", target.yaml()));

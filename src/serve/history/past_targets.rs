@@ -1,0 +1,51 @@
+//! Tells the labels that a recorded series got from its target from its own, since rules treat them differently.
+
+use std::collections::BTreeMap;
+
+use crate::discovery::{SharedLabels, Sharing};
+use crate::engine::TargetLabels;
+use crate::history::{Listing, Query, QueryError, Reader, StoreLabels, TimeRange};
+use crate::model::{Labels, NAME_LABEL};
+use crate::promql::Matcher;
+use crate::query_check::INSTANCE;
+
+/// The targets of a range, by their `instance`.
+pub struct PastTargets(BTreeMap<String, TargetLabels>);
+
+impl PastTargets {
+    /// A target's labels are those of its `up`.
+    pub fn read(
+        reader: &mut Reader,
+        range: TimeRange,
+        config: &SharedLabels,
+    ) -> Result<PastTargets, QueryError> {
+        let mut all = Vec::new();
+        let up = Query::of_matchers(&[Matcher::equal(NAME_LABEL, "up")], range);
+        reader.list(&up, Listing::LabelSets, &StoreLabels::default(), &mut |labels| {
+            all.push(Labels::from_iter(labels.iter().filter(|(label, _)| *label != NAME_LABEL)).to_static());
+            true
+        })?;
+        let mut is_shared = BTreeMap::new();
+        let mut target = |labels: &Labels<'static>| {
+            let mut shared = config.among(labels);
+            shared.retain(|label| {
+                *is_shared.entry(label.clone()).or_insert_with(|| {
+                    config.sharing(label) == Sharing::Shared
+                        || all.iter().all(|other| other.get(label) == labels.get(label))
+                })
+            });
+            TargetLabels { labels: labels.clone(), shared, ..TargetLabels::default() }
+        };
+        Ok(PastTargets(all.iter().map(|labels| (labels.get(INSTANCE).to_owned(), target(labels))).collect()))
+    }
+
+    /// The target's labels, and the others.
+    pub fn split<'a>(&self, mut labels: Labels<'a>) -> (TargetLabels, Labels<'a>) {
+        let mut target = self.0.get(labels.get(INSTANCE)).cloned().unwrap_or_default();
+        // With `honor_labels`, a series may have kept a value of its own.
+        let supplied = target.labels.iter().filter(|(label, value)| labels.get(label) == *value);
+        target.labels = Labels::from_iter(supplied).to_static();
+        labels.retain(|label| target.labels.get(label).is_empty());
+        (target, labels)
+    }
+}
