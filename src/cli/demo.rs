@@ -20,6 +20,7 @@ use crate::simulate::{self, Cluster, SharedCluster};
 const BROKERS: usize = 3;
 const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
 const CHURN_INTERVAL: Duration = Duration::from_secs(30);
+const INCIDENT_BACKLOG: u64 = 2_300_000;
 
 /// Run the exporter on a simulated Pulsar, and show what it saves
 #[derive(clap::Args)]
@@ -33,6 +34,40 @@ pub struct Args {
     /// The address to listen on [env: PROMPRUNE_LISTEN] [default: 127.0.0.1:9779]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Make this happen after the first scrape
+    #[arg(long, value_enum)]
+    stage: Vec<Stage>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Stage {
+    /// One quiet topic's backlog jumps, for the history page to find
+    Incident,
+    /// One namespace gets thousands of new topics, for a budget to fold
+    Flood,
+}
+
+impl Stage {
+    /// Gives the words that say where to look.
+    fn play(self, cluster: &mut Cluster, exporter: SocketAddr) -> String {
+        let topics = cluster.topics();
+        match self {
+            Stage::Incident => {
+                let quiet = topics.into_iter().min_by_key(|(_, gauges)| gauges.backlog);
+                cluster.jump_backlog(&quiet.map(|(name, _)| name).unwrap_or_default(), INCIDENT_BACKLOG);
+                format!(
+                    "The cluster's backlog has jumped. After the next scrape, see which topic it was:\n\
+                     What changed  http://{exporter}/history/pulsar?q=global_pulsar_msg_backlog"
+                )
+            }
+            Stage::Flood => {
+                cluster.flood((topics.len() / 2).max(1000));
+                "A client is flooding one namespace with topics. After the next scrape, the status page names it, and the\n\
+                 slim scrape stays within its budget."
+                    .to_owned()
+            }
+        }
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -62,6 +97,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if state_dir.is_some() {
         job["history"] = json!({"retention": "1h", "max_size": "1GiB", "min_interval": "5s"});
     }
+    let topics = cluster.snapshot().topics().len();
+    if args.stage.contains(&Stage::Flood) {
+        // The pack serves 15 series for a topic, and some thousands for the brokers.
+        job["budget"] = json!(16 * topics + 5000);
+    }
     let config = Box::new(Config::parse("demo", &json!({"jobs": [job]}).to_string())?);
     let origin = Origin::Given { config, base: PathBuf::new() };
     let exporter = Server::start_with(ParsedConfig::read(origin)?, &settings)?;
@@ -69,7 +109,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut out = output::stdout();
     let partitions = HumanCount(args.topics.into());
-    let topics = cluster.snapshot().topics().len();
     let topics = HumanCount(topics as u64);
     writeln!(
         out,
@@ -84,7 +123,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "  from promprune    {after}   {:.1} times fewer series",
         before.series as f64 / after.series as f64
     )?;
-    write!(out, "{}", directions(address, &targets[0], &cluster.snapshot()))?;
+    write!(out, "{}", directions(address, &targets, &cluster.snapshot()))?;
+    for stage in args.stage {
+        writeln!(out, "\n{}", cluster.update(|cluster| stage.play(cluster, address)))?;
+    }
 
     // History records the scrapes that are asked for, so this stands in for Prometheus.
     thread::spawn(move || {
@@ -146,16 +188,17 @@ impl std::fmt::Display for Size {
     }
 }
 
-fn directions(exporter: SocketAddr, broker: &str, cluster: &Cluster) -> String {
+fn directions(exporter: SocketAddr, brokers: &[String], cluster: &Cluster) -> String {
     let slowest = cluster.topics().into_iter().max_by_key(|(_, gauges)| gauges.backlog);
     let value = slowest.map(|(name, _)| name).unwrap_or_default();
     let selector = Found { label: "topic".to_owned(), value, is_partitioned: true }.selector();
     let query: String = url::form_urlencoded::byte_serialize(selector.as_bytes()).collect();
+    let brokers = brokers.join(" ");
     format!(
         "
 Status page   http://{exporter}/
 Slim scrape   http://{exporter}/metrics
-A raw broker  {broker}
+Raw brokers   {brokers}
 One topic     http://{exporter}/history/pulsar?q={query}
 Query API     http://{exporter}
 
@@ -172,7 +215,8 @@ scrape_configs:
       - targets: ['{exporter}']
 
 Partitions move and consumers leave every {} seconds, yet rate(global_pulsar_in_messages_total[5m])
-stays level. Merged counters start at 0, because they count from promprune's start. Ctrl-C stops.
+stays level. Merged counters start at 0, because they count from promprune's start.
+--stage incident and --stage flood show more. Ctrl-C stops.
 ",
         CHURN_INTERVAL.as_secs()
     )

@@ -179,6 +179,16 @@ impl Cluster {
         }
     }
 
+    /// Creates topics in the first namespace, as a client with a bug would.
+    pub fn flood(&mut self, topics: usize) {
+        let namespaces = std::mem::replace(&mut self.config.namespaces, 1);
+        for _ in 0..topics {
+            let partitions = self.make_topic(self.config.partitions_per_topic, 0.0);
+            self.partitions.extend(partitions);
+        }
+        self.config.namespaces = namespaces;
+    }
+
     /// Adds a lasting backlog to the first partition of the named topic. False if there is no such topic.
     pub fn jump_backlog(&mut self, topic: &str, messages: u64) -> bool {
         let partition = self.partitions.iter_mut().find(|partition| partition.topic.name == topic);

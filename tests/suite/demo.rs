@@ -38,7 +38,9 @@ fn prints_what_it_serves_and_counts_the_traffic() {
         .has(200, "global_pulsar_topics_count{cluster=\"us-east\"} 240");
     assert_eq!(after("from promprune").replace(',', ""), series(&slim).to_string());
     assert_eq!(after("from the brokers").replace(',', "").parse().ok(), slim.value("promprune_series_read"));
-    Page::of(request(&after("A raw broker"))).has(200, "-partition-");
+    let brokers =
+        printed.lines().find_map(|line| line.strip_prefix("Raw brokers")).unwrap().split_whitespace();
+    assert_eq!(brokers.map(|url| Page::of(request(url)).has(200, "-partition-")).count(), 3);
     assert!(!slim.text.contains("-partition-"));
 
     let example = Regex::new(r"curl (\S+) -d '(.+)'").unwrap().captures(&printed).unwrap();
@@ -50,6 +52,29 @@ fn prints_what_it_serves_and_counts_the_traffic() {
     });
     crate::support::eventually("a merged counter grows", || {
         exporter.get("/metrics").value(r#"global_pulsar_in_messages_total{cluster="us-east"}"#) > Some(0.0)
+    });
+}
+
+#[test]
+fn stages_an_incident_for_the_page_to_find_and_a_flood_for_the_budget() {
+    let folder = Folder::new();
+    let stdout = File::create(folder.path("stdout")).unwrap();
+    let exporter = folder.serve_with(|command| {
+        let folder = command.get_current_dir().unwrap().to_owned();
+        *command = demo(&["--topics", "40", "--partitions", "1", "--stage", "incident", "--stage", "flood"]);
+        command.current_dir(folder).env("PROMPRUNE_LISTEN", "127.0.0.1:0").stdout(stdout)
+    });
+    let printed = || fs::read_to_string(exporter.folder.path("stdout")).unwrap();
+    crate::support::eventually("both are staged", || printed().contains("is flooding"));
+    let slim = exporter.get("/metrics").has(200, "promprune_budget_folded_series{");
+    assert!(series(&slim) <= 16 * 40 + 5000 && slim.text.contains("topic=\"__other__\""));
+    let link = Regex::new(r"What changed +(\S+)").unwrap().captures(&printed()).unwrap()[1].to_owned();
+    crate::support::eventually("the page ranks the topic", || {
+        exporter.get("/metrics");
+        let page = Page::of(request(&link)).text;
+        page.split("id=\"ranked\"")
+            .nth(1)
+            .is_some_and(|table| table.split("</tr>").nth(1).unwrap().contains("2.3M"))
     });
 }
 
