@@ -37,7 +37,7 @@ const MISTAKES: &[(&str, &str)] = &[
      r"2:16: unknown escape: as in PromQL, write a regex's \d as \\d, or put the regex in `backticks`"),
     (r#"drop: 'a{b=~"订单(x"}'"#, "2:18: invalid regex: this ( is never closed: write [(] for the character"),
     (r#"drop: 'a{b=~"*x"}'"#,
-     r"2:16: invalid regex: there is nothing to repeat here: write .* for any text, or \ before the"),
+     "2:16: invalid regex: there is nothing to repeat here: write .* for any text, or the character in"),
     ("{drop: a, keep: b}", r#"2:19: this rule already has "drop": start a new one with "- keep:""#),
     ("{drop: a, drop: b}",
      r#"2:13: the key "drop" stands twice: remove one, or start a new list entry with "- ""#),

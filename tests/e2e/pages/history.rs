@@ -79,7 +79,7 @@ fn from_part_of_a_name_to_a_topics_charts_and_their_promql() {
     browser.wait_for("#zero:not([open])", "pulsar_subscription_delayed");
 
     let lasting = browser.evaluate("document.querySelector('#summary a').href");
-    let promql = browser.wait_for(".promql code", "history=\"true\",topic=~");
+    let promql = browser.wait_for(".promql code", "history=\"true\", topic=~");
     browser.type_into(".promql button", ENTER);
     browser.wait_for(".promql button", "Copied");
     browser.type_into("input[name=until]", &format!("{CONTROL}v"));

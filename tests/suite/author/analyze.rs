@@ -99,14 +99,14 @@ fn savings(folder: &Folder, rules: &str) -> Vec<i64> {
 fn each_series_is_saved_by_one_rule() {
     let unlabel = "relabel: lag, relabel_configs: [{action: labeldrop, regex: p}]";
     let drop_named = "relabel: '*', relabel_configs: [{action: drop, source_labels: [__name__], regex: up}]";
-    // After the rules come what passes through, any bad lines that a rule has counted, and the total.
+    // After the rules, the largest saver first, come what passes through, any bad lines that a rule has counted, and the total.
     for (rules, expected) in [
-        ("{drop: up, continue: true}, {drop: '*'}".to_owned(), &[1, 9, 0, -2, 8][..]),
+        ("{drop: up, continue: true}, {drop: '*'}".to_owned(), &[9, 1, 0, -2, 8][..]),
         ("{drop: lag, continue: true}, {aggregate: lag, by: []}".to_owned(), &[4, -1, 0, 3]),
-        ("{keep: 'lag{p=\"1\"}'}, {aggregate: lag, by: [], as: all}".to_owned(), &[0, 2, 0, 2]),
-        ("{keep: lag, continue: true}, {drop: '*', where: '== 0'}".to_owned(), &[0, 1, 0, 1]),
+        ("{keep: 'lag{p=\"1\"}'}, {aggregate: lag, by: [], as: all}".to_owned(), &[2, 0, 0, 2]),
+        ("{keep: lag, continue: true}, {drop: '*', where: '== 0'}".to_owned(), &[1, 0, 0, 1]),
         (format!("{{{unlabel}}}"), &[0, 2, 2]),
-        (format!("{{{drop_named}}}, {{drop: took}}"), &[1, 3, 0, 4]),
+        (format!("{{{drop_named}}}, {{drop: took}}"), &[3, 1, 0, 4]),
     ] {
         let folder = folder().with("s.yaml", format!("rules: [{rules}]"));
         assert_eq!(savings(&folder, "s.yaml"), expected, "{rules}");
@@ -189,7 +189,7 @@ fn what_is_no_duration_is_refused_with_what_to_write() {
 #[test]
 fn an_expired_rule_is_not_blamed_on_its_selector() {
     let folder = folder().with("old.yaml", "rules: [{keep: lag, until: 2020-01-01T00:00:00Z}]");
-    assert_has(&run(&folder, &["analyze", "in.prom", "--rules", "old.yaml"], 0), &["keep: expired\n"]);
+    assert_has(&run(&folder, &["analyze", "in.prom", "--rules", "old.yaml"], 0), &["keep lag: expired\n"]);
 }
 
 #[test]
