@@ -42,5 +42,5 @@ pub use matcher::{Matcher, Operator};
 pub use parser::{MAX_DEPTH, MAX_LENGTH, parse, parse_rule_selector, parse_with_variables};
 pub use reach::{depends_on_query_range, times_read};
 pub use source::{Batch, MemorySource, STALE, Sink, Source, Windows, is_stale};
-pub use spelling::{is_metric_name, label_name, line_and_column, metric_selector, quote, selector_text};
+pub use spelling::{is_metric_name, label_name, line_and_column, quote, selector_text};
 pub use steps::Steps;

@@ -31,14 +31,6 @@ pub fn selector_text(name: &str, matchers: impl IntoIterator<Item = impl ToStrin
     if parts.is_empty() { name.to_owned() } else { format!("{name}{{{}}}", parts.join(", ")) }
 }
 
-/// As [`selector_text`], for any name.
-pub fn metric_selector(name: &str, matchers: impl IntoIterator<Item = String>) -> String {
-    if is_metric_name(name) {
-        return selector_text(name, matchers);
-    }
-    selector_text("", [format!("__name__={}", quote(name))].into_iter().chain(matchers))
-}
-
 /// The text as a PromQL string.
 pub fn quote(text: &str) -> String {
     let mut quoted = String::from('"');

@@ -14,7 +14,7 @@ use super::store_labels::StoreLabels;
 use crate::history::series::{Metric, Series};
 use crate::history::time::{TimeRange, Timestamp};
 use crate::model::{NAME_LABEL, Role};
-use crate::promql::{Matcher, Steps, label_name, metric_selector};
+use crate::promql::{Matcher, Steps, label_name, selector_text};
 use crate::rules::{Merge, PartitionNaming, ROLLUP, merge_by_type};
 use crate::text::printable;
 
@@ -78,7 +78,7 @@ impl RankedMetric {
         let Metric { name, metric_type } = &self.metric;
         // A broker may print a total of its own under the same name.
         let has_label = format!("{}!=\"\"", label_name(label));
-        let selector = metric_selector(name, self.matchers.iter().map(Matcher::to_string).chain([has_label]));
+        let selector = selector_text(name, self.matchers.iter().map(Matcher::to_string).chain([has_label]));
         // Pulsar declares its counters as gauges.
         let is_counter = name.ends_with("_total")
             || merge_by_type(name, Role::of(name, *metric_type), false) == Some(Merge::Counter);

@@ -9,7 +9,7 @@ use crate::engine::{Engine, Explanation, Options, Router, Time, Verdict};
 use crate::history::export::time_span;
 use crate::history::{HISTORY_MATCHER, Metric, Query, QueryError, Reader, Series, TimeRange};
 use crate::model::Role;
-use crate::promql::{Matcher, metric_selector};
+use crate::promql::{Matcher, selector_text};
 use crate::query_check::TARGET_UP;
 use crate::rules::{Action, Merge, Plan, Selector, merge_by_type, stated_merge};
 use crate::text::printable;
@@ -80,8 +80,7 @@ impl Families {
             let chart = |series: &&[Series]| {
                 let name = &*series[0].metric.name;
                 let matchers = query.label_matchers().map(Matcher::to_string);
-                let selector =
-                    metric_selector(name, [HISTORY_MATCHER.to_owned()].into_iter().chain(matchers));
+                let selector = selector_text(name, [HISTORY_MATCHER.to_owned()].into_iter().chain(matchers));
                 if !is_counter(&series[0], &plan) {
                     return Ok(Chart::new(name, series, span, selector));
                 }
