@@ -40,7 +40,8 @@ fn prints_what_it_serves_and_counts_the_traffic() {
     assert_eq!(after("from the brokers").replace(',', "").parse().ok(), slim.value("promprune_series_read"));
     let brokers =
         printed.lines().find_map(|line| line.strip_prefix("Raw brokers")).unwrap().split_whitespace();
-    assert_eq!(brokers.map(|url| Page::of(request(url)).has(200, "-partition-")).count(), 3);
+    let brokers = Vec::from_iter(brokers.map(|url| Page::of(request(url)).has(200, "-partition-")));
+    assert_eq!(brokers.len(), 3);
     assert!(!slim.text.contains("-partition-"));
 
     let example = Regex::new(r"curl (\S+) -d '(.+)'").unwrap().captures(&printed).unwrap();
