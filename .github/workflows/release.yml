@@ -47,7 +47,7 @@ jobs:
       - name: Pack
         run: |
           mkdir "$NAME"
-          cp -R target/release/promprune LICENSE README.md CHANGELOG.md docs examples "$NAME"
+          cp -R target/release/promprune LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs examples "$NAME"
           "$NAME/promprune" check --config "$NAME/examples/promprune.yaml"
           tar -czf "$NAME.tar.gz" "$NAME"
       - uses: actions/upload-artifact@v7

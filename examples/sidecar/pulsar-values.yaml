@@ -5,7 +5,7 @@ broker:
   # Kubernetes' own form of sidecar, and needs Kubernetes 1.29 or later.
   initContainers:
     - name: promprune
-      image: promprune:0.2.0 # push it to your registry, and name that here
+      image: promprune:0.3.0 # push it to your registry, and name that here
       restartPolicy: Always
       args: [serve, --target, "http://127.0.0.1:8080/metrics", --rules, pulsar, --timeout, 55s]
       ports:

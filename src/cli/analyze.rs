@@ -73,21 +73,21 @@ impl Args {
         if self.limit == 0 { usize::MAX } else { self.limit }
     }
 
-    /// Where the scrapes come from, and how they are served. Several are merged unless something says otherwise.
+    /// Where the scrapes come from, and how they are served. Several are counted as merged unless something says
+    /// otherwise. The subject does not learn of that guess, so queries get the verdicts of `check`.
     fn sample(&self, subject: &mut Subject) -> Result<(Vec<Source>, SampledJob)> {
         let sources = input::sources(&self.sources, subject)?;
         self.serving.apply(self.web.history, &mut subject.job)?;
-        if sources.len() > 1 {
-            subject.job.targets.get_or_insert(Targets::Merged);
-        }
+        let merges_targets =
+            subject.job.targets.map_or(sources.len() > 1, |targets| targets == Targets::Merged);
         let job = SampledJob {
             now: crate::engine::Time::now(),
             targets: sources
                 .iter()
                 .enumerate()
-                .map(|(number, source)| source.target(number, subject))
+                .map(|(number, source)| source.target(number, subject, merges_targets))
                 .collect(),
-            merges_targets: subject.job.targets == Some(Targets::Merged),
+            merges_targets,
             options: subject.options(self.budget),
         };
         Ok((sources, job))

@@ -195,13 +195,14 @@ fn try_sample(
     let mut fine = true;
     let mut series_by_rule = vec![0; plan.rules.len()];
     let mut names = HashSet::new();
-    let merged_at_once = if subject.job.targets == Some(Targets::Merged) { sources.len() } else { 1 };
+    let is_merged = subject.job.targets == Some(Targets::Merged);
+    let merged_at_once = if is_merged { sources.len() } else { 1 };
     for group in sources.chunks(merged_at_once) {
         let mut engine = Engine::new(plan.clone(), options.clone());
         let round = engine.start_round(now);
         let mut scrapes = Vec::new();
         for (number, source) in group.iter().enumerate() {
-            let reader = round.reader(&number.to_string(), &source.target(number, subject));
+            let reader = round.reader(&number.to_string(), &source.target(number, subject, is_merged));
             let scrape = match sample.as_deref_mut() {
                 Some(sample) => source.open()?.read_sample(reader).inspect(|scrape| sample.add(scrape))?,
                 None => source.open()?.read(reader)?,

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::output;
 use super::subject::{Subject, implied_job};
-use crate::author::queries::{INSTANCE, Sample, Targets};
+use crate::author::queries::{INSTANCE, Sample};
 use crate::config::address::shown;
 use crate::engine::{Framing, Limits, StagedScrape, TargetLabels, TargetReader};
 use crate::exposition::gunzip_if_needed;
@@ -93,10 +93,9 @@ impl Source {
     }
 
     /// The labels that its series get as the target of this number.
-    pub fn target(&self, number: usize, subject: &Subject) -> TargetLabels {
+    pub fn target(&self, number: usize, subject: &Subject, is_merged: bool) -> TargetLabels {
         self.discovered.clone().unwrap_or_else(|| {
             let mut target = TargetLabels { honor_labels: true, ..implied_job(subject.job.name.as_deref()) };
-            let is_merged = subject.job.targets == Some(Targets::Merged);
             let labels = if is_merged { &mut target.labels } else { &mut target.implied };
             labels.set(INSTANCE, format!("sample-{}", number + 1));
             target

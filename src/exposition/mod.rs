@@ -8,6 +8,7 @@ mod families;
 mod gzip;
 mod parse;
 pub mod reader;
+mod samples;
 mod syntax;
 mod value;
 mod write;
@@ -16,6 +17,7 @@ pub use blocks::{Blocks, BlocksError};
 pub use families::Declarations;
 pub use gzip::{gunzip, gunzip_if_needed, gzip};
 pub use parse::{Line, SampleLine, parse_labels, parse_line, parse_series};
+pub use samples::for_each_sample;
 pub use syntax::{SyntaxError, name_length};
 pub use value::{Value, parse_number, parse_value, split_value};
 pub use write::{

@@ -43,8 +43,8 @@ pub use holes::Hole;
 pub use layout::{BlockName, Stream, job_directory, recorded_jobs};
 pub use peers::{MAX_PEER_RESPONSE_BYTES, Peer, PeerRequest, Peers, PeersStatus};
 pub use query::{
-    BatchError, Change, Demands, Found, HISTORY_MATCHER, Listing, Query, QueryError, Question, Ranked,
-    RankedMetric, Ranking, Reader, Resolution, SearchResult, StoreLabels,
+    Asked, BatchError, Demands, Found, HISTORY_MATCHER, Listing, MAX_STARTS, Query, QueryError, Rankable,
+    Ranked, Ranking, Reader, Resolution, SearchResult, StoreLabels, Total, ValueChange,
 };
 pub use recorder::{Recorder, ScrapedTarget};
 pub use rule_log::{RuleFileName, RuleFiles, RuleLog, RulePeriod};

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use crate::discovery::Target;
-use crate::exposition::{Declarations, Line, parse_line};
+use crate::exposition::for_each_sample;
 use crate::history::{Listing, Query, QueryError, Reader, StoreLabels, TimeRange};
 use crate::model::{Labels, MetricType, NAME_LABEL};
 use crate::promql::Matcher;
@@ -92,28 +92,15 @@ impl Outline {
     }
 
     fn read_scrape(&mut self, body: impl BufRead, of_target: &Labels) -> anyhow::Result<()> {
-        const MAX_LINE_BYTES: u64 = 1 << 20;
         self.add("up", MetricType::Gauge, &Vec::from_iter(of_target.iter().map(|(label, _)| label)));
-        let mut declarations = Declarations::default();
-        let mut body = body.take(MAX_LINE_BYTES);
-        let mut line = Vec::new();
-        while body.read_until(b'\n', &mut line)? > 0 {
-            match parse_line(line.trim_ascii_end()) {
-                Ok(Line::Sample(sample)) => {
-                    let labels = sample.labels.iter().chain(of_target.iter()).map(|(label, _)| label);
-                    self.add(
-                        &sample.name,
-                        declarations.describe(&sample.name).0.kind,
-                        &Vec::from_iter(labels),
-                    );
-                }
-                Ok(header) if declarations.count() < MAX_METRICS => drop(declarations.declare(&header)),
-                _ => {}
-            }
-            line.clear();
-            body.set_limit(MAX_LINE_BYTES);
-        }
-        Ok(())
+        Ok(for_each_sample(
+            body,
+            |_| true,
+            |sample, metric_type| {
+                let labels = sample.labels.iter().chain(of_target.iter()).map(|(label, _)| label);
+                self.add(&sample.name, metric_type, &Vec::from_iter(labels));
+            },
+        )?)
     }
 
     fn add(&mut self, name: &str, metric_type: MetricType, labels: &[&str]) {

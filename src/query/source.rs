@@ -13,7 +13,7 @@ use super::reply::Annotations;
 use super::store::Store;
 use super::threads::Turn;
 use super::verdict::other_jobs;
-use crate::history::{BatchError, Demands, Listing, Query, Reader, TimeRange};
+use crate::history::{BatchError, Demands, Listing, MAX_STARTS, Query, Reader, TimeRange};
 use crate::model::NAME_LABEL;
 use crate::promql::ast::{Expr, Span};
 use crate::promql::{
@@ -26,8 +26,6 @@ use crate::scrape::FOLDED_SERIES;
 
 /// Prometheus refuses more in one request.
 const MAX_STEPS: usize = 11_000;
-/// Each try does without one more block.
-const MAX_TRIES: usize = 16;
 
 /// What promprune adds to every job's series.
 const OWN_NAMES: [&str; 5] = [
@@ -230,7 +228,7 @@ impl<'a> JoinedSource<'a> {
         options: &Options,
     ) -> Result<(Answer, Annotations), ApiError> {
         let demands = self.demands.get();
-        for _ in 0..MAX_TRIES {
+        for _ in 0..MAX_STARTS {
             self.demands.set(demands);
             match (evaluate(self.text, tree, steps, &self, options), self.failure.take()) {
                 (Ok(answer), _) => {

@@ -182,6 +182,26 @@ impl Store {
         self.ask(request, "query_range", &parameters).await
     }
 
+    /// For each query, whether it has a result at any step. They go in one request.
+    pub async fn which_have_results(
+        &self,
+        caller: &HeaderMap,
+        queries: &[String],
+        steps: Steps,
+    ) -> Result<Vec<bool>, ApiError> {
+        if queries.is_empty() {
+            return Ok(Vec::new());
+        }
+        let numbered = queries.iter().enumerate();
+        let numbered =
+            numbered.map(|(number, query)| format!(r#"label_replace({query}, "n", "{number}", "", "")"#));
+        let query = Vec::from_iter(numbered).join(" or ");
+        let results = self.evaluate(&Request::internal(caller), &query, steps).await?.series()?;
+        let has_result =
+            |number: usize| results.iter().any(|series| series.labels.get("n") == number.to_string());
+        Ok((0..queries.len()).map(has_result).collect())
+    }
+
     /// Only a response in JSON is returned.
     async fn send(
         &self,

@@ -12,7 +12,7 @@
 //! 5. `serving` adds what follows from how the job is scraped, `folds` what its budget does, and `judge` puts the
 //!    findings together.
 //!
-//! Every step errs towards reporting a query. `docs/query-check.md` follows one query through them.
+//! Every step errs towards reporting a query. `CONTRIBUTING.md` follows one query through them.
 
 mod branch;
 mod compare;

@@ -45,6 +45,19 @@ impl Comparison {
         self.threshold
     }
 
+    /// Holds for the numbers for which this does not.
+    pub fn negated(&self) -> Comparison {
+        let relation = match self.relation {
+            Relation::Equal => Relation::NotEqual,
+            Relation::NotEqual => Relation::Equal,
+            Relation::AtLeast => Relation::Below,
+            Relation::AtMost => Relation::Above,
+            Relation::Above => Relation::AtMost,
+            Relation::Below => Relation::AtLeast,
+        };
+        Comparison { relation, ..*self }
+    }
+
     /// As in PromQL, NaN fails every comparison but `!=`.
     #[inline]
     pub fn holds(&self, value: f64) -> bool {
@@ -112,6 +125,9 @@ mod tests {
             let comparison: Comparison = text.parse().unwrap();
             assert_eq!(comparison.to_string(), shown);
             assert_eq!([0.0, 1.0, 2.0, f64::NAN].map(|value| comparison.holds(value)), expected, "{text}");
+            for value in [0.0, 1.0, 2.0] {
+                assert_ne!(comparison.negated().holds(value), comparison.holds(value), "{text}");
+            }
         }
         for text in ["", ">", "=> 1", "> 1 and < 2", "!= NaN"] {
             assert!(text.parse::<Comparison>().is_err(), "{text}");

@@ -130,7 +130,11 @@ impl Loader {
             let document = Document::with_secrets(label, "");
             let list = At { value: configs.0.clone(), position: first.position };
             let rule = Compiler { document, patterns: &mut loader.patterns }.pasted(&list)?;
-            loader.rules.push(Rule { name: "metric_relabel_configs".to_owned(), ..rule });
+            loader.rules.push(Rule {
+                name: "metric_relabel_configs".to_owned(),
+                has_given_name: true,
+                ..rule
+            });
             loader.sources.metric_relabel_configs = Some(configs.to_yaml());
         }
         Ok(loader)

@@ -2,7 +2,8 @@
 //!
 //! The engine and the query check both go by this file.
 
-use super::plan::{Aggregate, Merge, MergePolicy};
+use super::plan::{Aggregate, Merge, MergePolicy, Plan};
+use super::selector::Selector;
 use crate::model::{Labels, MetricType, Part, Role};
 
 /// The label that a merged counter gains if it keeps its name, so that it never continues a raw series.
@@ -41,6 +42,29 @@ pub fn stated_merge<'a>(
     aggregate
         .and_then(|aggregate| aggregate.merge.as_ref())
         .or(policy.and_then(|policy| policy.merge.as_ref()))
+}
+
+impl Plan {
+    /// The first `metrics` entry that matches a series.
+    pub fn merge_policy(&self, name: &str, role: Role, labels: &Labels) -> Option<&MergePolicy> {
+        let matches = |selector: &Selector| {
+            (selector.matches_name(name) || selector.matches_name(role.family(name)))
+                && selector.matches_labels(labels)
+        };
+        self.merge_policies.iter().find(|policy| policy.selectors.iter().any(matches))
+    }
+
+    /// The merge that a series gets from `aggregate`, or from any rule that states none.
+    pub fn merge(
+        &self,
+        aggregate: Option<&Aggregate>,
+        name: &str,
+        role: Role,
+        labels: &Labels,
+    ) -> Option<Merge> {
+        let by_type = || merge_by_type(name, role, !labels.get("quantile").is_empty());
+        stated_merge(aggregate, self.merge_policy(name, role, labels)).cloned().or_else(by_type)
+    }
 }
 
 /// How a series is served.

@@ -84,6 +84,7 @@ pub(super) struct Validated;
 pub struct Rule {
     /// As given, or `file:line`. Unique in the plan.
     pub name: String,
+    pub has_given_name: bool,
     pub location: Location,
     /// The outermost `use` that brought it in.
     pub used_at: Option<Location>,

@@ -55,7 +55,12 @@ impl JobSpec {
     /// The labels that each target gives its series when all are merged. `None` if discovery must find the targets.
     pub fn labels_of_fixed_targets(&self) -> Option<Vec<TargetLabels>> {
         let targets = self.discovery.fixed_targets()?.into_iter();
-        Some(targets.map(|target| Scope::Job.labelled(self, target).labels).collect())
+        Some(targets.map(|target| self.labels_of(target)).collect())
+    }
+
+    /// The labels that a target gives its series when all are merged.
+    pub fn labels_of(&self, target: Arc<Target>) -> TargetLabels {
+        Scope::Job.labelled(self, target).labels
     }
 }
 

@@ -33,7 +33,7 @@ const OF_JOB: &[Family<JobStatus>] = &[
     ("promprune_job_conflicting_series", Gauge, "Series that two rules wrote in the last scrape.", |job| job.conflicting_series as f64),
     ("promprune_job_idle_packs", Gauge, "Built-in packs that matched no series of the last scrape.", |job| job.idle_packs.len() as f64),
     ("promprune_job_waiting_requests", Gauge, "Requests that wait for a scrape now, history's own included.", |job| job.waiting as f64),
-    ("promprune_job_refused_requests_total", Counter, "Requests refused by allow or by a limit.", |job| job.totals.refused as f64),
+    ("promprune_job_refused_requests_total", Counter, "Requests refused by allow or by a limit. A proxy request that no job takes counts for each.", |job| job.totals.refused as f64),
     ("promprune_job_panics_total", Counter, "Crashes inside the job. Each is a bug in promprune.", |job| job.totals.panics as f64),
     ("promprune_job_discovery_failures_total", Counter, "Discovery look-ups that failed.", |job| job.discovery_failures as f64),
 ];
@@ -109,14 +109,14 @@ fn write_queries(out: &mut Writer, app: &App) {
     out.family(
         "promprune_queries_total",
         Counter,
-        "Requests to the query API, by where the answer came from.",
+        "Requests to the query API, by source, and whether promprune found them exact, warned or refused.",
         counts,
     );
     let affected = status.store_rules.and_then(Result::ok).map(|rules| rules.len() as f64);
     out.single(
         "promprune_affected_rules",
         Gauge,
-        "Rules that the store evaluates itself, and that pruning affects.",
+        "Rules that the store evaluates itself, and that pruning affects. Missing if they cannot be read.",
         affected,
     );
 }
@@ -127,7 +127,7 @@ fn write_continuity(out: &mut Writer, app: &App) {
     };
     let counts = app.continuity.checkpoint_counts();
     let outcomes = [("restored", counts.restored), ("discarded", counts.discarded)].map(by("outcome"));
-    let help = "Checkpoints that merged counters continued from, and those that could not be used.";
+    let help = "Checkpoints that merged counters continued from, and those that could not be used in full.";
     out.family("promprune_checkpoints_total", Counter, help, outcomes);
 
     let Some(replica) = app.continuity.replica_status() else { return };
@@ -208,7 +208,7 @@ fn write_memory(out: &mut Writer, app: &App, jobs: &[JobStatus]) {
     let series = memory.charged().saturating_sub(others.iter().map(|(_, bytes)| bytes).sum());
     let uses = others.into_iter().chain([("series", series)]);
     let uses = uses.map(|(name, bytes)| (Labels::from_iter([("use", name)]), bytes as f64));
-    out.family("promprune_memory_charged_bytes", Gauge, "Memory that counts against the limit.", uses);
+    out.family("promprune_memory_charged_bytes", Gauge, "Memory that counts against the limit. `fetches` and `clients` are connections, and `series` is all the rest.", uses);
     let help = "Memory that history has borrowed, and gives back when scrapes need it.";
     out.single("promprune_memory_borrowed_bytes", Gauge, help, Some(memory.spare_held() as f64));
     let help = "Clients that were disconnected because they had stopped reading.";

@@ -1,15 +1,13 @@
 //! promtool checks the Prometheus configs and rules in the manual. `tests/suite/docs` runs the rest of it.
 
-#[path = "../suite/docs/pages.rs"]
-mod pages;
-
 use crate::harness::{Release, succeed};
+use crate::support::manual;
 
 #[test]
 fn promtool_accepts_the_manuals_prometheus_examples() {
     let folder = tempfile::tempdir().unwrap();
     let mut checked = 0;
-    for block in pages::pages().iter().flat_map(|page| pages::blocks(page)) {
+    for block in manual::pages().iter().flat_map(|page| manual::blocks(page)) {
         // The files that a config names, such as certificates, are the reader's own.
         let check: &[&str] = match (block.has_key(&["scrape_configs"]), block.has_key(&["groups"])) {
             (true, _) => &["check", "config", "--syntax-only"],

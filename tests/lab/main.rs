@@ -1,5 +1,5 @@
 //! The lab: real servers with real traffic, scraped by a real Prometheus both raw and through
-//! their packs. `tests/lab/run` installs the tools and runs it; see `docs/lab.md`.
+//! their packs. `tests/lab/run` installs the tools and runs it; see `CONTRIBUTING.md`.
 
 #![expect(clippy::disallowed_methods, reason = "it waits for other processes, in real time")]
 

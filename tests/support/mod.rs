@@ -7,8 +7,10 @@ pub mod clock;
 pub mod exporter;
 pub mod flood;
 pub mod http;
+pub mod manual;
 pub mod pki;
 pub mod promql;
+pub mod recorded;
 pub mod s3;
 pub mod target;
 

@@ -162,14 +162,13 @@ impl From<&Flow> for Figures {
 impl RuleSaving {
     fn new(plan: &Plan, index: usize, flow: &Flow, census: &Census, now: SystemTime) -> RuleSaving {
         let rule = &plan.rules[index];
-        let is_unnamed = rule.name.starts_with(&format!("{}:{}", rule.location.file, rule.location.line));
         RuleSaving {
             name: rule.name.clone(),
             action: rule.action.keyword(),
-            selectors: if is_unnamed {
-                rule.selectors.iter().map(ToString::to_string).collect()
-            } else {
+            selectors: if rule.has_given_name {
                 Vec::new()
+            } else {
+                rule.selectors.iter().map(ToString::to_string).collect()
             },
             file: rule.location.file.clone(),
             line: rule.location.line,

@@ -152,7 +152,7 @@ impl Bench {
         self.analysis.job.now = crate::engine::Time::now();
         let (saving, snapshots) = self.analysis.try_rules(&plan, read)?;
         let output = Listing::after(&snapshots, &self.analysis.job, &self.scrapes)?;
-        let verdicts = self.queries.as_ref().map(|queries| queries.run(plan));
+        let verdicts = self.queries.as_ref().map(|queries| queries.run(plan, &saving.folds));
         self.last = Some(Trial { rules: text, saving, output, verdicts });
         Ok(())
     }

@@ -10,7 +10,7 @@ use askama::Template;
 use crate::author::analyze::{Page, Paging};
 use crate::author::queries::{Checked, Finding, Job, Query, Report, Sample, Verdict, check};
 use crate::author::table::one_line;
-use crate::rules::Plan;
+use crate::rules::{Fold, Plan};
 use crate::text::grouped;
 
 /// So many queries are named in a note under the editor.
@@ -24,8 +24,14 @@ pub struct QueryCheck {
 }
 
 impl QueryCheck {
-    pub(super) fn run(&self, plan: Arc<Plan>) -> Report {
-        check(&self.queries, &[Job { plan, ..self.job.clone() }], Some(&self.sample), SystemTime::now())
+    pub(super) fn run(&self, plan: Arc<Plan>, folds: &[Arc<Fold>]) -> Report {
+        let folds = folds.iter().map(|fold| fold.without_kept_values()).collect();
+        check(
+            &self.queries,
+            &[Job { plan, folds, ..self.job.clone() }],
+            Some(&self.sample),
+            SystemTime::now(),
+        )
     }
 }
 
@@ -76,6 +82,7 @@ pub struct QueriesPart<'a> {
     counts: Vec<(Verdict, usize)>,
     /// How many were judged from the rules alone.
     not_in_sample: usize,
+    assumes_target_labels: bool,
     /// Each with its fix and its number of queries, the commonest first.
     causes: Vec<((&'a str, &'a str), usize)>,
     /// The page's, of those that are not unaffected, the worst first.
@@ -102,6 +109,7 @@ impl<'a> QueriesPart<'a> {
         QueriesPart {
             counts: counts.into_iter().collect(),
             not_in_sample: report.count_not_in_sample(),
+            assumes_target_labels: report.assumes_target_labels,
             causes,
             affected: affected[page.rows.clone()].to_vec(),
             page,

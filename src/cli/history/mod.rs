@@ -10,7 +10,8 @@ use anyhow::{Context, Result, ensure};
 
 use self::source::Source;
 use super::output;
-use crate::history::{Question, Series, TimeRange, Timestamp, export};
+use crate::history::export::{self, Answer};
+use crate::history::{Asked, Series, TimeRange, Timestamp};
 use crate::text::printable;
 
 /// Show series that history has recorded, whatever the rules did with them
@@ -74,8 +75,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     let now = Timestamp::now();
     let range = TimeRange::parse(&args.since, &args.until, now)?;
-    let question = Question::new(&args.query, range)?;
-    let is_raw = args.by.is_none() && matches!(question, Question::Selector(_));
+    let asked = Asked::new(&args.query, range)?;
+    let is_raw = args.by.is_none() && matches!(asked, Asked::Selector(_));
     ensure!(
         is_raw || matches!(args.format, Format::Table | Format::Json),
         "PromQL and --by take --format table or json: the others are for the series as they were scraped"
@@ -85,8 +86,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         warnings.iter().for_each(|warning| output::say(format!("warning: {}", printable(warning))))
     };
     let mut out = BufWriter::new(output::stdout());
-    let all = match question {
-        Question::Selector(query) if is_raw => {
+    let all = match asked {
+        Asked::Selector(query) if is_raw => {
             let mut warnings = Vec::new();
             let all = source.select(&query, &mut warnings);
             warn(&warnings);
@@ -95,15 +96,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
         _ => {
             let evaluated = source.evaluate(&args.query, args.by.as_deref(), range)?;
             warn(&evaluated.warnings);
-            if let Some(ranking) = &evaluated.ranking {
-                match args.format {
-                    Format::Json => writeln!(out, "{}", serde_json::to_string(ranking)?)?,
-                    _ => export::write_ranking(&mut out, ranking)?,
+            match evaluated.answer {
+                Answer::Graph(all) => all.into_iter().map(Series::from).collect(),
+                Answer::Ranking(ranking) => {
+                    match args.format {
+                        Format::Json => writeln!(out, "{}", serde_json::to_string(&ranking)?)?,
+                        _ => export::write_ranking(&mut out, &ranking)?,
+                    }
+                    out.flush()?;
+                    return Ok(ExitCode::SUCCESS);
                 }
-                out.flush()?;
-                return Ok(ExitCode::SUCCESS);
             }
-            evaluated.into_series()
         }
     };
     if all.is_empty() {

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -19,6 +20,8 @@ use crate::history::{
     Bucket, BucketUrl, Query, Reader, Series, TimeRange, Timestamp, job_directory, recorded_jobs, remote_read,
 };
 use crate::memory::MemoryLimit;
+use crate::query_check::Job;
+use crate::rules::{self, Plan};
 use crate::text::printable;
 
 const MAX_SILENCE: Duration = Duration::from_secs(10 * 60);
@@ -61,9 +64,23 @@ impl Source {
             Source::Exporter(exporter) => {
                 exporter.evaluate(query, by, range).with_context(|| shown(&exporter.base))
             }
-            Source::Files(reader) => Ok(Evaluated::new(reader, query, by, range)?),
+            Source::Files(reader) => Ok(match by {
+                None => Evaluated::graph(reader, query, range)?,
+                Some(label) => {
+                    let plan = plan_at(reader, range.end).context("cannot read the rules of that time")?;
+                    Evaluated::ranking(reader, query, label, range, &plan)?
+                }
+            }),
         }
     }
+}
+
+/// If history has no record of the rules, the built-in tables still tell how a metric is merged.
+fn plan_at(reader: &mut Reader, time: Timestamp) -> Result<Arc<Plan>> {
+    Ok(match reader.record_of_rules(time)? {
+        Some(record) => Job::from_record(&record, &MemoryLimit::default())?.plan,
+        None => rules::load(&[""; 0], Path::new(""))?.into(),
+    })
 }
 
 /// `None` if `source` is a directory.

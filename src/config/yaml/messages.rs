@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{MessageFormatter, UserMessageFormatter};
+use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::{ExternalMessageSource, MessageFormatter, UserMessageFormatter};
 
 use super::values::Position;
 use crate::config::error::{advice, closest};
@@ -75,23 +76,32 @@ pub(super) fn describe(error: &serde_saphyr::Error, has_secrets: bool) -> String
         E::Budget { .. } | E::AliasReplayLimitExceeded { .. } => {
             "YAML aliases expand this file beyond the limit for a file of its size".to_owned()
         }
+        E::ExternalMessage { source, .. }
+            if let ExternalMessageSource::Parser(error) = &**source
+                && let Some(words) = plain_words(error.kind()) =>
+        {
+            words.to_owned()
+        }
         other => match UserMessageFormatter.format_message(other) {
             message if message.split(' ').any(|word| word == "tab" || word == "tabs") => {
                 "a tab indents this line or the next: YAML needs spaces".to_owned()
             }
-            message if message.contains("simple key expected") => {
-                "this key has no colon after it: write \"key: value\"".to_owned()
-            }
-            message if message.contains("mapping values are not allowed") => {
-                "a key cannot stand here: indent it like the key above, or put a value that has \": \" in quotes".to_owned()
-            }
-            message if message.contains("while parsing a block") => {
-                "this does not line up with what is above: the keys of an entry start in one column, and so does \
-                 each \"- \" of a list. A value in quotes ends at the closing quote"
-                    .to_owned()
-            }
             message => message.into_owned(),
         },
+    }
+}
+
+fn plain_words(kind: &ErrorKind) -> Option<&'static str> {
+    match kind {
+        ErrorKind::SimpleKeyExpected => Some("this key has no colon after it: write \"key: value\""),
+        ErrorKind::MappingValueNotAllowed => Some(
+            "a key cannot stand here: indent it like the key above, or put a value that has \": \" in quotes",
+        ),
+        ErrorKind::ExpectedBlockMappingKey | ErrorKind::ExpectedBlockSequenceEntry => Some(
+            "this does not line up with what is above: the keys of an entry start in one column, and so does \
+             each \"- \" of a list. A value in quotes ends at the closing quote",
+        ),
+        _ => None,
     }
 }
 

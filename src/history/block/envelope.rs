@@ -17,7 +17,7 @@ use parquet::schema::types::TypePtr;
 use super::delta;
 use super::page::{Levels, Page, Run, write_texts};
 
-/// A row is null in the columns that are not for its kind. docs/history.md gives their meanings.
+/// A row is null in the columns that are not for its kind. docs/history-files.md gives their meanings.
 const SCHEMA_TEXT: &str = "message history {
     optional group differences (LIST) { repeated group list {
         required group element (LIST) { repeated group list { optional double element; } }

@@ -2,20 +2,28 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::history::query::{QueryError, Question, Ranking, Reader};
+use crate::history::query::{Asked, QueryError, Rankable, Ranking, Reader};
 use crate::history::series::{Metric, Sample, Series};
 use crate::history::time::{TimeRange, Timestamp};
 use crate::model::MetricType;
+use crate::rules::Plan;
+use crate::text::printable;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Evaluated {
-    pub ranking: Option<Ranking>,
-    graph: Vec<Line>,
+    pub answer: Answer,
     pub warnings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Line {
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Ranking(Box<Ranking>),
+    Graph(Vec<SentSeries>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SentSeries {
     name: String,
     labels: String,
     /// Each value as its bits, since JSON has no NaN.
@@ -23,41 +31,56 @@ struct Line {
 }
 
 impl Evaluated {
-    /// The ranking by a label, or without one the graph of `query`.
-    pub fn new(
-        reader: &mut Reader,
-        query: &str,
-        by: Option<&str>,
-        range: TimeRange,
-    ) -> Result<Evaluated, QueryError> {
-        let mut evaluated = Evaluated::default();
-        if let Some(label) = by {
-            evaluated.ranking = Some(reader.rank(&Question::new(query, range)?, label, range)?);
-        } else {
-            let steps = reader.resolution(range)?.ok_or(QueryError::NoRounds(range))?.steps;
-            let line = |series: Series| Line {
-                name: series.metric.name.to_string(),
-                labels: series.label_text.to_string(),
-                samples: series
-                    .samples
-                    .iter()
-                    .map(|sample| (sample.time, sample.encoded().to_bits()))
-                    .collect(),
-            };
-            evaluated.graph = reader.graph(query, steps)?.into_iter().map(line).collect();
-        }
-        Ok(Evaluated { warnings: reader.warnings(), ..evaluated })
+    pub fn graph(reader: &mut Reader, query: &str, range: TimeRange) -> Result<Evaluated, QueryError> {
+        let steps = reader.resolution(range)?.steps;
+        let all = reader.graph(query, steps)?.into_iter().map(SentSeries::from).collect();
+        Ok(Evaluated { answer: Answer::Graph(all), warnings: reader.warnings() })
     }
 
-    pub fn into_series(self) -> Vec<Series> {
-        let series = |Line { name, labels, samples }| Series {
+    /// `plan` tells what a total is made of.
+    pub fn ranking(
+        reader: &mut Reader,
+        query: &str,
+        label: &str,
+        range: TimeRange,
+        plan: &Plan,
+    ) -> Result<Evaluated, QueryError> {
+        let resolution = reader.resolution(range)?;
+        let ranking = match Asked::new(query, range)? {
+            Asked::Expression(text) => reader.rank(&Rankable::Expression(&text), label, resolution)?,
+            Asked::Selector(selector) => {
+                let total = reader.total(&selector, plan)?.ok_or_else(|| {
+                    let query = printable(query);
+                    QueryError::Invalid(format!(
+                        "{query} is not one metric with series in this range of time"
+                    ))
+                })?;
+                reader.rank(&Rankable::Total(&total), label, resolution)?
+            }
+        };
+        Ok(Evaluated { answer: Answer::Ranking(ranking.into()), warnings: reader.warnings() })
+    }
+}
+
+impl From<Series> for SentSeries {
+    fn from(series: Series) -> SentSeries {
+        SentSeries {
+            name: series.metric.name.to_string(),
+            labels: series.label_text.to_string(),
+            samples: series.samples.iter().map(|sample| (sample.time, sample.encoded().to_bits())).collect(),
+        }
+    }
+}
+
+impl From<SentSeries> for Series {
+    fn from(SentSeries { name, labels, samples }: SentSeries) -> Series {
+        Series {
             metric: Metric { name: name.into(), metric_type: MetricType::Untyped },
             label_text: labels.into(),
             samples: samples
                 .into_iter()
                 .map(|(time, bits)| Sample::new(time, f64::from_bits(bits)))
                 .collect(),
-        };
-        self.graph.into_iter().map(series).collect()
+        }
     }
 }

@@ -4,7 +4,7 @@ mod evaluated;
 mod text;
 mod tsdb;
 
-pub use evaluated::Evaluated;
+pub use evaluated::{Answer, Evaluated};
 pub use text::{
     first_stale_marker, lookback_in_place_of_markers, number_text, short_number, time_span, write_json,
     write_openmetrics, write_ranking, write_table,

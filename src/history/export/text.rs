@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::exposition::{write_number, write_sample};
-use crate::history::query::{Change, Ranking};
+use crate::history::query::{Ranking, ValueChange};
 use crate::history::series::Series;
 use crate::history::time::Timestamp;
 use crate::model::{MetricType, NAME_LABEL};
@@ -149,14 +149,14 @@ pub fn write_ranking(out: &mut impl Write, ranking: &Ranking) -> io::Result<()> 
     }
     let [before, after] = [total.before, total.after].map(short_number);
     writeln!(out, "{query} went from {before} at {from} to {after} at {to}\n")?;
-    let row = |change: &Change, name: &str| {
+    let row = |change: &ValueChange, name: &str| {
         let [amount, before, after] = [change.amount(), change.before, change.after].map(short_number);
         vec![ranking.share(change), amount, before, after, printable(name).into_owned()]
     };
     let label = printable(&ranking.label).to_uppercase();
     let mut rows = vec![["SHARE", "CHANGE", "BEFORE", "AFTER", &label].map(str::to_owned).to_vec()];
     rows.extend(ranking.rows.iter().map(|ranked| row(&ranked.change, &ranked.found.value)));
-    rows.push(row(rest, "(all others)"));
+    rows.extend(rest.iter().map(|rest| row(rest, "(all others)")));
     out.write_all(aligned(&[Number, Number, Number, Number, Text], &rows).as_bytes())
 }
 

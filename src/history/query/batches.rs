@@ -31,6 +31,9 @@ pub struct Demands {
     pub samples: u64,
 }
 
+/// How often an evaluation may [start again](BatchError::StartAgain). Each start does without one more block.
+pub const MAX_STARTS: usize = 16;
+
 #[derive(Debug, thiserror::Error)]
 pub enum BatchError {
     #[error(transparent)]

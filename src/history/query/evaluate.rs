@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use super::batches::{BatchError, Demands};
+use super::batches::{BatchError, Demands, MAX_STARTS};
 use super::reader::Reader;
 use super::request::{Query, QueryError};
 use super::store_labels::StoreLabels;
@@ -19,8 +19,6 @@ use crate::text::printable;
 
 /// Past this, some rounds fall between two steps.
 const MAX_STEPS: i64 = 2000;
-/// Each try does without one more block.
-const MAX_TRIES: usize = 16;
 
 /// How finely to evaluate a range.
 #[derive(Clone, Copy)]
@@ -39,8 +37,8 @@ impl Resolution {
 }
 
 impl Reader {
-    /// `None` if the range has no round.
-    pub fn resolution(&mut self, range: TimeRange) -> Result<Option<Resolution>, QueryError> {
+    /// Fails if the range has no round.
+    pub fn resolution(&mut self, range: TimeRange) -> Result<Resolution, QueryError> {
         let mut intervals = Vec::new();
         let mut ends = Vec::new();
         for stream in self.streams.list(range)? {
@@ -53,13 +51,16 @@ impl Reader {
             intervals.extend(times.windows(2).map(|pair| pair[1] - pair[0]).filter(|interval| *interval > 0));
             ends.extend([times.iter().min(), times.iter().max()].into_iter().flatten().copied());
         }
-        let (Some(&first), Some(&last)) = (ends.iter().min(), ends.iter().max()) else { return Ok(None) };
+        let (Some(&first), Some(&last)) = (ends.iter().min(), ends.iter().max()) else {
+            return Err(QueryError::NoRounds(range));
+        };
         intervals.sort_unstable();
         let interval = intervals.get(intervals.len() / 2).copied().unwrap_or(1);
         // Rounds are not evenly spaced. With two steps for each, hardly any is passed over.
         let step = (interval / 2).max((last - first) / MAX_STEPS).max(1);
+        self.sampled_every = (step > interval).then(|| Duration::from_millis(step as u64));
         let steps = Steps::range(first + (last - first) % step, last, step)?;
-        Ok(Some(Resolution { steps, interval: Duration::from_millis(interval as u64) }))
+        Ok(Resolution { steps, interval: Duration::from_millis(interval as u64) })
     }
 
     /// One of the metrics that the query's name matches, as the newest block has it.
@@ -83,7 +84,7 @@ impl Reader {
         let tree = parsed(query)?;
         let memory = self.streams.store.memory.clone();
         let options = Options { memory, cancellation: self.streams.stop.clone(), ..Options::default() };
-        for _ in 0..MAX_TRIES {
+        for _ in 0..MAX_STARTS {
             let source = ReaderSource { reader: RefCell::new(&mut *self), failure: RefCell::new(None) };
             match (evaluate(query, &tree, steps, &source, &options), source.failure.into_inner()) {
                 (Ok(answer), _) => {
@@ -102,7 +103,7 @@ impl Reader {
                 (Err(error), _) => return Err(error.into()),
             }
         }
-        Err(QueryError::NotCopied(BatchError::StartAgain.to_string()))
+        Err(std::io::Error::other(BatchError::StartAgain.to_string()).into())
     }
 
     /// As [`evaluate`](Self::evaluate), with a stale marker wherever a series ends.

@@ -1,25 +1,20 @@
 //! What changed? Ranks the values of a label by how much of a total's change each explains.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::evaluate::Resolution;
-use super::listing::Listing;
-use super::question::Question;
 use super::reader::Reader;
-use super::request::{Query, QueryError};
+use super::request::QueryError;
 use super::search::Found;
-use super::store_labels::StoreLabels;
-use crate::history::series::{Metric, Series};
-use crate::history::time::{TimeRange, Timestamp};
-use crate::model::{NAME_LABEL, Role};
-use crate::promql::{Matcher, Steps, label_name, selector_text};
-use crate::rules::{Merge, PartitionNaming, ROLLUP, merge_by_type};
+use super::total::{Aggregation, Total};
+use crate::history::series::Series;
+use crate::history::time::Timestamp;
+use crate::promql::{Steps, label_name};
+use crate::rules::PartitionNaming;
 use crate::text::printable;
 
-/// The packs give the total of a metric this prefix. History has only the metric.
-const TOTAL_PREFIX: &str = "global_";
 const MAX_ROWS: usize = 20;
 
 /// The change is from the total's first value in the range to the one that is furthest from that.
@@ -30,22 +25,22 @@ pub struct Ranking {
     pub label: String,
     pub from: Timestamp,
     pub to: Timestamp,
-    pub total: Change,
+    pub total: ValueChange,
     /// Those that moved the way that the total did, the largest first.
     pub rows: Vec<Ranked>,
-    /// What the rows leave of the total.
-    pub rest: Change,
+    /// What the rows leave of the total. `None` for a maximum or a minimum, whose rows do not add up.
+    pub rest: Option<ValueChange>,
     #[serde(skip)]
     pub graph: Vec<Series>,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Change {
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct ValueChange {
     pub before: f64,
     pub after: f64,
 }
 
-impl Change {
+impl ValueChange {
     pub fn amount(self) -> f64 {
         self.after - self.before
     }
@@ -54,93 +49,75 @@ impl Change {
 #[derive(Serialize, Deserialize)]
 pub struct Ranked {
     pub found: Found,
-    pub change: Change,
+    pub change: ValueChange,
 }
 
 impl Ranking {
-    /// How much of the total's change this is, such as `97%`.
-    pub fn share(&self, change: &Change) -> String {
+    /// How much of the total's change this is, such as `97%`. Empty if the rows do not add up.
+    pub fn share(&self, change: &ValueChange) -> String {
         let percent = 100.0 * change.amount() / self.total.amount();
-        if percent.is_finite() { format!("{}%", percent.round() as i64) } else { String::new() }
+        let has_share = percent.is_finite() && self.rest.is_some();
+        if has_share { format!("{}%", percent.round() as i64) } else { String::new() }
     }
 }
 
-/// A metric of history, with the matchers that it was asked for with.
-pub struct RankedMetric {
-    metric: Metric,
-    matchers: Vec<Matcher>,
-    /// The names of its labels.
-    pub labels: BTreeSet<String>,
+/// What a ranking can be of.
+pub enum Rankable<'a> {
+    Total(&'a Total),
+    /// PromQL, whose series are summed.
+    Expression(&'a str),
 }
 
-impl RankedMetric {
-    fn expression(&self, label: &str, resolution: Resolution) -> String {
-        let Metric { name, metric_type } = &self.metric;
-        // A broker may print a total of its own under the same name.
-        let has_label = format!("{}!=\"\"", label_name(label));
-        let selector = selector_text(name, self.matchers.iter().map(Matcher::to_string).chain([has_label]));
-        // Pulsar declares its counters as gauges.
-        let is_counter = name.ends_with("_total")
-            || merge_by_type(name, Role::of(name, *metric_type), false) == Some(Merge::Counter);
-        if is_counter { resolution.rate_of(&selector) } else { selector }
+/// The values of one row, with a topic's partitions joined.
+#[derive(Default)]
+struct Row {
+    before: Option<f64>,
+    after: Option<f64>,
+    is_partitioned: bool,
+}
+
+fn invalid(message: String) -> QueryError {
+    QueryError::Invalid(printable(&message).into_owned())
+}
+
+impl Rankable<'_> {
+    /// The operator, and the PromQL that it takes.
+    fn operand(&self, label: &str, resolution: Resolution) -> Result<(Aggregation, String), QueryError> {
+        match *self {
+            // The line break ends any comment.
+            Rankable::Expression(text) if text.contains('#') => Ok((Aggregation::Sum, format!("{text}\n"))),
+            Rankable::Expression(text) => Ok((Aggregation::Sum, text.to_owned())),
+            Rankable::Total(total) if total.labels.is_empty() => {
+                Err(invalid(format!("no series of {} matches in this range of time", total.name)))
+            }
+            Rankable::Total(total) if !total.labels.contains(label) => {
+                let labels = Vec::from_iter(total.labels.iter().map(String::as_str)).join(", ");
+                Err(invalid(format!("these series have no label {label}. Rank by one of {labels}")))
+            }
+            Rankable::Total(total) => {
+                let aggregation = total.aggregation().ok_or_else(|| {
+                    invalid(format!(
+                        "{0} is a mean or a quantile, so its series do not add up to a total. topk(10, {0}) shows \
+                         the largest",
+                        total.name
+                    ))
+                })?;
+                Ok((aggregation, total.series_with(label, resolution)))
+            }
+        }
     }
 }
 
 impl Reader {
-    /// `None` unless the selector names one metric that history has, or the total of one.
-    pub fn ranked_metric(&mut self, asked: &Query) -> Result<Option<RankedMetric>, QueryError> {
-        if !asked.has_one_name() {
-            return Ok(None);
-        }
-        let name = asked.selector().name_prefix();
-        let of_total = name.strip_prefix(TOTAL_PREFIX).map(|name| (name, Some(ROLLUP.0)));
-        for (name, added_label) in [(name, None)].into_iter().chain(of_total) {
-            let matchers = asked.label_matchers().filter(|matcher| Some(matcher.label()) != added_label);
-            let matchers = Vec::from_iter(matchers.cloned());
-            let with_name = [&matchers[..], &[Matcher::equal(NAME_LABEL, name)]].concat();
-            let query = Query::of_matchers(&with_name, asked.range);
-            let Some(metric) = self.metric(&query)? else { continue };
-            let mut labels = BTreeSet::new();
-            self.list(&query, Listing::LabelNames, &StoreLabels::default(), &mut |series| {
-                labels.extend(series.iter().map(|(label, _)| label.to_owned()));
-                true
-            })?;
-            labels.remove(NAME_LABEL);
-            return Ok(Some(RankedMetric { metric, matchers, labels }));
-        }
-        Ok(None)
-    }
-
     /// A topic's partitions count together.
     pub fn rank(
         &mut self,
-        question: &Question,
+        subject: &Rankable,
         label: &str,
-        range: TimeRange,
+        resolution: Resolution,
     ) -> Result<Ranking, QueryError> {
-        let invalid = |message: String| QueryError::Invalid(printable(&message).into_owned());
-        let resolution = self.resolution(range)?.ok_or(QueryError::NoRounds(range))?;
-        let expression = match question {
-            Question::Expression(text) => text.clone(),
-            Question::Selector(query) => match self.ranked_metric(query)? {
-                Some(metric) if metric.labels.contains(label) => metric.expression(label, resolution),
-                Some(metric) if !metric.labels.is_empty() => {
-                    let labels = Vec::from_iter(metric.labels).join(", ");
-                    return Err(invalid(format!(
-                        "these series have no label {label}. Rank by one of {labels}"
-                    )));
-                }
-                _ => {
-                    let selector = query.selector();
-                    return Err(invalid(format!(
-                        "{selector} is not one metric with series in this range of time"
-                    )));
-                }
-            },
-        };
-        // The line break ends any comment in the expression.
-        let enclosed = if expression.contains('#') { format!("{expression}\n") } else { expression };
-        let query = format!("sum({enclosed})");
+        let (aggregation, operand) = subject.operand(label, resolution)?;
+        let query = format!("{}({operand})", aggregation.operator());
         let graph = self.graph(&query, resolution.steps)?;
         let mut points = graph.iter().flat_map(Series::values).filter(|(_, value)| value.is_finite());
         let (from, before) =
@@ -149,44 +126,72 @@ impl Reader {
             if (point.1 - before).abs() > (furthest.1 - before).abs() { point } else { furthest }
         };
         let (to, after) = points.fold((from, before), further);
-        let total = Change { before, after };
+        let total = ValueChange { before, after };
 
-        let mut rows =
-            self.changes(&format!("sum by ({}) ({enclosed})", label_name(label)), label, from, to)?;
-        let along = |row: &Ranked| row.change.amount() * total.amount().signum();
-        rows.retain(|row| along(row) > 0.0);
-        rows.sort_by(|a, b| along(b).total_cmp(&along(a)));
-        rows.truncate(MAX_ROWS);
-        let rest = rows.iter().fold(total, |rest, Ranked { change, .. }| Change {
+        let mut rows = Vec::new();
+        for (value, row) in self.rows(aggregation, &operand, label, from, to)? {
+            let Some(weight) = row.weight(aggregation, total) else { continue };
+            let found = Found { label: label.to_owned(), value, is_partitioned: row.is_partitioned };
+            rows.push((weight, Ranked { found, change: row.change() }));
+        }
+        rows.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let rows = Vec::from_iter(rows.into_iter().take(MAX_ROWS).map(|(_, ranked)| ranked));
+        let rest = rows.iter().fold(total, |rest, Ranked { change, .. }| ValueChange {
             before: rest.before - change.before,
             after: rest.after - change.after,
         });
+        let rest = matches!(aggregation, Aggregation::Sum | Aggregation::Count).then_some(rest);
         Ok(Ranking { query, label: label.to_owned(), from, to, total, rows, rest, graph })
     }
 
-    /// A value that has no series at one of the two times counts as 0 there.
-    fn changes(
+    fn rows(
         &mut self,
-        query: &str,
+        aggregation: Aggregation,
+        operand: &str,
         label: &str,
         from: Timestamp,
         to: Timestamp,
-    ) -> Result<Vec<Ranked>, QueryError> {
+    ) -> Result<BTreeMap<String, Row>, QueryError> {
+        let query = format!("{} by ({}) ({operand})", aggregation.operator(), label_name(label));
         let naming = PartitionNaming::built_in();
-        let mut rows = BTreeMap::<String, Ranked>::new();
-        for series in self.evaluate(query, Steps::range(from.0, to.0, (to.0 - from.0).max(1))?)? {
+        let mut rows = BTreeMap::<String, Row>::new();
+        for series in self.evaluate(&query, Steps::range(from.0, to.0, (to.0 - from.0).max(1))?)? {
             let whole = series.labels.get(label);
             let topic = naming.split(whole).filter(|_| label == naming.topic_label).map(|(topic, _)| topic);
-            let row = rows.entry(topic.unwrap_or(whole).to_owned()).or_insert_with_key(|value| Ranked {
-                found: Found { label: label.to_owned(), value: value.clone(), is_partitioned: false },
-                change: Change::default(),
-            });
-            row.found.is_partitioned |= topic.is_some();
+            let row = rows.entry(topic.unwrap_or(whole).to_owned()).or_default();
+            row.is_partitioned |= topic.is_some();
             for (time, value) in series.samples {
-                row.change.before += if time == from.0 { value } else { 0.0 };
-                row.change.after += if time == to.0 { value } else { 0.0 };
+                let joined = if time == from.0 { &mut row.before } else { &mut row.after };
+                *joined = Some(joined.map_or(value, |other| aggregation.join(other, value)));
             }
         }
-        Ok(rows.into_values().collect())
+        Ok(rows)
+    }
+}
+
+impl Row {
+    /// A value that has no series at one of the two times counts as 0 there.
+    fn change(&self) -> ValueChange {
+        ValueChange { before: self.before.unwrap_or(0.0), after: self.after.unwrap_or(0.0) }
+    }
+
+    /// The greatest weight explains most. `None` if the row did not move the way that the total did.
+    fn weight(&self, aggregation: Aggregation, total: ValueChange) -> Option<f64> {
+        let has_risen = total.amount() > 0.0;
+        let along = self.change().amount() * total.amount().signum();
+        match aggregation {
+            _ if total.amount() == 0.0 => None,
+            Aggregation::Sum | Aggregation::Count => (along > 0.0).then_some(along),
+            _ if self.before.is_some() && self.after.is_some() && along <= 0.0 => None,
+            // A maximum is set by whoever holds it at its higher end, and a minimum at its lower.
+            Aggregation::Max => {
+                if has_risen {
+                    self.after
+                } else {
+                    self.before
+                }
+            }
+            Aggregation::Min => if has_risen { self.before } else { self.after }.map(|value| -value),
+        }
     }
 }

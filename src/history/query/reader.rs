@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
@@ -31,6 +32,8 @@ pub struct Reader {
     pub(super) holes: Vec<Hole>,
     pub(super) gaps: Vec<TimeRange>,
     pub(super) missed: Vec<TimeRange>,
+    /// Set if the steps of an evaluation pass over rounds.
+    pub(super) sampled_every: Option<Duration>,
 }
 
 impl Reader {
@@ -64,7 +67,14 @@ impl Reader {
     fn with_streams(streams: Streams) -> Reader {
         let memory = &streams.store.memory;
         let allowance = Allowance::new(memory, MAX_QUERY_BYTES.min(memory.bytes() / 4), streams.stop.clone());
-        Reader { streams, allowance, holes: Vec::new(), gaps: Vec::new(), missed: Vec::new() }
+        Reader {
+            streams,
+            allowance,
+            holes: Vec::new(),
+            gaps: Vec::new(),
+            missed: Vec::new(),
+            sampled_every: None,
+        }
     }
 
     /// The series in the order of their names and labels, with stale markers.
@@ -90,6 +100,12 @@ impl Reader {
     /// The metric names and label values that have `text` in them, in either case. A `*` stands for any text.
     pub fn search(&mut self, text: &str, range: TimeRange) -> Result<SearchResult, QueryError> {
         search(&mut self.streams, text, range, &self.allowance)
+    }
+
+    /// The rule log's text for a time, as the files or the bucket have it. `None` if the rules are not known.
+    pub fn record_of_rules(&mut self, time: Timestamp) -> anyhow::Result<Option<String>> {
+        self.streams.list(TimeRange { start: time, end: time })?;
+        self.streams.store.rules_at(time)
     }
 
     /// The files that were skipped so far.
@@ -123,14 +139,20 @@ impl Reader {
         self.streams.catch_up.iter().flat_map(CatchUp::doubts)
     }
 
-    /// The losses, the gaps, and the rounds that were missed.
+    /// The losses, the gaps, and the rounds that were missed or passed over.
     pub fn warnings(&self) -> Vec<String> {
         let gaps =
             self.gaps.iter().map(|gap| format!("history has no rounds from {} to {}", gap.start, gap.end));
         let missed = self.missed.iter().map(|TimeRange { start, end }| {
             format!("history missed the round of {start}, so the values before it hold until {end}")
         });
-        self.losses().into_iter().chain(first_few(gaps)).chain(first_few(missed)).collect()
+        let sampled = self.sampled_every.map(|step| {
+            format!(
+                "this range is evaluated every {}s, so narrow it to find a shorter spike",
+                step.as_secs_f32().ceil()
+            )
+        });
+        self.losses().into_iter().chain(first_few(gaps)).chain(first_few(missed)).chain(sampled).collect()
     }
 
     /// Fails if the memory of what was selected is needed for something else.

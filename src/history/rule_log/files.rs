@@ -49,6 +49,11 @@ impl RuleFileName {
         (name.to_string() == text && content.bytes <= MAX_TOTAL_BYTES).then_some(name)
     }
 
+    /// `None` if the rules of that time are not known.
+    pub fn in_force(all: Vec<RuleFileName>, time: Timestamp) -> Option<RuleFileName> {
+        all.into_iter().filter(|name| name.since <= time).max().filter(|name| !name.content.is_empty())
+    }
+
     /// The size of the file.
     pub fn bytes(self) -> u64 {
         self.content.bytes

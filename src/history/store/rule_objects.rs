@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::directory::Store;
 use super::objects::InBucket;
 use crate::history::rule_log::{RuleFileName, RuleFiles};
+use crate::history::time::Timestamp;
 use crate::memory::Priority;
 
 fn object_name(name: RuleFileName) -> String {
@@ -26,6 +27,21 @@ impl InBucket {
 }
 
 impl Store {
+    /// `None` if the rules of that time are not known.
+    pub fn rules_at(&self, time: Timestamp) -> Result<Option<String>> {
+        let files = RuleFiles::new(&self.directory);
+        let names = match &self.in_bucket {
+            Some(in_bucket) => in_bucket.rule_files().unwrap_or_default(),
+            None => files.list()?,
+        };
+        let Some(name) = RuleFileName::in_force(names, time) else { return Ok(None) };
+        let content = match &self.in_bucket {
+            Some(in_bucket) => in_bucket.bucket.read(&object_name(name), 0..name.bytes())?.to_vec(),
+            None => files.read(name)?,
+        };
+        Ok(Some(String::from_utf8(content)?))
+    }
+
     pub fn upload_rules(&self, in_bucket: &InBucket, stop: &CancellationToken) -> Result<()> {
         let Some(uploaded) = in_bucket.rule_files() else { return Ok(()) };
         let files = RuleFiles::new(&self.directory);

@@ -62,6 +62,7 @@ impl Compiler<'_> {
                 return Err(self.document.error(name.position, "a rule's name is one line of text"));
             }
             rule.name = name.value.clone();
+            rule.has_given_name = true;
         }
         Ok(Entry::Rule(Box::new(rule)))
     }
@@ -78,6 +79,7 @@ impl Compiler<'_> {
         let selectors = vec![Selector::everything()];
         Rule {
             name,
+            has_given_name: false,
             location,
             used_at: None,
             selectors,

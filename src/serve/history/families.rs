@@ -5,22 +5,19 @@ use std::collections::BTreeMap;
 use super::chart::Chart;
 use super::past_rules::{Caveat, JobRules, PastRules};
 use super::past_targets::PastTargets;
-use crate::engine::{Engine, Explanation, Options, Router, Time, Verdict};
+use super::served::{MAX_EXPLAINED, Served};
+use crate::engine::{Engine, Explanation, Options, Router, Time};
 use crate::history::export::time_span;
-use crate::history::{HISTORY_MATCHER, Metric, Query, QueryError, Reader, Series, TimeRange};
+use crate::history::{HISTORY_MATCHER, Metric, Query, QueryError, Reader, Resolution, Series, TimeRange};
 use crate::model::Role;
 use crate::promql::{Matcher, selector_text};
-use crate::query_check::TARGET_UP;
-use crate::rules::{Action, Merge, Plan, Selector, merge_by_type, stated_merge};
+use crate::rules::{Merge, Plan};
 use crate::text::printable;
 
 /// A browser gets slow with more.
-const MAX_FAMILIES: usize = 300;
+pub const MAX_FAMILIES: usize = 300;
 
-/// How many series of a family are put to the rules, and how many of their outputs are shown.
-const MAX_EXPLAINED: usize = 32;
-const MAX_OUTPUTS: usize = 4;
-
+#[derive(Default)]
 pub struct Families {
     pub series: usize,
     /// Those in which a value changes come first.
@@ -29,17 +26,15 @@ pub struct Families {
     pub zero: Vec<Family>,
     pub left_out: usize,
     pub caveat: Option<Caveat>,
+    /// The part of the series' time in which the rules that are shown were in force.
+    pub explained_range: Option<TimeRange>,
 }
 
 pub struct Family {
     pub name: String,
     /// One for each name: a histogram has three.
     pub charts: Vec<Chart>,
-    /// What was done, such as "Dropped by", and the rule that did it.
-    pub rules: Vec<(&'static str, String)>,
-    /// The series that Prometheus stores instead.
-    pub outputs: Vec<String>,
-    pub more_outputs: bool,
+    pub served: Served,
 }
 
 impl Families {
@@ -49,16 +44,16 @@ impl Families {
         query: &Query,
         rules: &JobRules,
         reader: &mut Reader,
+        resolution: Resolution,
     ) -> Result<Families, QueryError> {
-        let mut families =
-            Families { series: all.len(), charted: Vec::new(), zero: Vec::new(), left_out: 0, caveat: None };
-        let (Some(span), Some(resolution)) = (time_span(all), reader.resolution(query.range)?) else {
-            return Ok(families);
-        };
-        let PastRules { plan, shared_labels, time, caveat } =
+        let mut families = Families { series: all.len(), ..Families::default() };
+        let Some(span) = time_span(all) else { return Ok(families) };
+        let PastRules { plan, folds, shared_labels, serves_instance, time, caveat } =
             rules.at_end_of(TimeRange { start: span.0, end: span.1 });
+        let start = if let Some(Caveat::HoldsSince(since)) = caveat { since } else { span.0 };
+        families.explained_range = Some(TimeRange { start, end: span.1 });
         families.caveat = caveat;
-        let targets = PastTargets::read(reader, query.range, &shared_labels)?;
+        let targets = PastTargets::read(reader, query.range, &shared_labels, serves_instance)?;
         let mut by_family = BTreeMap::<&str, Vec<&[Series]>>::new();
         for same_name in all.chunk_by(|a, b| a.metric.name == b.metric.name) {
             by_family
@@ -91,55 +86,18 @@ impl Families {
                     .for_each(|rate| rate.samples.retain(|sample| (span.0..=span.1).contains(&sample.time)));
                 Ok(Chart { is_rate: true, ..Chart::new(name, &rates, span, rate) })
             };
-            let mut family = Family {
-                name: printable(name).into_owned(),
-                charts: names.iter().map(chart).collect::<Result<_, QueryError>>()?,
-                rules: Vec::new(),
-                outputs: Vec::new(),
-                more_outputs: false,
-            };
-            for series in names.iter().flat_map(|series| series.iter().take(MAX_EXPLAINED)) {
-                if name == "up" {
-                    family.add_output(&format!("{TARGET_UP}{}", series.label_text));
-                } else {
-                    explain(&router, &targets, series).for_each(|one| family.add_explanation(&one, &plan));
-                }
+            let charts = names.iter().map(chart).collect::<Result<_, QueryError>>()?;
+            let explained = names.iter().flat_map(|series| series.iter().take(MAX_EXPLAINED));
+            let mut served = Served::default();
+            if name == "up" {
+                served = Served::of_up(explained.map(|series| targets.split(series.labels()).0.labels));
+            } else {
+                let explanations = explained.flat_map(|series| explain(&router, &targets, series));
+                explanations.for_each(|explanation| served.add(explanation, &plan, &folds));
             }
-            list.push(family);
+            list.push(Family { name: printable(name).into_owned(), charts, served });
         }
         Ok(families)
-    }
-}
-
-impl Family {
-    fn add_explanation(&mut self, explanation: &Explanation, plan: &Plan) {
-        for met in explanation.met.iter().filter(|met| met.verdict == Verdict::Applied) {
-            let rule = &plan.rules[met.rule];
-            let done = match rule.action {
-                Action::Drop => "Dropped by",
-                Action::Keep => "Kept by",
-                Action::Aggregate(_) => "Merged by",
-                Action::Relabel(_) if explanation.outputs.is_empty() => "Relabelled or dropped by",
-                Action::Relabel(_) => "Relabelled by",
-            };
-            if self.rules.iter().all(|(_, name)| *name != rule.name) {
-                self.rules.push((done, rule.name.clone()));
-            }
-        }
-        for output in &explanation.outputs {
-            let folded =
-                output.folded.as_ref().map_or("", |_| ", or __other__ while it is not among the top");
-            self.add_output(&format!("{}{}{folded}", output.name, output.labels));
-        }
-    }
-
-    fn add_output(&mut self, series: &str) {
-        let text = printable(series).into_owned();
-        match self.outputs.contains(&text) {
-            true => {}
-            false if self.outputs.len() == MAX_OUTPUTS => self.more_outputs = true,
-            false => self.outputs.push(text),
-        }
     }
 }
 
@@ -166,14 +124,5 @@ fn explain(router: &Router, targets: &PastTargets, series: &Series) -> impl Iter
 
 /// Goes by the merge that the series would get, since Pulsar declares its counters as gauges.
 fn is_counter(series: &Series, plan: &Plan) -> bool {
-    let name = &*series.metric.name;
-    let labels = series.labels();
-    let role = role(series);
-    let matches = |selector: &Selector| {
-        (selector.matches_name(name) || selector.matches_name(role.family(name)))
-            && selector.matches_labels(&labels)
-    };
-    let policy = plan.merge_policies.iter().find(|policy| policy.selectors.iter().any(matches));
-    let by_type = || merge_by_type(name, role, !labels.get("quantile").is_empty());
-    stated_merge(None, policy).cloned().or_else(by_type) == Some(Merge::Counter)
+    plan.merge(None, &series.metric.name, role(series), &series.labels()) == Some(Merge::Counter)
 }

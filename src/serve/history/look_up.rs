@@ -6,8 +6,11 @@ use super::chart::Chart;
 use super::families::Families;
 use super::past_rules::JobRules;
 use crate::history::export::time_span;
-use crate::history::{Query, QueryError, Question, Ranking, Reader, SearchResult, Series, TimeRange};
+use crate::history::{
+    Asked, Query, QueryError, Rankable, Ranking, Reader, Resolution, SearchResult, Series, TimeRange, Total,
+};
 use crate::model::NAME_LABEL;
+use crate::query_check::INSTANCE;
 use crate::rules::PartitionNaming;
 
 /// Enough for a Pulsar topic of 200 partitions.
@@ -35,37 +38,52 @@ pub enum View {
 }
 
 pub struct LookUp<'a> {
-    pub reader: &'a mut Reader,
-    pub rules: &'a JobRules,
-    pub range: TimeRange,
+    reader: &'a mut Reader,
+    rules: &'a JobRules,
+    range: TimeRange,
+    resolution: Resolution,
     /// The label to rank by, if one was chosen.
-    pub by: Option<&'a str>,
+    by: Option<&'a str>,
 }
 
-impl LookUp<'_> {
-    pub fn view(&mut self, typed: &str) -> Result<View, QueryError> {
+impl<'a> LookUp<'a> {
+    pub fn view(
+        reader: &'a mut Reader,
+        rules: &'a JobRules,
+        range: TimeRange,
+        typed: &str,
+        by: Option<&'a str>,
+    ) -> Result<View, QueryError> {
         // A topic's name may have `-` or `/`, which would pass for arithmetic.
         let is_one_word = !typed.contains(['{', '(', '[', ' ']);
-        let question = match Question::new(typed, self.range) {
-            Ok(Question::Expression(_)) | Err(_) if is_one_word => None,
+        let asked = match Asked::new(typed, range) {
+            Ok(Asked::Expression(_)) | Err(_) if is_one_word => None,
             Err(_) if !typed.contains(['{', '(']) => None,
-            question => Some(question?),
+            asked => Some(asked?),
         };
-        let steps = self.reader.resolution(self.range)?.ok_or(QueryError::NoRounds(self.range))?.steps;
-        match question {
-            Some(question @ Question::Expression(_)) if let Some(label) = self.by => {
-                self.ranking(&question, label, BTreeSet::new())
+        let resolution = reader.resolution(range)?;
+        let mut look_up = LookUp { reader, rules, range, resolution, by };
+        match asked {
+            Some(Asked::Expression(text)) if let Some(label) = by => {
+                look_up.ranking(&Rankable::Expression(&text), label, BTreeSet::new())
             }
-            Some(Question::Expression(text)) => graphs(&text, &self.reader.graph(&text, steps)?),
-            Some(Question::Selector(query)) if !is_one_word || self.names_a_metric(&query)? => {
-                self.of_selector(typed, query)
+            Some(Asked::Expression(text)) => graphs(&text, &look_up.reader.graph(&text, resolution.steps)?),
+            Some(Asked::Selector(query)) => {
+                let total = look_up.total(&query)?;
+                if is_one_word && total.is_none() && look_up.reader.metric(&query)?.is_none() {
+                    return look_up.search(typed);
+                }
+                look_up.of_selector(typed, query, total)
             }
-            _ => self.search(typed),
+            None => look_up.search(typed),
         }
     }
 
-    fn names_a_metric(&mut self, query: &Query) -> Result<bool, QueryError> {
-        Ok(self.reader.metric(query)?.is_some() || self.reader.ranked_metric(query)?.is_some())
+    fn total(&mut self, query: &Query) -> Result<Option<Total>, QueryError> {
+        if !query.has_one_name() {
+            return Ok(None);
+        }
+        self.reader.total(query, &self.rules.at_end_of(self.range).plan)
     }
 
     fn search(&mut self, text: &str) -> Result<View, QueryError> {
@@ -76,31 +94,43 @@ impl LookUp<'_> {
         }
         let [only] = &result.found[..] else { return Ok(View::Matches(result)) };
         let selector = only.selector();
-        self.of_selector(&selector, Query::new(&selector, self.range)?)
+        let query = Query::new(&selector, self.range)?;
+        let total = self.total(&query)?;
+        self.of_selector(&selector, query, total)
     }
 
     /// One metric of many topics is ranked. All else is shown series by series.
-    fn of_selector(&mut self, selector: &str, mut query: Query) -> Result<View, QueryError> {
+    fn of_selector(
+        &mut self,
+        selector: &str,
+        mut query: Query,
+        total: Option<Total>,
+    ) -> Result<View, QueryError> {
         let topic = PartitionNaming::built_in().topic_label.as_str();
-        if let Some(metric) = self.reader.ranked_metric(&query)? {
-            let has_all_topics = metric.labels.contains(topic)
+        if let Some(total) = total {
+            let ranks_topics = total.aggregation().is_some()
+                && total.labels.contains(topic)
                 && query.label_matchers().all(|matcher| matcher.label() != topic);
-            if let Some(label) = self.by.or(has_all_topics.then_some(topic)) {
-                return self.ranking(&Question::Selector(query), label, metric.labels);
+            // History has no series under the name that a rule gave, so there is nothing else to show.
+            let is_renamed = total.name != query.selector().name_prefix();
+            let default = if ranks_topics { Some(topic) } else { is_renamed.then_some(INSTANCE) };
+            if let Some(label) = self.by.or(default) {
+                return self.ranking(&Rankable::Total(&total), label, total.labels.clone());
             }
         }
         query.max_series = Some(MAX_SERIES);
-        let families = Families::new(&self.reader.select(&query)?, &query, self.rules, self.reader)?;
+        let all = self.reader.select(&query)?;
+        let families = Families::new(&all, &query, self.rules, self.reader, self.resolution)?;
         Ok(View::Families { selector: selector.to_owned(), families })
     }
 
     fn ranking(
         &mut self,
-        question: &Question,
+        subject: &Rankable,
         label: &str,
         labels: BTreeSet<String>,
     ) -> Result<View, QueryError> {
-        let ranking = self.reader.rank(question, label, self.range)?;
+        let ranking = self.reader.rank(subject, label, self.resolution)?;
         let chart = |span| Chart::new(&ranking.query, &ranking.graph, span, ranking.query.clone()).into();
         Ok(View::Ranking { chart: time_span(&ranking.graph).map(chart), ranking: ranking.into(), labels })
     }

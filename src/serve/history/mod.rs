@@ -6,7 +6,9 @@ mod look_up;
 mod page;
 mod past_rules;
 mod past_targets;
+mod present;
 mod routes;
+mod served;
 mod time_axis;
 
 pub(super) use routes::routes;

@@ -4,20 +4,25 @@ use std::borrow::Borrow;
 use std::sync::Arc;
 
 use askama::Template;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use serde::Deserialize;
+use tokio::sync::Semaphore;
 
 use super::look_up::{LookUp, View};
 use super::past_rules::{Caveat, JobRules};
+use super::present::Present;
+use super::served::ask_store;
 use crate::author::explain::{Question, explain};
 use crate::engine::Time;
 use crate::exposition::{Line, parse_line, parse_series};
 use crate::history::export::short_number;
-use crate::history::{Found, History, HistoryStatus, QueryError, Reader, TimeRange, Timestamp};
+use crate::history::{Found, HistoryStatus, QueryError, Reader, TimeRange, Timestamp};
 use crate::model::{MetricType, NAME_LABEL, format_duration};
 use crate::promql::EvalError;
+use crate::query::Store;
 use crate::rules::Plan;
+use crate::scrape::Job;
 use crate::serve::plain::plain;
 use crate::text::printable;
 
@@ -57,6 +62,8 @@ enum Content {
     Found(View, TimeRange),
     /// What the rules do with a series, for a job without history.
     Explanation(String),
+    /// What the rules do with a topic, for a job without history.
+    Present(Present),
 }
 
 pub fn status_of(error: &QueryError) -> StatusCode {
@@ -76,11 +83,13 @@ pub fn status_of(error: &QueryError) -> StatusCode {
 }
 
 pub async fn show(
-    job: String,
+    job: &Job,
     rules: JobRules,
-    history: Option<Arc<History>>,
+    store: Option<Arc<Store>>,
+    caller: &HeaderMap,
     typed: Parameters,
 ) -> Response {
+    let history = job.history();
     let since = if typed.since.trim().is_empty() { "1h" } else { typed.since.trim() };
     let parameters = Parameters {
         q: typed.q.trim().to_owned(),
@@ -89,15 +98,17 @@ pub async fn show(
         until: typed.until.trim().to_owned(),
     };
     let asked = parameters.clone();
-    let outcome = match &history {
+    let mut outcome = match &history {
         _ if asked.q.is_empty() => Ok((Content::Start, Vec::new())),
         Some(history) => {
             let work = move |reader: &mut Reader| Ok((look_up(reader, &rules, &asked)?, reader.warnings()));
             history.read(work).await
         }
-        None => explain_typed(&job, &rules.spec.plan, &asked.q)
-            .map(|text| (Content::Explanation(text), Vec::new())),
+        None => without_history(job, rules, asked.q).await,
     };
+    if let (Ok((content, _)), Some(store)) = (&mut outcome, store) {
+        content.settle_outputs(&store, caller).await;
+    }
     let code = outcome.as_ref().err().map_or(StatusCode::OK, status_of);
     let status = history.map(|history| history.status());
     let (content, warnings) = outcome.unwrap_or_else(|error| {
@@ -111,7 +122,7 @@ pub async fn show(
     });
     let recording_error = status.as_ref().and_then(|status| status.recording_error.clone());
     let page = Page {
-        job,
+        job: job.spec().name.clone(),
         parameters,
         recording: status.map(|status| Recording { range: status.range }),
         content,
@@ -132,7 +143,7 @@ fn look_up(reader: &mut Reader, rules: &JobRules, asked: &Parameters) -> Result<
     let range = TimeRange::parse(&asked.since, &asked.until, Timestamp::now());
     let range = range.map_err(|error| QueryError::Invalid(error.to_string()))?;
     let by = (!asked.by.is_empty()).then_some(asked.by.as_str());
-    Ok(Content::Found(LookUp { reader, rules, range, by }.view(&asked.q)?, range))
+    Ok(Content::Found(LookUp::view(reader, rules, range, &asked.q, by)?, range))
 }
 
 fn why_no_rounds(asked: TimeRange, status: &HistoryStatus) -> String {
@@ -145,7 +156,61 @@ fn why_no_rounds(asked: TimeRange, status: &HistoryStatus) -> String {
     }
 }
 
-fn explain_typed(job: &str, plan: &Arc<Plan>, text: &str) -> Result<String, QueryError> {
+impl Content {
+    /// Only the store knows whether `top` or a fold left a topic a series of its own.
+    async fn settle_outputs(&mut self, store: &Store, caller: &HeaderMap) {
+        match self {
+            Content::Found(View::Families { families, .. }, _)
+                if let Some(range) = families.explained_range =>
+            {
+                let all = families.charted.iter_mut().chain(&mut families.zero);
+                ask_store(all.map(|family| &mut family.served).collect(), range, store, caller).await;
+            }
+            Content::Present(present) => {
+                let now = Timestamp::now();
+                let all = present.families.values_mut().map(|(_, served)| served);
+                ask_store(all.collect(), TimeRange { start: now, end: now }, store, caller).await;
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A series is put to the rules as it was typed. A single word is looked for in the targets' scrapes.
+async fn without_history(
+    job: &Job,
+    rules: JobRules,
+    typed: String,
+) -> Result<(Content, Vec<String>), QueryError> {
+    /// So that searches cannot load the brokers.
+    static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
+    let spec = rules.spec.clone();
+    let explained =
+        |metric_type| explain_typed(&spec.name, &spec.plan, &typed, metric_type).map(Content::Explanation);
+    let targets = job.discovery().current().targets.clone();
+    if typed.contains(['{', ' ']) || targets.is_empty() {
+        return Ok((explained(MetricType::Untyped)?, Vec::new()));
+    }
+    let permit = ONE_AT_A_TIME.acquire().await;
+    let name = typed.trim_matches('*').to_owned();
+    let find = move || {
+        let _permit = permit;
+        Present::find(&name, &rules, &targets)
+    };
+    let mut present = tokio::task::spawn_blocking(find).await.map_err(std::io::Error::other)?;
+    let problems = std::mem::take(&mut present.problems);
+    match present.metric_type {
+        Some(metric_type) if present.series == 0 => Ok((explained(metric_type)?, problems)),
+        _ => Ok((Content::Present(present), problems)),
+    }
+}
+
+fn explain_typed(
+    job: &str,
+    plan: &Arc<Plan>,
+    text: &str,
+    metric_type: MetricType,
+) -> Result<String, QueryError> {
     let (name, labels, value) = match (parse_line(text.as_bytes()), parse_series(text)) {
         (Ok(Line::Sample(sample)), _) => (sample.name, sample.labels, Some(sample.value)),
         (_, Ok((name, labels))) => (name, labels, None),
@@ -154,8 +219,7 @@ fn explain_typed(job: &str, plan: &Arc<Plan>, text: &str) -> Result<String, Quer
             return Err(QueryError::Invalid(format!("cannot read the series ({error}): {advice}")));
         }
     };
-    let question =
-        Question { name: &name, labels: &labels, metric_type: MetricType::Untyped, value, job: Some(job) };
+    let question = Question { name: &name, labels: &labels, metric_type, value, job: Some(job) };
     let lines =
         explain(plan, &question, Time::now()).map_err(|error| QueryError::Invalid(error.to_string()))?;
     Ok(lines.join("\n"))
@@ -170,6 +234,10 @@ fn address(q: &str, by: &str, since: &str, until: &str) -> String {
 impl Page {
     fn link_to(&self, found: &Found) -> String {
         address(&found.selector(), "", &self.parameters.since, &self.parameters.until)
+    }
+
+    fn link_to_name(&self, name: &str) -> String {
+        address(name, "", "", "")
     }
 
     fn link_by(&self, label: &str) -> String {

@@ -8,8 +8,8 @@ use anyhow::Result;
 use crate::discovery::SharedLabels;
 use crate::history::{RuleLog, RulePeriod, TimeRange, Timestamp};
 use crate::memory::MemoryLimit;
-use crate::query_check::Job;
-use crate::rules::Plan;
+use crate::query_check::{Job, Targets};
+use crate::rules::{Fold, Plan};
 use crate::scrape::JobSpec;
 use crate::text::printable;
 
@@ -18,12 +18,17 @@ pub struct JobRules {
     pub spec: Arc<JobSpec>,
     /// `None` without a `state_dir`.
     pub log: Option<Arc<RuleLog>>,
+    /// All since the process started.
+    pub folds: Arc<[Fold]>,
     pub memory: MemoryLimit,
 }
 
 pub struct PastRules {
     pub plan: Arc<Plan>,
+    pub folds: Vec<Fold>,
     pub shared_labels: SharedLabels,
+    /// History always has `instance`, but a job with one fixed target may serve none.
+    pub serves_instance: bool,
     /// It decides which rules have expired.
     pub time: SystemTime,
     /// Why the plan does not hold for all of the range.
@@ -43,17 +48,21 @@ impl JobRules {
         let time = UNIX_EPOCH + Duration::from_millis(range.end.0.try_into().unwrap_or(0));
         let present = |cause| PastRules {
             plan: self.spec.plan.clone(),
+            folds: self.folds.to_vec(),
             shared_labels: self.spec.discovery.shared_labels().clone(),
+            serves_instance: Job::of_spec(&self.spec).targets != Some(Targets::One),
             time,
             caveat: Some(Caveat::IsPresent(cause)),
         };
         match self.last_job(range) {
-            Ok(Some((Job { plan, shared_labels, .. }, since))) => {
+            Ok(Some((Job { plan, folds, shared_labels, targets, .. }, since))) => {
                 let expiries = plan.rules.iter().filter_map(|rule| rule.until).filter(|until| *until <= time);
                 let since = expiries.map(Timestamp::from).fold(since, Timestamp::max);
                 PastRules {
                     plan,
+                    folds,
                     shared_labels,
+                    serves_instance: targets != Some(Targets::One),
                     time,
                     caveat: (since > range.start).then_some(Caveat::HoldsSince(since)),
                 }
@@ -73,7 +82,7 @@ impl JobRules {
         };
         let text = log.text(rules)?;
         let job = if self.spec.has_the_rules_of_record(&text) {
-            Job::of_spec(&self.spec)
+            Job { folds: Job::folds_of_record(&text)?, ..Job::of_spec(&self.spec) }
         } else {
             Job::from_record(&text, &self.memory)?
         };

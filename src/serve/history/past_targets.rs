@@ -1,4 +1,4 @@
-//! Tells the labels that a recorded series got from its target from its own, since rules treat them differently.
+//! Splits a recorded series' labels into its own and those of its target, since rules treat the two differently.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,10 @@ use crate::promql::Matcher;
 use crate::query_check::INSTANCE;
 
 /// The targets of a range, by their `instance`.
-pub struct PastTargets(BTreeMap<String, TargetLabels>);
+pub struct PastTargets {
+    by_instance: BTreeMap<String, TargetLabels>,
+    serves_instance: bool,
+}
 
 impl PastTargets {
     /// A target's labels are those of its `up`.
@@ -18,6 +21,7 @@ impl PastTargets {
         reader: &mut Reader,
         range: TimeRange,
         config: &SharedLabels,
+        serves_instance: bool,
     ) -> Result<PastTargets, QueryError> {
         let mut all = Vec::new();
         let up = Query::of_matchers(&[Matcher::equal(NAME_LABEL, "up")], range);
@@ -36,16 +40,22 @@ impl PastTargets {
             });
             TargetLabels { labels: labels.clone(), shared, ..TargetLabels::default() }
         };
-        Ok(PastTargets(all.iter().map(|labels| (labels.get(INSTANCE).to_owned(), target(labels))).collect()))
+        let by_instance =
+            all.iter().map(|labels| (labels.get(INSTANCE).to_owned(), target(labels))).collect();
+        Ok(PastTargets { by_instance, serves_instance })
     }
 
     /// The target's labels, and the others.
     pub fn split<'a>(&self, mut labels: Labels<'a>) -> (TargetLabels, Labels<'a>) {
-        let mut target = self.0.get(labels.get(INSTANCE)).cloned().unwrap_or_default();
+        let mut target = self.by_instance.get(labels.get(INSTANCE)).cloned().unwrap_or_default();
         // With `honor_labels`, a series may have kept a value of its own.
         let supplied = target.labels.iter().filter(|(label, value)| labels.get(label) == *value);
         target.labels = Labels::from_iter(supplied).to_static();
         labels.retain(|label| target.labels.get(label).is_empty());
+        if !self.serves_instance {
+            target.implied.set(INSTANCE, target.labels.get(INSTANCE).to_owned());
+            target.labels.retain(|label| label != INSTANCE);
+        }
         (target, labels)
     }
 }

@@ -17,6 +17,7 @@ use super::past_rules::JobRules;
 use crate::history::export::Evaluated;
 use crate::history::remote_read::{self, Client, LEFT_OUT_HEADER, MAX_REQUEST_BYTES};
 use crate::history::{QueryError, TimeRange, Timestamp};
+use crate::scrape::Job;
 use crate::serve::app::App;
 use crate::serve::body::read_body;
 use crate::serve::plain::plain;
@@ -48,15 +49,14 @@ async fn show_page(
     State(app): State<Arc<App>>,
     Path(name): Path<String>,
     Query(parameters): Query<Parameters>,
+    caller: HeaderMap,
 ) -> Response {
-    match app.job(&name) {
-        Some(job) => {
-            let rules =
-                JobRules { spec: job.spec(), log: job.rule_log(), memory: app.process.memory.clone() };
-            page::show(name, rules, job.history(), parameters).await
-        }
-        None => no_such_job(),
-    }
+    let Some(job) = app.job(&name) else { return no_such_job() };
+    page::show(&job, rules_of(&app, &job), app.store.load_full(), &caller, parameters).await
+}
+
+fn rules_of(app: &App, job: &Job) -> JobRules {
+    JobRules { spec: job.spec(), log: job.rule_log(), folds: job.folds(), memory: app.process.memory.clone() }
 }
 
 /// What `promprune history` sends.
@@ -75,8 +75,13 @@ async fn evaluate(
 ) -> Response {
     let Some(job) = app.job(&name) else { return no_such_job() };
     let Some(history) = job.history() else { return no_history(&name) };
+    let rules = rules_of(&app, &job);
     let outcome = history.read(move |reader| {
-        let evaluated = Evaluated::new(reader, &query, by.as_deref(), TimeRange { start, end })?;
+        let range = TimeRange { start, end };
+        let evaluated = match by {
+            Some(label) => Evaluated::ranking(reader, &query, &label, range, &rules.at_end_of(range).plan)?,
+            None => Evaluated::graph(reader, &query, range)?,
+        };
         let body = serde_json::to_vec(&evaluated).map_err(std::io::Error::from)?;
         let body = Body::from_stream(stream::iter(reader.send_in_pieces(body)));
         Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response())

@@ -5,9 +5,9 @@ use std::process::Command;
 use promprune::history::BlockName;
 use serde_json::{Value, json};
 
-use super::tools::example;
 use crate::harness::{Seaweed, succeed, tool};
 use crate::support::exporter::{Exporter, Folder};
+use crate::support::manual::example;
 use crate::support::target::Target;
 use crate::support::{eventually, s3};
 

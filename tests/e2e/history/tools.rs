@@ -1,9 +1,5 @@
 //! The manual's examples for other programs: DuckDB on the files, the `remote_read` block, and the evidence.
 
-#[allow(clippy::duplicate_mod, dead_code, reason = "the test of the manual has a copy of its own")]
-#[path = "../../suite/docs/pages.rs"]
-mod pages;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,14 +12,10 @@ use serde_json::{Value, json};
 use crate::harness::{Prometheus, Release, succeed, tool};
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder};
+use crate::support::manual::example;
 use crate::support::target::Target;
 
 const ROUNDS: u32 = 19;
-
-pub fn example(language: &str, part: &str) -> String {
-    let blocks = pages::blocks(Path::new("docs/history.md"));
-    blocks.into_iter().find(|block| block.language == language && block.text.contains(part)).unwrap().text
-}
 
 fn start() -> (Target, Exporter) {
     let target = Target::serving("");

@@ -128,7 +128,7 @@ fn answers_stay_with_pulsar() {
 }
 
 fn dashboards(variable: &str) -> std::path::PathBuf {
-    std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}: see docs/queries.md")).into()
+    std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}: see CONTRIBUTING.md")).into()
 }
 
 #[test]

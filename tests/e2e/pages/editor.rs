@@ -60,6 +60,25 @@ fn a_file_that_does_not_load_shows_the_error_alone_at_the_line_that_is_never_clo
 }
 
 #[test]
+fn common_slips_get_plain_words_and_advice_that_works() {
+    let (_daemon, browser) = workbench(folder(SCRAPE, "rules: []"), &[]);
+    for (rules, words) in [
+        ("rules:\n- aggregate: lag\n  by [topic]\n- drop: up", "this key has no colon after it"),
+        ("rules:\n- aggregate: lag\n   by: [topic]", "indent it like the key above"),
+        ("rules: [drop: 'lag{topic=~\"(a\"}']", "write [(] for the character"),
+    ] {
+        let editor = "document.querySelector('#editor')";
+        browser.evaluate(&format!(
+            "({editor}.value = {}, {editor}.dispatchEvent(new Event('input')))",
+            json!(rules)
+        ));
+        browser.wait_for("#notes", words);
+    }
+    browser.type_over("#editor", "rules: [drop: 'lag{topic=~\"[(]?a\"}']");
+    browser.wait_for("[data-kind=good]", "[(]?a");
+}
+
+#[test]
 fn a_rule_that_misses_its_aim_is_marked() {
     let kafka =
         read_to_string(gunzip(&include_bytes!("../../fixtures/kafka/broker-totals.prom.gz")[..])).unwrap();

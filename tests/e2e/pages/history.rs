@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use promprune::history::Timestamp;
 use promprune::simulate::{Cluster, Config};
 use serde_json::json;
 
 use super::browser::Browser;
 use super::setup::MARKUP;
-use crate::support::exporter::{Exporter, Folder};
-use crate::support::target::Target;
+use crate::harness::{Prometheus, Release, now, scrape_config};
+use crate::support::exporter::{Exporter, Folder, job};
+use crate::support::recorded::{MINUTE, Rig, settings};
+use crate::support::target::{Closed, Target};
 
 const ENTER: &str = "\u{e007}";
 const CONTROL: &str = "\u{e009}";
@@ -32,6 +35,12 @@ fn recorded() -> (Exporter, String) {
         exporter.get("/metrics").has(200, "");
     }
     (exporter, topic)
+}
+
+/// What the page says that Prometheus stores of a family.
+fn stored(browser: &Browser, name: &str) -> Vec<String> {
+    let lines = format!("[...{}.querySelectorAll('.stored li')].map(it => it.textContent)", family(name));
+    serde_json::from_value(browser.evaluate(&lines)).unwrap()
 }
 
 /// An expression for the panel of a family.
@@ -150,17 +159,106 @@ fn what_prometheus_stores_is_what_was_served_at_the_time() {
     }
     let browser = Browser::open(&format!("{}/history/a?q=*", exporter.url));
     browser.wait_for("#summary", "6 series match");
-    let stored = |name| {
-        browser.evaluate(&format!(
-            "[...{}.querySelectorAll('.stored li')].map(it => it.textContent)",
-            family(name)
-        ))
-    };
-    assert_eq!(stored("lag"), json!([r#"lag{env="prod",job="a",topic="t"}"#]));
+    assert_eq!(stored(&browser, "lag"), [r#"lag{env="prod",job="a",topic="t"}"#]);
     for (name, served) in [("blocked", "blocked{"), ("up", "promprune_target_up{")] {
-        let stored: Vec<String> = serde_json::from_value(stored(name)).unwrap();
+        let stored = stored(&browser, name);
         assert!(stored.len() == 2 && stored.iter().all(|series| series.starts_with(served)), "{stored:?}");
     }
+}
+
+#[test]
+fn under_top_and_a_budget_the_store_tells_whether_a_topic_had_its_own_series() {
+    let line = |name, topic: usize| format!("{name}{{topic=\"t{topic:03}\"}} {}\n", 1000 - topic);
+    let target = Target::serving(&String::from_iter(
+        ["lag", "size"].map(|name| String::from_iter((0..400).map(|topic| line(name, topic)))),
+    ));
+    let config = |store: &str| {
+        let job = json!({"name": "a", "targets": [target.address], "rules": ["rules.yaml"], "budget": 100, "history": {"min_interval": "0s"}});
+        format!("state_dir: state\njobs: [{job}]\n{store}")
+    };
+    let rules = "rules: [{aggregate: lag, by: [topic], top: {count: 2, of: topic, rank_by: [lag]}}]";
+    let exporter = Folder::new().with("rules.yaml", rules).serve(&config(""));
+    let prometheus =
+        Prometheus::scraping(Release::Three, &json!([scrape_config("a", exporter.address(), "/metrics")]));
+    (0..2).for_each(|_| prometheus.wait_for_scrapes(1, now()));
+    let browser = Browser::open(&format!("{}/history/a?q=t399", exporter.url));
+    browser.wait_for("#summary", "2 series match");
+    assert!(stored(&browser, "lag")[0].contains("while it is not among the top"), "no store tells which");
+    assert!(
+        stored(&browser, "size")[0]
+            .starts_with(r#"size{job="a",topic="t399"}, or while the budget folds it"#)
+    );
+
+    exporter.folder.write("config.yaml", config(&format!("prometheus: {{url: '{}'}}", prometheus.url())));
+    exporter.signal("HUP");
+    prometheus.wait_for(&format!("size{{instance='{}'}}", target.address));
+    prometheus.wait_for_scrapes(1, now());
+    for (topic, served) in [("t399", "__other__"), ("t000", "t000")] {
+        browser.type_over("input[name=q]", &format!("{topic}{ENTER}"));
+        browser.wait_for("#summary", topic);
+        for name in ["lag", "size"] {
+            let stored = stored(&browser, name);
+            let is_only_that =
+                stored[0].ends_with(&format!("topic=\"{served}\"}}")) && !stored[0].contains(", or ");
+            assert!(stored.len() == 1 && is_only_that, "{stored:?}");
+        }
+    }
+}
+
+#[test]
+fn minutes_that_were_not_recorded_are_a_break_and_a_time_can_be_typed() {
+    let start = Timestamp(Timestamp::now().0 / 60_000 * 60_000) - MINUTE * 20;
+    let mut rig = Rig::new(settings());
+    for minute in (0..6).chain(13..20) {
+        rig.record(
+            start + MINUTE * minute,
+            &[("b:1", Some(&format!("lag{{topic=\"checkout-eu\"}} {minute}\n")))],
+        );
+    }
+    let Rig { state_dir, history, .. } = rig;
+    drop(history);
+    let target = Closed::new();
+    let job = job(&format!("targets: ['{}'], history: {{retention: 3h}}", target.address));
+    let exporter = Folder::new().serve(&format!("state_dir: {}\n{job}", state_dir.path().display()));
+    let browser = Browser::open(&exporter.url);
+    for (typed, summary) in
+        [("checkout*", "1 series match"), ("lag", "The total went"), ("2 * lag", "The query gives")]
+    {
+        browser.type_over("input[name=q]", &format!("{typed}{ENTER}"));
+        browser.wait_for("#summary", summary);
+        browser.wait_for("[role=alert]", "history has no rounds from");
+        let path = browser.evaluate("document.querySelector('path.line').getAttribute('d')");
+        assert_eq!(path.as_str().unwrap().matches('M').count(), 2, "{typed}: {path}");
+    }
+    browser.assert_presentable("history-gap");
+
+    let [since, until] = [14, 16].map(|minute| (start + MINUTE * minute).to_string()[11..16].to_owned());
+    browser.type_over("input[name=since]", &since);
+    browser.type_over("input[name=until]", &format!("{until}{ENTER}"));
+    browser.wait_for(".legend tbody .number", "32");
+
+    browser.evaluate("location.assign('?q=lag&since=5h&until=4h')");
+    browser.wait_for(".panel[role=alert]", "past its retention of 3h");
+}
+
+#[test]
+fn with_history_off_a_topic_s_name_shows_what_the_rules_do_with_its_series() {
+    let cluster = Cluster::new(Config { topics: 24, brokers: 1, namespaces: 2, ..Config::default() });
+    let topic = cluster.topics().into_keys().next().unwrap();
+    let target = Target::serving(&cluster.body(0));
+    let exporter = Exporter::job(&format!("targets: [{}], rules: [pulsar]", target.yaml()));
+    let browser = Browser::open(&exporter.url);
+    browser.type_into("input[name=q]", &format!("{}{ENTER}", topic.rsplit('/').next().unwrap()));
+    browser.wait_for("#summary", "print 356 series");
+    let backlog = stored(&browser, "pulsar_msg_backlog");
+    assert!(backlog.iter().any(|series| series.contains(&format!("topic=\"{topic}\""))), "{backlog:?}");
+    assert!(stored(&browser, "pulsar_average_msg_size").is_empty());
+    browser.assert_presentable("history-off-topic");
+
+    browser.type_over("input[name=q]", &format!("prod-{ENTER}"));
+    browser.wait_for("#summary", "No metric or label value");
+    browser.click("#similar a");
+    browser.wait_for("#summary", "The targets print");
 }
 
 #[test]

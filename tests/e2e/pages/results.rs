@@ -135,6 +135,38 @@ fn what_each_rule_breaks_is_shown_as_it_is_typed() {
 }
 
 #[test]
+fn two_samples_get_the_verdicts_of_check_with_and_without_a_budget() {
+    let alerts = "groups: [{name: a, rules: [
+      {alert: Broker, expr: 'sum by (instance) (jvm_threads) > 1'}, {alert: Down, expr: 'up == 0'},
+      {alert: Topic, expr: 'lag > 1'}, {alert: All, expr: 'sum(lag) > 1'}]}]";
+    let scrape = |first: usize| {
+        String::from_iter((first..first + 300).map(|topic| format!("lag{{topic=\"{topic}\"}} 1\n")))
+    };
+    let mut all_verdicts = Vec::new();
+    for budget in [&[][..], &["--budget", "100"]] {
+        let folder = folder(&(scrape(0) + "jvm_threads 1\n"), "rules: [drop: other]");
+        std::fs::write(folder.path().join("second.prom"), scrape(300)).unwrap();
+        std::fs::write(folder.path().join("alerts.yaml"), alerts).unwrap();
+        let options = [&["second.prom", "--queries", "alerts.yaml"], budget].concat();
+        let mut check = std::process::Command::new(env!("CARGO_BIN_EXE_promprune"));
+        check.args(["check", "--rules", "rules.yaml", "--sample", "broker.prom"]).args(&options);
+        let printed = String::from_utf8(check.current_dir(folder.path()).output().unwrap().stdout).unwrap();
+        let counts = printed.lines().find_map(|line| line.strip_prefix("4 queries: ")).expect(&printed);
+        let expected =
+            Vec::from_iter(counts.split(", ").filter(|count| !count.starts_with("0 ")).map(str::to_owned));
+
+        let (_daemon, browser) = workbench(folder, &options);
+        browser.wait_for("#show-queries", "Queries (");
+        browser.click("#show-queries");
+        let mut shown = browser.texts("#verdicts .badge");
+        shown.sort_by_key(|count| expected.iter().position(|other| other == count));
+        assert_eq!(shown, expected);
+        all_verdicts.push(shown);
+    }
+    assert_ne!(all_verdicts[0], all_verdicts[1], "the budget folds what an alert reads");
+}
+
+#[test]
 fn markup_is_shown_as_text() {
     let (_daemon, browser) = workbench(folder(&hostile_lines(), RULES), &[]);
     browser.click("#show-series");

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Kubernetes, Prometheus, Release, output, succeed, tool};
 use crate::support::exporter::{Exporter, Folder};
+use crate::support::manual::example;
 use crate::support::s3;
 use crate::support::target::Closed;
 
@@ -86,6 +87,30 @@ fn locked_down_cluster() -> Kubernetes {
 fn get(cluster: &Kubernetes, object: &str) -> Value {
     let found = succeed(cluster.kubectl().args(["get", object, "--namespace=locked", "--output=json"]), "");
     serde_json::from_str(&found).unwrap()
+}
+
+#[test]
+fn the_manual_s_way_to_production_installs() {
+    let cluster = locked_down_cluster();
+    let values =
+        example("yaml", "serviceMonitor:").replace("REGISTRY", "registry.test").replace("STORE", "127.0.0.1");
+    let folder = Folder::new().with("promprune-values.yaml", values);
+    let command = example("sh", "helm install")
+        .replace("--namespace pulsar", "--namespace locked")
+        .replace("promprune-values.yaml", folder.path("promprune-values.yaml").to_str().unwrap());
+    let notes = succeed(cluster.helm().args(command.split_whitespace().skip(1)), "");
+    assert!(notes.contains("datasource: {url: \"http://promprune.locked.svc:9779\"}"), "{notes}");
+
+    let volume = &get(&cluster, "statefulset/promprune")["spec"]["volumeClaimTemplates"][0];
+    assert_eq!(volume["spec"]["resources"]["requests"]["storage"], "125Gi");
+    get(&cluster, "vmservicescrape/promprune");
+    let secret = get(&cluster, "secret/promprune");
+    folder.write(
+        "config.yaml",
+        BASE64_STANDARD.decode(secret["data"]["promprune.yaml"].as_str().unwrap()).unwrap(),
+    );
+    let mut check = Command::new(env!("CARGO_BIN_EXE_promprune"));
+    succeed(check.args(["check", "--config"]).arg(folder.path("config.yaml")), "");
 }
 
 #[test]

@@ -6,8 +6,8 @@ use std::time::Duration;
 use promprune::history::{BlockName, BucketSettings, HistorySettings, Query, Reader, TimeRange, Timestamp};
 use promprune::memory::MemoryLimit;
 
-use crate::history::rig::{MINUTE, Model, Rig, Samples, files, samples};
 use crate::support::eventually;
+use crate::support::recorded::{MINUTE, Model, Rig, Samples, files, samples};
 use crate::support::s3::S3;
 
 /// Long ago, so that no block counts as recent.

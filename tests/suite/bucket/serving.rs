@@ -2,9 +2,9 @@
 
 use std::process::{Command, Output};
 
-use crate::history::rig::{files, read};
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
+use crate::support::recorded::{files, read};
 use crate::support::s3::{self, S3};
 use crate::support::target::Target;
 
@@ -46,6 +46,8 @@ fn a_stop_uploads_the_last_round_and_a_new_disk_gets_the_rounds_and_the_rules() 
 
     let output = history(&s3, &[s3::URL, "m", "--format=json"]);
     assert!(String::from_utf8_lossy(&output.stdout).contains(r#","2"]"#), "{output:?}");
+    let output = history(&s3, &[s3::URL, "m", "--by=instance"]);
+    assert!(String::from_utf8_lossy(&output.stdout).contains("went from 1 at"), "{output:?}");
     for (arguments, cause) in [
         (&[s3::URL, "m", "--job=b"][..], "job b has no history. These have: a"),
         (&["s3://metrics/other", "m"], "in s3://metrics/other: no job has history"),

@@ -7,8 +7,8 @@ use promprune::history::{BucketSettings, HistorySettings, Query, Reader, TimeRan
 use promprune::memory::MemoryLimit;
 
 use super::rig::*;
-use crate::history::rig::{MINUTE, Model, Rig, samples, settings, size};
 use crate::support::eventually;
+use crate::support::recorded::{MINUTE, Model, Rig, samples, settings, size};
 use crate::support::s3::S3;
 
 #[test]

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use promprune::history::{TimeRange, Timestamp};
 
 use super::cluster::Cluster;
-use crate::history::rig::read_within;
 use crate::support::exporter::Exporter;
+use crate::support::recorded::read_within;
 use crate::support::s3;
 
 /// A partition's name and the value of its `ledger_size`.

@@ -6,10 +6,10 @@ use std::time::Duration;
 use promprune::history::job_directory;
 
 use super::cluster::Cluster;
-use crate::history::rig::{block_name, files};
 use crate::support::clock::Clock;
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder};
+use crate::support::recorded::{block_name, files};
 use crate::support::s3::{self, S3};
 
 const MEMORY_LIMIT_MIB: u64 = 64;

@@ -8,8 +8,6 @@
 //!   The `AWS_*` variables name a mock of S3.
 #![cfg(unix)]
 
-mod pages;
-
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -20,8 +18,8 @@ use regex::{NoExpand, Regex};
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::http::{Page, request};
+use crate::support::manual::{Block, blocks, pages};
 use crate::support::s3::{self, S3};
-use pages::{Block, blocks, pages};
 
 /// For promtool, in `tests/e2e/manual.rs`.
 const PROMETHEUS_KEYS: [&str; 2] = ["scrape_configs", "groups"];
@@ -112,7 +110,7 @@ impl Reader {
     }
 
     fn exporter_with_history(&self) -> Exporter {
-        let job = job(&format!("targets: ['{}'], history: {{}}", self.broker.url()));
+        let job = job(&format!("targets: ['{}'], rules: [pulsar-top], history: {{}}", self.broker.url()));
         let exporter = Folder::new().serve(&format!("state_dir: state\n{job}"));
         exporter.get("/metrics").has(200, "");
         exporter
@@ -193,13 +191,22 @@ fn a_broken_example_is_found() {
 }
 
 #[test]
-fn every_relative_link_in_the_manual_leads_to_a_file() {
-    let link = regex(r"\]\(([^)#:\s]+)(?:#[^)]*)?\)");
+fn every_relative_link_in_the_manual_leads_to_a_file_and_its_heading() {
+    let link = regex(r"\]\(([^)#:\s]*)(?:#([^)]*))?\)");
+    let has_heading = |file: &Path, anchor: &str| {
+        let anchor_of =
+            |title: &str| regex(r"[^\w -]").replace_all(title.trim(), "").replace(' ', "-").to_lowercase();
+        let text = fs::read_to_string(file).unwrap();
+        text.lines()
+            .filter(|line| line.starts_with('#'))
+            .any(|line| anchor_of(line.trim_start_matches('#')) == anchor)
+    };
     let mut broken = Vec::new();
     for page in pages() {
         for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
-            if !page.with_file_name(&found[1]).exists() {
-                broken.push(format!("{}: {}", page.display(), &found[1]));
+            let file = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            if !file.exists() || found.get(2).is_some_and(|anchor| !has_heading(&file, anchor.as_str())) {
+                broken.push(format!("{}: {}", page.display(), &found[0]));
             }
         }
     }

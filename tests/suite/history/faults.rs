@@ -10,12 +10,12 @@ use std::time::Duration;
 use promprune::history::{Query, QueryError, Reader, Series, TimeRange, Timestamp, job_directory};
 use promprune::memory::MemoryLimit;
 
-use super::rig::{MINUTE, Rig, files, read, read_within, settings};
 use super::serving::{EVERY_ROUND, config, start};
 #[cfg(target_os = "linux")]
 use crate::support::clock::{Clock, Disk};
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder};
+use crate::support::recorded::{MINUTE, Rig, files, read, read_within, settings};
 use crate::support::target::{Target, ok};
 
 /// Every series has the number of the fetch as its value, and some of them are new each time.

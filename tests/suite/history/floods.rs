@@ -10,10 +10,10 @@ use promprune::engine::{Cause, Engine, Framing, Names, Omission, Options, Target
 use promprune::history::{Query, Reader, TimeRange, Timestamp, job_directory};
 use promprune::memory::MemoryLimit;
 
-use super::rig::{MINUTE, Model, Rig, files, read, read_within, samples, settings};
 use super::serving::EVERY_ROUND;
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
+use crate::support::recorded::{MINUTE, Model, Rig, files, read, read_within, samples, settings};
 use crate::support::target::Target;
 
 const START: Timestamp = Timestamp(1_767_225_600_000);

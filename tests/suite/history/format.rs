@@ -7,7 +7,7 @@ use std::process::Command;
 use promprune::history::{Query, Reader, TimeRange, Timestamp, job_directory};
 use promprune::memory::MemoryLimit;
 
-use super::rig::{Fetch, MINUTE, Model, Rig, block_name, files, samples, settings};
+use crate::support::recorded::{Fetch, MINUTE, Model, Rig, block_name, files, samples, settings};
 
 /// What `record_rounds` wrote in each version of the format. Add a folder for a new version, and change none.
 const FIXTURES: [&str; 2] = ["tests/fixtures/history/v2", "tests/fixtures/history/v1"];

@@ -16,8 +16,8 @@ use promprune::model::MetricType;
 use tempfile::TempDir;
 
 use super::format::{START, body, model as v1};
-use super::rig::{MINUTE, Model, Rig, Samples, files, samples, settings, size};
 use crate::support::eventually;
+use crate::support::recorded::{MINUTE, Model, Rig, Samples, files, samples, settings, size};
 use crate::support::s3::S3;
 
 /// By their paths under `state_dir`.

@@ -8,8 +8,8 @@ use promprune::history::{
 use promprune::memory::MemoryLimit;
 use promprune::simulate::{Cluster, Config};
 
-use super::rig::{MINUTE, Rig, settings, size};
 use crate::support::eventually;
+use crate::support::recorded::{MINUTE, Rig, settings, size};
 
 fn rounds_kept(rig: &Rig) -> Vec<i64> {
     rig.select("up", TimeRange::ALL).into_values().flatten().map(|(time, _)| time).collect()

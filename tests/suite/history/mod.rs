@@ -7,7 +7,6 @@ mod format1;
 mod limits;
 mod model;
 mod ranking;
-pub mod rig;
 mod rules_in_force;
 mod serving;
 mod unasked;

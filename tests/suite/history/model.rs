@@ -8,7 +8,7 @@ use promprune::history::{
 };
 use promprune::simulate::{Cluster, Config};
 
-use super::rig::{Fetch, MINUTE, Model, Rig, samples, settings};
+use crate::support::recorded::{Fetch, MINUTE, Model, Rig, samples, settings};
 
 const START: Timestamp = Timestamp(1_700_000_000_000);
 

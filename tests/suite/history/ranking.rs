@@ -2,13 +2,27 @@
 
 use std::process::Command;
 
-use promprune::history::Timestamp;
+use promprune::history::export::Evaluated;
+use promprune::history::{Reader, RuleLog, TimeRange, Timestamp};
+use promprune::query_check::Job;
 use serde_json::{Value, json};
 
-use super::rig::{MINUTE, Rig, settings};
+use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::http::Page;
+use crate::support::recorded::{MINUTE, Rig, files, settings};
 use crate::support::target::Closed;
+
+const RULES: &str = r#"
+metrics:
+  - {match: sent_total, merge: counter}
+  - {match: age, merge: max, ignore: ['== 999']}
+  - {match: size, merge: mean}
+rules:
+  - drop: 'lag{consumer!=""}'
+  - {aggregate: ['backlog{zone!=""}', age, 'lag{log=""}'], by: [], as: global_*, continue: true}
+  - {aggregate: age, where: '> 50', by: [], merge: count, as: old_partitions}
+"#;
 
 /// In the minutes from 10 to 14, each of 32 partitions of `quiet` adds 100, which is less than any other has.
 fn body(minute: u32) -> String {
@@ -20,6 +34,19 @@ fn body(minute: u32) -> String {
     for topic in 0..30 {
         let change = [800, -800].get(topic).map_or(0, |change| change * spike);
         body += &format!("backlog{{zone=\"b\",topic=\"big-{topic}\"}} {}\n", 5000 + change);
+    }
+    let ages = [
+        ("a-partition-0", 10, 70),
+        ("a-partition-1", 20, 60),
+        ("b", 0, 65),
+        ("c", 40, 40),
+        ("unknown", 999, 999),
+    ];
+    for (topic, usual, in_spike) in ages {
+        body += &format!("age{{topic=\"{topic}\"}} {}\n", if spike == 1 { in_spike } else { usual });
+    }
+    for more in ["", ",consumer=\"c\"", ",log=\"l\""] {
+        body += &format!("lag{{topic=\"a\"{more}}} {0}\nsize{{topic=\"a\"{more}}} {0}\n", 1 + spike);
     }
     // It is declared as Pulsar does, and `steady` starts again in minute 5.
     let steady = 600 * if minute < 5 { minute + 1000 } else { minute - 4 };
@@ -42,11 +69,18 @@ impl Incident {
         let mut rig = Rig::new(settings());
         (0..20).for_each(|minute| rig.record(start + MINUTE * minute, &[("b:1", Some(&body(minute)))]));
         rig.wait_for_compaction();
+        let record = Job::new(promprune::rules::parse("rules", RULES).unwrap().into(), None).to_record();
+        std::sync::Arc::new(RuleLog::new("a", &rig.directory())).note(start, &record.into());
+        let is_json = |path: &std::path::PathBuf| path.extension().is_some_and(|end| end == "json");
+        eventually("the rules are recorded", || files(&rig.directory().join("rules")).iter().any(is_json));
         let Rig { state_dir, history, .. } = rig;
         drop(history);
         let target = Closed::new();
-        let job = job(&format!("targets: ['{}'], history: {{retention: 3h}}", target.address));
-        let exporter = Folder::new().serve(&format!("state_dir: {}\n{job}", state_dir.path().display()));
+        let job =
+            job(&format!("targets: ['{}'], rules: [rules.yaml], history: {{retention: 3h}}", target.address));
+        let exporter = Folder::new()
+            .with("rules.yaml", RULES)
+            .serve(&format!("state_dir: {}\n{job}", state_dir.path().display()));
         Incident { exporter, rig_state: state_dir, start, _target: target }
     }
 
@@ -115,6 +149,23 @@ fn topics_are_ranked_by_their_part_in_the_change_with_partitions_together() {
 }
 
 #[test]
+fn a_total_is_made_of_the_series_and_the_merge_that_its_rule_takes() {
+    let incident = Incident::new();
+    assert_eq!(incident.ranking("global_lag", "topic"), json!([1.0, 2.0, [["a", 1.0]]]));
+    assert_eq!(incident.ranking("old_partitions", "topic"), json!([3.0, 3.0, []]));
+    for query in ["age", "global_age"] {
+        assert_eq!(
+            incident.ranking(query, "topic"),
+            json!([40.0, 70.0, [["a", 50.0], ["b", 65.0]]]),
+            "{query}"
+        );
+    }
+    let page = incident.page(&[("q", "global_age")]).has(200, "max(age{");
+    assert!(!page.text.contains("All others") && !page.text.contains("Share"), "a maximum has no shares");
+    incident.page(&[("q", "size")]).has(200, "3 series match");
+}
+
+#[test]
 fn the_page_and_the_command_take_promql() {
     let incident = Incident::new();
     let printed = incident.command(&["sum by (zone) (backlog{zone='a'})", "--format", "json"]).unwrap();
@@ -131,6 +182,8 @@ fn what_cannot_be_answered_is_refused_with_the_reason() {
     for (arguments, reason) in [
         (&["backlog", "--by", "pod"][..], "no label pod. Rank by one of cluster, instance, job, topic, zone"),
         (&["back*", "--by", "topic"], "back* is not one metric"),
+        (&["size", "--by", "topic"], "size is a mean or a quantile"),
+        (&["global_size", "--by", "topic"], "global_size is not one metric"),
         (&["sum(backlog"], "cannot read the query at 1:"),
         (&["sum(backlog)", "--format", "openmetrics"], "take --format table or json"),
     ] {
@@ -139,6 +192,24 @@ fn what_cannot_be_answered_is_refused_with_the_reason() {
     }
     incident.page(&[("q", "backlog"), ("since", "5h"), ("until", "4h")]).has(422, "past its retention of 3h");
     incident.page(&[("q", "backlog"), ("since", "2h"), ("until", "1h")]).has(422, "it reaches back only to");
+}
+
+#[test]
+fn an_answer_whose_steps_pass_over_rounds_says_so() {
+    let mut rig = Rig::new(settings());
+    let start = Timestamp(1_000_000_000_000);
+    let minutes = [0, 1, 2, 3, 10_000];
+    minutes.iter().for_each(|&minute| rig.record(start + MINUTE * minute, &[("b:1", Some("m 1\n"))]));
+    for (minutes, is_sampled) in [(3, false), (10_000, true)] {
+        let range = TimeRange { start, end: start + MINUTE * minutes };
+        let mut reader = Reader::new(rig.directory(), &rig.memory, range.end);
+        let warnings = Evaluated::graph(&mut reader, "m", range).unwrap().warnings;
+        assert_eq!(
+            warnings.iter().any(|text| text.contains("evaluated every 300s")),
+            is_sampled,
+            "{warnings:?}"
+        );
+    }
 }
 
 #[test]

@@ -8,10 +8,10 @@ use promprune::memory::MemoryLimit;
 use promprune::query_check::{History, Job, Targets};
 use promprune::rules::{self, Action, Fold, FoldReason, Sum};
 
-use super::rig::read;
 use super::serving::{EVERY_ROUND, config, start};
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder};
+use crate::support::recorded::read;
 use crate::support::target::Target;
 
 fn files(exporter: &Exporter) -> RuleFiles {

@@ -6,11 +6,11 @@ use promprune::history::Series;
 use reqwest::{Certificate, Identity};
 use serde_json::{Value, json};
 
-use super::rig::{files, read};
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::http::{Page, client};
 use crate::support::pki::Authority;
+use crate::support::recorded::{files, read};
 use crate::support::target::{Closed, Target};
 
 pub const EVERY_ROUND: &str = "history: {min_interval: 0s}";
@@ -167,7 +167,7 @@ fn the_command_gives_the_same_from_the_exporter_and_from_its_files() {
     assert_eq!(all_formats(&state), [table, json, openmetrics]);
 
     let directory = promprune::history::job_directory(state.as_ref(), "default");
-    std::fs::write(&super::rig::files(&directory)[0], "damaged").unwrap();
+    std::fs::write(&crate::support::recorded::files(&directory)[0], "damaged").unwrap();
     let advice = advice(&[&state, "lag"]);
     assert_eq!(advice.matches(" is skipped: ").count(), 1, "{advice}");
     assert!(advice.contains("in what was recorded and could be read."), "{advice}");

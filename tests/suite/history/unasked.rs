@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::rig::read;
 use crate::support::clock::Clock;
 use crate::support::exporter::{Exporter, Folder, job};
+use crate::support::recorded::read;
 use crate::support::target::Target;
 
 struct Rig {

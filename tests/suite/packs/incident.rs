@@ -1,19 +1,16 @@
 //! The manual's rule for looking closely at one topic.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use promprune::simulate::{Cluster, Config};
-use regex::Regex;
 
 use super::{INTERVAL, Job, Scrape};
 use crate::support::exporter::Folder;
+use crate::support::manual::example;
 
 /// The page's rule file, for this topic and in front of this pack.
 fn incident_rules(topic: &str, pack: &str) -> String {
-    let page = fs::read_to_string("docs/packs/pulsar.md").unwrap();
-    let block = Regex::new(r"(?s)title=incident.yaml\n(.*?)```").unwrap().captures(&page).unwrap();
-    block[1]
+    example("yaml", "name: incident")
         .replace("persistent://shop/orders/topic-0", topic)
         .replace("use: pulsar", &format!("use: {pack}"))
 }

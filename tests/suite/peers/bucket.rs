@@ -4,8 +4,8 @@ use promprune::history::{BucketSettings, TimeRange};
 
 use super::rig::{Replica, minutes, recorded_alone};
 use crate::bucket::rig::{in_bucket, objects, replica, wait_for_uploads};
-use crate::history::rig::settings;
 use crate::support::eventually;
+use crate::support::recorded::settings;
 use crate::support::s3::S3;
 
 fn holder(s3: &S3) -> Replica {

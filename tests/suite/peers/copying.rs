@@ -9,7 +9,7 @@ use promprune::history::{
 };
 
 use super::rig::{Replica, at, damage, minutes, recorded_alone};
-use crate::history::rig::{Rig, settings};
+use crate::support::recorded::{Rig, settings};
 use crate::support::{DEADLINE, eventually};
 
 #[test]

@@ -11,8 +11,8 @@ use promprune::history::{
     History, MAX_PEER_RESPONSE_BYTES, Peer, PeerRequest, PeersStatus, Query, TimeRange, Timestamp,
 };
 
-use crate::history::rig::{MINUTE, Rig, Samples, block_name, files, samples, settings};
 use crate::support::eventually;
+use crate::support::recorded::{MINUTE, Rig, Samples, block_name, files, samples, settings};
 
 pub struct Wire {
     to: Arc<History>,

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::world::{NOW, Story, World};
-use crate::history::rig::{block_name, files};
 use crate::support::eventually;
 use crate::support::promql::Times;
+use crate::support::recorded::{block_name, files};
 
 #[test]
 fn a_query_for_the_present_fails_while_history_has_no_recent_round() {

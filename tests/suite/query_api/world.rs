@@ -16,11 +16,11 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::store::{Samples, SeriesLabels, Store};
-use crate::history::rig::{MINUTE, Rig, settings};
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder};
 use crate::support::http::{self, Page};
 use crate::support::promql::{Series, Times, compare_series, evaluate, is_within};
+use crate::support::recorded::{MINUTE, Rig, settings};
 use crate::support::target::Closed;
 
 /// The minute of the last round, which is now.

@@ -35,9 +35,9 @@ fn own_metrics_follow_jobs_targets_and_rules() {
         assert!(page.value("process_resident_memory_bytes").unwrap() > 1e6);
         assert!(page.value("process_cpu_seconds_total").unwrap() < 60.0);
     }
-    let manual = include_str!("../../../docs/operations.md");
     for name in page.text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
-        assert!(manual.contains(&format!("`{name}`")), "{name} is not in the manual");
+        let help = page.text.lines().find_map(|line| line.strip_prefix(&format!("# HELP {name} ")));
+        assert!(help.is_some_and(|help| help.ends_with('.')), "no sentence explains {name}");
     }
 }
 

@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use super::{MERGE, SENT, sent};
-use crate::history::rig::read;
 use crate::support::api_server::ApiServer;
 use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::http::{self, Page};
 use crate::support::pki::Authority;
+use crate::support::recorded::read;
 use crate::support::target::Target;
 
 const HOLDER: &str = "promprune_replica_holder";

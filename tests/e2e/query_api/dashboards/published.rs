@@ -15,7 +15,7 @@ pub const ROUNDS: usize = 84;
 const SPARSE_ROUNDS: usize = 135;
 
 pub fn path_in(variable: &str) -> PathBuf {
-    std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}: see docs/query-api.md")).into()
+    std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}: see CONTRIBUTING.md")).into()
 }
 
 /// Has a name that the brokers have too.

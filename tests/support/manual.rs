@@ -35,6 +35,12 @@ pub fn pages() -> Vec<PathBuf> {
     pages
 }
 
+/// The text of the first block in this language that has `part` in it.
+pub fn example(language: &str, part: &str) -> String {
+    let mut all = pages().into_iter().flat_map(|page| blocks(&page));
+    all.find(|block| block.language == language && block.text.contains(part)).expect(part).text
+}
+
 pub fn blocks(page: &Path) -> Vec<Block> {
     let text = fs::read_to_string(page).unwrap();
     let mut lines = text.lines().zip(1..);
