@@ -171,7 +171,7 @@ impl Plan {
         }
         let Some(start) = history_start else {
             return Err(ApiError::Unavailable(format!(
-                "history has no round yet, and {}",
+                "history starts with the first scrape of promprune, which has not come yet. The store cannot answer: {}",
                 difference.reason
             )));
         };
@@ -183,7 +183,7 @@ impl Plan {
         }
         let reach = format_duration(Duration::from_secs(reach.as_secs()));
         Err(ApiError::Unavailable(format!(
-            "the query looks back {reach}, history starts at {start}, and {}",
+            "the query looks back {reach}, and history starts at {start}. The store cannot answer: {}",
             difference.reason
         )))
     }

@@ -16,9 +16,9 @@ const AFTER_CHANGE: Duration = Duration::from_secs(60);
 pub enum InStore {
     /// The rules cannot change the answer.
     Same,
-    /// As `Same`, unless the window reaches beyond this time. The query sums counters that a budget folds, and one
-    /// that gets its name back shows an increase that `__other__` has shown already.
-    SameWhileFolded,
+    /// As `Same`, unless the window reaches into a time with other series. A folded counter that gets its name back
+    /// shows an increase that `__other__` has shown already, and some rates count both an old series and its successor.
+    SameWithinPeriod,
     /// They can, but the store did not scrape promprune yet.
     Raw,
     /// This query on what is stored gives the raw answer.
@@ -46,7 +46,7 @@ pub enum Route {
 
 pub fn route(in_store: InStore, history_has_window: bool) -> Route {
     match in_store {
-        InStore::Same | InStore::SameWhileFolded => Route::Stored,
+        InStore::Same | InStore::SameWithinPeriod => Route::Stored,
         InStore::Equal(query) => Route::Rewritten(query),
         InStore::Raw | InStore::Differs(_) if history_has_window => Route::History,
         InStore::Raw => Route::Stored,
@@ -84,7 +84,7 @@ impl Timeline {
         InStore::Differs(match self.at(window.end) {
             InStore::Differs(difference) => difference.clone(),
             InStore::Equal(query) => Difference { closest: Some(query.clone()), reason, is_total: false },
-            InStore::Same | InStore::SameWhileFolded | InStore::Raw => {
+            InStore::Same | InStore::SameWithinPeriod | InStore::Raw => {
                 Difference { closest: None, reason, is_total: false }
             }
         })

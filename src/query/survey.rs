@@ -22,6 +22,8 @@ use crate::text::printable;
 const INTERVAL: Duration = Duration::from_secs(60);
 /// While the store has not been seen to scrape some job.
 const SHORT_INTERVAL: Duration = Duration::from_secs(1);
+/// VictoriaMetrics gives this in place of its own version.
+const VICTORIA_METRICS_VERSION: &str = "2.24.0";
 
 /// What is asked about one job.
 #[derive(Clone)]
@@ -39,6 +41,7 @@ pub struct Survey {
     /// When all of it was last asked anew.
     whole_at: Option<Instant>,
     normalizes_bounds: bool,
+    is_victoria_metrics: bool,
 }
 
 /// One job as the store has it.
@@ -51,6 +54,8 @@ pub struct StoredJob {
     pub since: Option<Timestamp>,
     /// The metrics that other jobs had too at the last survey. `None` if that is not known.
     pub shared_names: Option<BTreeSet<String>>,
+    /// The store's `rate` gives a series its full rate however little of the window it has, as VictoriaMetrics's does.
+    pub rates_partial_windows_in_full: bool,
     pub warning: Option<String>,
 }
 
@@ -110,7 +115,9 @@ impl Survey {
         let targets = Vec::from_iter(targets.iter().map(|series| Labels::from_iter(series.labels.iter())));
         let is_whole = self.whole_at.is_none_or(|time| time.elapsed() >= INTERVAL);
         if is_whole {
-            self.normalizes_bounds = asker.normalizes_bounds().await;
+            let version = asker.version().await;
+            self.normalizes_bounds = asker.normalizes_bounds(version.as_deref()).await;
+            self.is_victoria_metrics = version.as_deref() == Some(VICTORIA_METRICS_VERSION);
             self.whole_at = Some(Instant::now());
         }
         for job in jobs {
@@ -121,6 +128,7 @@ impl Survey {
                 (None, _) => (StoredJob::unseen(&job.outline), false),
             };
             stored.labels.normalizes_bounds = self.normalizes_bounds;
+            stored.rates_partial_windows_in_full = self.is_victoria_metrics;
             let earlier = earlier.filter(|earlier| earlier.jobs == stored.jobs);
             stored.since = earlier.and_then(|earlier| earlier.since);
             if is_scraped && stored.since.is_none() {
@@ -219,15 +227,19 @@ impl Asker<'_> {
         Some(found.iter().map(|series| series.labels.name().to_owned()).collect())
     }
 
-    /// VictoriaMetrics and Mimir give a version of Prometheus 2. Thanos gives its own, so there the series tell.
-    async fn normalizes_bounds(&self) -> bool {
+    async fn version(&self) -> Option<String> {
         #[derive(Deserialize)]
         struct BuildInfo {
             version: String,
         }
-        let info = self.store.ask(self.caller, "status/buildinfo", &Vec::new()).await;
-        match info.and_then(|info| info.parse::<BuildInfo>()) {
-            Ok(BuildInfo { version }) if !version.starts_with("0.") => !version.starts_with("2."),
+        let info = self.store.ask(self.caller, "status/buildinfo", &Vec::new()).await.ok()?;
+        Some(info.parse::<BuildInfo>().ok()?.version)
+    }
+
+    /// VictoriaMetrics and Mimir give a version of Prometheus 2. Thanos gives its own, so there the series tell.
+    async fn normalizes_bounds(&self, version: Option<&str>) -> bool {
+        match version {
+            Some(version) if !version.starts_with("0.") => !version.starts_with("2."),
             _ => {
                 let since = vec![("start", (self.caller.now - INTERVAL).seconds().to_string())];
                 let bounds = self.store.ask(self.caller, "label/le/values", &since).await;

@@ -9,8 +9,8 @@ use super::route::{Difference, InStore, Timeline};
 use super::threads::RUNTIME;
 use crate::history::{TimeRange, Timestamp};
 use crate::model::NAME_LABEL;
-use crate::promql::ast::Expr;
-use crate::promql::{Matcher, Operator, edited, selector_text};
+use crate::promql::ast::{Expr, ExprKind};
+use crate::promql::{Matcher, Operator, edited, parse, selector_text};
 use crate::query_check::equal::{Asked, EqualKind, Search};
 use crate::query_check::needs::{Need, Read};
 use crate::query_check::{Asker, JOB, Judge, Verdict, is_never_scraped};
@@ -84,6 +84,7 @@ impl Verdicts {
     fn timeline_of(&mut self, job: &JobView, question: &Question, renamed: &mut Vec<Read>) -> Timeline {
         let range = Timeline::with_margins(question.range);
         let periods = job.rules_over_time();
+        let has_change = periods[1..].iter().any(|(start, _)| (range.start..=range.end).contains(start));
         let mut timeline = Vec::new();
         for (at, &(start, rules)) in periods.iter().enumerate() {
             let end = periods.get(at + 1).map_or(TimeRange::ALL.end, |(next, _)| *next);
@@ -92,7 +93,13 @@ impl Verdicts {
             }
             // Whether the raw series matter at all is up to the rules that followed.
             let (since, judged) = if rules == Rules::None { periods[at + 1] } else { (start, rules) };
-            let finding = find(job, judged, since, question);
+            let mut finding = find(job, judged, since, question);
+            if has_change
+                && finding.in_store == InStore::Same
+                && rates_replaced_series(job, judged, since, question)
+            {
+                finding.in_store = InStore::SameWithinPeriod;
+            }
             self.history_can_answer &= !finding.is_about_the_scrape;
             renamed.extend(finding.renamed);
             let name = printable(job.name());
@@ -101,7 +108,7 @@ impl Verdicts {
             };
             let follows_a_record = periods[..at].iter().any(|(_, rules)| matches!(rules, Rules::Recorded(_)));
             let in_store = match (finding.in_store, rules) {
-                (InStore::Same | InStore::SameWhileFolded, Rules::Unknown)
+                (InStore::Same | InStore::SameWithinPeriod, Rules::Unknown)
                     if follows_a_record
                         && job.facts.spec.budget().is_some()
                         && reads_known_metric(job, question.tree) =>
@@ -170,6 +177,29 @@ fn reads_known_metric(job: &JobView, tree: &Expr) -> bool {
         .any(|selector| job.facts.outline.names_matching(&selector.matchers_with_name()).next().is_some())
 }
 
+/// Whether the query takes the rate of series that the rules replace, in a way that counts the old series and the new
+/// one in full while a window has both.
+fn rates_replaced_series(job: &JobView, rules: Rules, since: Timestamp, question: &Question) -> bool {
+    let counts_both = |name| name == "irate" || (name == "rate" && job.stored.rates_partial_windows_in_full);
+    let rates = question
+        .tree
+        .nodes()
+        .filter(|node| matches!(&node.kind, ExprKind::Call(call) if counts_both(call.function.name)));
+    rates.flat_map(Expr::selectors).any(|selector| {
+        let text = &question.text[selector.span.clone()];
+        parse(text).is_ok_and(|tree| {
+            let alone = Question {
+                text,
+                tree: &tree,
+                need: Need::everything(),
+                range: question.range,
+                may_be_rewritten: false,
+            };
+            find(job, rules, since, &alone).in_store != InStore::Same
+        })
+    })
+}
+
 fn find(job: &JobView, rules: Rules, since: Timestamp, question: &Question) -> Finding {
     let finding = job
         .judge(rules, since)
@@ -204,7 +234,7 @@ fn find_with(job: &JobView, judge: &Judge, judged: &Judged, question: &Question)
     affected.retain(|read| is_ours(read) && (sample.is_some() || may_be_scraped(judge, read)));
     if affected.is_empty() {
         let reads_folded = judged.job[0].folds.iter().any(|fold| folds_counter_of(fold, question.tree));
-        let in_store = if reads_folded { InStore::SameWhileFolded } else { InStore::Same };
+        let in_store = if reads_folded { InStore::SameWithinPeriod } else { InStore::Same };
         return Ok(Finding { in_store, is_about_the_scrape: false, renamed: Vec::new() });
     }
     let names = || affected.iter().filter_map(|read| read.selection.name.as_deref());

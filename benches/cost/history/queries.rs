@@ -60,7 +60,7 @@ fn measure(config: &Config, retention: Duration) -> Result<Column> {
     let hour = rounds_in(&layout, HOUR.min(retention));
     let day = rounds_in(&layout, DAY.min(retention));
     let since = last_rounds(&layout, hour).start.seconds().to_string();
-    let queries: [(&str, Ask); 10] = [
+    let queries: [(&str, Ask); 11] = [
         ("One series, all rounds", &one_series),
         ("All series of one topic, an hour", &|exporter| read(exporter, &of_topic, hour, series_of_topic)),
         ("One name for all topics, the newest round", &|exporter| read(exporter, NAME, 1, config.topics)),
@@ -75,6 +75,9 @@ fn measure(config: &Config, retention: Duration) -> Result<Column> {
             page(exporter, &of_topic, &since, &format!("{series_of_topic} series match"))
         }),
         ("The page: what changed, an hour", &|exporter| page(exporter, NAME, &since, "All others")),
+        ("The page: what changed, a day or what is kept", &|exporter| {
+            page(exporter, NAME, &last_rounds(&layout, day).start.seconds().to_string(), "All others")
+        }),
         ("The command: one topic, an hour", &|exporter| {
             command(exporter, &of_topic, &since, series_of_topic)
         }),

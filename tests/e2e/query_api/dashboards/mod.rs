@@ -20,6 +20,7 @@ use crate::queries::generate;
 use crate::support::seeds;
 use compare::{Comparison, Outcome};
 use grafana::Requests;
+use request::Request;
 use rig::{INTERVAL, Rig, Scenario};
 use tally::{Tally, requests_of};
 
@@ -131,6 +132,12 @@ fn across_the_day_of_adoption(kind: Kind) {
         let tally = Tally::of_dashboards(&across, dashboards);
         assert!(tally.panels.of(Outcome::Raw) * 4 >= tally.panels.with_data() * 3, "{tally:?}");
         assert_eq!(tally.variables.of(Outcome::Warned), 0, "{tally:?}");
+    }
+    // These would count the raw series and its merged successor in full, and so double.
+    for (function, doubles) in [("irate", true), ("rate", matches!(kind, Kind::VictoriaMetrics))] {
+        let request = Request::Range(format!("sum({function}(pulsar_in_messages_total[2m]))"));
+        let (_, outcome) = across.compare(&request, false).unwrap();
+        assert_eq!(outcome == Outcome::Warned, doubles, "{function}");
     }
     Tally::of(&across, "generated", &generated_queries());
 }
