@@ -103,7 +103,7 @@ fn why_dropped(steps: &[Relabel], position: usize, discovered_labels: &ShownLabe
         Labels::from_iter(discovered_labels.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     let earlier = Vec::from_iter(steps[..position].iter().filter(|step| !step.may_drop()).cloned());
     Relabel::apply_all(&earlier, &mut labels);
-    let (action, sources) = steps[position].filter().unwrap_or_default();
+    let (action, sources) = steps[position].dropping_action().unwrap_or_default();
     let values =
         String::from_iter(sources.iter().map(|label| format!(", {label}={}", quote(labels.get(label)))));
     format!("dropped by step {} of relabel_configs ({action}){values}", position + 1)

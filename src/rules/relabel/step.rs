@@ -252,7 +252,7 @@ impl Relabel {
     }
 
     /// The action's name and the labels that it goes by, if it is one that drops series.
-    pub fn filter(&self) -> Option<(&'static str, Vec<&String>)> {
+    pub fn dropping_action(&self) -> Option<(&'static str, Vec<&String>)> {
         match &self.0 {
             Step::Filter { input, keep, .. } => {
                 Some((if *keep { "keep" } else { "drop" }, input.labels.iter().collect()))

@@ -149,12 +149,17 @@ fn graphs(query: &str, all: &[Series]) -> Result<View, QueryError> {
     by_name.sort_by(|a, b| a.metric.name.cmp(&b.metric.name));
     let chart = |same_name: &[Series]| {
         let name = &*same_name[0].metric.name;
-        Some(Chart::new(
+        let mut chart = Chart::new(
             if name.is_empty() { query } else { name },
             same_name,
             time_span(all)?,
             query.to_owned(),
-        ))
+        );
+        // Nothing else on the page would tell which series a query such as `topk(1, x)` gives.
+        if let [only] = &mut chart.lines[..] {
+            only.legend = only.series.clone();
+        }
+        Some(chart)
     };
     let charts = by_name.chunk_by(|a, b| a.metric.name == b.metric.name).take(MAX_CHARTS).filter_map(chart);
     Ok(View::Graphs { series: all.len(), charts: charts.collect(), labels })

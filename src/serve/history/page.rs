@@ -236,10 +236,6 @@ impl Page {
         address(&found.selector(), "", &self.parameters.since, &self.parameters.until)
     }
 
-    fn link_to_name(&self, name: &str) -> String {
-        address(name, "", "", "")
-    }
-
     fn link_by(&self, label: &str) -> String {
         let Parameters { q, since, until, .. } = &self.parameters;
         address(q, label, since, until)

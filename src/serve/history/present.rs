@@ -1,6 +1,8 @@
-//! For a job without history: finds a name in what the targets print now, and says what the rules do with its series.
+//! For a job without history: finds a topic in what the targets print now, and says what the rules do with its series.
+//!
+//! It takes only a topic's whole name, and suggests none, so that it lists no value which the rules hide.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use memchr::memmem::Finder;
@@ -18,18 +20,15 @@ use crate::text::printable;
 
 /// They are fetched one after another.
 const MAX_TARGETS: usize = 200;
-const MAX_SIMILAR: usize = 20;
 
 #[derive(Default)]
 pub struct Present {
     /// The TYPE, if the name is that of a metric.
     pub metric_type: Option<MetricType>,
-    /// How many series have the name as a label's value, or as the end of its path.
+    /// How many series have a topic of that name, or whose path ends in it.
     pub series: usize,
     /// By family: how many of them it has, and what becomes of them.
     pub families: BTreeMap<String, (usize, Served)>,
-    /// Values that only have the name in them.
-    pub similar: BTreeSet<String>,
     pub problems: Vec<String>,
 }
 
@@ -75,18 +74,13 @@ impl Present {
 
     /// `None` if the series does not have the name, or its family has enough examples.
     fn place_for(&mut self, name: &str, family: &str, sample: &SampleLine) -> Option<&mut Served> {
-        let mut has_name = false;
-        for (_, value) in sample.labels.iter().filter(|(_, value)| value.contains(name)) {
-            let topic = PartitionNaming::built_in().split(value).map_or(value, |(topic, _)| topic);
-            let is_name = |value: &str| {
-                value.strip_suffix(name).is_some_and(|path| path.is_empty() || path.ends_with('/'))
-            };
-            if is_name(value) || is_name(topic) {
-                has_name = true;
-            } else if self.similar.len() < MAX_SIMILAR {
-                self.similar.insert(topic.to_owned());
-            }
-        }
+        let naming = PartitionNaming::built_in();
+        let is_name =
+            |value: &str| value.strip_suffix(name).is_some_and(|path| path.is_empty() || path.ends_with('/'));
+        // OpenTelemetry's label is `pulsar_topic`.
+        let mut topics = sample.labels.iter().filter(|(label, _)| label.ends_with(&naming.topic_label));
+        let has_name = topics
+            .any(|(_, value)| is_name(value) || naming.split(value).is_some_and(|(topic, _)| is_name(topic)));
         self.series += usize::from(has_name);
         if !has_name || (self.families.len() == MAX_FAMILIES && !self.families.contains_key(family)) {
             return None;

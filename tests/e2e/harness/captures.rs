@@ -44,3 +44,15 @@ pub fn grown(scrape: &str, rounds: usize) -> Vec<String> {
     }
     bodies
 }
+
+/// What Strimzi's scrape config gives the broker with this number.
+pub fn strimzi_labels(number: usize) -> Vec<(&'static str, String)> {
+    let fixed = [
+        ("namespace", "kafka"),
+        ("strimzi_io_cluster", "c"),
+        ("strimzi_io_name", "c-kafka"),
+        ("container", "kafka"),
+    ];
+    let pod = ("kubernetes_pod_name", format!("c-kafka-{number}"));
+    fixed.into_iter().map(|(name, value)| (name, value.to_owned())).chain([pod]).collect()
+}

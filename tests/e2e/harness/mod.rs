@@ -9,7 +9,7 @@ mod seaweed;
 mod tools;
 mod victoria;
 
-pub use captures::{captured, grown};
+pub use captures::{captured, grown, strimzi_labels};
 pub use daemon::{Daemon, eventually, eventually_ok};
 pub use kubernetes::Kubernetes;
 pub use prometheus::{Prometheus, Release, Series, assert_parses, now, scrape_config};

@@ -13,7 +13,7 @@ use promprune::author::queries::{Collection, Role};
 use promprune::simulate::{Cluster, Config};
 use serde_json::json;
 
-use crate::harness::captured;
+use crate::harness::{captured, strimzi_labels};
 use crate::queries::generate;
 use crate::support::exporter::Folder;
 use grafana::{Answer, Grafana};
@@ -151,16 +151,7 @@ fn the_apache_charts_dashboards() {
 #[test]
 #[ignore = "needs STRIMZI_DASHBOARDS, the file strimzi-kafka.json of strimzi/strimzi-kafka-operator"]
 fn strimzis_dashboards() {
-    let labels = |number| {
-        let fixed = [
-            ("namespace", "kafka"),
-            ("strimzi_io_cluster", "c"),
-            ("strimzi_io_name", "c-kafka"),
-            ("container", "kafka"),
-        ];
-        let pod = ("kubernetes_pod_name", format!("c-kafka-{number}"));
-        fixed.into_iter().map(|(name, value)| (name, value.to_owned())).chain([pod]).collect()
-    };
+    let labels = strimzi_labels;
     let job =
         Job { name: "kafka", pack: "kafka", labels, rounds: captured("kafka/broker-totals", true, ROUNDS) };
     let tally = compare(&Servers::start(&job), &dashboards("STRIMZI_DASHBOARDS"));

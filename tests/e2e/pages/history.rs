@@ -230,6 +230,7 @@ fn minutes_that_were_not_recorded_are_a_break_and_a_time_can_be_typed() {
         let path = browser.evaluate("document.querySelector('path.line').getAttribute('d')");
         assert_eq!(path.as_str().unwrap().matches('M').count(), 2, "{typed}: {path}");
     }
+    browser.wait_for(".legend", "checkout-eu");
     browser.assert_presentable("history-gap");
 
     let [since, until] = [14, 16].map(|minute| (start + MINUTE * minute).to_string()[11..16].to_owned());
@@ -256,9 +257,8 @@ fn with_history_off_a_topic_s_name_shows_what_the_rules_do_with_its_series() {
     browser.assert_presentable("history-off-topic");
 
     browser.type_over("input[name=q]", &format!("prod-{ENTER}"));
-    browser.wait_for("#summary", "No metric or label value");
-    browser.click("#similar a");
-    browser.wait_for("#summary", "The targets print");
+    browser.wait_for("#summary", "no topic or metric called");
+    assert!(!browser.texts("body")[0].contains(&topic), "it lists no name that the rules may hide");
 }
 
 #[test]

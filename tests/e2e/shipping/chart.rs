@@ -95,14 +95,18 @@ fn the_manual_s_way_to_production_installs() {
     let values =
         example("yaml", "serviceMonitor:").replace("REGISTRY", "registry.test").replace("STORE", "127.0.0.1");
     let folder = Folder::new().with("promprune-values.yaml", values);
-    let command = example("sh", "helm install")
-        .replace("--namespace pulsar", "--namespace locked")
-        .replace("promprune-values.yaml", folder.path("promprune-values.yaml").to_str().unwrap());
-    let notes = succeed(cluster.helm().args(command.split_whitespace().skip(1)), "");
+    let helm = |part| {
+        let command = example("sh", part)
+            .replace("--namespace pulsar", "--namespace locked")
+            .replace("promprune-values.yaml", folder.path("promprune-values.yaml").to_str().unwrap());
+        succeed(cluster.helm().args(command.split_whitespace().skip(1)), "")
+    };
+    let notes = helm("helm install");
     assert!(notes.contains("datasource: {url: \"http://promprune.locked.svc:9779\"}"), "{notes}");
 
     let volume = &get(&cluster, "statefulset/promprune")["spec"]["volumeClaimTemplates"][0];
     assert_eq!(volume["spec"]["resources"]["requests"]["storage"], "125Gi");
+    helm("helm upgrade");
     get(&cluster, "vmservicescrape/promprune");
     let secret = get(&cluster, "secret/promprune");
     folder.write(

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::compare::{Comparison, Outcome};
 use super::rig::{Rig, Scenario};
 use super::tally::{Tally, requests_of};
-use crate::harness::captured;
+use crate::harness::{captured, strimzi_labels};
 use crate::query_api::store::{Kind, with_each_store};
 
 /// The last five minutes, and before them a window, an offset and a look-back of five each.
@@ -62,16 +62,7 @@ fn the_apache_charts_and_streamnatives_dashboards() {
 #[ignore = "needs STRIMZI_DASHBOARDS, the file strimzi-kafka.json, or its folder, of strimzi/strimzi-kafka-operator"]
 fn strimzis_dashboards() {
     let dashboards = [path_in("STRIMZI_DASHBOARDS")];
-    let labels = |number| {
-        let fixed = [
-            ("namespace", "kafka"),
-            ("strimzi_io_cluster", "c"),
-            ("strimzi_io_name", "c-kafka"),
-            ("container", "kafka"),
-        ];
-        let pod = ("kubernetes_pod_name", format!("c-kafka-{number}"));
-        fixed.into_iter().map(|(name, value)| (name, value.to_owned())).chain([pod]).collect()
-    };
+    let labels = strimzi_labels;
     let scenario = Scenario {
         rules: "rules: [{use: kafka}]".to_owned(),
         labels,
