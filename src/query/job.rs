@@ -203,7 +203,7 @@ impl JobView {
         if all.len() < 2 {
             all = vec![(TimeRange::ALL.start, Rules::Unknown), (self.loaded, Rules::Present)];
         }
-        let since = self.stored.since.unwrap_or(all[1].0);
+        let since = self.stored.raw_until().unwrap_or(all[1].0);
         if since > TimeRange::ALL.start {
             all.drain(..all.partition_point(|(start, _)| *start <= since) - 1);
             all[0].0 = since;

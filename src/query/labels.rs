@@ -178,7 +178,7 @@ impl Plan {
         }
         // A store lists by the block or by the day, which would bring in what the rules have made since.
         let is_just_before_adoption = |&job: &usize| {
-            let since = lists.context.jobs[job].stored.since;
+            let since = lists.context.jobs[job].stored.raw_until();
             in_store == InStore::Raw && since.is_some_and(|since| since <= older.end + LISTED_TOGETHER)
         };
         let needs_samples = !matches!(in_store, InStore::Differs(_))

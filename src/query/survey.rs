@@ -52,6 +52,8 @@ pub struct StoredJob {
     pub jobs: BTreeSet<String>,
     /// When the store first scraped promprune for it. `None` if it has not been seen to.
     pub since: Option<Timestamp>,
+    /// It has not, and still scrapes the job's targets itself.
+    pub is_raw: bool,
     /// The metrics that other jobs had too at the last survey. `None` if that is not known.
     pub shared_names: Option<BTreeSet<String>>,
     /// The store's `rate` gives a series its full rate however little of the window it has, as VictoriaMetrics's does.
@@ -60,6 +62,11 @@ pub struct StoredJob {
 }
 
 impl StoredJob {
+    /// Until this time, the store has the raw series. `None` if that is not known.
+    pub fn raw_until(&self) -> Option<Timestamp> {
+        if self.is_raw { Some(TimeRange::ALL.end) } else { self.since }
+    }
+
     /// For a job of which the store tells nothing.
     pub fn unseen(outline: &Outline) -> StoredJob {
         let labels = StoreLabels { normalizes_bounds: true, ..StoreLabels::default() };
@@ -125,7 +132,9 @@ impl Survey {
             let (mut stored, is_scraped) = match (find(job, &targets), earlier) {
                 (Some(found), _) => (found, true),
                 (None, Some(earlier)) if earlier.since.is_some() => ((**earlier).clone(), true),
-                (None, _) => (StoredJob::unseen(&job.outline), false),
+                (None, _) => {
+                    (asker.raw_job(job).await.unwrap_or_else(|| StoredJob::unseen(&job.outline)), false)
+                }
             };
             stored.labels.normalizes_bounds = self.normalizes_bounds;
             stored.rates_partial_windows_in_full = self.is_victoria_metrics;
@@ -145,7 +154,7 @@ impl Survey {
     }
 }
 
-/// Finds the job among the store's `promprune_target_up`.
+/// Finds the job among the store's series of one for each target.
 fn find(job: &Surveyed, stored: &[Labels]) -> Option<StoredJob> {
     let outline = &job.outline;
     let own_target = |labels: &Labels| outline.targets.get(labels.get(INSTANCE));
@@ -197,6 +206,17 @@ impl Asker<'_> {
         let parameters = [("query", query), ("time", &time.seconds().to_string()), ("latency_offset", "1ms")];
         let parameters = parameters.map(|(name, value)| (name, value.to_owned())).into();
         self.store.ask(self.caller, "query", &parameters).await?.series()
+    }
+
+    /// `None` unless the store scrapes the job's targets itself.
+    async fn raw_job(&self, job: &Surveyed) -> Option<StoredJob> {
+        job.outline.jobs.first()?;
+        let of_job = || Matcher::one_of(JOB, Operator::Matches, &job.outline.jobs);
+        // A target that is scraped through promprune has an `up` of its own too.
+        let [up, pruned] = ["up", "promprune_series_read"].map(|name| selector_text(name, [of_job()]));
+        let found = self.query(&format!("{up} unless on ({JOB}) {pruned}"), self.caller.now).await.ok()?;
+        let targets = Vec::from_iter(found.iter().map(|series| Labels::from_iter(series.labels.iter())));
+        Some(StoredJob { is_raw: true, ..find(job, &targets)? })
     }
 
     /// It looks in steps of five minutes, and then of one second. VictoriaMetrics takes 100,000 steps at most.

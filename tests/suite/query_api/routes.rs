@@ -101,6 +101,16 @@ fn a_graph_across_the_day_of_adoption_is_whole() {
 }
 
 #[test]
+fn while_the_store_still_scrapes_the_brokers_every_answer_is_raw() {
+    let world = World::new(&Story { adoption: NOW + 1, history_starts: NOW - 2, ..Story::default() });
+    for query in ["q_size", "sum(q_size)", "rate(q_sent_total[30m])"] {
+        world.source_of_raw_answer(query, world.range(0, NOW));
+        world.source_of_raw_answer(query, world.now());
+    }
+    assert_eq!(world.source_of_raw_answer("rate(q_sent_total[30m])", world.now()), "stored");
+}
+
+#[test]
 fn what_cannot_be_parsed_is_forwarded_with_a_warning_if_it_names_a_changed_metric() {
     let world = World::new(&Story::default());
     let other = world.ask("node_load default 0", world.now());
