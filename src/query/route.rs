@@ -18,7 +18,8 @@ pub enum InStore {
     Same,
     /// As `Same`, unless the window reaches into a time with other series. A folded counter that gets its name back
     /// shows an increase that `__other__` has shown already, and some rates count both an old series and its successor.
-    SameWithinPeriod,
+    /// The number tells sets of rules apart.
+    SameWithinPeriod(u64),
     /// They can, but the store did not scrape promprune yet.
     Raw,
     /// This query on what is stored gives the raw answer.
@@ -46,7 +47,7 @@ pub enum Route {
 
 pub fn route(in_store: InStore, history_has_window: bool) -> Route {
     match in_store {
-        InStore::Same | InStore::SameWithinPeriod => Route::Stored,
+        InStore::Same | InStore::SameWithinPeriod(_) => Route::Stored,
         InStore::Equal(query) => Route::Rewritten(query),
         InStore::Raw | InStore::Differs(_) if history_has_window => Route::History,
         InStore::Raw => Route::Stored,
@@ -84,7 +85,7 @@ impl Timeline {
         InStore::Differs(match self.at(window.end) {
             InStore::Differs(difference) => difference.clone(),
             InStore::Equal(query) => Difference { closest: Some(query.clone()), reason, is_total: false },
-            InStore::Same | InStore::SameWithinPeriod | InStore::Raw => {
+            InStore::Same | InStore::SameWithinPeriod(_) | InStore::Raw => {
                 Difference { closest: None, reason, is_total: false }
             }
         })

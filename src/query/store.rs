@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow, ensure};
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::Response;
+use futures_util::future::try_join_all;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
@@ -182,24 +183,27 @@ impl Store {
         self.ask(request, "query_range", &parameters).await
     }
 
-    /// For each query, whether it has a result at any step. They go in one request.
+    /// For each query, whether it has a result at any step.
     pub async fn which_have_results(
         &self,
         caller: &HeaderMap,
         queries: &[String],
         steps: Steps,
     ) -> Result<Vec<bool>, ApiError> {
-        if queries.is_empty() {
-            return Ok(Vec::new());
-        }
-        let numbered = queries.iter().enumerate();
-        let numbered =
-            numbered.map(|(number, query)| format!(r#"label_replace({query}, "n", "{number}", "", "")"#));
-        let query = Vec::from_iter(numbered).join(" or ");
-        let results = self.evaluate(&Request::internal(caller), &query, steps).await?.series()?;
-        let has_result =
-            |number: usize| results.iter().any(|series| series.labels.get("n") == number.to_string());
-        Ok((0..queries.len()).map(has_result).collect())
+        /// VictoriaMetrics refuses a query of over 16 KiB.
+        const IN_ONE_REQUEST: usize = 8;
+        let request = &Request::internal(caller);
+        let ask = async |queries: &[String]| {
+            let numbered = queries.iter().enumerate();
+            let numbered =
+                numbered.map(|(number, query)| format!(r#"label_replace({query}, "n", "{number}", "", "")"#));
+            let results =
+                self.evaluate(request, &Vec::from_iter(numbered).join(" or "), steps).await?.series()?;
+            let has_result =
+                |number: usize| results.iter().any(|series| series.labels.get("n") == number.to_string());
+            Ok::<_, ApiError>(Vec::from_iter((0..queries.len()).map(has_result)))
+        };
+        Ok(try_join_all(queries.chunks(IN_ONE_REQUEST).map(&ask)).await?.concat())
     }
 
     /// Only a response in JSON is returned.

@@ -64,7 +64,8 @@ pub struct StoredJob {
 impl StoredJob {
     /// Until this time, the store has the raw series. `None` if that is not known.
     pub fn raw_until(&self) -> Option<Timestamp> {
-        if self.is_raw { Some(TimeRange::ALL.end) } else { self.since }
+        // The very end of time stays with the newest rules, since the store's own rules are judged there.
+        if self.is_raw { Some(TimeRange::ALL.end - Duration::from_hours(1)) } else { self.since }
     }
 
     /// For a job of which the store tells nothing.

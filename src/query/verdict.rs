@@ -2,6 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
 
 use super::api::Context;
 use super::job::{JobView, Judged, Rules};
@@ -97,8 +100,9 @@ impl Verdicts {
             if has_change
                 && finding.in_store == InStore::Same
                 && rates_replaced_series(job, judged, since, question)
+                && let Ok(judge) = job.judge(judged, since)
             {
-                finding.in_store = InStore::SameWithinPeriod;
+                finding.in_store = same_within_period(judge.borrow_owner());
             }
             self.history_can_answer &= !finding.is_about_the_scrape;
             renamed.extend(finding.renamed);
@@ -108,7 +112,7 @@ impl Verdicts {
             };
             let follows_a_record = periods[..at].iter().any(|(_, rules)| matches!(rules, Rules::Recorded(_)));
             let in_store = match (finding.in_store, rules) {
-                (InStore::Same | InStore::SameWithinPeriod, Rules::Unknown)
+                (InStore::Same | InStore::SameWithinPeriod(_), Rules::Unknown)
                     if follows_a_record
                         && job.facts.spec.budget().is_some()
                         && reads_known_metric(job, question.tree) =>
@@ -177,6 +181,10 @@ fn reads_known_metric(job: &JobView, tree: &Expr) -> bool {
         .any(|selector| job.facts.outline.names_matching(&selector.matchers_with_name()).next().is_some())
 }
 
+fn same_within_period(judged: &Judged) -> InStore {
+    InStore::SameWithinPeriod(FixedState::default().hash_one(&judged.job[0].plan.sources))
+}
+
 /// Whether the query takes the rate of series that the rules replace, in a way that counts the old series and the new
 /// one in full while a window has both.
 fn rates_replaced_series(job: &JobView, rules: Rules, since: Timestamp, question: &Question) -> bool {
@@ -234,7 +242,7 @@ fn find_with(job: &JobView, judge: &Judge, judged: &Judged, question: &Question)
     affected.retain(|read| is_ours(read) && (sample.is_some() || may_be_scraped(judge, read)));
     if affected.is_empty() {
         let reads_folded = judged.job[0].folds.iter().any(|fold| folds_counter_of(fold, question.tree));
-        let in_store = if reads_folded { InStore::SameWithinPeriod } else { InStore::Same };
+        let in_store = if reads_folded { same_within_period(judged) } else { InStore::Same };
         return Ok(Finding { in_store, is_about_the_scrape: false, renamed: Vec::new() });
     }
     let names = || affected.iter().filter_map(|read| read.selection.name.as_deref());

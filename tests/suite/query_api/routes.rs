@@ -1,6 +1,9 @@
 //! Each kind of query gets the raw answer, from the source that the manual gives.
 
+use serde_json::json;
+
 use super::world::{NOW, Story, World, ask};
+use crate::support::eventually;
 use crate::support::exporter::Folder;
 use crate::support::promql::Times;
 use crate::support::target::Target;
@@ -108,6 +111,22 @@ fn while_the_store_still_scrapes_the_brokers_every_answer_is_raw() {
         world.source_of_raw_answer(query, world.now());
     }
     assert_eq!(world.source_of_raw_answer("rate(q_sent_total[30m])", world.now()), "stored");
+
+    let rules =
+        ["q_size > 5", "sum(irate(q_sent_total[5m]))"].map(|query| json!({"name": "A", "query": query}));
+    world.store.contents().rule_groups = vec![json!({"name": "queue", "rules": rules})];
+    world.exporter.signal("HUP");
+    eventually("the rule that pruning will affect is listed", || {
+        world.exporter.own("promprune_affected_rules") == Some(1.0)
+    });
+}
+
+#[test]
+fn irate_does_not_count_a_series_and_its_successor_after_a_change_of_rules() {
+    let world = World::new(&Story { rules_change: 90, ..Story::default() });
+    let source =
+        |first, last| world.source_of_raw_answer("sum(irate(q_sent_total[5m]))", world.range(first, last));
+    assert_eq!([source(91, 94), source(110, 118)], ["history", "stored"]);
 }
 
 #[test]
