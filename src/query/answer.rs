@@ -12,7 +12,7 @@ use super::reply::{Annotations, Data, Reply};
 use super::route::{Difference, InStore, Route, Source, route};
 use super::source::{JoinedSource, Readers, forces_history};
 use super::threads::{Turn, run_blocking, take_turns};
-use super::verdict::{Question, Verdicts};
+use super::verdict::{Question, Verdicts, reads_known_metric};
 use crate::history::{Demands, TimeRange, Timestamp};
 use crate::model::format_duration;
 use crate::promql::ast::Expr;
@@ -129,15 +129,39 @@ impl Plan {
         };
         plan.check_present(context, range, history_start)?;
         if steps.is_instant() && is_for_present && range.end.since(range.start) <= SHORT_WINDOW {
+            plan.prefer_history_while_the_store_changes_over(range, context);
             plan.prefer_history_for_merged_windows(text, range, context);
         }
         Ok(plan)
     }
 
+    /// Between its last scrape of the brokers and its first of promprune, the store's empty answer would resolve an alert.
+    fn prefer_history_while_the_store_changes_over(&mut self, range: TimeRange, context: &Context) {
+        let Some(tree) = &self.tree else { return };
+        let is_changing_over = |&job: &usize| {
+            let job = &context.jobs[job];
+            job.stored.is_changing_over(context.request.now) && reads_known_metric(job, tree)
+        };
+        let jobs = BTreeSet::from_iter((0..context.jobs.len()).filter(is_changing_over));
+        self.take_from_history(&jobs, range, context);
+    }
+
+    /// For a query of one step, if these jobs have its window.
+    fn take_from_history(&mut self, jobs: &BTreeSet<usize>, range: TimeRange, context: &Context) {
+        if jobs.is_empty() || !self.has_history {
+            return;
+        }
+        let jobs = jobs | &self.jobs;
+        if context.history_start(&jobs).is_some_and(|start| start <= range.start) {
+            self.jobs = jobs;
+            self.runs[0].route = Route::History;
+        }
+    }
+
     /// The store lacks merged counters while a replica takes over from one that was killed. That can empty a short
     /// window, and so resolve an alert. History has those rounds, or else fails.
     fn prefer_history_for_merged_windows(&mut self, text: &str, range: TimeRange, context: &Context) {
-        let (Some(tree), [run]) = (&self.tree, &mut self.runs[..]) else { return };
+        let (Some(tree), [run]) = (&self.tree, &self.runs[..]) else { return };
         if !self.has_history || !matches!(run.route, Route::Stored | Route::Rewritten(_)) {
             return;
         }
@@ -148,13 +172,8 @@ impl Plan {
             let need = Need::everything();
             verdicts.add(&Question { text, tree: &tree, need, range, may_be_rewritten: false }, context);
         }
-        if verdicts.jobs.is_empty() || !verdicts.history_can_answer {
-            return;
-        }
-        let jobs = &verdicts.jobs | &self.jobs;
-        if context.history_start(&jobs).is_some_and(|start| start <= range.start) {
-            self.jobs = jobs;
-            run.route = Route::History;
+        if verdicts.history_can_answer {
+            self.take_from_history(&verdicts.jobs, range, context);
         }
     }
 

@@ -54,6 +54,7 @@ pub struct StoredJob {
     pub since: Option<Timestamp>,
     /// It has not, and still scrapes the job's targets itself.
     pub is_raw: bool,
+    last_seen_raw: Option<Timestamp>,
     /// The metrics that other jobs had too at the last survey. `None` if that is not known.
     pub shared_names: Option<BTreeSet<String>>,
     /// The store's `rate` gives a series its full rate however little of the window it has, as VictoriaMetrics's does.
@@ -66,6 +67,11 @@ impl StoredJob {
     pub fn raw_until(&self) -> Option<Timestamp> {
         // The very end of time stays with the newest rules, since the store's own rules are judged there.
         if self.is_raw { Some(TimeRange::ALL.end - Duration::from_hours(1)) } else { self.since }
+    }
+
+    /// Whether it has just stopped scraping the targets. Until it has scraped promprune, it then has no present value.
+    pub fn is_changing_over(&self, now: Timestamp) -> bool {
+        !self.is_raw && self.last_seen_raw.is_some_and(|seen| now.since(seen) < Duration::from_mins(5))
     }
 
     /// For a job of which the store tells nothing.
@@ -137,6 +143,8 @@ impl Survey {
                     (asker.raw_job(job).await.unwrap_or_else(|| StoredJob::unseen(&job.outline)), false)
                 }
             };
+            stored.last_seen_raw =
+                if stored.is_raw { Some(now) } else { earlier.and_then(|earlier| earlier.last_seen_raw) };
             stored.labels.normalizes_bounds = self.normalizes_bounds;
             stored.rates_partial_windows_in_full = self.is_victoria_metrics;
             let earlier = earlier.filter(|earlier| earlier.jobs == stored.jobs);

@@ -176,7 +176,7 @@ pub fn other_jobs(matchers: &[Matcher], ours: &BTreeSet<&String>) -> Option<Matc
     (!asks_only_for_ours).then(|| Matcher::one_of(JOB, Operator::NotMatches, ours))
 }
 
-fn reads_known_metric(job: &JobView, tree: &Expr) -> bool {
+pub fn reads_known_metric(job: &JobView, tree: &Expr) -> bool {
     tree.selectors()
         .any(|selector| job.facts.outline.names_matching(&selector.matchers_with_name()).next().is_some())
 }

@@ -122,6 +122,18 @@ fn while_the_store_still_scrapes_the_brokers_every_answer_is_raw() {
 }
 
 #[test]
+fn between_the_store_s_last_raw_scrape_and_its_first_pruned_one_the_present_comes_from_history() {
+    let world = World::new(&Story { adoption: NOW + 1, ..Story::default() });
+    let queries = ["sum(q_backlog)", "sum(q_threads)"];
+    assert_eq!(queries.map(|query| world.source_of_raw_answer(query, world.now())), ["stored"; 2]);
+    world.store.contents().samples = Default::default();
+    eventually("the store is seen to have stopped", || {
+        world.ask(queries[0], world.now()).source == "history"
+    });
+    assert_eq!(queries.map(|query| world.source_of_raw_answer(query, world.now())), ["history"; 2]);
+}
+
+#[test]
 fn irate_does_not_count_a_series_and_its_successor_after_a_change_of_rules() {
     let world = World::new(&Story { rules_change: 90, ..Story::default() });
     let source =
