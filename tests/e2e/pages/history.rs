@@ -9,6 +9,7 @@ use serde_json::json;
 use super::browser::Browser;
 use super::setup::MARKUP;
 use crate::harness::{Prometheus, Release, now, scrape_config};
+use crate::support::eventually;
 use crate::support::exporter::{Exporter, Folder, job};
 use crate::support::recorded::{MINUTE, Rig, settings};
 use crate::support::target::{Closed, Target};
@@ -164,6 +165,18 @@ fn what_prometheus_stores_is_what_was_served_at_the_time() {
         let stored = stored(&browser, name);
         assert!(stored.len() == 2 && stored.iter().all(|series| series.starts_with(served)), "{stored:?}");
     }
+
+    exporter.folder.write("rules.yaml", "rules: [drop: lag]");
+    eventually("the new rules serve", || !exporter.get("/metrics").text.contains("lag{"));
+    exporter.get("/metrics").has(200, "");
+    browser.reload();
+    browser.wait_for("#rules", "The rules changed within this range");
+    assert!(stored(&browser, "lag").is_empty());
+    browser.click("#rules a");
+    eventually("the time before is shown", || {
+        browser.texts("#rules").is_empty() && !browser.texts("#summary").is_empty()
+    });
+    assert_eq!(stored(&browser, "lag"), [r#"lag{env="prod",job="a",topic="t"}"#]);
 }
 
 #[test]
