@@ -3,7 +3,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use promprune::exposition::for_each_sample;
-use promprune::history::{Asked, BlockName, BucketUrl, RuleFileName, TimeRange, Timestamp};
+use promprune::history::{BlockName, BucketUrl, RuleFileName, TimeRange, Timestamp, TypedQuery};
 use promprune::memory::MemoryLimit;
 use promprune::model::{format_duration, parse_duration};
 use promprune::query_check::Job;
@@ -25,7 +25,7 @@ fuzz_target!(|text: &str| {
     if let Ok(range) = TimeRange::parse(since, until, Timestamp(1_800_000_000_000)) {
         assert!(range.start <= range.end, "{} {}", range.start, range.end);
     }
-    let _ = Asked::new(text, TimeRange::ALL);
+    let _ = TypedQuery::new(text, TimeRange::ALL);
     for_each_sample(text.as_bytes(), |_| true, |_, _| {}).unwrap();
     if let Ok(job) = Job::from_record(text, &MemoryLimit::default()) {
         Job::from_record(&job.to_record(), &MemoryLimit::default()).unwrap();

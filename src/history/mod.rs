@@ -1,4 +1,4 @@
-//! Records raw scrapes in Parquet files, and reads them back. Knows no rules and no HTTP.
+//! Records raw scrapes in Parquet files, and reads them back. Applies no rules, and knows no HTTP.
 //!
 //! - A [`Recorder`] belongs to one scrape loop. It hands over the raw copies of each round.
 //! - A job's [`History`] compresses and writes those rounds on its own threads, compacts them, and deletes the
@@ -43,8 +43,8 @@ pub use holes::Hole;
 pub use layout::{BlockName, Stream, job_directory, recorded_jobs};
 pub use peers::{MAX_PEER_RESPONSE_BYTES, Peer, PeerRequest, Peers, PeersStatus};
 pub use query::{
-    Asked, BatchError, Demands, Found, HISTORY_MATCHER, Listing, MAX_STARTS, Query, QueryError, Rankable,
-    Ranked, Ranking, Reader, Resolution, SearchResult, StoreLabels, Total, ValueChange,
+    BatchError, Demands, Found, HISTORY_MATCHER, Listing, MAX_STARTS, Query, QueryError, Rankable, Ranked,
+    Ranking, Reader, Resolution, SearchResult, StoreLabels, Total, TypedQuery, ValueChange,
 };
 pub use recorder::{Recorder, ScrapedTarget};
 pub use rule_log::{RuleFileName, RuleFiles, RuleLog, RulePeriod};

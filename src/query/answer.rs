@@ -167,10 +167,10 @@ impl Plan {
         }
         let mut verdicts = Verdicts::unaffected();
         for selector in tree.selectors().filter(|selector| selector.range.is_some()) {
-            let text = &text[selector.span.clone()];
-            let Ok(tree) = parse(text) else { return };
-            let need = Need::everything();
-            verdicts.add(&Question { text, tree: &tree, need, range, may_be_rewritten: false }, context);
+            if Question::about_selector(text, selector, range, |alone| verdicts.add(alone, context)).is_none()
+            {
+                return;
+            }
         }
         if verdicts.history_can_answer {
             self.take_from_history(&verdicts.jobs, range, context);
@@ -190,7 +190,7 @@ impl Plan {
         }
         let Some(start) = history_start else {
             return Err(ApiError::Unavailable(format!(
-                "history starts with the first scrape of promprune, which has not come yet. The store cannot answer: {}",
+                "history has recorded no scrape yet. The store cannot answer: {}",
                 difference.reason
             )));
         };

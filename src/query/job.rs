@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use self_cell::self_cell;
@@ -234,20 +234,13 @@ impl JobView {
         let spec = &self.facts.spec;
         let text = recorded.zip(self.rule_log.as_ref()).map(|(name, log)| log.text(name)).transpose()?;
         let mut job = match text {
-            Some(text) if !spec.has_the_rules_of_record(&text) => {
-                query_check::Job::from_record(&text, &self.memory)?
-            }
-            Some(text) => query_check::Job {
-                folds: query_check::Job::folds_of_record(&text)?,
-                ..query_check::Job::of_spec(spec)
-            },
+            Some(text) => query_check::Job::of_spec_or_record(spec, &text, &self.memory)?,
             None => query_check::Job { folds: self.facts.folds.to_vec(), ..query_check::Job::of_spec(spec) },
         };
         self.add_store_labels(&mut job);
-        let when = UNIX_EPOCH + since.since(Timestamp(0));
         let judged = Judged { job: [job], sample: self.facts.outline.to_sample() };
         let judge = Arc::new(JobJudge::new(judged, |judged| {
-            Judge::new(&judged.job, judged.sample.as_ref(), &KnownQueries::default(), when)
+            Judge::new(&judged.job, judged.sample.as_ref(), &KnownQueries::default(), since.into())
         }));
         let mut judges = lock(&self.facts.judges);
         if judges.len() >= MAX_JUDGES {

@@ -53,17 +53,12 @@ impl Outline {
         reader.describe_metrics(range, seen, &mut |metric, labels| {
             self.add(&metric.name, metric.metric_type, labels)
         })?;
-        let as_recorded = StoreLabels::default();
-        let up = Query::of_matchers(&[Matcher::equal(NAME_LABEL, "up")], range);
-        reader.list(&up, Listing::LabelSets, &as_recorded, &mut |labels| {
-            self.add_target(Labels::from_iter(labels.iter()).to_static());
-            true
-        })?;
+        reader.list_targets(range, |labels| self.add_target(labels))?;
         if honors_labels {
             reader.list(
                 &Query::of_matchers(&[], range),
                 Listing::Values(JOB),
-                &as_recorded,
+                &StoreLabels::default(),
                 &mut |labels| {
                     self.add_job(labels.get(JOB));
                     true

@@ -52,7 +52,7 @@ pub struct StoredJob {
     pub jobs: BTreeSet<String>,
     /// When the store first scraped promprune for it. `None` if it has not been seen to.
     pub since: Option<Timestamp>,
-    /// It has not, and still scrapes the job's targets itself.
+    /// The store still scrapes the job's targets itself, and not promprune.
     pub is_raw: bool,
     last_seen_raw: Option<Timestamp>,
     /// The metrics that other jobs had too at the last survey. `None` if that is not known.
@@ -163,7 +163,7 @@ impl Survey {
     }
 }
 
-/// Finds the job among the store's series of one for each target.
+/// Finds the job among the store's `promprune_target_up`, or its `up`.
 fn find(job: &Surveyed, stored: &[Labels]) -> Option<StoredJob> {
     let outline = &job.outline;
     let own_target = |labels: &Labels| outline.targets.get(labels.get(INSTANCE));
@@ -219,7 +219,9 @@ impl Asker<'_> {
 
     /// `None` unless the store scrapes the job's targets itself.
     async fn raw_job(&self, job: &Surveyed) -> Option<StoredJob> {
-        job.outline.jobs.first()?;
+        if job.outline.jobs.is_empty() {
+            return None;
+        }
         let of_job = || Matcher::one_of(JOB, Operator::Matches, &job.outline.jobs);
         // A target that is scraped through promprune has an `up` of its own too.
         let [up, pruned] = ["up", "promprune_series_read"].map(|name| selector_text(name, [of_job()]));

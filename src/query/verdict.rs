@@ -12,7 +12,7 @@ use super::route::{Difference, InStore, Timeline};
 use super::threads::RUNTIME;
 use crate::history::{TimeRange, Timestamp};
 use crate::model::NAME_LABEL;
-use crate::promql::ast::{Expr, ExprKind};
+use crate::promql::ast::{Expr, ExprKind, VectorSelector};
 use crate::promql::{Matcher, Operator, edited, parse, selector_text};
 use crate::query_check::equal::{Asked, EqualKind, Search};
 use crate::query_check::needs::{Need, Read};
@@ -28,6 +28,20 @@ pub struct Question<'a> {
     /// The times that it reads.
     pub range: TimeRange,
     pub may_be_rewritten: bool,
+}
+
+impl Question<'_> {
+    /// Asks about one selector of the query `text`, as if its series were shown as they are.
+    pub fn about_selector<T>(
+        text: &str,
+        selector: &VectorSelector,
+        range: TimeRange,
+        ask: impl FnOnce(&Question) -> T,
+    ) -> Option<T> {
+        let text = &text[selector.span.clone()];
+        let tree = parse(text).ok()?;
+        Some(ask(&Question { text, tree: &tree, need: Need::everything(), range, may_be_rewritten: false }))
+    }
 }
 
 pub struct Verdicts {
@@ -194,17 +208,8 @@ fn rates_replaced_series(job: &JobView, rules: Rules, since: Timestamp, question
         .nodes()
         .filter(|node| matches!(&node.kind, ExprKind::Call(call) if counts_both(call.function.name)));
     rates.flat_map(Expr::selectors).any(|selector| {
-        let text = &question.text[selector.span.clone()];
-        parse(text).is_ok_and(|tree| {
-            let alone = Question {
-                text,
-                tree: &tree,
-                need: Need::everything(),
-                range: question.range,
-                may_be_rewritten: false,
-            };
-            find(job, rules, since, &alone).in_store != InStore::Same
-        })
+        let is_replaced = |alone: &Question| find(job, rules, since, alone).in_store != InStore::Same;
+        Question::about_selector(question.text, selector, question.range, is_replaced) == Some(true)
     })
 }
 

@@ -6,11 +6,20 @@ use std::sync::Arc;
 use super::job::{History, INSTANCE, JOB, Job, Targets};
 use crate::discovery::SharedLabels;
 use crate::engine::TargetLabels;
+use crate::memory::MemoryLimit;
 use crate::model::Labels;
 use crate::rules::Relabel;
 use crate::scrape::JobSpec;
 
 impl Job {
+    /// As [`from_record`](Self::from_record), but shares the running job's plan if the record has the same rules.
+    pub fn of_spec_or_record(spec: &JobSpec, record: &str, memory: &MemoryLimit) -> anyhow::Result<Job> {
+        if spec.has_the_rules_of_record(record) {
+            return Ok(Job { folds: Job::folds_of_record(record)?, ..Job::of_spec(spec) });
+        }
+        Job::from_record(record, memory)
+    }
+
     pub fn of_spec(spec: &JobSpec) -> Job {
         // They were compiled once already, when the job was loaded.
         let steps = spec.config.relabel_configs.compile("").unwrap_or_default();

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use regex::Regex;
 
-use crate::support::exporter::Folder;
+use crate::support::exporter::{Exporter, Folder};
 use crate::support::http::{Page, client, request};
 
 fn demo(arguments: &[&str]) -> Command {
@@ -14,19 +14,24 @@ fn demo(arguments: &[&str]) -> Command {
     command
 }
 
+/// What it prints is in the file `stdout` of its folder.
+fn start(arguments: &[&str]) -> Exporter {
+    let folder = Folder::new();
+    let stdout = File::create(folder.path("stdout")).unwrap();
+    folder.serve_with(|command| {
+        let folder = command.get_current_dir().unwrap().to_owned();
+        *command = demo(arguments);
+        command.current_dir(folder).env("PROMPRUNE_LISTEN", "127.0.0.1:0").stdout(stdout)
+    })
+}
+
 fn series(page: &Page) -> usize {
     page.text.lines().filter(|line| !line.starts_with('#')).count()
 }
 
 #[test]
 fn prints_what_it_serves_and_counts_the_traffic() {
-    let folder = Folder::new();
-    let stdout = File::create(folder.path("stdout")).unwrap();
-    let exporter = folder.serve_with(|command| {
-        let folder = command.get_current_dir().unwrap().to_owned();
-        *command = demo(&["--topics", "240", "--partitions", "6"]);
-        command.current_dir(folder).env("PROMPRUNE_LISTEN", "127.0.0.1:0").stdout(stdout)
-    });
+    let exporter = start(&["--topics", "240", "--partitions", "6"]);
     let printed = fs::read_to_string(exporter.folder.path("stdout")).unwrap();
     let after = |label: &str| {
         Regex::new(&format!(r"{label} +(\S+)")).unwrap().captures(&printed).unwrap()[1].to_owned()
@@ -58,13 +63,7 @@ fn prints_what_it_serves_and_counts_the_traffic() {
 
 #[test]
 fn stages_an_incident_for_the_page_to_find_and_a_flood_for_the_budget() {
-    let folder = Folder::new();
-    let stdout = File::create(folder.path("stdout")).unwrap();
-    let exporter = folder.serve_with(|command| {
-        let folder = command.get_current_dir().unwrap().to_owned();
-        *command = demo(&["--topics", "40", "--partitions", "1", "--stage", "incident", "--stage", "flood"]);
-        command.current_dir(folder).env("PROMPRUNE_LISTEN", "127.0.0.1:0").stdout(stdout)
-    });
+    let exporter = start(&["--topics", "40", "--partitions", "1", "--stage", "incident", "--stage", "flood"]);
     let printed = || fs::read_to_string(exporter.folder.path("stdout")).unwrap();
     crate::support::eventually("both are staged", || printed().contains("is flooding"));
     let slim = exporter.get("/metrics").has(200, "promprune_budget_folded_series{");

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use self::source::Source;
 use super::output;
 use crate::history::export::{self, Answer};
-use crate::history::{Asked, Series, TimeRange, Timestamp};
+use crate::history::{Series, TimeRange, Timestamp, TypedQuery};
 use crate::text::printable;
 
 /// Show series that history has recorded, whatever the rules did with them
@@ -75,8 +75,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     let now = Timestamp::now();
     let range = TimeRange::parse(&args.since, &args.until, now)?;
-    let asked = Asked::new(&args.query, range)?;
-    let is_raw = args.by.is_none() && matches!(asked, Asked::Selector(_));
+    let asked = TypedQuery::new(&args.query, range)?;
+    let is_raw = args.by.is_none() && matches!(asked, TypedQuery::Selector(_));
     ensure!(
         is_raw || matches!(args.format, Format::Table | Format::Json),
         "PromQL and --by take --format table or json: the others are for the series as they were scraped"
@@ -87,7 +87,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let mut out = BufWriter::new(output::stdout());
     let all = match asked {
-        Asked::Selector(query) if is_raw => {
+        TypedQuery::Selector(query) if is_raw => {
             let mut warnings = Vec::new();
             let all = source.select(&query, &mut warnings);
             warn(&warnings);

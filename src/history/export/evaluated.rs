@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::history::query::{Asked, QueryError, Rankable, Ranking, Reader};
+use crate::history::query::{QueryError, Rankable, Ranking, Reader, TypedQuery};
 use crate::history::series::{Metric, Sample, Series};
 use crate::history::time::{TimeRange, Timestamp};
 use crate::model::MetricType;
@@ -46,9 +46,9 @@ impl Evaluated {
         plan: &Plan,
     ) -> Result<Evaluated, QueryError> {
         let resolution = reader.resolution(range)?;
-        let ranking = match Asked::new(query, range)? {
-            Asked::Expression(text) => reader.rank(&Rankable::Expression(&text), label, resolution)?,
-            Asked::Selector(selector) => {
+        let ranking = match TypedQuery::new(query, range)? {
+            TypedQuery::Expression(text) => reader.rank(&Rankable::Expression(&text), label, resolution)?,
+            TypedQuery::Selector(selector) => {
                 let total = reader.total(&selector, plan)?.ok_or_else(|| {
                     let query = printable(query);
                     QueryError::Invalid(format!(

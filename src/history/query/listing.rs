@@ -15,7 +15,7 @@ use super::{gaps, holes};
 use crate::history::block::TableId;
 use crate::history::scan::{Allowance, NameFilter, ReadError, Rounds, used_tables};
 use crate::history::time::TimeRange;
-use crate::model::BOUND_LABELS;
+use crate::model::{BOUND_LABELS, Labels, NAME_LABEL};
 use crate::promql::{Matcher, SeriesLabels};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,6 +58,19 @@ impl Reader {
         let past = TimeRange { end: query.range.end.min(streams.now), ..query.range };
         add_ranges(&mut self.gaps, gaps::uncovered(runs, past));
         Ok(())
+    }
+
+    /// Gives `take` the labels of each target, which are those of its `up`. It may be given the same labels twice.
+    pub fn list_targets(
+        &mut self,
+        range: TimeRange,
+        mut take: impl FnMut(Labels<'static>),
+    ) -> Result<(), QueryError> {
+        let up = Query::of_matchers(&[Matcher::equal(NAME_LABEL, "up")], range);
+        self.list(&up, Listing::LabelSets, &StoreLabels::default(), &mut |labels| {
+            take(Labels::from_iter(labels.iter().filter(|(label, _)| *label != NAME_LABEL)).to_static());
+            true
+        })
     }
 
     /// False only if history lacks the query's names or a value that it spells out, and has a round at the range's end.

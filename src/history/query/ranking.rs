@@ -183,15 +183,11 @@ impl Row {
             _ if total.amount() == 0.0 => None,
             Aggregation::Sum | Aggregation::Count => (along > 0.0).then_some(along),
             _ if self.before.is_some() && self.after.is_some() && along <= 0.0 => None,
-            // A maximum is set by whoever holds it at its higher end, and a minimum at its lower.
-            Aggregation::Max => {
-                if has_risen {
-                    self.after
-                } else {
-                    self.before
-                }
-            }
-            Aggregation::Min => if has_risen { self.before } else { self.after }.map(|value| -value),
+            // A maximum is explained by the highest rows at the time when it was higher, and a minimum likewise.
+            Aggregation::Max if has_risen => self.after,
+            Aggregation::Max => self.before,
+            Aggregation::Min if has_risen => self.before.map(|value| -value),
+            Aggregation::Min => self.after.map(|value| -value),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! The total that a ranking explains: which recorded series it is made of, and how the rules merge them.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, UNIX_EPOCH};
 
 use super::evaluate::Resolution;
 use super::listing::Listing;
@@ -106,8 +105,8 @@ impl Reader {
         if let Some(total) = self.total_of(name, asked.label_matchers(), None, plan, asked.range)? {
             return Ok(Some(total));
         }
-        let end = UNIX_EPOCH + Duration::from_millis(asked.range.end.0.try_into().unwrap_or(0));
-        let rules = Vec::from_iter(plan.rules.iter().filter(|rule| !rule.has_expired(end)));
+        let rules =
+            Vec::from_iter(plan.rules.iter().filter(|rule| !rule.has_expired(asked.range.end.into())));
         for (position, rule) in rules.iter().enumerate() {
             let Some(rename) = rule.rename().map(Rename::as_str) else { continue };
             for selector in &rule.selectors {
@@ -135,8 +134,9 @@ impl Reader {
     ) -> Result<Option<Total>, QueryError> {
         let matchers = Vec::from_iter(matchers.cloned());
         // `topic=""` would hide the label by which the total can be ranked.
-        let positive = matchers.iter().filter(|matcher| **matcher != Matcher::equal(matcher.label(), ""));
-        let query = query_of(name, positive, range);
+        let other_matchers =
+            matchers.iter().filter(|matcher| **matcher != Matcher::equal(matcher.label(), ""));
+        let query = query_of(name, other_matchers, range);
         let Some(metric) = self.metric(&query)? else { return Ok(None) };
         let mut labels = BTreeSet::new();
         let mut example = Labels::default();

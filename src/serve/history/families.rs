@@ -48,12 +48,11 @@ impl Families {
     ) -> Result<Families, QueryError> {
         let mut families = Families { series: all.len(), ..Families::default() };
         let Some(span) = time_span(all) else { return Ok(families) };
-        let PastRules { plan, folds, shared_labels, serves_instance, time, caveat } =
-            rules.at_end_of(TimeRange { start: span.0, end: span.1 });
+        let PastRules { job, time, caveat } = rules.at_end_of(TimeRange { start: span.0, end: span.1 });
         let start = if let Some(Caveat::HoldsSince(since)) = caveat { since } else { span.0 };
         families.explained_range = Some(TimeRange { start, end: span.1 });
         families.caveat = caveat;
-        let targets = PastTargets::read(reader, query.range, &shared_labels, serves_instance)?;
+        let targets = PastTargets::read(reader, query.range, &job)?;
         let mut by_family = BTreeMap::<&str, Vec<&[Series]>>::new();
         for same_name in all.chunk_by(|a, b| a.metric.name == b.metric.name) {
             by_family
@@ -61,7 +60,8 @@ impl Families {
                 .or_default()
                 .push(same_name);
         }
-        let router = Engine::new(plan.clone(), Options::default()).router(Time { wall: time, ..Time::now() });
+        let router =
+            Engine::new(job.plan.clone(), Options::default()).router(Time { wall: time, ..Time::now() });
         let mut by_family = Vec::from_iter(by_family);
         by_family.sort_by_cached_key(|(_, names)| names.iter().copied().flatten().all(is_constant));
         for (name, names) in by_family {
@@ -76,7 +76,7 @@ impl Families {
                 let name = &*series[0].metric.name;
                 let matchers = query.label_matchers().map(Matcher::to_string);
                 let selector = selector_text(name, [HISTORY_MATCHER.to_owned()].into_iter().chain(matchers));
-                if !is_counter(&series[0], &plan) {
+                if !is_counter(&series[0], &job.plan) {
                     return Ok(Chart::new(name, series, span, selector));
                 }
                 let rate = resolution.rate_of(&selector);
@@ -93,7 +93,7 @@ impl Families {
                 served = Served::of_up(explained.map(|series| targets.split(series.labels()).0.labels));
             } else {
                 let explanations = explained.flat_map(|series| explain(&router, &targets, series));
-                explanations.for_each(|explanation| served.add(explanation, &plan, &folds));
+                explanations.for_each(|explanation| served.add(explanation, &job.plan, &job.folds));
             }
             list.push(Family { name: printable(name).into_owned(), charts, served });
         }

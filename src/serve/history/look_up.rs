@@ -7,7 +7,8 @@ use super::families::Families;
 use super::past_rules::JobRules;
 use crate::history::export::time_span;
 use crate::history::{
-    Asked, Query, QueryError, Rankable, Ranking, Reader, Resolution, SearchResult, Series, TimeRange, Total,
+    Query, QueryError, Rankable, Ranking, Reader, Resolution, SearchResult, Series, TimeRange, Total,
+    TypedQuery,
 };
 use crate::model::NAME_LABEL;
 use crate::query_check::INSTANCE;
@@ -56,19 +57,21 @@ impl<'a> LookUp<'a> {
     ) -> Result<View, QueryError> {
         // A topic's name may have `-` or `/`, which would pass for arithmetic.
         let is_one_word = !typed.contains(['{', '(', '[', ' ']);
-        let asked = match Asked::new(typed, range) {
-            Ok(Asked::Expression(_)) | Err(_) if is_one_word => None,
+        let asked = match TypedQuery::new(typed, range) {
+            Ok(TypedQuery::Expression(_)) | Err(_) if is_one_word => None,
             Err(_) if !typed.contains(['{', '(']) => None,
             asked => Some(asked?),
         };
         let resolution = reader.resolution(range)?;
         let mut look_up = LookUp { reader, rules, range, resolution, by };
         match asked {
-            Some(Asked::Expression(text)) if let Some(label) = by => {
+            Some(TypedQuery::Expression(text)) if let Some(label) = by => {
                 look_up.ranking(&Rankable::Expression(&text), label, BTreeSet::new())
             }
-            Some(Asked::Expression(text)) => graphs(&text, &look_up.reader.graph(&text, resolution.steps)?),
-            Some(Asked::Selector(query)) => {
+            Some(TypedQuery::Expression(text)) => {
+                graphs(&text, &look_up.reader.graph(&text, resolution.steps)?)
+            }
+            Some(TypedQuery::Selector(query)) => {
                 let total = look_up.total(&query)?;
                 if is_one_word && total.is_none() && look_up.reader.metric(&query)?.is_none() {
                     return look_up.search(typed);
@@ -80,10 +83,11 @@ impl<'a> LookUp<'a> {
     }
 
     fn total(&mut self, query: &Query) -> Result<Option<Total>, QueryError> {
+        // This spares a search the reading of the rules.
         if !query.has_one_name() {
             return Ok(None);
         }
-        self.reader.total(query, &self.rules.at_end_of(self.range).plan)
+        self.reader.total(query, &self.rules.at_end_of(self.range).job.plan)
     }
 
     fn search(&mut self, text: &str) -> Result<View, QueryError> {

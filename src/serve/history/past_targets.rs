@@ -2,33 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use crate::discovery::{SharedLabels, Sharing};
+use crate::discovery::Sharing;
 use crate::engine::TargetLabels;
-use crate::history::{Listing, Query, QueryError, Reader, StoreLabels, TimeRange};
-use crate::model::{Labels, NAME_LABEL};
-use crate::promql::Matcher;
-use crate::query_check::INSTANCE;
+use crate::history::{QueryError, Reader, TimeRange};
+use crate::model::Labels;
+use crate::query_check::{INSTANCE, Job, Targets};
 
 /// The targets of a range, by their `instance`.
 pub struct PastTargets {
     by_instance: BTreeMap<String, TargetLabels>,
+    /// History always has `instance`, but a job with one fixed target may serve none.
     serves_instance: bool,
 }
 
 impl PastTargets {
-    /// A target's labels are those of its `up`.
-    pub fn read(
-        reader: &mut Reader,
-        range: TimeRange,
-        config: &SharedLabels,
-        serves_instance: bool,
-    ) -> Result<PastTargets, QueryError> {
+    pub fn read(reader: &mut Reader, range: TimeRange, job: &Job) -> Result<PastTargets, QueryError> {
         let mut all = Vec::new();
-        let up = Query::of_matchers(&[Matcher::equal(NAME_LABEL, "up")], range);
-        reader.list(&up, Listing::LabelSets, &StoreLabels::default(), &mut |labels| {
-            all.push(Labels::from_iter(labels.iter().filter(|(label, _)| *label != NAME_LABEL)).to_static());
-            true
-        })?;
+        reader.list_targets(range, |labels| all.push(labels))?;
+        let config = &job.shared_labels;
         let mut is_shared = BTreeMap::new();
         let mut target = |labels: &Labels<'static>| {
             let mut shared = config.among(labels);
@@ -42,7 +33,7 @@ impl PastTargets {
         };
         let by_instance =
             all.iter().map(|labels| (labels.get(INSTANCE).to_owned(), target(labels))).collect();
-        Ok(PastTargets { by_instance, serves_instance })
+        Ok(PastTargets { by_instance, serves_instance: job.targets != Some(Targets::One) })
     }
 
     /// The target's labels, and the others.

@@ -79,7 +79,9 @@ async fn evaluate(
     let outcome = history.read(move |reader| {
         let range = TimeRange { start, end };
         let evaluated = match by {
-            Some(label) => Evaluated::ranking(reader, &query, &label, range, &rules.at_end_of(range).plan)?,
+            Some(label) => {
+                Evaluated::ranking(reader, &query, &label, range, &rules.at_end_of(range).job.plan)?
+            }
             None => Evaluated::graph(reader, &query, range)?,
         };
         let body = serde_json::to_vec(&evaluated).map_err(std::io::Error::from)?;

@@ -34,7 +34,7 @@ pub struct Served {
 pub struct Output {
     name: String,
     labels: Labels<'static>,
-    /// Set while it is open whether the series had a series of its own. The rules do not tell that.
+    /// Set if the series may have gone to `__other__` instead. The rules do not tell whether it did.
     other: Option<Other>,
 }
 
@@ -127,21 +127,21 @@ fn other_of(output: &Explained, folds: &[Fold]) -> Option<Other> {
 /// store does not tell in time, goes on showing both.
 pub async fn ask_store(all: Vec<&mut Served>, range: TimeRange, store: &Store, caller: &HeaderMap) {
     let outputs = all.into_iter().flat_map(|served| &mut served.outputs);
-    let mut open = Vec::from_iter(outputs.filter(|output| output.other.is_some()).take(MAX_ASKED));
+    let mut undecided = Vec::from_iter(outputs.filter(|output| output.other.is_some()).take(MAX_ASKED));
     let mut queries = Vec::new();
-    for output in &open {
+    for output in &undecided {
         let own = has_series(&output.name, &output.labels);
-        let other = has_series(&output.name, &output.other.as_ref().expect("it is open").labels);
+        let other = has_series(&output.name, &output.other.as_ref().expect("it is undecided").labels);
         queries.extend([format!("{other} unless {own}"), own]);
     }
     let step = (range.end.0 - range.start.0) / ASKED_TIMES;
     let Ok(steps) = Steps::range(range.start.0, range.end.0, step.max(1)) else { return };
     let asking = tokio::time::timeout(STORE_PATIENCE, store.which_have_results(caller, &queries, steps));
     let Ok(Ok(has_results)) = asking.await else { return };
-    for (output, was) in open.iter_mut().zip(has_results.chunks(2)) {
+    for (output, was) in undecided.iter_mut().zip(has_results.chunks(2)) {
         match was {
             [false, true] => output.other = None,
-            [true, false] => output.labels = output.other.take().expect("it is open").labels,
+            [true, false] => output.labels = output.other.take().expect("it is undecided").labels,
             _ => {}
         }
     }
